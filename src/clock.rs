@@ -1,0 +1,84 @@
+//! The one source of time for ages, timestamps and background schedules.
+//!
+//! Tokio's paused clock breaks sockets and database pools, so end-to-end tests move this one instead.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+/// Real time plus an offset that only [`Clock::advance`] changes. Clones share the offset.
+#[derive(Clone, Debug, Default)]
+pub struct Clock(Arc<Offset>);
+
+#[derive(Debug, Default)]
+struct Offset {
+    nanos: AtomicU64,
+    moved: Notify,
+}
+
+impl Clock {
+    /// Wall time, for whatever is shown or stored.
+    #[expect(clippy::disallowed_methods, reason = "the one place that reads the wall clock")]
+    pub fn now(&self) -> DateTime<Utc> {
+        Utc::now() + self.offset()
+    }
+
+    /// Monotonic time, for ages and ordering within one process.
+    pub fn instant(&self) -> Instant {
+        Instant::now() + self.offset()
+    }
+
+    pub fn since(&self, earlier: Instant) -> Duration {
+        self.instant().saturating_duration_since(earlier)
+    }
+
+    /// The wait is measured from this call, not from the first poll.
+    pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + '_ {
+        self.sleep_until(self.instant() + duration)
+    }
+
+    /// `deadline` is on this clock's scale, so [`Clock::advance`] brings it nearer.
+    pub async fn sleep_until(&self, deadline: Instant) {
+        loop {
+            // Created before the check, so that an advance in between is not missed.
+            let moved = self.0.moved.notified();
+            let remaining = deadline.saturating_duration_since(self.instant());
+            if remaining.is_zero() {
+                return;
+            }
+            let _ = tokio::time::timeout(remaining, moved).await;
+        }
+    }
+
+    /// Jumps forward and wakes the sleepers whose time has come.
+    pub fn advance(&self, by: Duration) {
+        let nanos = u64::try_from(by.as_nanos()).unwrap_or(u64::MAX);
+        self.0.nanos.fetch_add(nanos, Ordering::SeqCst);
+        self.0.moved.notify_waiters();
+    }
+
+    fn offset(&self) -> Duration {
+        Duration::from_nanos(self.0.nanos.load(Ordering::SeqCst))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn advancing_wakes_only_sleepers_that_are_due() {
+        let clock = Clock::default();
+        let mut sleeper = Box::pin(clock.sleep(Duration::from_secs(60)));
+        clock.advance(Duration::from_secs(59));
+        assert!((&mut sleeper).now_or_never().is_none());
+        clock.advance(Duration::from_secs(1));
+        assert!(sleeper.now_or_never().is_some());
+    }
+}
