@@ -1,0 +1,82 @@
+//! Puts a gateway together, and takes it apart without losing a write.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use crate::auth::Auth;
+use crate::clock::Clock;
+use crate::config::{Environment, Settings};
+use crate::rest::list::Cursors;
+use crate::rest::{App, AppState};
+use crate::server::{self, Guard, Server};
+use crate::service::status::Status;
+use crate::service::{Fleet, Shared};
+use crate::store::Store;
+use crate::tasks::Tasks;
+use crate::{dashboard, rest};
+
+/// For requests, and then for writes, to finish. Both fit in the 30 seconds that Kubernetes gives by default.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+const WRITE_PATIENCE: Duration = Duration::from_secs(15);
+
+/// A running gateway.
+pub struct Gateway {
+    address: SocketAddr,
+    state: AppState,
+    connections: TaskTracker,
+    listening: DropGuard,
+}
+
+impl Gateway {
+    /// The error names the cause and the fix.
+    pub async fn start(settings: Settings, environment: Environment, clock: Clock) -> Result<Self, String> {
+        let auth = Arc::new(Auth::new(&settings, &environment, &clock)?);
+        let tls = settings.tls.as_ref().map(server::tls::acceptor).transpose()?;
+        let listener: TcpListener = server::bind(settings.listen)?;
+        let address = listener.local_addr().map_err(|error| server::cannot_listen(settings.listen, &error))?;
+
+        let store = Store::open(&environment.expand_home(&settings.database)).await?;
+        let shared = Shared { tasks: Tasks::new(clock.clone()), clock, store };
+        let fleet = match Fleet::start(shared.clone(), settings.clouds.into_values(), &environment).await {
+            Ok(fleet) => Arc::new(fleet),
+            Err(cause) => {
+                wind_down(&shared).await;
+                return Err(cause);
+            }
+        };
+        let status = Status::start(&fleet, &auth);
+        let loopback_hosts_only = auth.anonymous().is_some() && address.ip().is_loopback();
+        let state = Arc::new(App { fleet, auth, status, tls: tls.is_some(), cursors: Cursors::default() });
+
+        let router = rest::routes().merge(dashboard::routes(&state)).with_state(state.clone());
+        let guard = Guard { router, state: state.clone(), loopback_hosts_only };
+        let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
+        let server = Arc::new(Server { guard, tls, stop: stop.clone(), connections: connections.clone() });
+        connections.spawn(server.run(listener));
+        Ok(Self { address, state, connections, listening: stop.drop_guard() })
+    }
+
+    /// The base URL, without a trailing slash.
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.state.tls { "https" } else { "http" }, self.address)
+    }
+
+    pub async fn shutdown(self) {
+        drop(self.listening);
+        self.connections.close();
+        let _ = tokio::time::timeout(REQUEST_PATIENCE, self.connections.wait()).await;
+        wind_down(&self.state.fleet.shared).await;
+    }
+}
+
+async fn wind_down(shared: &Shared) {
+    if !shared.tasks.shutdown(WRITE_PATIENCE).await {
+        tracing::warn!("some writes were still running; they are recorded, and the next start settles them");
+    }
+    shared.store.close().await;
+}

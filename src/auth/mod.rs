@@ -1,0 +1,112 @@
+//! Turns credentials into a [`Caller`], for every front door.
+
+mod caller;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, header};
+use secrecy::{ExposeSecret, SecretString};
+use subtle::ConstantTimeEq;
+
+pub use self::caller::Caller;
+use crate::clock::Clock;
+use crate::config::{ClientSettings, Environment, Role, Settings, read_text};
+use crate::fair_queue::Lane;
+use crate::service::{Code, Error};
+
+const MIN_TOKEN_LENGTH: usize = 16;
+
+struct Client {
+    caller: Arc<Caller>,
+    token: SecretString,
+}
+
+pub struct Auth {
+    clients: Vec<Client>,
+    /// Who everyone is when no clients are configured.
+    anonymous: Option<Arc<Caller>>,
+}
+
+impl Auth {
+    pub fn new(settings: &Settings, environment: &Environment, clock: &Clock) -> Result<Self, String> {
+        if settings.clients.is_empty() {
+            let role = anonymous_role(settings.anonymous_role, settings.listen)?;
+            return Ok(Self { clients: Vec::new(), anonymous: Some(Arc::new(Caller::anonymous(role))) });
+        }
+        let mut clients: Vec<Client> = Vec::new();
+        for (lane, (name, client)) in (1..).map(Lane).zip(&settings.clients) {
+            let token = read_token(client, environment).map_err(|cause| format!("client `{name}`: {cause}"))?;
+            if let Some(twin) = clients.iter().find(|other| other.token.expose_secret() == token) {
+                return Err(format!(
+                    "clients `{}` and `{name}` have the same token; give each its own",
+                    twin.caller.name
+                ));
+            }
+            clients.push(Client { caller: Arc::new(Caller::new(name, lane, client, clock)), token: token.into() });
+        }
+        Ok(Self { clients, anonymous: None })
+    }
+
+    /// Who everyone is, when no clients are configured.
+    pub fn anonymous(&self) -> Option<&Arc<Caller>> {
+        self.anonymous.as_ref()
+    }
+
+    pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Error> {
+        if let Some(anonymous) = &self.anonymous {
+            return Ok(anonymous.clone());
+        }
+        let unauthenticated = |detail| Error::new(Code::Unauthenticated, detail);
+        let token = bearer(headers).ok_or_else(|| unauthenticated("send the header `Authorization: Bearer TOKEN`"))?;
+        self.by_token(token).ok_or_else(|| unauthenticated("this token belongs to no configured client"))
+    }
+
+    /// Compares with every token in constant time, so that timing shows neither a prefix nor which client matched.
+    pub fn by_token(&self, token: &str) -> Option<Arc<Caller>> {
+        let matches = |client: &Client| bool::from(client.token.expose_secret().as_bytes().ct_eq(token.as_bytes()));
+        let found = self.clients.iter().fold(None, |found, client| if matches(client) { Some(client) } else { found });
+        found.map(|client| client.caller.clone())
+    }
+
+    /// For protocols in which the caller signs with its token instead of sending it.
+    pub fn signing_secret(&self, name: &str) -> Option<(&Arc<Caller>, &SecretString)> {
+        self.clients.iter().find(|client| client.caller.name == name).map(|client| (&client.caller, &client.token))
+    }
+}
+
+/// 256 random bits.
+pub fn new_token() -> Result<String, String> {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| "the system has no source of randomness")?;
+    Ok(format!("fg_{}", hex::encode(bytes)))
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn anonymous_role(chosen: Option<Role>, listen: SocketAddr) -> Result<Role, String> {
+    chosen.or(listen.ip().is_loopback().then_some(Role::Admin)).ok_or_else(|| {
+        format!(
+            "{listen} can be reached from other machines and no [clients] are configured; add clients with tokens, \
+             or name the role that everyone gets with --anonymous-role"
+        )
+    })
+}
+
+fn read_token(client: &ClientSettings, environment: &Environment) -> Result<String, String> {
+    let token = match (&client.token_env, &client.token_file) {
+        (_, Some(file)) => read_text(&environment.expand_home(file))?.trim().to_owned(),
+        (variable, None) => {
+            let variable = variable.as_deref().unwrap_or_default();
+            environment.get(variable).ok_or("the variable that `token_env` names is not set; set it to the token")?
+        }
+    };
+    if token.len() < MIN_TOKEN_LENGTH || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        let rule = format!("at least {MIN_TOKEN_LENGTH} ASCII characters without spaces");
+        return Err(format!("a token must be {rule}; `fleetgate token` makes one"));
+    }
+    Ok(token)
+}

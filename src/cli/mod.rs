@@ -1,0 +1,192 @@
+//! The commands.
+
+mod check;
+mod run;
+
+use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use tracing_subscriber::EnvFilter;
+
+use crate::config::{Environment, Role, Settings, parse_address};
+use crate::store::Store;
+
+/// A caching gateway between cluster tooling and cloud compute APIs.
+#[derive(Parser)]
+#[command(name = "fleetgate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How log lines on standard error look.
+    #[arg(long, global = true, env = "FLEETGATE_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// What to log: a level such as `debug`, or levels by module such as `warn,fleetgate=debug`.
+    #[arg(long, global = true, env = "FLEETGATE_LOG", default_value = "error,fleetgate=info")]
+    log: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway.
+    Serve(ServeArgs),
+    /// Run a gateway on simulated clouds, with sample traffic. Needs no credentials.
+    Demo {
+        /// The address to serve on.
+        #[arg(long, env = "FLEETGATE_LISTEN", default_value = "127.0.0.1:8080", value_parser = parse_address, value_name = "ADDR")]
+        listen: SocketAddr,
+        #[command(flatten)]
+        world: World,
+        /// Send no sample traffic.
+        #[arg(long, env = "FLEETGATE_NO_TRAFFIC", value_parser = clap::builder::BoolishValueParser::new())]
+        no_traffic: bool,
+    },
+    /// Validate the settings, and try one harmless read per permission.
+    Check(ConfigArg),
+    /// Run the simulated clouds alone.
+    Sim {
+        /// The loopback address to serve on.
+        #[arg(long, env = "FLEETGATE_LISTEN", default_value = "127.0.0.1:5000", value_parser = parse_address, value_name = "ADDR")]
+        listen: SocketAddr,
+        #[command(flatten)]
+        world: World,
+    },
+    /// Print the OpenAPI document.
+    Openapi,
+    /// Print a new random token.
+    Token,
+    /// Copy the database consistently, even while a gateway is using it.
+    Backup {
+        /// Where to write the copy. It must not exist yet.
+        file: PathBuf,
+        #[command(flatten)]
+        source: DatabaseArgs,
+    },
+    /// Print a completion script for a shell.
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct World {
+    /// How many instances the simulated EC2 has.
+    #[arg(long, env = "FLEETGATE_INSTANCES", default_value_t = 2000, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=500_000))]
+    instances: u32,
+}
+
+#[derive(Args)]
+struct ConfigArg {
+    /// The settings file. Without one: a read-only cloud named `aws`, from the standard AWS environment.
+    #[arg(long, env = "FLEETGATE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+struct DatabaseArgs {
+    #[command(flatten)]
+    file: ConfigArg,
+    /// The SQLite file, instead of `database` in the settings.
+    #[arg(long, env = "FLEETGATE_DATABASE", value_name = "PATH")]
+    database: Option<PathBuf>,
+}
+
+impl DatabaseArgs {
+    fn settings(self) -> Result<Settings, String> {
+        let mut settings = Settings::load(self.file.config.as_deref())?;
+        settings.database = self.database.unwrap_or(settings.database);
+        Ok(settings)
+    }
+}
+
+#[derive(Args)]
+struct ServeArgs {
+    #[command(flatten)]
+    source: DatabaseArgs,
+    /// The address to serve on, instead of `listen` in the settings.
+    #[arg(long, env = "FLEETGATE_LISTEN", value_parser = parse_address, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// The role that everyone gets when no clients are configured. Needed to listen beyond loopback without them.
+    #[arg(long, env = "FLEETGATE_ANONYMOUS_ROLE", value_name = "ROLE")]
+    anonymous_role: Option<Role>,
+}
+
+impl ServeArgs {
+    fn settings(self) -> Result<Settings, String> {
+        let mut settings = self.source.settings()?;
+        if self.anonymous_role.is_some() && !settings.clients.is_empty() {
+            return Err(
+                "--anonymous-role applies only when the settings have no [clients]; remove one or the other".into()
+            );
+        }
+        settings.listen = self.listen.unwrap_or(settings.listen);
+        settings.anonymous_role = self.anonymous_role.or(settings.anonymous_role);
+        Ok(settings)
+    }
+}
+
+/// Runs the command line of the `fleetgate` binary.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = start_logging(cli.log_format, &cli.log).and_then(|()| {
+        let runtime = tokio::runtime::Runtime::new().map_err(|error| format!("cannot start threads: {error}"))?;
+        let outcome = runtime.block_on(execute(cli.command));
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) => {
+            eprintln!("error: {cause}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn execute(command: Command) -> Result<(), String> {
+    match command {
+        Command::Serve(args) => run::serve(args.settings()?).await,
+        Command::Demo { listen, world, no_traffic } => run::demo(listen, world.instances as usize, !no_traffic).await,
+        Command::Check(args) => check::run(Settings::load(args.config.as_deref())?).await,
+        Command::Sim { listen, world } => run::sim(listen, world.instances as usize).await,
+        Command::Openapi => print(format_args!("{:#}", crate::rest::openapi::document())),
+        Command::Token => print(crate::auth::new_token()?),
+        Command::Backup { file, source } => {
+            Store::backup(&Environment::process().expand_home(&source.settings()?.database), &file).await?;
+            print(format_args!("Wrote {}", file.display()))
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fleetgate", &mut script);
+            print(String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+/// Unlike `println!`, this does not panic when the reader of a pipe has left.
+fn print(text: impl std::fmt::Display) -> Result<(), String> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the output: {error}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn start_logging(format: LogFormat, filter: &str) -> Result<(), String> {
+    let filter =
+        EnvFilter::try_new(filter).map_err(|error| format!("--log is not a filter such as `debug`: {error}"))?;
+    let logger =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    match format {
+        LogFormat::Text => logger.with_target(false).with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+    }
+    Ok(())
+}

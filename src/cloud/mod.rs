@@ -1,0 +1,57 @@
+//! Clients of the clouds. Vendor types and vendor errors stop here.
+
+pub mod aws;
+mod error;
+pub mod groups;
+pub mod oci;
+pub mod tencent;
+mod upstream;
+
+use std::sync::Arc;
+
+pub use self::error::{CloudError, Kind, with_causes};
+pub use self::upstream::{Action, Effort, LastError, Outcome, Ticket, Upstream, UpstreamStats};
+use crate::clock::Clock;
+use crate::config::{CloudSettings, Environment, Provider};
+
+/// What a client of one configured cloud is built from.
+#[derive(Clone)]
+pub struct Connection {
+    pub settings: Arc<CloudSettings>,
+    pub environment: Environment,
+    pub clock: Clock,
+    pub upstream: Arc<Upstream>,
+    /// Present exactly when the provider is AWS.
+    pub aws: Option<aws::Sdk>,
+}
+
+impl Connection {
+    /// The error names the cause and the fix.
+    pub async fn open(settings: Arc<CloudSettings>, environment: Environment, clock: Clock) -> Result<Self, String> {
+        let aws = match settings.provider {
+            Provider::Aws => Some(aws::Sdk::load(&settings, &environment).await?),
+            Provider::Tencent | Provider::Oci => None,
+        };
+        let upstream = Upstream::new(settings.clone(), clock.clone());
+        Ok(Self { settings, environment, clock, upstream, aws })
+    }
+}
+
+/// The result of one harmless read that shows whether a permission is granted.
+#[derive(Debug)]
+pub struct PermissionCheck {
+    /// As the cloud's policies spell it, such as `ec2:DescribeInstances`.
+    pub permission: &'static str,
+    pub result: Result<(), CloudError>,
+}
+
+impl PermissionCheck {
+    /// A refusal that concerns the request comes after authorisation, so it proves the permission too.
+    pub fn new<T>(permission: &'static str, result: Result<T, CloudError>) -> Self {
+        let result = match result {
+            Err(error) if !matches!(error.kind, Kind::NotFound | Kind::Rejected) => Err(error),
+            _ => Ok(()),
+        };
+        Self { permission, result }
+    }
+}

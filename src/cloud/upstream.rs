@@ -1,0 +1,248 @@
+//! The only way to a cloud: every call and every retry passes its budget, has a deadline and is counted.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{CloudError, Kind};
+use crate::budget::{Budget, BudgetStats, Permit, Priority, backoff};
+use crate::clock::Clock;
+use crate::config::CloudSettings;
+use crate::meter::{Distribution, Histogram, SECONDS};
+
+/// An API action, and the cloud's own throttling bucket that it falls in.
+#[derive(Clone, Debug)]
+pub struct Action {
+    pub name: Cow<'static, str>,
+    pub bucket: Cow<'static, str>,
+}
+
+impl Action {
+    /// An action with a bucket of its own, as on EC2 and Tencent Cloud.
+    pub const fn new(name: &'static str) -> Self {
+        Self::in_bucket(name, name)
+    }
+
+    pub const fn in_bucket(name: &'static str, bucket: &'static str) -> Self {
+        Self { name: Cow::Borrowed(name), bucket: Cow::Borrowed(bucket) }
+    }
+}
+
+/// How urgent a read is and how hard to try it.
+#[derive(Clone, Copy, Debug)]
+pub struct Effort {
+    pub priority: Priority,
+    /// On Tokio's clock. When absent, each call has the cloud's `timeout` to itself, as the pages of a listing need.
+    pub deadline: Option<Instant>,
+    /// Lowers the cloud's `max_attempts`.
+    pub attempts: Option<u32>,
+}
+
+impl From<Priority> for Effort {
+    fn from(priority: Priority) -> Self {
+        Self { priority, deadline: None, attempts: None }
+    }
+}
+
+/// A place in the budget for one call.
+pub struct Ticket {
+    action: Action,
+    permit: Permit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Ok,
+    /// Answered with a refusal that concerns the request.
+    Refused,
+    Denied,
+    Throttled,
+    Failed,
+    /// Never reached the cloud.
+    Unreachable,
+}
+
+impl Outcome {
+    fn of(error: &CloudError) -> Self {
+        match error.kind {
+            Kind::Throttled => Self::Throttled,
+            Kind::Denied => Self::Denied,
+            Kind::Unavailable => Self::Failed,
+            Kind::Unreachable | Kind::Timeout | Kind::Overloaded => Self::Unreachable,
+            Kind::NotFound | Kind::Rejected | Kind::Busy | Kind::Unsupported => Self::Refused,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Refused => "refused",
+            Self::Denied => "denied",
+            Self::Throttled => "throttled",
+            Self::Failed => "failed",
+            Self::Unreachable => "unreachable",
+        }
+    }
+
+    pub fn is_healthy(self) -> bool {
+        matches!(self, Self::Ok | Self::Refused)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LastError {
+    pub at: DateTime<Utc>,
+    pub action: String,
+    pub error: CloudError,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CallLog {
+    /// By action and outcome.
+    pub calls: BTreeMap<(Cow<'static, str>, Outcome), u64>,
+    /// How each action's latest call ended, and when.
+    pub latest: BTreeMap<Cow<'static, str>, (Outcome, DateTime<Utc>)>,
+    pub last_error: Option<LastError>,
+}
+
+#[derive(Clone, Debug)]
+pub struct UpstreamStats {
+    pub log: CallLog,
+    pub latency: Distribution,
+    pub budgets: Vec<(String, BudgetStats)>,
+}
+
+pub struct Upstream {
+    settings: Arc<CloudSettings>,
+    clock: Clock,
+    /// Keyed by names from the code and the settings, never from a request.
+    budgets: Mutex<BTreeMap<Cow<'static, str>, Arc<Budget>>>,
+    log: Mutex<CallLog>,
+    latency: Histogram,
+}
+
+impl Upstream {
+    pub fn new(settings: Arc<CloudSettings>, clock: Clock) -> Arc<Self> {
+        let latency = Histogram::new(SECONDS);
+        Arc::new(Self { settings, clock, budgets: Mutex::default(), log: Mutex::default(), latency })
+    }
+
+    /// The cloud's `timeout` from now.
+    pub fn deadline(&self) -> Instant {
+        Instant::now() + self.settings.timeout
+    }
+
+    /// Makes a call that is safe to repeat, and repeats it while it fails in a way that may pass.
+    pub async fn read<T, Call>(
+        &self,
+        action: &Action,
+        effort: impl Into<Effort>,
+        call: impl Fn() -> Call,
+    ) -> Result<T, CloudError>
+    where
+        Call: Future<Output = Result<T, CloudError>>,
+    {
+        let effort = effort.into();
+        let deadline = effort.deadline.unwrap_or_else(|| self.deadline());
+        let attempts = effort.attempts.unwrap_or(u32::MAX).min(self.settings.max_attempts);
+        let mut ticket = self.admit(action, effort.priority, deadline).await?;
+        let mut attempt = 1;
+        loop {
+            let error = match self.send_read(ticket, deadline, call()).await {
+                Err(error) if error.is_transient() && attempt < attempts => error,
+                result => return result,
+            };
+            // After a throttle the budget makes everyone wait together.
+            let pause = if error.kind == Kind::Throttled { Duration::ZERO } else { backoff(attempt) };
+            if Instant::now() + pause >= deadline {
+                return Err(error);
+            }
+            tokio::time::sleep(pause).await;
+            ticket = self.admit(action, effort.priority, deadline).await.map_err(|_| error)?;
+            attempt += 1;
+        }
+    }
+
+    /// Makes a write exactly once, if the budget admits it by `deadline`. See [`CloudError::may_have_applied`].
+    pub async fn write<T>(
+        &self,
+        action: &Action,
+        deadline: Instant,
+        call: impl Future<Output = Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        let ticket = self.admit(action, Priority::Write, deadline).await?;
+        self.send(ticket, self.deadline(), call).await
+    }
+
+    pub async fn admit(&self, action: &Action, priority: Priority, deadline: Instant) -> Result<Ticket, CloudError> {
+        if Instant::now() >= deadline {
+            return Err(CloudError::new(Kind::Timeout, "the timeout passed before the call could be sent"));
+        }
+        let permit = self.budget(action).acquire(priority, deadline).await?;
+        Ok(Ticket { action: action.clone(), permit })
+    }
+
+    /// One attempt at a read. It gets half the timeout at most, which leaves room to replace a hung connection.
+    pub async fn send_read<T>(
+        &self,
+        ticket: Ticket,
+        deadline: Instant,
+        call: impl Future<Output = Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        self.send(ticket, deadline.min(Instant::now() + self.settings.timeout / 2), call).await
+    }
+
+    /// One attempt at any call, given up at `deadline`.
+    pub async fn send<T>(
+        &self,
+        Ticket { action, permit }: Ticket,
+        deadline: Instant,
+        call: impl Future<Output = Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        let started = Instant::now();
+        let result = tokio::time::timeout_at(deadline, call).await.unwrap_or_else(|_| {
+            let waited = started.elapsed().as_secs_f64();
+            Err(CloudError::new(Kind::Unavailable, format!("{} got no reply in {waited:.1} s", action.name)))
+        });
+        self.latency.observe(started.elapsed().as_secs_f64());
+        let outcome = result.as_ref().err().map_or(Outcome::Ok, Outcome::of);
+        match outcome {
+            Outcome::Throttled => permit.throttled(),
+            Outcome::Ok | Outcome::Refused | Outcome::Denied => permit.answered(),
+            Outcome::Failed | Outcome::Unreachable => drop(permit),
+        }
+        self.record(action, outcome, result.as_ref().err());
+        result
+    }
+
+    pub fn budget(&self, action: &Action) -> Arc<Budget> {
+        let CloudSettings { budget, timeout, .. } = &*self.settings;
+        let create = || Budget::new(budget.rate, budget.burst, *timeout / 2);
+        self.budgets.lock().entry(action.bucket.clone()).or_insert_with(create).clone()
+    }
+
+    pub fn stats(&self) -> UpstreamStats {
+        let budgets = self.budgets.lock().iter().map(|(name, budget)| (name.to_string(), budget.stats())).collect();
+        UpstreamStats { log: self.log.lock().clone(), latency: self.latency.snapshot(), budgets }
+    }
+
+    fn record(&self, action: Action, outcome: Outcome, error: Option<&CloudError>) {
+        let at = self.clock.now();
+        let mut log = self.log.lock();
+        *log.calls.entry((action.name.clone(), outcome)).or_default() += 1;
+        let before = log.latest.insert(action.name.clone(), (outcome, at)).map(|(outcome, _)| outcome);
+        let Some(error) = error.filter(|_| !outcome.is_healthy()) else { return };
+        log.last_error = Some(LastError { at, action: action.name.to_string(), error: error.clone() });
+        drop(log);
+        // Only a change is logged, so that an outage is one line and not one per call.
+        if before != Some(outcome) {
+            let (cloud, action) = (&self.settings.name, &*action.name);
+            tracing::warn!(cloud, action, outcome = outcome.as_str(), error = ?error.to_string(), "cloud call failed");
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The settings of one cloud: one account in one region.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::values;
+
+/// Read actions that the EC2 endpoint forwards unless told otherwise. None returns user data or passwords.
+const DEFAULT_EC2_ACTIONS: [&str; 9] = [
+    "DescribeAvailabilityZones",
+    "DescribeCapacityReservations",
+    "DescribeImages",
+    "DescribeInstanceTypes",
+    "DescribeRegions",
+    "DescribeSecurityGroups",
+    "DescribeSubnets",
+    "DescribeTags",
+    "DescribeVpcs",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Provider {
+    Aws,
+    Tencent,
+    Oci,
+}
+
+impl Provider {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Aws => "aws",
+            Self::Tencent => "tencent",
+            Self::Oci => "oci",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CloudSettings {
+    #[serde(skip)]
+    pub name: String,
+    pub provider: Provider,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub region: Option<String>,
+    /// Without a trailing slash.
+    #[serde(default, deserialize_with = "values::endpoint")]
+    pub endpoint: Option<String>,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub profile: Option<String>,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub role_arn: Option<String>,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub external_id: Option<String>,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub credentials_file: Option<PathBuf>,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub config_file: Option<PathBuf>,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub compartment_id: Option<String>,
+    #[serde(default)]
+    pub allow_writes: bool,
+    #[serde(default = "seconds::<15>", deserialize_with = "values::duration")]
+    pub timeout: Duration,
+    #[serde(default = "default_max_attempts")]
+    pub max_attempts: u32,
+    #[serde(default = "seconds::<10>", deserialize_with = "values::duration")]
+    pub lag_window: Duration,
+    #[serde(default = "seconds::<60>", deserialize_with = "values::duration")]
+    pub refresh: Duration,
+    #[serde(default, deserialize_with = "values::some_duration")]
+    pub inventory: Option<Duration>,
+    #[serde(default)]
+    pub node_groups: Vec<NodeGroupSettings>,
+    /// A value of `*` matches any.
+    #[serde(default)]
+    pub discover_tags: BTreeMap<String, String>,
+    #[serde(default = "default_ec2_actions")]
+    pub ec2_actions: Vec<String>,
+    #[serde(default)]
+    pub batch: BatchSettings,
+    #[serde(default)]
+    pub cache: CacheSettings,
+    #[serde(default)]
+    pub budget: BudgetSettings,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeGroupSettings {
+    #[serde(deserialize_with = "values::text")]
+    pub id: String,
+    pub min_size: Option<u32>,
+    pub max_size: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BatchSettings {
+    #[serde(deserialize_with = "values::duration")]
+    pub idle: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    pub max_wait: Duration,
+    pub max_items: usize,
+}
+
+impl Default for BatchSettings {
+    fn default() -> Self {
+        Self { idle: Duration::from_millis(100), max_wait: Duration::from_millis(400), max_items: 500 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CacheSettings {
+    #[serde(deserialize_with = "values::duration")]
+    pub ttl: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    pub not_found_ttl: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    pub stale_if_error: Duration,
+    pub max_instances: u64,
+    pub stale_over_ec2: bool,
+}
+
+impl Default for CacheSettings {
+    fn default() -> Self {
+        Self {
+            ttl: seconds::<30>(),
+            not_found_ttl: seconds::<2>(),
+            stale_if_error: seconds::<600>(),
+            max_instances: 200_000,
+            stale_over_ec2: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BudgetSettings {
+    pub rate: f64,
+    pub burst: u32,
+}
+
+impl Default for BudgetSettings {
+    fn default() -> Self {
+        Self { rate: 10.0, burst: 20 }
+    }
+}
+
+fn seconds<const N: u64>() -> Duration {
+    Duration::from_secs(N)
+}
+
+fn default_max_attempts() -> u32 {
+    8
+}
+
+fn default_ec2_actions() -> Vec<String> {
+    DEFAULT_EC2_ACTIONS.map(String::from).into()
+}

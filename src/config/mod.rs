@@ -1,0 +1,144 @@
+//! The settings file. Whatever is wrong with it is reported with the file, the line and the fix.
+
+mod cloud;
+mod environment;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use toml::de::{DeTable, DeValue};
+
+pub use self::cloud::{CloudSettings, Provider};
+pub use self::environment::{Environment, read_text};
+pub use self::values::parse_address;
+use crate::text::with_suggestion;
+
+/// What `serve` runs with when it is given no file.
+const WITHOUT_A_FILE: &str = "[clouds.aws]\nprovider = \"aws\"";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    #[serde(default = "default_listen", deserialize_with = "values::address")]
+    pub listen: SocketAddr,
+    #[serde(default = "default_database", deserialize_with = "values::path")]
+    pub database: PathBuf,
+    pub tls: Option<TlsSettings>,
+    pub anonymous_role: Option<Role>,
+    #[serde(default)]
+    pub clouds: BTreeMap<String, CloudSettings>,
+    #[serde(default)]
+    pub clients: BTreeMap<String, ClientSettings>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsSettings {
+    #[serde(deserialize_with = "values::path")]
+    pub cert_file: PathBuf,
+    #[serde(deserialize_with = "values::path")]
+    pub key_file: PathBuf,
+}
+
+/// Each role may do all that the ones before it may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[default]
+    Read,
+    Write,
+    Admin,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClientSettings {
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub token_env: Option<String>,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub token_file: Option<PathBuf>,
+    #[serde(default)]
+    pub role: Role,
+    pub clouds: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "values::some_duration")]
+    pub max_age: Option<Duration>,
+    pub rate: Option<f64>,
+}
+
+impl Settings {
+    pub fn load(file: Option<&Path>) -> Result<Self, String> {
+        match file {
+            Some(file) => Self::parse(&read_text(file)?, &file.display().to_string()),
+            None => Self::parse(WITHOUT_A_FILE, "the default settings"),
+        }
+    }
+
+    /// `source` names the text in errors.
+    pub fn parse(text: &str, source: &str) -> Result<Self, String> {
+        let text = &plain_indentation(text);
+        let at = |offset: Option<usize>, message: String| match offset {
+            Some(offset) => {
+                format!("{source}, line {}: {message}", text.bytes().take(offset).filter(|b| *b == b'\n').count() + 1)
+            }
+            None => format!("{source}: {message}"),
+        };
+        let unreadable = |error: &toml::de::Error, key: &str| {
+            at(error.span().map(|span| span.start), format!("{key}{}", with_suggestion(error.message())))
+        };
+        let document = toml::Deserializer::parse(text).map_err(|error| unreadable(&error, ""))?;
+        let mut settings: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| unreadable(error.inner(), &format!("{}: ", error.path())))?;
+        for (name, cloud) in &mut settings.clouds {
+            cloud.name.clone_from(name);
+        }
+        rules::check(&settings).map_err(|broken| {
+            at(locate(text, &broken.path), format!("{}: {}", broken.path.join("."), broken.message))
+        })?;
+        Ok(settings)
+    }
+}
+
+/// Text pasted from a web page is indented with no-break spaces, which TOML refuses.
+fn plain_indentation(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]).collect()
+}
+
+/// The offset of the deepest part of `path` that the file spells out.
+fn locate(text: &str, path: &[String]) -> Option<usize> {
+    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
+    let (mut value, mut offset) = (&root, None);
+    for key in path {
+        let child = match value {
+            DeValue::Array(_) => key.parse::<usize>().ok().and_then(|index| value.get(index)),
+            _ => value.get(key.as_str()),
+        };
+        let Some(child) = child else { break };
+        (value, offset) = (child.get_ref(), Some(child.span().start));
+    }
+    offset
+}
+
+fn default_listen() -> SocketAddr {
+    SocketAddr::from(([127, 0, 0, 1], 8080))
+}
+
+fn default_database() -> PathBuf {
+    "fleetgate.db".into()
+}

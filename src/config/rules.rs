@@ -1,0 +1,128 @@
+//! Settings that parse but cannot work.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::{ClientSettings, CloudSettings, Provider, Settings};
+use crate::text::quoted;
+
+const MAX_CLOUDS: usize = 256;
+const MAX_CLIENTS: usize = 1000;
+
+/// A broken rule, and the path of the key that breaks it.
+pub struct Violation {
+    pub path: Vec<String>,
+    pub message: String,
+}
+
+struct Table<'a>(&'a [&'a str]);
+
+impl Table<'_> {
+    fn require(&self, holds: bool, key: &str, message: impl Into<String>) -> Result<(), Violation> {
+        if holds {
+            return Ok(());
+        }
+        let path = self.0.iter().copied().chain(key.split_terminator('.')).map(String::from).collect();
+        Err(Violation { path, message: message.into() })
+    }
+
+    /// Names appear in paths, metric labels and access key ids.
+    fn require_plain_name(&self, name: &str) -> Result<(), Violation> {
+        let plain = name.len() <= 64
+            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        self.require(
+            plain,
+            "",
+            "a name is up to 64 letters, digits, `-`, `_` and `.`, and starts with a letter or digit",
+        )
+    }
+}
+
+pub fn check(settings: &Settings) -> Result<(), Violation> {
+    let top = Table(&[]);
+    let hint = "no cloud is configured; add a table such as [clouds.prod] with provider = \"aws\"";
+    top.require(!settings.clouds.is_empty(), "clouds", hint)?;
+    top.require(settings.clouds.len() <= MAX_CLOUDS, "clouds", format!("at most {MAX_CLOUDS} clouds are allowed"))?;
+    top.require(
+        settings.clients.len() <= MAX_CLIENTS,
+        "clients",
+        format!("at most {MAX_CLIENTS} clients are allowed"),
+    )?;
+    let hint = "this applies only when there are no [clients]; remove one or the other";
+    top.require(settings.anonymous_role.is_none() || settings.clients.is_empty(), "anonymous_role", hint)?;
+    settings.clouds.values().try_for_each(check_cloud)?;
+    settings.clients.iter().try_for_each(|(name, client)| check_client(name, client, settings))
+}
+
+fn check_cloud(cloud: &CloudSettings) -> Result<(), Violation> {
+    use Provider::{Aws, Oci, Tencent};
+
+    let table = Table(&["clouds", &cloud.name]);
+    table.require_plain_name(&cloud.name)?;
+    for (key, is_set, provider) in [
+        ("role_arn", cloud.role_arn.is_some(), Aws),
+        ("external_id", cloud.external_id.is_some(), Aws),
+        ("inventory", cloud.inventory.is_some(), Aws),
+        ("credentials_file", cloud.credentials_file.is_some(), Tencent),
+        ("config_file", cloud.config_file.is_some(), Oci),
+        ("compartment_id", cloud.compartment_id.is_some(), Oci),
+    ] {
+        let message = format!("this applies only to provider = \"{}\"; remove it", provider.as_str());
+        table.require(!is_set || cloud.provider == provider, key, message)?;
+    }
+    let is_region = |region: &String| region.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    table.require(cloud.region.iter().all(is_region), "region", "write a region's code, such as \"us-east-1\"")?;
+    let has_region = cloud.region.is_some() || cloud.provider != Tencent;
+    table.require(has_region, "", "a Tencent cloud needs a `region`, such as \"ap-guangzhou\"")?;
+    let is_arn = cloud.role_arn.iter().all(|arn| arn.starts_with("arn:"));
+    table.require(is_arn, "role_arn", "write a role's ARN, such as \"arn:aws:iam::123456789012:role/fleetgate\"")?;
+    table.require(cloud.external_id.is_none() || cloud.role_arn.is_some(), "external_id", "this needs `role_arn`")?;
+    let can_discover = cloud.provider != Oci || cloud.discover_tags.is_empty() || cloud.compartment_id.is_some();
+    table.require(can_discover, "discover_tags", "on OCI this needs `compartment_id`")?;
+
+    let least = Duration::from_millis(100);
+    table.require(cloud.timeout >= least, "timeout", "this must be at least \"100ms\"")?;
+    table.require(cloud.refresh >= least, "refresh", "this must be at least \"100ms\"")?;
+    let hint = "this must be at least \"1s\"; leave it out to turn the inventory off";
+    table.require(cloud.inventory.is_none_or(|every| every >= Duration::from_secs(1)), "inventory", hint)?;
+    table.require((1..=100).contains(&cloud.max_attempts), "max_attempts", "this must be from 1 to 100")?;
+    let hint = "this must be from 1 to 1000, the most ids that EC2 takes in one call";
+    table.require((1..=1000).contains(&cloud.batch.max_items), "batch.max_items", hint)?;
+    table.require(cloud.batch.idle <= cloud.batch.max_wait, "batch.idle", "this must not exceed `max_wait`")?;
+    table.require(cloud.batch.max_wait < cloud.timeout, "batch.max_wait", "this must be less than `timeout`")?;
+    let hint = "this must be from 1 to 10000000";
+    table.require((1..=10_000_000).contains(&cloud.cache.max_instances), "cache.max_instances", hint)?;
+    let hint = "this must be from 0.01 to 1000000 calls a second";
+    table.require((0.01..=1e6).contains(&cloud.budget.rate), "budget.rate", hint)?;
+    table.require(cloud.budget.burst >= 1, "budget.burst", "this must be at least 1")?;
+
+    for action in &cloud.ec2_actions {
+        let reads = action.starts_with("Describe") || action.starts_with("Get");
+        let message = format!("{} is not a read; only Describe… and Get… actions can be forwarded", quoted(action));
+        table.require(reads && action.chars().all(|c| c.is_ascii_alphanumeric()), "ec2_actions", message)?;
+    }
+    let mut seen = HashSet::new();
+    for (index, group) in cloud.node_groups.iter().enumerate() {
+        let key = format!("node_groups.{index}");
+        table.require(seen.insert(&group.id), &key, format!("{} is listed twice", quoted(&group.id)))?;
+        let ordered = group.min_size.zip(group.max_size).is_none_or(|(min, max)| min <= max);
+        table.require(ordered, &key, "`min_size` must not exceed `max_size`")?;
+    }
+    Ok(())
+}
+
+fn check_client(name: &str, client: &ClientSettings, settings: &Settings) -> Result<(), Violation> {
+    let table = Table(&["clients", name]);
+    table.require_plain_name(name)?;
+    let one_source = client.token_env.is_some() != client.token_file.is_some();
+    table.require(one_source, "", "set exactly one of `token_env` and `token_file`")?;
+    let hint = "this must be from 0.01 to 1000000000 requests a second; leave it out for no limit";
+    table.require(client.rate.is_none_or(|rate| (0.01..=1e9).contains(&rate)), "rate", hint)?;
+    for cloud in client.clouds.iter().flatten() {
+        let known = settings.clouds.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let message = format!("{} is not a configured cloud; those are: {known}", quoted(cloud));
+        table.require(settings.clouds.contains_key(cloud), "clouds", message)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Readers for single values. Rejecting a value here, not later, gives the error its line.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::text::quoted;
+
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+struct DurationText;
+
+impl Visitor<'_> for DurationText {
+    type Value = Duration;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a length of time in quotes, with its unit, such as \"30s\" or \"100ms\"")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Duration, E> {
+        match humantime::parse_duration(text.trim()) {
+            Ok(duration) if duration <= LONGEST => Ok(duration),
+            Ok(_) => Err(E::custom(format!("{} is longer than a year", quoted(text)))),
+            Err(_) => {
+                Err(E::custom(format!("{} is not a length of time; write it like \"30s\" or \"100ms\"", quoted(text))))
+            }
+        }
+    }
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    input.deserialize_str(DurationText)
+}
+
+pub fn some_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    duration(input).map(Some)
+}
+
+pub fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    match String::deserialize(input)?.trim() {
+        "" => Err(D::Error::custom("this is empty; give a value or leave the key out")),
+        text => Ok(text.to_owned()),
+    }
+}
+
+pub fn some_text<'de, D: Deserializer<'de>, T: From<String>>(input: D) -> Result<Option<T>, D::Error> {
+    text(input).map(|text| Some(text.into()))
+}
+
+pub fn path<'de, D: Deserializer<'de>>(input: D) -> Result<std::path::PathBuf, D::Error> {
+    text(input).map(Into::into)
+}
+
+pub fn endpoint<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    let text = text(input)?;
+    match reqwest::Url::parse(&text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none() => {
+            Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
+        }
+        _ => Err(D::Error::custom(format!("{} is not a URL; write it like \"http://127.0.0.1:5000\"", quoted(&text)))),
+    }
+}
+
+pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
+    parse_address(&text(input)?).map_err(D::Error::custom)
+}
+
+/// An IP address or `localhost`, with a port.
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let on_localhost = |port: &str| ("127.0.0.1", port.parse().ok()?).to_socket_addrs().ok()?.next();
+    let address = text.strip_prefix("localhost:").map_or_else(|| text.parse().ok(), on_localhost);
+    address.ok_or_else(|| format!("{} is not an address with a port; write it like \"127.0.0.1:8080\"", quoted(text)))
+}

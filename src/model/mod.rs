@@ -1,0 +1,6 @@
+//! Ids, records and pure rules. Nothing here knows of clouds, HTTP or SQL.
+
+pub mod image;
+pub mod node_group;
+pub mod operation;
+pub mod reservation;

@@ -1,0 +1,244 @@
+//! Lists. Every page of one comes from the snapshot that its first page came from.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use utoipa::IntoParams;
+
+use super::reply::{entity_tag, to_json};
+use super::{Context, Problem};
+use crate::cache::{Provenance, Source};
+use crate::fingerprint::Fingerprint;
+use crate::service::{Code, Error};
+
+const DEFAULT_LIMIT: usize = 1000;
+const MAX_LIMIT: u32 = 10_000;
+const CURSOR_LIFETIME: Duration = Duration::from_secs(300);
+const MAX_SNAPSHOTS: usize = 1024;
+const MAX_SNAPSHOT_ROWS: usize = 500_000;
+const CHUNK_BYTES: usize = 64 * 1024;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// The most items in one page; 1,000 when absent.
+    #[param(minimum = 1, maximum = 10000, example = 100)]
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before. It is good for five minutes.
+    pub cursor: Option<String>,
+}
+
+/// Declares the schema of a list of `$item`, for the OpenAPI document.
+macro_rules! list_schema {
+    ($name:ident, $item:ty) => {
+        /// One page of a list.
+        #[derive(utoipa::ToSchema)]
+        #[expect(dead_code, reason = "it only describes what `Context::list` writes")]
+        struct $name {
+            items: Vec<$item>,
+            /// Pass it as `cursor` to get the next page. Null on the last page.
+            #[schema(required)]
+            next_cursor: Option<String>,
+        }
+    };
+}
+pub(crate) use list_schema;
+
+/// Items in a stable order, each as ready-made JSON.
+pub trait Rows: Send + Sync {
+    fn count(&self) -> usize;
+    fn json(&self, index: usize) -> &[u8];
+    fn fingerprint(&self) -> Fingerprint;
+}
+
+impl Rows for Vec<Bytes> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn json(&self, index: usize) -> &[u8] {
+        &self[index]
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of_parts(self)
+    }
+}
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub rows: Arc<dyn Rows>,
+    pub provenance: Option<Provenance>,
+}
+
+impl Snapshot {
+    pub fn of(items: impl IntoIterator<Item = impl Serialize>, provenance: Option<Provenance>) -> Result<Self, Error> {
+        let rows: Vec<Bytes> = items.into_iter().map(|item| to_json(&item)).collect::<Result<_, _>>()?;
+        Ok(Self { rows: Arc::new(rows), provenance })
+    }
+}
+
+impl Context {
+    /// One page. `snapshot` is awaited only for a first page.
+    pub async fn list(
+        &self,
+        paging: &Paging,
+        snapshot: impl Future<Output = Result<Snapshot, Error>>,
+    ) -> Result<Response, Problem> {
+        self.list_and(paging, snapshot, "").await
+    }
+
+    /// `members` are further members of the list's object, each with a comma before it.
+    pub(super) async fn list_and(
+        &self,
+        paging: &Paging,
+        snapshot: impl Future<Output = Result<Snapshot, Error>>,
+        members: &str,
+    ) -> Result<Response, Problem> {
+        let limit = match paging.limit {
+            Some(limit @ 1..=MAX_LIMIT) => limit as usize,
+            Some(_) => return Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")).into()),
+            None => DEFAULT_LIMIT,
+        };
+        let (cursors, now) = (&self.state.cursors, || self.state.fleet.shared.clock.instant());
+        let scope = format!("{} {}", self.caller.name, self.uri.path());
+        let (snapshot, start) = match paging.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
+            Some(cursor) => {
+                let (Pinned { mut snapshot, at }, start) = cursors.resume(&scope, cursor, now())?;
+                snapshot.provenance = snapshot.provenance.map(|provenance| aged(provenance, now() - at));
+                (snapshot, start)
+            }
+            None => (snapshot.await?, 0),
+        };
+        let (count, fingerprint) = (snapshot.rows.count(), snapshot.rows.fingerprint());
+        let page = start.min(count)..start.saturating_add(limit).min(count);
+        let next = match page.end < count {
+            true => format!("\"{}\"", cursors.pin(&scope, fingerprint, &snapshot, count, page.end, now())),
+            false => "null".to_owned(),
+        };
+        let tail = format!("],\"next_cursor\":{next}{members}}}");
+        let tag = Fingerprint::of_parts([fingerprint.as_ref(), &start.to_le_bytes(), tail.as_bytes()]);
+        Ok(self.reply_with(entity_tag(tag), snapshot.provenance, || page_body(snapshot.rows, page, tail)))
+    }
+}
+
+/// The provenance of a later page of a snapshot.
+pub fn aged(provenance: Provenance, by: Duration) -> Provenance {
+    let age = provenance.age + by;
+    let stale = provenance.source == Source::Stale || age > provenance.lifetime;
+    Provenance { source: if stale { Source::Stale } else { Source::Hit }, age, ..provenance }
+}
+
+fn page_body(rows: Arc<dyn Rows>, page: Range<usize>, tail: String) -> Body {
+    let first = page.start;
+    streamed("{\"items\":[".to_owned(), page, tail, move |index, chunk| {
+        if index > first {
+            chunk.push(b',');
+        }
+        chunk.extend_from_slice(rows.json(index));
+    })
+}
+
+/// A body that is written a chunk at a time as the client reads it, so that no caller holds a copy of the whole.
+pub fn streamed(
+    head: String,
+    mut items: Range<usize>,
+    tail: String,
+    write: impl Fn(usize, &mut Vec<u8>) + Send + 'static,
+) -> Body {
+    let mut fill = move |mut chunk: Vec<u8>| {
+        while chunk.len() < CHUNK_BYTES {
+            let Some(index) = items.next() else {
+                chunk.extend_from_slice(tail.as_bytes());
+                return (chunk, false);
+            };
+            write(index, &mut chunk);
+        }
+        (chunk, true)
+    };
+    let (first, mut more) = fill(head.into_bytes());
+    if !more {
+        return first.into();
+    }
+    let rest = std::iter::from_fn(move || {
+        let chunk;
+        (chunk, more) = more.then(|| fill(Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 4)))?;
+        Some(chunk)
+    });
+    Body::from_stream(futures::stream::iter(std::iter::once(first).chain(rest).map(Ok::<_, std::convert::Infallible>)))
+}
+
+#[derive(Clone)]
+pub struct Pinned<T> {
+    pub snapshot: T,
+    pub at: Instant,
+}
+
+/// The snapshots that cursors point into. When there are too many, the one longest unused goes first.
+pub struct Cursors<T>(Mutex<HashMap<Fingerprint, Entry<T>>>);
+
+struct Entry<T> {
+    pinned: Pinned<T>,
+    scope: String,
+    rows: usize,
+}
+
+impl<T> Default for Cursors<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Clone> Cursors<T> {
+    /// Returns a cursor for `offset` that works only within `scope`. Equal snapshots share one entry.
+    pub fn pin(
+        &self,
+        scope: &str,
+        content: Fingerprint,
+        snapshot: &T,
+        rows: usize,
+        offset: usize,
+        now: Instant,
+    ) -> String {
+        let id = Fingerprint::of_parts([scope.as_bytes(), content.as_ref()]);
+        let mut entries = self.0.lock();
+        entries.retain(|other, entry| *other != id && now - entry.pinned.at < CURSOR_LIFETIME);
+        while entries.len() >= MAX_SNAPSHOTS
+            || entries.values().map(|entry| entry.rows).sum::<usize>() + rows > MAX_SNAPSHOT_ROWS
+        {
+            let Some(oldest) = entries.iter().min_by_key(|(_, entry)| entry.pinned.at).map(|(id, _)| *id) else {
+                break;
+            };
+            entries.remove(&oldest);
+        }
+        entries.insert(
+            id,
+            Entry { pinned: Pinned { snapshot: snapshot.clone(), at: now }, scope: scope.to_owned(), rows },
+        );
+        format!("v1.{}.{offset}", hex::encode(id))
+    }
+
+    pub fn resume(&self, scope: &str, cursor: &str, now: Instant) -> Result<(Pinned<T>, usize), Error> {
+        let parsed = cursor
+            .trim()
+            .strip_prefix("v1.")
+            .and_then(|rest| rest.split_once('.'))
+            .and_then(|(id, offset)| Some((Fingerprint(hex::FromHex::from_hex(id).ok()?), offset.parse().ok()?)));
+        let (id, offset) =
+            parsed.ok_or_else(|| Error::invalid("this is not a cursor; pass one back as it was given"))?;
+        let entries = self.0.lock();
+        let entry = entries.get(&id).filter(|entry| entry.scope == scope && now - entry.pinned.at < CURSOR_LIFETIME);
+        let expired =
+            || Error::new(Code::CursorExpired, "this cursor has expired or is another list's; start again without it");
+        Ok((entry.ok_or_else(expired)?.pinned.clone(), offset))
+    }
+}

@@ -1,0 +1,9 @@
+//! Routes of status.
+
+use utoipa_axum::router::OpenApiRouter;
+
+use super::AppState;
+
+pub fn routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new()
+}

@@ -1,0 +1,158 @@
+//! The product's rules, free of any protocol.
+
+mod error;
+pub mod images;
+pub mod node_classes;
+pub mod node_groups;
+pub mod operations;
+pub mod reservations;
+pub mod status;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use self::error::{Code, Error};
+use self::images::Images;
+use self::node_classes::NodeClasses;
+use self::node_groups::NodeGroups;
+use self::operations::Operations;
+use self::reservations::Reservations;
+use crate::cache::CacheStats;
+use crate::clock::Clock;
+use crate::cloud::Connection;
+use crate::config::{CloudSettings, Environment};
+use crate::store::Store;
+use crate::tasks::Tasks;
+use crate::text::quoted;
+
+/// What all services share.
+#[derive(Clone)]
+pub struct Shared {
+    pub clock: Clock,
+    pub store: Store,
+    pub tasks: Tasks,
+}
+
+/// Every service of every configured cloud.
+pub struct Fleet {
+    pub shared: Shared,
+    pub operations: Arc<Operations>,
+    pub clouds: BTreeMap<String, Arc<Cloud>>,
+}
+
+pub struct Cloud {
+    pub connection: Connection,
+    pub node_groups: Arc<NodeGroups>,
+    aws: Option<AwsServices>,
+}
+
+pub struct AwsServices {
+    pub reservations: Arc<Reservations>,
+    pub images: Arc<Images>,
+    pub node_classes: Arc<NodeClasses>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CacheKind {
+    Instances,
+    NodeGroups,
+    TargetSizes,
+    Templates,
+    Reservations,
+    Images,
+}
+
+impl Fleet {
+    /// Loads what is stored and starts the background work. Waits for no cloud.
+    pub async fn start(
+        shared: Shared,
+        settings: impl Iterator<Item = CloudSettings>,
+        environment: &Environment,
+    ) -> Result<Self, String> {
+        let operations = Operations::start(&shared).await?;
+        let mut clouds = BTreeMap::new();
+        for settings in settings {
+            let name = settings.name.clone();
+            let cloud = Cloud::start(&shared, &operations, settings, environment).await;
+            clouds.insert(name.clone(), Arc::new(cloud.map_err(|cause| format!("cloud `{name}`: {cause}"))?));
+        }
+        Ok(Self { shared, operations, clouds })
+    }
+}
+
+impl Cloud {
+    async fn start(
+        shared: &Shared,
+        operations: &Arc<Operations>,
+        settings: CloudSettings,
+        environment: &Environment,
+    ) -> Result<Self, String> {
+        let connection = Connection::open(Arc::new(settings), environment.clone(), shared.clock.clone()).await?;
+        let node_groups = NodeGroups::start(shared, &connection, operations).await?;
+        let aws = match &connection.aws {
+            Some(sdk) => {
+                let reservations = Reservations::start(shared, &connection, sdk).await?;
+                let images = Images::start(shared, &connection, sdk);
+                let node_classes = NodeClasses::start(shared, &connection, &images, &reservations).await?;
+                Some(AwsServices { reservations, images, node_classes })
+            }
+            None => None,
+        };
+        Ok(Self { connection, node_groups, aws })
+    }
+
+    pub fn settings(&self) -> &CloudSettings {
+        &self.connection.settings
+    }
+
+    pub fn name(&self) -> &str {
+        &self.settings().name
+    }
+
+    pub fn aws(&self) -> Result<&AwsServices, Error> {
+        self.aws.as_ref().ok_or_else(|| {
+            let (name, provider) = (quoted(self.name()), self.settings().provider.as_str());
+            Error::new(
+                Code::Unsupported,
+                format!("only AWS clouds have this, and the provider of {name} is {provider}"),
+            )
+        })
+    }
+
+    /// Makes the next read ask the cloud: of one kind or all, and of one id or all.
+    pub fn invalidate(&self, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
+        match kind {
+            Some(CacheKind::Instances) => Ok(()),
+            Some(CacheKind::Reservations) => self.aws()?.reservations.invalidate(id),
+            Some(CacheKind::Images) => self.aws()?.images.invalidate(id),
+            Some(kind) => self.node_groups.invalidate(Some(kind), id),
+            None if id.is_some() => Err(Error::invalid("`id` needs `kind`, to say what it is the id of")),
+            None => {
+                if let Some(aws) = &self.aws {
+                    aws.reservations.invalidate(None)?;
+                    aws.images.invalidate(None)?;
+                }
+                self.node_groups.invalidate(None, None)
+            }
+        }
+    }
+
+    /// Reads everything that is kept about this cloud again, now.
+    pub async fn refresh(&self) -> Result<(), Error> {
+        let aws = async {
+            let Some(aws) = &self.aws else { return Ok(()) };
+            aws.images.invalidate(None)?;
+            let synced = aws.reservations.refresh().await;
+            aws.node_classes.reconcile_all_soon();
+            synced
+        };
+        let (groups, aws) = tokio::join!(self.node_groups.refresh_all(), aws);
+        groups.and(aws)
+    }
+
+    pub fn cache_stats(&self) -> Vec<CacheStats> {
+        let of_aws = |aws: &AwsServices| [aws.reservations.cache_stats(), aws.images.cache_stats()].concat();
+        self.aws.iter().flat_map(of_aws).chain(self.node_groups.cache_stats()).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! Ownership of work that outlives a request: loops are restarted when they die, and writes finish before exit.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::clock::Clock;
+
+const RESTART_DELAY: Duration = Duration::from_secs(1);
+/// How long a restart keeps showing in health.
+const RECENT: Duration = Duration::from_secs(300);
+
+#[derive(Clone)]
+pub struct Tasks {
+    runtime: Handle,
+    clock: Clock,
+    tracker: TaskTracker,
+    stop: CancellationToken,
+    deaths: Arc<Mutex<BTreeMap<String, (u64, Instant)>>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Restarted {
+    pub task: String,
+    pub restarts: u64,
+    pub recently: bool,
+}
+
+impl Tasks {
+    pub fn new(clock: Clock) -> Self {
+        let (tracker, stop) = (TaskTracker::new(), CancellationToken::new());
+        Self { runtime: Handle::current(), clock, tracker, stop, deaths: Arc::default() }
+    }
+
+    /// Runs a loop until shutdown, which drops it at any await. One that panics or returns is started again.
+    pub fn supervise<Run>(&self, name: impl Into<String>, start: impl Fn() -> Run + Send + 'static)
+    where
+        Run: Future<Output = ()> + Send + 'static,
+    {
+        let (name, clock, deaths) = (name.into(), self.clock.clone(), self.deaths.clone());
+        let restarting = async move {
+            loop {
+                let _ = AssertUnwindSafe(start()).catch_unwind().await;
+                tracing::error!(task = name, "a background task died and will be restarted");
+                let pause = clock.sleep(RESTART_DELAY);
+                {
+                    let mut deaths = deaths.lock();
+                    let earlier = deaths.get(&name).map_or(0, |(count, _)| *count);
+                    deaths.insert(name.clone(), (earlier + 1, clock.instant()));
+                }
+                pause.await;
+            }
+        };
+        self.spawn(self.stop.clone().run_until_cancelled_owned(restarting));
+    }
+
+    /// Runs work to its end even if the caller leaves. Shutdown waits for it.
+    pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.tracker.spawn_on(work, &self.runtime)
+    }
+
+    /// Completes when shutdown begins, so that spawned work can stop waiting for things that are optional.
+    pub async fn stopping(&self) {
+        self.stop.cancelled().await;
+    }
+
+    /// Ends the loops and waits for spawned work. False if some was still running after `patience`.
+    pub async fn shutdown(&self, patience: Duration) -> bool {
+        self.stop.cancel();
+        self.tracker.close();
+        tokio::time::timeout(patience, self.tracker.wait()).await.is_ok()
+    }
+
+    pub fn restarted(&self) -> Vec<Restarted> {
+        let describe = |(task, (restarts, at)): (&String, &(u64, Instant))| Restarted {
+            task: task.clone(),
+            restarts: *restarts,
+            recently: self.clock.since(*at) < RECENT,
+        };
+        self.deaths.lock().iter().map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_loop_that_panics_is_restarted_and_reported() {
+        let tasks = Tasks::new(Clock::default());
+        let (started, mut starts) = tokio::sync::mpsc::unbounded_channel();
+        tasks.supervise("refresh", move || {
+            let started = started.clone();
+            async move {
+                started.send(()).unwrap();
+                panic!("a bug");
+            }
+        });
+        starts.recv().await.unwrap();
+        starts.recv().await.unwrap();
+        let report = &tasks.restarted()[0];
+        assert_eq!((report.task.as_str(), report.restarts, report.recently), ("refresh", 2, true));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn shutdown_ends_loops_and_waits_for_spawned_work() {
+        let tasks = Tasks::new(Clock::default());
+        tasks.supervise("forever", std::future::pending);
+        let write = tasks.spawn(tokio::time::sleep(Duration::from_secs(5)));
+        assert!(!tasks.shutdown(Duration::from_secs(1)).await);
+        assert!(tasks.shutdown(Duration::from_secs(10)).await);
+        assert!(write.is_finished());
+    }
+}

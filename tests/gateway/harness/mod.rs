@@ -1,0 +1,130 @@
+//! One way to start a gateway on the simulator, in this process or as the real binary.
+
+mod http;
+mod process;
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fleetgate::sim::{Sim, SimOptions};
+use fleetgate::testing::{Clock, Environment, Gateway, Settings};
+
+pub use self::http::{Api, Reply, eventually};
+pub use self::process::{Process, fleetgate};
+
+const FAKE_CREDENTIALS: [(&str, &str); 4] = [
+    ("AWS_ACCESS_KEY_ID", "FAKE-ACCESS-KEY"),
+    ("AWS_SECRET_ACCESS_KEY", "fake-secret-key"),
+    ("AWS_REGION", "us-east-1"),
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+];
+
+pub fn token_of(client: &str) -> String {
+    format!("test-token-of-{client}-0123456789")
+}
+
+/// The simulator, a folder for the database, and the settings so far. Fill the simulator before `start`.
+pub struct Setup {
+    pub sim: Sim,
+    pub clock: Clock,
+    pub folder: tempfile::TempDir,
+    /// TOML tables. Change it before a restart to restart with other settings.
+    pub settings: String,
+    pub variables: Vec<(String, String)>,
+}
+
+impl Setup {
+    pub async fn new() -> Self {
+        let clock = Clock::default();
+        let sim = Sim::start(SimOptions { clock: clock.clone(), ..SimOptions::default() }).await.unwrap();
+        let variables = FAKE_CREDENTIALS.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        Self { sim, clock, folder: tempfile::tempdir().unwrap(), settings: String::new(), variables }
+    }
+
+    /// Adds a cloud whose endpoint is the simulator. `lines` are the rest of its table.
+    pub fn cloud(mut self, name: &str, lines: &str) -> Self {
+        self.settings += &format!("[clouds.{name}]\nendpoint = \"{}\"\n{lines}\n", self.sim.endpoint());
+        self
+    }
+
+    /// Adds the cloud `aws`.
+    pub fn aws(self, lines: &str) -> Self {
+        self.cloud("aws", &format!("provider = \"aws\"\nregion = \"us-east-1\"\n{lines}"))
+    }
+
+    pub fn client(mut self, name: &str, lines: &str) -> Self {
+        self.settings += &format!("[clients.{name}]\ntoken_env = \"TOKEN_{name}\"\n{lines}\n");
+        self.variables.push((format!("TOKEN_{name}"), token_of(name)));
+        self
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.folder.path().join("fleetgate.db")
+    }
+
+    fn settings_file(&self) -> String {
+        format!("listen = \"127.0.0.1:0\"\ndatabase = {:?}\n{}", self.database(), self.settings)
+    }
+
+    pub async fn gateway(&self) -> Result<Gateway, String> {
+        let settings = Settings::parse(&self.settings_file(), "test.toml")?;
+        Gateway::start(settings, Environment::isolated(self.variables.clone()), self.clock.clone()).await
+    }
+
+    pub async fn start(self) -> TestApp {
+        let gateway = self.gateway().await.unwrap();
+        TestApp { api: Api::new(gateway.url()), sim: self.sim.clone(), gateway, setup: self }
+    }
+
+    /// The real binary with these settings. Its clock is the real one.
+    pub fn command(&self, subcommand: &str) -> tokio::process::Command {
+        let file = self.folder.path().join("fleetgate.toml");
+        std::fs::write(&file, self.settings_file()).unwrap();
+        let mut command = fleetgate(self.folder.path());
+        command.envs(self.variables.clone()).arg(subcommand).arg("--config").arg(file);
+        command
+    }
+
+    pub async fn spawn(&self) -> Process {
+        Process::start(self.command("serve")).await
+    }
+}
+
+/// A gateway in this process. It derefs to its [`Api`].
+pub struct TestApp {
+    pub sim: Sim,
+    pub setup: Setup,
+    api: Api,
+    gateway: Gateway,
+}
+
+impl TestApp {
+    /// One cloud, `aws`, with these further settings.
+    pub async fn start(lines: &str) -> Self {
+        Setup::new().await.aws(lines).start().await
+    }
+
+    /// Moves the gateway's and the simulator's clock.
+    pub fn advance(&self, seconds: u64) {
+        self.setup.clock.advance(Duration::from_secs(seconds));
+    }
+
+    pub async fn stop(self) -> Setup {
+        drop(self.api);
+        self.gateway.shutdown().await;
+        self.setup
+    }
+
+    pub async fn restart(self) -> Self {
+        self.stop().await.start().await
+    }
+}
+
+impl Deref for TestApp {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
