@@ -1,0 +1,78 @@
+//! A call's parameters in one flat form, whatever the protocol.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::wire::Refusal;
+
+/// Parameters by dotted name, as in `Filter.1.Value.2`. JSON bodies are flattened likewise, counting from 1.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Params(Arc<BTreeMap<String, String>>);
+
+impl Params {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// The values of `name.N` or `name.member.N`, in order.
+    pub fn list(&self, name: &str) -> Vec<&str> {
+        self.members(name).iter().filter_map(|member| self.get(member)).collect()
+    }
+
+    /// Each filter's name and values, in order.
+    pub fn filters(&self) -> Vec<(&str, Vec<&str>)> {
+        let named = |list, values| {
+            self.members(list).into_iter().map(move |filter| {
+                (self.get(&format!("{filter}.Name")).unwrap_or_default(), self.list(&format!("{filter}.{values}")))
+            })
+        };
+        named("Filter", "Value").chain(named("Filters", "Values")).collect()
+    }
+
+    /// Whether any name or value contains `text`.
+    pub fn contains(&self, text: &str) -> bool {
+        text.is_empty() || self.iter().any(|(name, value)| name.contains(text) || value.contains(text))
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// An optional number; one outside `range` is refused with the error `code`.
+    pub(super) fn number(
+        &self,
+        name: &str,
+        range: RangeInclusive<usize>,
+        code: &str,
+    ) -> Result<Option<usize>, Refusal> {
+        let Some(text) = self.get(name) else { return Ok(None) };
+        text.parse().ok().filter(|number| range.contains(number)).map(Some).ok_or_else(|| {
+            let (low, high) = range.into_inner();
+            Refusal::new(code, format!("Value ( {text} ) for parameter {name} is invalid. Expecting {low} to {high}."))
+        })
+    }
+
+    /// The distinct prefixes `name.N`, by rising N.
+    fn members(&self, name: &str) -> Vec<&str> {
+        let prefix = format!("{name}.");
+        let mut members = BTreeMap::new();
+        for key in self.0.range(prefix.clone()..).map(|(key, _)| key) {
+            let Some(rest) = key.strip_prefix(&prefix) else { break };
+            let rest = rest.strip_prefix("member.").unwrap_or(rest);
+            let digits = rest.split('.').next().unwrap_or_default();
+            if let Ok(index) = digits.parse::<u32>() {
+                members.insert(index, &key[..key.len() - rest.len() + digits.len()]);
+            }
+        }
+        members.into_values().collect()
+    }
+}
+
+impl FromIterator<(String, String)> for Params {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        Self(Arc::new(pairs.into_iter().collect()))
+    }
+}
