@@ -72,6 +72,10 @@ impl Calls {
         self.counts.iter().filter(|(name, _)| covers(action, name)).map(|(_, count)| count).sum()
     }
 
+    pub fn counts(&self) -> &BTreeMap<String, usize> {
+        &self.counts
+    }
+
     pub fn log(&self, action: &str) -> Vec<Call> {
         self.log.iter().filter(|call| covers(action, &call.action)).cloned().collect()
     }

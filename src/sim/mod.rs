@@ -26,17 +26,32 @@
 //! # Ok(()) }
 //! ```
 //!
+//! | To steer | Use |
+//! |---|---|
+//! | Instances, reservations, images | [`Sim::ec2`], [`Ec2Switches`] |
+//! | Node groups of any [`Provider`] | [`Sim::groups`], [`GroupSpec`], [`GroupSwitches`] |
+//! | SSM parameters | [`Sim::ssm`] |
+//! | Credentials | [`Sim::write_tencent_credentials`], [`Sim::write_oci_config`]; AWS takes any |
+//!
 //! An action is named as on the wire, or by its operation name on OCI; `"*"` means every action.
 //! Methods that steer a named thing panic if it does not exist, as that is a mistake in the test.
 
+mod autoscaling;
 mod calls;
+mod control;
 mod ec2;
 mod faults;
 mod gate;
+mod groups;
+mod oci;
 mod params;
+mod populate;
 mod server;
+mod ssm;
 mod sts;
+mod tencent;
 mod throttle;
+mod types;
 mod wire;
 mod world;
 mod xml;
@@ -51,11 +66,21 @@ use tokio::net::TcpSocket;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::calls::Call;
-pub use self::ec2::{Ec2, Ec2Switches, InstanceSpec, InstanceState};
+pub use self::ec2::{Ec2, Ec2Switches, ImageSpec, InstanceSpec, InstanceState, ReservationSpec};
 pub use self::faults::{Fault, Rule};
 pub use self::gate::Gate;
+pub use self::groups::{
+    GroupSpec, GroupSwitches, Groups, LaunchSource, Launches, Node, NodeState, Provider, Removal, RemovalCause,
+    RepeatedRemoval, Write,
+};
+pub use self::oci::{OCI_CLUSTER, OCI_COMPARTMENT, OCI_FINGERPRINT, OCI_REGION, OCI_TENANCY, OCI_USER, OciKey};
 pub use self::params::Params;
+pub use self::populate::{DISCOVERY_TAG, KUBERNETES_VERSION};
+pub use self::ssm::Ssm;
 pub use self::sts::ASSUMED_ACCESS_KEY_ID;
+pub use self::tencent::{
+    TENCENT_REGION, TENCENT_SECRET_ID, TENCENT_SECRET_KEY, TENCENT_TEMPORARY_SECRET_ID, TENCENT_TOKEN,
+};
 pub use self::throttle::Throttle;
 pub use self::wire::Service;
 use self::world::World;
@@ -86,7 +111,8 @@ impl Default for SimOptions {
 #[derive(Clone)]
 pub struct Sim {
     state: Arc<State>,
-    _running: Arc<DropGuard>,
+    /// Absent in the control API's own handle, which must not keep the simulator alive.
+    _running: Option<Arc<DropGuard>>,
 }
 
 /// What the listener and the handles share.
@@ -123,7 +149,7 @@ impl Sim {
         let listener = socket.listen(4096)?;
         let state = Arc::new(State {
             address: listener.local_addr()?,
-            world: Mutex::new(World::new(clock.now())),
+            world: Mutex::default(),
             clock,
             calls: Mutex::default(),
             faults: Mutex::default(),
@@ -132,7 +158,7 @@ impl Sim {
             stopped: CancellationToken::new(),
         });
         tokio::spawn(server::serve(listener, state.clone()));
-        let sim = Self { _running: Arc::new(state.stopped.clone().drop_guard()), state };
+        let sim = Self { _running: Some(Arc::new(state.stopped.clone().drop_guard())), state };
         sim.set_latency("*", latency);
         sim.set_throttle("*", throttle);
         Ok(sim)
@@ -145,6 +171,14 @@ impl Sim {
 
     pub fn ec2(&self) -> Ec2<'_> {
         Ec2(&self.state)
+    }
+
+    pub fn groups(&self) -> Groups<'_> {
+        Groups(&self.state)
+    }
+
+    pub fn ssm(&self) -> Ssm<'_> {
+        Ssm(&self.state)
     }
 
     /// Calls of `action` that have arrived, whether answered, throttled, failed or held.

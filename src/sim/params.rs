@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::wire::Refusal;
 
 /// Parameters by dotted name, as in `Filter.1.Value.2`. JSON bodies are flattened likewise, counting from 1.
+/// The values of a repeated name are joined with commas.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Params(Arc<BTreeMap<String, String>>);
 
@@ -73,6 +75,21 @@ impl Params {
 
 impl FromIterator<(String, String)> for Params {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(Arc::new(pairs.into_iter().collect()))
+        let mut params = BTreeMap::<String, String>::new();
+        for (name, value) in pairs {
+            params.entry(name).and_modify(|earlier| *earlier = format!("{earlier},{value}")).or_insert(value);
+        }
+        Self(Arc::new(params))
+    }
+}
+
+pub(super) fn flatten(value: &Value, name: &str, pairs: &mut Vec<(String, String)>) {
+    let child = |key: &str| if name.is_empty() { key.to_owned() } else { format!("{name}.{key}") };
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => fields.iter().for_each(|(key, value)| flatten(value, &child(key), pairs)),
+        Value::Array(items) => (1..).zip(items).for_each(|(n, item)| flatten(item, &child(&format!("{n}")), pairs)),
+        Value::String(text) => pairs.push((name.to_owned(), text.clone())),
+        Value::Bool(_) | Value::Number(_) => pairs.push((name.to_owned(), value.to_string())),
     }
 }

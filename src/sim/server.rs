@@ -15,11 +15,11 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::State;
 use super::faults::Fault;
 use super::gate::Stage;
 use super::wire::{Refusal, Reply, Request};
 use super::world::uuid;
+use super::{State, control};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 
@@ -52,6 +52,9 @@ pub async fn serve(listener: TcpListener, state: Arc<State>) {
 async fn respond(state: Arc<State>, request: hyper::Request<Incoming>) -> io::Result<hyper::Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let outcome = match Limited::new(body, MAX_BODY_BYTES).collect().await {
+        Ok(body) if head.uri.path().starts_with("/_sim/") => {
+            Outcome::Reply(control::answer(&state, &head, &body.to_bytes()))
+        }
         Ok(body) => {
             let request = Request::parse(head, body.to_bytes(), uuid(REQUESTS.fetch_add(1, Ordering::Relaxed)));
             // A task of its own, because a cloud goes on with a call whose caller has gone.

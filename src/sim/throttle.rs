@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::wire::{Request, Service};
@@ -12,8 +11,7 @@ use super::wire::{Request, Service};
 const MAX_BUCKETS: usize = 1_000;
 
 /// A token bucket.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug)]
 pub struct Throttle {
     pub burst: u32,
     /// Calls a second.
@@ -42,6 +40,10 @@ impl Pace {
             Some(throttle) => self.throttles.insert(action.to_owned(), throttle),
             None => self.throttles.remove(action),
         };
+    }
+
+    pub fn lift_throttles(&mut self) {
+        self.throttles.clear();
     }
 
     pub fn admit(&mut self, request: &Request, now: Instant) -> bool {

@@ -3,22 +3,31 @@
 use bytes::Bytes;
 use hyper::http::request::Parts;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::params::Params;
+use super::params::{Params, flatten};
 use super::xml::Escaped;
+use super::{oci, ssm, tencent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Service {
     Ec2,
     Sts,
+    AutoScaling,
+    Ssm,
+    Tencent,
+    Oci,
 }
 
 pub struct Request {
     pub service: Service,
     pub action: String,
     pub params: Params,
+    /// The body, for the protocols that send JSON.
+    pub json: Value,
     pub head: Parts,
+    pub body: Bytes,
     pub id: String,
 }
 
@@ -40,82 +49,127 @@ pub type Answer = Result<Reply, Refusal>;
 
 impl Request {
     pub fn parse(head: Parts, body: Bytes, id: String) -> Self {
-        let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-        let params: Params = query.chain(form_urlencoded::parse(&body)).map(|(k, v)| (k.into(), v.into())).collect();
-        let service = match params.get("Version") {
-            Some("2011-06-15") => Service::Sts,
-            _ => Service::Ec2,
+        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+        let mut pairs: Vec<_> =
+            form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        let named = if let Some(action) = header("x-tc-action") {
+            Some((Service::Tencent, action))
+        } else if let Some(target) = header("x-amz-target") {
+            Some((Service::Ssm, target.strip_prefix("AmazonSSM.").unwrap_or(target)))
+        } else if let Some((action, in_path)) = oci::route(&head) {
+            pairs.extend(in_path.into_iter().chain(header("if-match").map(|etag| ("if-match".into(), etag.into()))));
+            Some((Service::Oci, action))
+        } else {
+            None
         };
-        let action = params.get("Action").unwrap_or_default().to_owned();
-        Self { service, action, params, head, id }
+        let mut json = Value::Null;
+        if named.is_some() {
+            json = serde_json::from_slice(&body).unwrap_or_default();
+            flatten(&json, "", &mut pairs);
+        } else {
+            pairs.extend(form_urlencoded::parse(&body).into_owned());
+        }
+        let params: Params = pairs.into_iter().collect();
+        let (service, action) = named.unwrap_or_else(|| {
+            let service = match params.get("Version") {
+                Some("2011-06-15") => Service::Sts,
+                Some("2011-01-01") => Service::AutoScaling,
+                _ => Service::Ec2,
+            };
+            (service, params.get("Action").unwrap_or_default())
+        });
+        Self { service, action: action.to_owned(), params, json, head, body, id }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.head.headers.get(name)?.to_str().ok()
     }
 
-    /// The key id and the region that the caller signed with.
+    /// The key id and the region that the caller gave.
     pub fn signer(&self) -> (Option<&str>, Option<&str>) {
         let credential = self.header("authorization").and_then(|header| header.split_once("Credential="));
         let mut scope = credential.into_iter().flat_map(|(_, scope)| scope.split('/'));
-        (scope.next(), scope.nth(1))
+        match self.service {
+            Service::Oci => (oci::signature_parameter(self, "keyId"), None),
+            Service::Tencent => (scope.next(), self.header("x-tc-region")),
+            _ => (scope.next(), scope.nth(1)),
+        }
     }
 
     pub fn refuse(&self, refusal: &Refusal) -> Reply {
-        let (id, code, message) = (&self.id, Escaped(&refusal.code), Escaped(&refusal.message));
-        let error = format!("<Code>{code}</Code><Message>{message}</Message>");
+        let (id, Refusal { status, code, message }) = (&self.id, refusal);
+        let error = format!("<Code>{}</Code><Message>{}</Message>", Escaped(code), Escaped(message));
         let reply = match self.service {
             Service::Ec2 => Reply::xml(format!(
                 "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
                  <Response><Errors><Error>{error}</Error></Errors><RequestID>{id}</RequestID></Response>"
             )),
-            Service::Sts => {
-                let party = if refusal.status < 500 { "Sender" } else { "Receiver" };
+            Service::Sts | Service::AutoScaling => {
+                let party = if *status < 500 { "Sender" } else { "Receiver" };
                 Reply::xml(format!(
-                    "<ErrorResponse><Error><Type>{party}</Type>{error}</Error><RequestId>{id}</RequestId></ErrorResponse>"
+                    "<ErrorResponse><Error><Type>{party}</Type>{error}</Error>\
+                     <RequestId>{id}</RequestId></ErrorResponse>"
                 ))
             }
+            Service::Ssm => Reply::new(ssm::CONTENT_TYPE, json!({ "__type": code, "message": message }).to_string()),
+            Service::Tencent => {
+                Reply::json(&json!({ "Response": { "Error": { "Code": code, "Message": message }, "RequestId": id } }))
+            }
+            Service::Oci => Reply::json(&json!({ "code": code, "message": message })),
         };
-        Reply { status: refusal.status, ..reply }
+        Reply { status: *status, ..reply }
     }
 }
 
 impl Service {
     pub(super) fn request_id_header(self) -> &'static str {
-        "x-amzn-requestid"
+        match self {
+            Self::Tencent => "x-tc-requestid",
+            Self::Oci => "opc-request-id",
+            _ => "x-amzn-requestid",
+        }
     }
 
     pub(super) fn throttles_by_action(self) -> bool {
-        matches!(self, Self::Ec2)
+        matches!(self, Self::Ec2 | Self::Tencent)
     }
 
     pub(super) fn throttled(self) -> Refusal {
         match self {
             Self::Ec2 => Refusal::new("RequestLimitExceeded", "Request limit exceeded.").status(503),
-            Self::Sts => Refusal::new("Throttling", "Rate exceeded"),
+            Self::Sts | Self::AutoScaling => Refusal::new("Throttling", "Rate exceeded"),
+            Self::Ssm => Refusal::new("ThrottlingException", "Rate exceeded"),
+            Self::Tencent => tencent::refusal("RequestLimitExceeded", "The request rate exceeds the limit."),
+            Self::Oci => Refusal::new("TooManyRequests", "Too many requests for the tenant.").status(429),
         }
     }
 
     pub(super) fn unavailable(self) -> Refusal {
-        let code = match self {
-            Self::Ec2 => "Unavailable",
-            Self::Sts => "ServiceUnavailable",
+        let (status, code) = match self {
+            Self::Ec2 => (503, "Unavailable"),
+            Self::Tencent => (200, "InternalError"),
+            _ => (503, "ServiceUnavailable"),
         };
-        Refusal::new(code, "The service is unavailable. Please try again shortly.").status(503)
+        Refusal::new(code, "The service is unavailable. Please try again shortly.").status(status)
     }
 
     pub(super) fn internal_error(self) -> Refusal {
-        let code = match self {
-            Self::Ec2 => "InternalError",
-            Self::Sts => "InternalFailure",
+        let (status, code) = match self {
+            Self::Ec2 => (500, "InternalError"),
+            Self::Sts | Self::AutoScaling => (500, "InternalFailure"),
+            Self::Ssm | Self::Oci => (500, "InternalServerError"),
+            Self::Tencent => (200, "InternalError"),
         };
-        Refusal::new(code, "An internal error has occurred.").status(500)
+        Refusal::new(code, "An internal error has occurred.").status(status)
     }
 
     pub(super) fn denied(self, action: &str) -> Refusal {
         let (status, code) = match self {
             Self::Ec2 => (403, "UnauthorizedOperation"),
-            Self::Sts => (403, "AccessDenied"),
+            Self::Sts | Self::AutoScaling => (403, "AccessDenied"),
+            Self::Ssm => (400, "AccessDeniedException"),
+            Self::Tencent => (200, "AuthFailure.UnauthorizedOperation"),
+            Self::Oci => return oci::not_found(),
         };
         Refusal::new(code, format!("You are not authorized to perform this operation: {action}.")).status(status)
     }
@@ -128,6 +182,10 @@ impl Reply {
 
     pub fn xml(body: String) -> Self {
         Self::new("text/xml;charset=UTF-8", body)
+    }
+
+    pub fn json(body: &Value) -> Self {
+        Self::new("application/json", body.to_string())
     }
 
     pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {

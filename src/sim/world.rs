@@ -1,35 +1,54 @@
 //! Everything the clouds hold. Nothing runs in the background: time catches up whenever the world is looked at.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::wire::{Answer, Request, Service};
-use super::{ec2, sts};
+use super::{autoscaling, ec2, groups, oci, ssm, sts, tencent};
+use crate::clock::Clock;
 
 pub type Time = DateTime<Utc>;
 
-pub struct World {
+#[derive(Default)]
+pub(super) struct World {
     pub now: Time,
     pub fleet: ec2::Fleet,
+    pub reservations: ec2::Shelf<ec2::ReservationSpec>,
+    pub images: ec2::Shelf<ec2::ImageSpec>,
     pub ec2: ec2::Ec2Switches,
+    /// Every version of each SSM parameter, oldest first.
+    pub parameters: HashMap<String, Vec<String>>,
+    pub groups: groups::Registry,
+    /// Public keys as DER, by key id.
+    pub oci_keys: HashMap<String, Vec<u8>>,
 }
 
 impl World {
-    pub fn new(now: Time) -> Self {
-        Self { now, fleet: ec2::Fleet::default(), ec2: ec2::Ec2Switches::default() }
-    }
-
     pub fn advance_to(&mut self, now: Time) {
         self.now = self.now.max(now);
+        self.groups.advance_to(self.now, &mut self.fleet);
+        self.fleet.forget_terminated(self.now);
     }
 
     pub fn answer(&mut self, request: &Request) -> Answer {
         match request.service {
             Service::Ec2 => ec2::answer(self, request),
             Service::Sts => sts::answer(self.now, request),
+            Service::AutoScaling => autoscaling::answer(self, request),
+            Service::Ssm => ssm::answer(self, request),
+            Service::Tencent => tencent::answer(self, request),
+            Service::Oci => oci::answer(self, request),
         }
     }
+}
+
+/// Whether a signature is within five minutes of the present. A client in another process cannot see the clock
+/// advance, and a call may have been sent just before it did, so anything from real time to `now` is the present.
+pub fn is_timely(signed_at: Time, now: Time) -> bool {
+    let skew = TimeDelta::minutes(5);
+    (Clock::default().now() - skew..=now + skew).contains(&signed_at)
 }
 
 /// A delay too long to represent means never.
@@ -43,10 +62,25 @@ pub fn scramble(serial: u64) -> u64 {
     (mixed ^ (mixed >> 29)).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }
 
+pub fn hash(text: &str) -> u64 {
+    text.bytes().fold(0, |hash, byte| scramble(hash ^ u64::from(byte)))
+}
+
 /// An id such as `vol-0123456789abcdef0`, the same on every run.
 pub fn aws_id(prefix: &str, serial: u64) -> String {
-    let salt = prefix.bytes().fold(0, |salt, byte| scramble(salt ^ u64::from(byte)));
-    format!("{prefix}-0{:016x}", scramble(serial ^ salt))
+    format!("{prefix}-0{:016x}", scramble(serial ^ hash(prefix)))
+}
+
+/// An id such as `asg-3k9x0a1b`. Serial numbers below 36 to the 8th give distinct ids.
+pub fn tencent_id(prefix: &str, serial: u64) -> String {
+    // The multiplier shares no factor with 36, so it only permutes the ids.
+    let number = u128::from(serial) * 1_743_541_808_669;
+    let digits = (0..8).filter_map(|place| char::from_digit((number / 36u128.pow(place) % 36) as u32, 36));
+    format!("{prefix}-{}", digits.collect::<String>())
+}
+
+pub fn oci_id(kind: &str, serial: u64) -> String {
+    format!("ocid1.{kind}.oc1.iad.aaaaaaaa{:016x}", scramble(serial ^ hash(kind)))
 }
 
 pub fn uuid(serial: u64) -> String {

@@ -1,6 +1,6 @@
 //! The instances. Lookups by id take constant time, and a page costs only the instances that it passes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -202,6 +202,8 @@ pub struct Fleet {
     instances: BTreeMap<u64, Instance>,
     serials: HashMap<Arc<str>, u64>,
     next_serial: u64,
+    /// When each terminated instance stops being listed.
+    lingering: BTreeSet<(Time, String)>,
 }
 
 impl Fleet {
@@ -242,6 +244,21 @@ impl Fleet {
         instance.name = None;
         instance.spec = Arc::new(spec);
         true
+    }
+
+    /// The instance stays listed for an hour. Unknown ids are ignored.
+    pub fn terminate(&mut self, id: &str, now: Time) {
+        if self.update(id, |spec| spec.state = InstanceState::Terminated) {
+            self.lingering.insert((later(now, Duration::from_hours(1)), id.to_owned()));
+        }
+    }
+
+    pub fn forget_terminated(&mut self, now: Time) {
+        while self.lingering.first().is_some_and(|(until, _)| *until <= now)
+            && let Some((_, id)) = self.lingering.pop_first()
+        {
+            self.remove(&id);
+        }
     }
 
     pub fn remove(&mut self, id: &str) -> bool {

@@ -2,11 +2,15 @@
 
 mod filter;
 mod fleet;
+mod images;
 mod instances;
 mod network;
 mod paging;
 mod render;
+mod reservations;
 mod seed;
+mod shelf;
+mod templates;
 
 use std::collections::BTreeSet;
 
@@ -14,6 +18,10 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::fleet::Fleet;
 pub use self::fleet::{InstanceSpec, InstanceState};
+pub use self::images::ImageSpec;
+pub(super) use self::network::ZONES;
+pub use self::reservations::ReservationSpec;
+pub(super) use self::shelf::Shelf;
 use super::State;
 use super::wire::{Answer, Refusal, Request};
 use super::world::World;
@@ -42,6 +50,8 @@ pub struct Ec2Switches {
     pub impaired_zone: Option<String>,
     /// With an impaired zone, the values of an `instance-id` filter count as named instances.
     pub id_filter_avoids_impaired_zone: bool,
+    /// `DescribeInstanceTypes` leaves out unknown names instead of failing.
+    pub omit_unknown_instance_types: bool,
 }
 
 /// Steers EC2.
@@ -84,11 +94,55 @@ impl Ec2<'_> {
     pub fn remove(&self, id: &str) {
         assert!(self.0.world().fleet.remove(id), "the simulator has no instance {id}");
     }
+
+    pub fn add_reservation(&self, mut spec: ReservationSpec) -> String {
+        let reservations = &mut self.0.world().reservations;
+        let id = spec.id.get_or_insert_with(|| reservations.next_id("cr")).clone();
+        reservations.put(&id, spec);
+        id
+    }
+
+    pub fn reservation(&self, id: &str) -> Option<ReservationSpec> {
+        self.0.world().reservations.get(id).cloned()
+    }
+
+    pub fn reservations(&self) -> Vec<ReservationSpec> {
+        self.0.world().reservations.iter().map(|(_, (_, spec))| spec.clone()).collect()
+    }
+
+    pub fn update_reservation(&self, id: &str, change: impl FnOnce(&mut ReservationSpec)) {
+        change(
+            self.0.world().reservations.get_mut(id).unwrap_or_else(|| panic!("the simulator has no reservation {id}")),
+        );
+    }
+
+    pub fn remove_reservation(&self, id: &str) {
+        assert!(self.0.world().reservations.remove(id), "the simulator has no reservation {id}");
+    }
+
+    pub fn add_image(&self, mut spec: ImageSpec) -> String {
+        let images = &mut self.0.world().images;
+        let id = spec.id.get_or_insert_with(|| images.next_id("ami")).clone();
+        images.put(&id, spec);
+        id
+    }
+
+    pub fn update_image(&self, id: &str, change: impl FnOnce(&mut ImageSpec)) {
+        change(self.0.world().images.get_mut(id).unwrap_or_else(|| panic!("the simulator has no image {id}")));
+    }
+
+    pub fn remove_image(&self, id: &str) {
+        assert!(self.0.world().images.remove(id), "the simulator has no image {id}");
+    }
 }
 
 pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
     let describe = match request.action.as_str() {
         "DescribeInstances" => instances::describe,
+        "DescribeCapacityReservations" => reservations::describe,
+        "DescribeImages" => images::describe,
+        "DescribeInstanceTypes" => templates::describe_types,
+        "DescribeLaunchTemplateVersions" => templates::describe_versions,
         "DescribeTags" => instances::describe_tags,
         "DescribeAvailabilityZones" => network::describe_zones,
         "DescribeRegions" => network::describe_regions,

@@ -3,7 +3,7 @@
 use super::filter::{Field, Filterable, Filters, values};
 use super::paging::Page;
 use crate::sim::wire::{Answer, Refusal, Request};
-use crate::sim::world::{World, aws_id, scramble};
+use crate::sim::world::{World, aws_id, hash};
 use crate::sim::xml::Xml;
 use crate::sim::{AWS_ACCOUNT, AWS_REGION};
 
@@ -17,7 +17,7 @@ pub const SECURITY_GROUPS: [(&str, &str); 4] = [
 ];
 
 pub fn subnet_id(vpc: &str, zone: &str) -> String {
-    aws_id("subnet", vpc.bytes().chain(zone.bytes()).fold(0, |hash, byte| scramble(hash ^ u64::from(byte))))
+    aws_id("subnet", hash(vpc) ^ hash(zone))
 }
 
 pub fn zone_id(zone: &str) -> String {
