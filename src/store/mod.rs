@@ -1,19 +1,59 @@
-//! All SQL.
+//! All SQL. A method that returns `Ok` has its change on disk.
 
-use std::path::Path;
+mod file;
+mod idempotency;
+pub mod node_classes;
+pub mod reservations;
+
+use std::fs::File;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::{Sqlite, SqlitePool, Transaction};
 
 #[derive(Clone)]
-pub struct Store;
+pub struct Store {
+    /// One connection, so that writers queue here in order and never meet inside SQLite.
+    writer: SqlitePool,
+    readers: SqlitePool,
+    /// Keeps other gateways off the file until it is closed.
+    lock: Arc<Mutex<Option<File>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Database(#[from] sqlx::Error),
+    #[error("a stored record cannot be read: {0}")]
+    Record(#[from] serde_json::Error),
+    #[error("this Idempotency-Key was used for a different request; use a new key for each request")]
+    KeyReused,
+    #[error("too many idempotency keys were used in the last 24 hours; try again later")]
+    TooManyKeys,
+}
 
 impl Store {
-    pub async fn open(_path: &Path) -> Result<Self, String> {
-        Ok(Self)
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+        // Closing is not enough: a child process that is being started holds a copy of the descriptor.
+        if let Some(lock) = self.lock.lock().take() {
+            let _ = lock.unlock();
+        }
     }
 
-    pub async fn close(&self) {}
-
-    /// Copies the database at `source`, which a gateway may be using, to the new file `target`.
-    pub async fn backup(_source: &Path, _target: &Path) -> Result<(), String> {
-        Err("there is no database".into())
+    /// Every other writer waits until it is committed or dropped, so await nothing but SQL while holding it.
+    async fn begin(&self) -> Result<Transaction<'static, Sqlite>, StoreError> {
+        Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
     }
+}
+
+fn to_json(record: &impl Serialize) -> Result<String, StoreError> {
+    Ok(serde_json::to_string(record)?)
+}
+
+fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
+    Ok(serde_json::from_str(json)?)
 }

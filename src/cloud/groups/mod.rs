@@ -1,8 +1,150 @@
-//! groups
+//! What the node-group service needs of a cloud.
+//!
+//! A provider translates and nothing more. Checks, caching, ordering and the repeating of writes are the service's,
+//! so that they are the same on every cloud.
 
-use crate::cloud::{Connection, PermissionCheck};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use tokio::time::Instant;
+
+use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
+use crate::model::node_group::{Fault, Group, Launch, Machine};
+
+/// The most that one call takes.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchSizes {
+    /// Ids for [`GroupProvider::read_groups`].
+    pub groups: usize,
+    /// Nodes for [`GroupProvider::remove_nodes`].
+    pub removals: usize,
+    /// Instances for [`GroupProvider::owners`]; none where the cloud has no such lookup.
+    pub owners: Option<usize>,
+}
+
+/// A group whose tags match.
+#[derive(Debug)]
+pub struct Discovered {
+    pub id: String,
+    /// Present only if the listing showed all of it, nodes included.
+    pub group: Option<Result<Group, CloudError>>,
+}
+
+/// The cloud accepted a write.
+#[derive(Clone, Debug, Default)]
+pub struct Receipt {
+    pub request_id: Option<String>,
+    /// A work request or activity that can still fail, for [`GroupProvider::progress`].
+    pub follow_up: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Running,
+    Succeeded,
+    /// `nodes` are those that it failed for, when it succeeded for the others; otherwise empty.
+    Failed {
+        fault: Fault,
+        nodes: Vec<String>,
+    },
+}
+
+/// Reads go through `Upstream::read` with the given effort, and writes through `Upstream::write`, once.
+#[async_trait]
+pub trait GroupProvider: Send + Sync {
+    fn batch_sizes(&self) -> BatchSizes;
+
+    /// Refuses an id that would spoil a shared call. The error says what an id looks like.
+    fn check_group_id(&self, id: &str) -> Result<(), String>;
+
+    /// As [`Self::check_group_id`], for a bare instance id.
+    fn check_instance_id(&self, id: &str) -> Result<(), String>;
+
+    /// Reads groups whole, by id. One that does not exist is left out, or has a `NotFound` error of its own;
+    /// one that is malformed has an error of its own. `ids` is never empty.
+    async fn read_groups(
+        &self,
+        ids: &[String],
+        effort: Effort,
+    ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError>;
+
+    /// Every group that has all of `tags`, where a value of `*` matches any. Never part of the listing.
+    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError>;
+
+    /// The group of each instance that has one, by instance id.
+    async fn owners(&self, _instances: &[String], _effort: Effort) -> Result<HashMap<String, String>, CloudError> {
+        Err(unsupported("look up the group of an instance"))
+    }
+
+    /// The instance type of each, in order, in as few calls as the cloud allows. All are distinct, and each is a
+    /// `Configuration` or a `Template`.
+    async fn instance_types(&self, launches: &[Launch], _effort: Effort) -> Vec<Result<String, CloudError>> {
+        launches.iter().map(|_| Err(unsupported("read launch configurations"))).collect()
+    }
+
+    /// The size of a type that a group with this [`Group::scope`] launches.
+    async fn machine(&self, instance_type: &str, scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError>;
+
+    /// The zone of a [`Group::subnet`].
+    async fn subnet_zone(&self, _subnet: &str, _effort: Effort) -> Result<String, CloudError> {
+        Err(unsupported("read subnets"))
+    }
+
+    /// Why the group's latest finished launch failed, and when it began; none if it succeeded. A cloud that reports
+    /// this on the nodes themselves keeps the default.
+    async fn launch_failure(
+        &self,
+        _group: &str,
+        _effort: Effort,
+    ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
+        Ok(None)
+    }
+
+    /// Refuses, without a call, a resize that this group cannot take.
+    fn check_resize(&self, _group: &Group) -> Result<(), CloudError> {
+        Ok(())
+    }
+
+    /// Refuses, without a call, a removal that this group cannot take or whose effect is not known.
+    fn check_removal(&self, _group: &Group, _decrement: bool) -> Result<(), CloudError> {
+        Ok(())
+    }
+
+    /// Sets an absolute size, provided that the group still has [`Group::version`]. If not, the error is `Busy`.
+    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError>;
+
+    /// Removes or stops members, as the group's scaling mode says. [`Group::version`] is absent when an earlier call
+    /// of the same removal has outdated it. Report a refusal as it came: the service reads the group to see what it
+    /// meant.
+    async fn remove_nodes(
+        &self,
+        group: &Group,
+        nodes: &[String],
+        decrement: bool,
+        deadline: Instant,
+    ) -> Result<Receipt, CloudError>;
+
+    /// How a [`Receipt::follow_up`] stands.
+    async fn progress(&self, _follow_up: &str, _effort: Effort) -> Result<Progress, CloudError> {
+        Err(unsupported("follow a write"))
+    }
+
+    /// One harmless read per permission.
+    async fn check_permissions(&self) -> Vec<PermissionCheck>;
+}
+
+fn unsupported(what: &str) -> CloudError {
+    CloudError::new(Kind::Unsupported, format!("this provider cannot {what}"))
+}
+
+/// Makes no call. The error names the cause and the fix.
+pub fn connect(_connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
+    Err("no provider".into())
+}
 
 /// One harmless read per permission, for `fleetgate check`.
-pub async fn check_permissions(_connection: &Connection) -> Result<Vec<PermissionCheck>, String> {
-    Ok(Vec::new())
+pub async fn check_permissions(connection: &Connection) -> Result<Vec<PermissionCheck>, String> {
+    Ok(connect(connection)?.check_permissions().await)
 }
