@@ -50,6 +50,8 @@ mod server;
 mod ssm;
 mod sts;
 mod tencent;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod types;
 mod wire;

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use serde::Serialize;
-
+use super::records::{Activity, ActivityKind, Node, View};
 use super::spec::{GroupSpec, LaunchSource, Launches, NodeState, Provider, Removal, RemovalCause, Write};
 use crate::sim::ec2::{Fleet, InstanceSpec, InstanceState};
 use crate::sim::types::instance_type;
@@ -15,79 +14,6 @@ const MAX_ACTIVITIES: usize = 1_000;
 const MAX_DELETED: usize = 100;
 const MAX_HISTORY: usize = 1_000;
 const NODE_TEMPLATE_TAG: &str = "k8s.io/cluster-autoscaler/node-template";
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Node {
-    pub id: String,
-    pub state: NodeState,
-    pub zone: &'static str,
-    pub protected: bool,
-    /// Shown in place of the provider's word for `state`.
-    pub wire_state: Option<String>,
-    pub added_at: Time,
-    #[serde(skip)]
-    due: Option<Time>,
-    /// The group's size falls when this node is gone.
-    #[serde(skip)]
-    pub(super) owes_decrement: bool,
-}
-
-impl Node {
-    fn running(id: String, zone: &'static str, added_at: Time) -> Self {
-        let state = NodeState::Running;
-        Self { id, state, zone, protected: false, wire_state: None, added_at, due: None, owes_decrement: false }
-    }
-
-    pub fn is_active(&self) -> bool {
-        matches!(self.state, NodeState::Creating | NodeState::Running)
-    }
-}
-
-/// The part of a group that reads may show late.
-#[derive(Clone, Default)]
-pub struct View {
-    pub desired: u32,
-    pub nodes: Vec<Node>,
-    pub deleted: VecDeque<Node>,
-    /// How many nodes failed to launch, and why.
-    pub failed: Option<(u32, String)>,
-    pub size_changes: u64,
-    pub changes: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ActivityKind {
-    Launch,
-    Resize,
-    Remove,
-    Stop,
-}
-
-/// A scaling activity, or a work request on OCI.
-#[derive(Clone)]
-pub struct Activity {
-    pub serial: u64,
-    pub kind: ActivityKind,
-    pub nodes: Vec<String>,
-    pub started: Time,
-    pub ends: Time,
-    pub error: Option<String>,
-}
-
-impl Activity {
-    /// Chooses among the provider's words for running, successful and failed.
-    pub fn status(&self, now: Time, [running, successful, failed]: [&'static str; 3]) -> &'static str {
-        match (self.ends <= now, &self.error) {
-            (false, _) => running,
-            (true, None) => successful,
-            (true, Some(_)) => failed,
-        }
-    }
-
-    pub fn failure(&self, now: Time) -> Option<&str> {
-        self.error.as_deref().filter(|_| self.ends <= now)
-    }
-}
 
 pub struct Group {
     pub id: String,
@@ -115,8 +41,8 @@ impl Group {
             provider,
             serial,
             created_at: now,
+            live: View { desired: spec.desired, ..View::default() },
             spec,
-            live: View::default(),
             activities: VecDeque::new(),
             writes: VecDeque::new(),
             removals: VecDeque::new(),
@@ -192,6 +118,10 @@ impl Group {
 
     /// Works out the consequences of a change made at `now`. Every change ends here.
     pub(super) fn settle(&mut self, now: Time, fleet: &mut Fleet) {
+        // A change that also turns lag on must lag too.
+        if self.history.is_empty() && !self.spec.read_lag.is_zero() {
+            self.history.push_back((Time::MIN_UTC, self.live.clone()));
+        }
         while self.capacity() >= self.spec.desired.saturating_add(self.weight())
             && let Some(victim) = self.live.nodes.iter().position(|node| node.is_active() && !node.protected)
         {

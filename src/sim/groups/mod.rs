@@ -1,13 +1,15 @@
 //! Node groups: one model and one steering handle for all three providers.
 
 mod group;
+mod records;
 mod spec;
 mod writes;
 
 use std::collections::BTreeMap;
 
-pub use self::group::Node;
-pub(super) use self::group::{Activity, ActivityKind, Group, View};
+pub(super) use self::group::Group;
+pub use self::records::Node;
+pub(super) use self::records::{Activity, ActivityKind, View};
 pub use self::spec::{
     GroupSpec, GroupSwitches, LaunchSource, Launches, NodeState, Provider, Removal, RemovalCause, RepeatedRemoval,
     Write,

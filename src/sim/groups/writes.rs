@@ -1,6 +1,7 @@
 //! The writes that arrive over the wire. Each provider words the objections in its own way.
 
-use super::group::{Activity, ActivityKind, Group};
+use super::group::Group;
+use super::records::{Activity, ActivityKind};
 use super::spec::{GroupSwitches, NodeState, Provider, RemovalCause, RepeatedRemoval, Write};
 use crate::sim::ec2::Fleet;
 use crate::sim::world::{Time, later};
