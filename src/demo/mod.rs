@@ -1,45 +1,134 @@
 //! A gateway on simulated clouds, in one process that reaches nothing but loopback.
 
-use std::net::SocketAddr;
+mod autoscaler;
+mod client;
+mod launcher;
+mod readers;
+mod welcome;
 
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use self::client::Client;
 use crate::app::Gateway;
 use crate::clock::Clock;
-use crate::config::{Environment, Settings};
-use crate::sim::{Sim, SimOptions};
+use crate::config::{Environment, Role, Settings};
+use crate::sim::{DISCOVERY_TAG, OCI_COMPARTMENT, Provider, Sim, SimOptions, Throttle};
+
+/// About what EC2 gives an account, so that batching and the budget have something to show.
+const LATENCY: Duration = Duration::from_millis(50);
+const THROTTLE: Throttle = Throttle { burst: 100, rate: 20.0 };
+
+const CLIENTS: [(&str, Role); 4] =
+    [("node-agents", Role::Read), ("discovery", Role::Read), ("autoscaler", Role::Write), ("launcher", Role::Admin)];
 
 pub struct Demo {
+    traffic: JoinSet<()>,
     gateway: Gateway,
+    welcome: String,
     _sim: Sim,
     _folder: tempfile::TempDir,
 }
 
 impl Demo {
-    pub async fn start(listen: SocketAddr, instances: usize, _traffic: bool) -> Result<Self, String> {
-        let (sim, _) = start_sim(SocketAddr::from(([127, 0, 0, 1], 0)), instances).await?;
-        let folder = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
-        let text =
-            format!("[clouds.aws]\nprovider = \"aws\"\nregion = \"us-east-1\"\nendpoint = \"{}\"", sim.endpoint());
-        let settings =
-            Settings { listen, database: folder.path().join("demo.db"), ..Settings::parse(&text, "the demo")? };
-        let environment = Environment::isolated([("AWS_ACCESS_KEY_ID", "fake"), ("AWS_SECRET_ACCESS_KEY", "fake")]);
+    pub async fn start(listen: SocketAddr, instances: usize, with_traffic: bool) -> Result<Self, String> {
+        let (sim, _) = start_sim((Ipv4Addr::LOCALHOST, 0).into(), instances).await?;
+        sim.set_latency("*", LATENCY);
+        sim.set_throttle("*", Some(THROTTLE));
+        let no_files =
+            |error| format!("cannot write the demo's temporary files: {error}; set TMPDIR to another folder");
+        let folder = tempfile::tempdir().map_err(no_files)?;
+        let text = settings(&sim, folder.path()).map_err(no_files)?;
+        // Visitors need no token. Where other machines can reach the demo, they may only look.
+        let visitor = if listen.ip().is_loopback() { Role::Admin } else { Role::Read };
+        let settings = Settings {
+            listen,
+            database: folder.path().join("demo.db"),
+            anonymous_role: Some(visitor),
+            ..Settings::parse(&text, "the demo's settings")?
+        };
+
+        let secret = crate::auth::new_token()?;
+        let token = |name| format!("{secret}-{name}");
+        let tokens = CLIENTS.map(|(name, _)| (token_variable(name), token(name)));
+        let aws_keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.to_owned(), "fake".to_owned()));
+        let environment = Environment::isolated(tokens.into_iter().chain(aws_keys));
         let gateway = Gateway::start(settings, environment, Clock::default()).await?;
-        Ok(Self { gateway, _sim: sim, _folder: folder })
+
+        // An address that means "every interface" cannot be visited.
+        let url = gateway.url().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
+        let http = client::http()?;
+        let [agents, discovery, autoscaler, launcher] = CLIENTS.map(|(name, _)| Client::new(&http, &url, token(name)));
+        launcher::declare_node_classes(&launcher).await;
+        let ids = sim.ec2().instance_ids();
+        let welcome = welcome::demo(&url, &ids[0], visitor);
+        let mut traffic = JoinSet::new();
+        if with_traffic {
+            traffic.spawn(readers::look_up_instances(agents, ids));
+            traffic.spawn(readers::list_instances(discovery));
+            traffic.spawn(autoscaler::run(autoscaler));
+            traffic.spawn(launcher::run(launcher, sim.clone()));
+        }
+        Ok(Self { traffic, gateway, welcome, _sim: sim, _folder: folder })
     }
 
-    pub fn welcome(&self) -> String {
-        format!("Dashboard: {}/", self.gateway.url())
+    pub fn welcome(&self) -> &str {
+        &self.welcome
     }
 
-    pub async fn shutdown(self) {
+    pub async fn shutdown(mut self) {
+        self.traffic.shutdown().await;
         self.gateway.shutdown().await;
     }
 }
 
 /// The simulated clouds with the sample world, and a text whose first line ends with their URL.
 pub async fn start_sim(listen: SocketAddr, instances: usize) -> Result<(Sim, String), String> {
-    let sim = Sim::start(SimOptions { listen, ..SimOptions::default() }).await;
-    let sim = sim.map_err(|error| crate::server::cannot_listen(listen, &error))?;
-    sim.ec2().seed(instances);
-    let welcome = format!("Simulated clouds: {}", sim.endpoint());
+    let sim = Sim::start(SimOptions { listen, ..SimOptions::default() }).await.map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidInput => error.to_string(),
+        _ => crate::server::cannot_listen(listen, &error),
+    })?;
+    sim.populate(instances);
+    let welcome = welcome::sim(&sim.endpoint());
     Ok((sim, welcome))
+}
+
+/// Writes the fake credentials into `folder`, and returns the settings that use them.
+fn settings(sim: &Sim, folder: &Path) -> io::Result<String> {
+    let quoted = |path: &Path| toml::Value::from(path.to_string_lossy().as_ref());
+    let mut text = String::new();
+    for provider in Provider::ALL {
+        let (name, region, endpoint) = (provider.name(), provider.region(), sim.endpoint());
+        let credentials = match provider {
+            Provider::Aws => String::new(),
+            Provider::Tencent => format!("credentials_file = {}", quoted(&sim.write_tencent_credentials(folder)?)),
+            Provider::Oci => {
+                format!(
+                    "config_file = {}\ncompartment_id = \"{OCI_COMPARTMENT}\"",
+                    quoted(&sim.write_oci_config(folder)?)
+                )
+            }
+        };
+        text += &format!(
+            r#"[clouds.{name}]
+            provider = "{name}"
+            region = "{region}"
+            endpoint = "{endpoint}"
+            allow_writes = true
+            refresh = "5s"
+            lag_window = "2s"
+            discover_tags = {{ "{DISCOVERY_TAG}" = "true" }}
+            {credentials}
+            "#
+        );
+    }
+    Ok(text)
+}
+
+fn token_variable(client: &str) -> String {
+    format!("{}_TOKEN", client.to_uppercase().replace('-', "_"))
 }

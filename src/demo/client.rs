@@ -1,0 +1,63 @@
+//! A sample client. It uses the public REST API, like any other.
+
+use std::time::Duration;
+
+use reqwest::{Method, RequestBuilder};
+use serde_json::Value;
+use tokio::time::{Interval, MissedTickBehavior};
+
+pub struct Client {
+    http: reqwest::Client,
+    clouds: String,
+    token: String,
+}
+
+pub fn http() -> Result<reqwest::Client, String> {
+    // Plain HTTP needs no certificate authorities, and a bare container has none to load.
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(20));
+    builder.build().map_err(|error| format!("cannot make the demo's HTTP client: {error}"))
+}
+
+impl Client {
+    pub fn new(http: &reqwest::Client, gateway: &str, token: String) -> Self {
+        Self { http: http.clone(), clouds: format!("{gateway}/v1/clouds"), token }
+    }
+
+    pub async fn get(&self, path: &str) -> Option<Value> {
+        answer(self.request(Method::GET, path), path).await
+    }
+
+    pub async fn get_uncached(&self, path: &str) -> Option<Value> {
+        answer(self.request(Method::GET, path).header("cache-control", "no-cache"), path).await
+    }
+
+    /// The items of a list; none if the request fails.
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        self.get(path).await.and_then(|mut list| list["items"].as_array_mut().map(std::mem::take)).unwrap_or_default()
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Option<Value> {
+        answer(self.request(Method::POST, path).json(&body), path).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Option<Value> {
+        answer(self.request(Method::PUT, path).json(&body), path).await
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/{path}", self.clouds)).bearer_auth(&self.token)
+    }
+}
+
+/// Visitors may freeze or resize what the samples use, so a refusal is ordinary and only ends that step.
+async fn answer(request: RequestBuilder, path: &str) -> Option<Value> {
+    let reply = async { request.send().await?.error_for_status()?.json().await };
+    reply.await.inspect_err(|error| tracing::debug!(?path, ?error, "a sample request failed")).ok()
+}
+
+/// Rounds never overlap and missed ones are not made up, which bounds the traffic.
+pub fn rounds(period: Duration) -> Interval {
+    let mut interval = tokio::time::interval(period);
+    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    interval
+}
