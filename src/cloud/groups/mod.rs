@@ -140,8 +140,12 @@ fn unsupported(what: &str) -> CloudError {
 }
 
 /// Makes no call. The error names the cause and the fix.
-pub fn connect(_connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
-    Err("no provider".into())
+pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
+    match connection.settings.provider {
+        crate::config::Provider::Aws => Err("no provider".into()),
+        crate::config::Provider::Tencent => super::tencent::connect(connection),
+        crate::config::Provider::Oci => super::oci::connect(connection),
+    }
 }
 
 /// One harmless read per permission, for `fleetgate check`.

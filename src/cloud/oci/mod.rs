@@ -1,1 +1,121 @@
-//! oci
+//! Node groups on Oracle's OKE node pools. A write carries the etag of the read that it was planned on.
+
+mod api;
+mod credentials;
+mod error;
+mod ids;
+mod key;
+mod permissions;
+mod pool;
+mod shapes;
+mod signer;
+mod taints;
+mod work_requests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reqwest::Method;
+use serde_json::json;
+use tokio::time::Instant;
+
+use self::api::{Api, Change};
+use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
+use crate::cloud::tencent::wire::Reply;
+use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
+use crate::config::CloudSettings;
+use crate::model::node_group::{Group, Machine};
+
+/// Reads the config file and makes no call. The error names the cause and the fix.
+pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
+    let settings = connection.settings.clone();
+    // The root compartment goes by the tenancy's id.
+    if let Some(id) = settings.compartment_id.as_deref().filter(|id| !ids::is_ocid(id, "tenancy")) {
+        ids::check(id, "compartment").map_err(|error| format!("`compartment_id`: {error}"))?;
+    }
+    Ok(Arc::new(Oci { api: Api::new(connection)?, settings }))
+}
+
+struct Oci {
+    api: Api,
+    settings: Arc<CloudSettings>,
+}
+
+impl Oci {
+    fn compartment<'a>(&'a self, of_pool: Option<&'a str>) -> Result<&'a str, CloudError> {
+        (of_pool.or(self.settings.compartment_id.as_deref()))
+            .ok_or_else(|| CloudError::new(Kind::Unsupported, "this needs `compartment_id` in the cloud's settings"))
+    }
+}
+
+#[async_trait]
+impl GroupProvider for Oci {
+    fn batch_sizes(&self) -> BatchSizes {
+        BatchSizes { groups: 1, removals: 1, owners: None }
+    }
+
+    fn check_group_id(&self, id: &str) -> Result<(), String> {
+        ids::check(id, "nodepool")
+    }
+
+    fn check_instance_id(&self, id: &str) -> Result<(), String> {
+        ids::check(id, "instance")
+    }
+
+    async fn read_groups(
+        &self,
+        ids: &[String],
+        effort: Effort,
+    ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
+        let mut groups = HashMap::new();
+        for id in ids {
+            groups.insert(id.clone(), pool::read(&self.api, id, effort).await);
+        }
+        Ok(groups)
+    }
+
+    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError> {
+        let ids = pool::discover(&self.api, self.compartment(None)?, tags, effort).await?;
+        Ok(ids.into_iter().map(|id| Discovered { id, group: None }).collect())
+    }
+
+    async fn machine(&self, instance_type: &str, scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
+        shapes::fixed(&self.api, self.compartment(scope)?, instance_type, effort).await
+    }
+
+    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
+        let request = self.api.oke("UpdateNodePool", &["nodePools", &group.id]);
+        let body = json!({ "nodeConfigDetails": { "size": target } }).to_string();
+        let change = Change { method: Method::PUT, body: Some(body), if_match: group.version.as_deref() };
+        // The pool was there a moment ago.
+        self.api.write(&request, change, deadline).await.map(receipt).map_err(error::as_denied)
+    }
+
+    /// Sends no override of the eviction grace period, so the pool drains the node as it is set up to.
+    async fn remove_nodes(
+        &self,
+        group: &Group,
+        nodes: &[String],
+        decrement: bool,
+        deadline: Instant,
+    ) -> Result<Receipt, CloudError> {
+        let [node] = nodes else { return Err(CloudError::new(Kind::Unsupported, "OKE deletes one node per call")) };
+        let request = (self.api.oke("DeleteNode", &["nodePools", &group.id, "node", node]))
+            .query("isDecrementSize", &decrement.to_string());
+        let change = Change { method: Method::DELETE, body: None, if_match: group.version.as_deref() };
+        self.api.write(&request, change, deadline).await.map(receipt)
+    }
+
+    async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
+        work_requests::progress(&self.api, follow_up, effort).await
+    }
+
+    async fn check_permissions(&self) -> Vec<PermissionCheck> {
+        permissions::check(&self.api, &self.settings).await
+    }
+}
+
+fn receipt(reply: Reply) -> Receipt {
+    Receipt { request_id: reply.header("opc-request-id"), follow_up: reply.header("opc-work-request-id") }
+}

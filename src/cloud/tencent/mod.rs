@@ -1,1 +1,148 @@
-//! tencent
+//! Node groups on Tencent Cloud Auto Scaling. A removal follows the group's scaling mode, or is refused.
+
+mod activities;
+mod api;
+mod credentials;
+mod error;
+mod group;
+mod listing;
+mod members;
+mod paging;
+mod signer;
+mod templates;
+#[path = "../wire/mod.rs"]
+pub(super) mod wire;
+mod writes;
+mod zones;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::Instant;
+
+use self::api::Api;
+use self::paging::PAGE_SIZE;
+use self::zones::Zones;
+use crate::budget::Priority;
+use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
+use crate::cloud::{CloudError, Connection, Effort, PermissionCheck};
+use crate::model::node_group::{Fault, Group, Launch, Machine};
+use crate::text::quoted;
+
+/// Reads the credentials and makes no call. The error names the cause and the fix.
+pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
+    Ok(Arc::new(Tencent { api: Api::new(connection)?, zones: Zones::new(connection) }))
+}
+
+struct Tencent {
+    api: Api,
+    zones: Zones,
+}
+
+#[async_trait]
+impl GroupProvider for Tencent {
+    fn batch_sizes(&self) -> BatchSizes {
+        BatchSizes { groups: PAGE_SIZE, removals: PAGE_SIZE, owners: Some(PAGE_SIZE) }
+    }
+
+    fn check_group_id(&self, id: &str) -> Result<(), String> {
+        match suffix_length(id, "asg-") {
+            Some(1..=32) => Ok(()),
+            _ => Err(format!("{} is not a scaling group's id; write it like \"asg-1a2b3c4d\"", quoted(id))),
+        }
+    }
+
+    fn check_instance_id(&self, id: &str) -> Result<(), String> {
+        match suffix_length(id, "ins-") {
+            Some(8) => Ok(()),
+            _ => Err(format!("{} is not an instance id; write it like \"ins-1a2b3c4d\"", quoted(id))),
+        }
+    }
+
+    async fn read_groups(
+        &self,
+        ids: &[String],
+        effort: Effort,
+    ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
+        let mut groups = members::read_groups(&self.api, ids, effort).await?;
+        let nodes = groups.values_mut().flatten().flat_map(|group| &mut group.nodes).collect();
+        self.zones.set_provider_ids(&self.api, nodes, effort).await;
+        Ok(groups)
+    }
+
+    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError> {
+        let ids = group::discover(&self.api, tags, effort).await?;
+        Ok(ids.into_iter().map(|id| Discovered { id, group: None }).collect())
+    }
+
+    async fn owners(&self, instances: &[String], effort: Effort) -> Result<HashMap<String, String>, CloudError> {
+        members::owners(&self.api, instances, effort).await
+    }
+
+    async fn instance_types(&self, launches: &[Launch], effort: Effort) -> Vec<Result<String, CloudError>> {
+        templates::instance_types(&self.api, launches, effort).await
+    }
+
+    async fn machine(&self, instance_type: &str, _scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
+        templates::machine(&self.api, instance_type, effort).await
+    }
+
+    async fn subnet_zone(&self, subnet: &str, effort: Effort) -> Result<String, CloudError> {
+        templates::subnet_zone(&self.api, subnet, effort).await
+    }
+
+    async fn launch_failure(&self, group: &str, effort: Effort) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
+        activities::launch_failure(&self.api, group, effort).await
+    }
+
+    fn check_removal(&self, group: &Group, decrement: bool) -> Result<(), CloudError> {
+        writes::removal(group, decrement).map(drop)
+    }
+
+    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
+        writes::resize(&self.api, group, target, deadline).await
+    }
+
+    async fn remove_nodes(
+        &self,
+        group: &Group,
+        nodes: &[String],
+        decrement: bool,
+        deadline: Instant,
+    ) -> Result<Receipt, CloudError> {
+        writes::remove(&self.api, group, nodes, writes::removal(group, decrement)?, deadline).await
+    }
+
+    async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
+        activities::progress(&self.api, follow_up, effort).await
+    }
+
+    async fn check_permissions(&self) -> Vec<PermissionCheck> {
+        let one = json!({ "Limit": 1 });
+        let probes = [
+            ("as:DescribeAutoScalingGroups", listing::GROUPS.operation, one.clone()),
+            ("as:DescribeAutoScalingInstances", listing::INSTANCES.operation, one.clone()),
+            ("as:DescribeLaunchConfigurations", listing::CONFIGURATIONS.operation, one.clone()),
+            ("as:DescribeAutoScalingActivities", listing::ACTIVITIES.operation, one),
+            ("cvm:DescribeInstanceTypeConfigs", templates::TYPES, templates::type_request("S5.MEDIUM4")),
+            ("cvm:DescribeZones", zones::ZONES, json!({})),
+            // Unlike Auto Scaling, VPC takes its limit as text.
+            ("vpc:DescribeSubnets", templates::SUBNETS, json!({ "Limit": "1" })),
+        ];
+        let checks = probes.map(|(permission, operation, request)| async move {
+            let result = self.api.read::<IgnoredAny>(operation, &request, Priority::Background.into()).await;
+            // A refusal of these plain requests is a fault too, such as a region that does not exist.
+            PermissionCheck { permission, result: result.map(drop) }
+        });
+        futures::future::join_all(checks).await
+    }
+}
+
+fn suffix_length(id: &str, prefix: &str) -> Option<usize> {
+    let is_plain = |suffix: &&str| suffix.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+    id.strip_prefix(prefix).filter(is_plain).map(str::len)
+}

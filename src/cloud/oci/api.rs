@@ -1,0 +1,196 @@
+//! Signed calls to OKE and Compute, each through the budget. A read may be repeated; a write never is.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use reqwest::{Method, Url};
+use secrecy::ExposeSecret;
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use super::credentials::Credentials;
+use super::error::classify;
+use super::signer::Covered;
+use crate::clock::Clock;
+use crate::cloud::tencent::wire::{Renewable, Reply, Transport, secret_header};
+use crate::cloud::{Action, CloudError, Connection, Effort, Upstream};
+use crate::text::quoted;
+
+/// Of any one read. Pools are read one by one, so every retry is multiplied by their number.
+const MAX_ATTEMPTS: u32 = 3;
+const MAX_PAGES: usize = 1_000;
+const MAX_ITEMS: usize = 50_000;
+
+pub struct Request {
+    action: Action,
+    url: Url,
+}
+
+impl Request {
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        self.url.query_pairs_mut().append_pair(name, value);
+        self
+    }
+}
+
+/// What a write adds to its request.
+pub struct Change<'a> {
+    pub method: Method,
+    pub body: Option<String>,
+    pub if_match: Option<&'a str>,
+}
+
+pub struct Api {
+    transport: Transport,
+    credentials: Renewable<Credentials>,
+    oke: Url,
+    compute: Url,
+    upstream: Arc<Upstream>,
+    clock: Clock,
+}
+
+impl Api {
+    pub fn new(connection: &Connection) -> Result<Self, String> {
+        let Connection { settings, environment, clock, upstream, .. } = connection.clone();
+        let endpoint = settings.endpoint.clone();
+        let credentials = Renewable::new(clock.clone(), move || Credentials::load(&settings, &environment))?;
+        let Credentials { region, tenancy, .. } = &*credentials.current();
+        let [oke, compute] = match endpoint {
+            Some(endpoint) => [endpoint.clone(), endpoint],
+            None => public_endpoints(region, tenancy.split('.').nth(2).unwrap_or_default())?,
+        };
+        let base = |url: String| Url::parse(&url).map_err(|error| format!("{}: {error}", quoted(&url)));
+        let (oke, compute) = (base(format!("{oke}/20180222"))?, base(format!("{compute}/20160918"))?);
+        Ok(Self { transport: Transport::new(connection)?, credentials, oke, compute, upstream, clock })
+    }
+
+    pub fn oke(&self, action: &'static str, path: &[&str]) -> Request {
+        Request { action: Action::in_bucket(action, "containerengine"), url: below(&self.oke, path) }
+    }
+
+    pub fn compute(&self, action: &'static str, path: &[&str]) -> Request {
+        Request { action: Action::in_bucket(action, "compute"), url: below(&self.compute, path) }
+    }
+
+    pub fn tenancy(&self) -> String {
+        self.credentials.current().tenancy.clone()
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, request: &Request, effort: Effort) -> Result<T, CloudError> {
+        Ok(self.read_with_header(request, "etag", effort).await?.0)
+    }
+
+    /// A reply that cannot be read counts as a failed attempt.
+    pub async fn read_with_header<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        header: &str,
+        effort: Effort,
+    ) -> Result<(T, Option<String>), CloudError> {
+        let effort = Effort { attempts: Some(effort.attempts.unwrap_or(u32::MAX).min(MAX_ATTEMPTS)), ..effort };
+        let get = Change { method: Method::GET, body: None, if_match: None };
+        let call = || async {
+            let reply = self.call(&request.url, &get).await?;
+            let identified = |error| CloudError { request_id: reply.header("opc-request-id"), ..error };
+            Ok((reply.json().map_err(identified)?, reply.header(header)))
+        };
+        self.upstream.read(&request.action, effort, call).await
+    }
+
+    /// Every page or an error, never a part.
+    pub async fn list<T: DeserializeOwned>(&self, request: &Request, effort: Effort) -> Result<Vec<T>, CloudError> {
+        let (mut all, mut tokens) = (Vec::new(), HashSet::new());
+        let mut token: Option<String> = None;
+        loop {
+            let first = Request { action: request.action.clone(), url: request.url.clone() };
+            let page = token.iter().fold(first, |request, token| request.query("page", token));
+            let (items, next): (Vec<T>, _) = self.read_with_header(&page, "opc-next-page", effort).await?;
+            all.extend(items);
+            let Some(next) = next else { return Ok(all) };
+            if !tokens.insert(next.clone()) || tokens.len() >= MAX_PAGES || all.len() > MAX_ITEMS {
+                return Err(CloudError::unreadable(format_args!("the pages of {} do not end", request.action.name)));
+            }
+            token = Some(next);
+        }
+    }
+
+    pub async fn write(&self, request: &Request, change: Change<'_>, deadline: Instant) -> Result<Reply, CloudError> {
+        let call = async {
+            let reply = self.call(&request.url, &change).await?;
+            // An accepted write has no body, so only this tells OCI's own answer from a proxy's page.
+            if reply.header("opc-work-request-id").is_none() {
+                let error = CloudError::unreadable("it names no work request");
+                return Err(CloudError {
+                    status: Some(reply.status),
+                    request_id: reply.header("opc-request-id"),
+                    ..error
+                });
+            }
+            Ok(reply)
+        };
+        self.upstream.write(&request.action, deadline, call).await
+    }
+
+    async fn call(&self, url: &Url, Change { method, body, if_match }: &Change<'_>) -> Result<Reply, CloudError> {
+        let credentials = self.credentials.current();
+        let covered = Covered::new(method, url, self.clock.now(), body.as_deref().map(str::as_bytes));
+        let authorization = covered.authorization(credentials.key_id.expose_secret(), &credentials.key)?;
+        let mut request = (self.transport.request(method.clone(), url.clone()))
+            .header("accept", "application/json")
+            .header("authorization", secret_header(&authorization)?);
+        for (name, value) in covered.headers().chain(if_match.map(|etag| ("if-match", etag))) {
+            request = request.header(name, value);
+        }
+        if let Some(body) = body {
+            request = request.body(body.clone());
+        }
+        let reply = self.transport.send(request).await?;
+        if reply.status == 401 {
+            self.credentials.renew().await;
+        }
+        if (200..300).contains(&reply.status) { Ok(reply) } else { Err(classify(&reply)) }
+    }
+}
+
+/// Each segment is escaped, so an id cannot reach another path.
+fn below(base: &Url, path: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.extend(path);
+    }
+    url
+}
+
+/// Those of OKE and Compute. A realm that is not known is never guessed: the guess might be a stranger's domain.
+fn public_endpoints(region: &str, realm: &str) -> Result<[String; 2], String> {
+    let domain = match realm.strip_prefix("oc").and_then(|number| number.parse::<u32>().ok()) {
+        Some(1) => "oraclecloud.com".to_owned(),
+        Some(2 | 3) => "oraclegovcloud.com".to_owned(),
+        Some(4) => "oraclegovcloud.uk".to_owned(),
+        Some(19) => "oraclecloud.eu".to_owned(),
+        Some(n @ (8..=10 | 14 | 15 | 20 | 21 | 23 | 24 | 26 | 29 | 35 | 42 | 51 | 52)) => format!("oraclecloud{n}.com"),
+        _ => return Err(format!("the tenancy's realm {} has no known hosts; set `endpoint`", quoted(realm))),
+    };
+    Ok([format!("https://containerengine.{region}.oci.{domain}"), format!("https://iaas.{region}.{domain}")])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_realm_chooses_the_domain() {
+        let expected =
+            ["https://containerengine.us-ashburn-1.oci.oraclecloud.com", "https://iaas.us-ashburn-1.oraclecloud.com"];
+        assert_eq!(public_endpoints("us-ashburn-1", "oc1").unwrap(), expected);
+        assert_eq!(public_endpoints("eu-madrid-2", "oc19").unwrap()[1], "https://iaas.eu-madrid-2.oraclecloud.eu");
+        assert_eq!(public_endpoints("ap-chiyoda-1", "oc8").unwrap()[1], "https://iaas.ap-chiyoda-1.oraclecloud8.com");
+        assert!(public_endpoints("xx-new-1", "oc999").unwrap_err().contains("set `endpoint`"));
+    }
+
+    #[test]
+    fn an_id_stays_one_segment() {
+        let url = below(&"http://127.0.0.1/20180222".parse().unwrap(), &["nodePools", "a/../b?c#d"]);
+        assert_eq!(url.as_str(), "http://127.0.0.1/20180222/nodePools/a%2F..%2Fb%3Fc%23d");
+    }
+}

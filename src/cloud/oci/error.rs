@@ -1,0 +1,77 @@
+//! Classifies OCI's errors. The status decides, because OKE's codes for a conflict or a stale etag are undocumented.
+
+use serde::Deserialize;
+
+use crate::cloud::tencent::wire::Reply;
+use crate::cloud::{CloudError, Kind};
+use crate::model::node_group::Fault;
+
+#[derive(Deserialize)]
+struct Refusal {
+    code: String,
+    message: Option<String>,
+}
+
+/// For a reply whose status is not a success.
+pub fn classify(reply: &Reply) -> CloudError {
+    let status = reply.status;
+    let error = match reply.json() {
+        Ok(Refusal { code, message }) => {
+            CloudError { code: Some(code), ..CloudError::new(kind_of(status), message.unwrap_or_default()) }
+        }
+        Err(_) if status == 429 => CloudError::new(Kind::Throttled, "the endpoint answered 429"),
+        // A proxy's own 404 must not pass for a pool that is gone.
+        Err(_) => CloudError::unreadable(format_args!("status {status} without an error of OCI's")),
+    };
+    CloudError { status: Some(status), request_id: reply.header("opc-request-id"), ..error }
+}
+
+/// For a 404 about something that is known, or configured, to exist.
+pub fn as_denied(error: CloudError) -> CloudError {
+    if error.kind == Kind::NotFound { CloudError { kind: Kind::Denied, ..error } } else { error }
+}
+
+/// The error of a node or of a work request. OCI reports a lack of hosts as an internal error.
+pub fn fault(code: Option<String>, message: String) -> Fault {
+    let out_of_capacity = matches!(code.as_deref(), Some("LimitExceeded" | "QuotaExceeded"))
+        || message.to_lowercase().contains("out of host capacity");
+    Fault { code, message, out_of_capacity }
+}
+
+fn kind_of(status: u16) -> Kind {
+    match status {
+        401 | 403 => Kind::Denied,
+        // Missing or forbidden: OCI does not say which.
+        404 => Kind::NotFound,
+        409 | 412 => Kind::Busy,
+        429 => Kind::Throttled,
+        408 => Kind::Unavailable,
+        400..=499 | 501 => Kind::Rejected,
+        _ => Kind::Unavailable,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind(status: u16, body: &str) -> Kind {
+        classify(&Reply { status, headers: Default::default(), body: body.into() }).kind
+    }
+
+    #[test]
+    fn the_status_of_an_error_document_decides() {
+        use Kind::{Busy, Denied, NotFound, Rejected, Throttled, Unavailable};
+
+        let kinds = [400, 401, 404, 409, 412, 429, 500, 501, 503, 307].map(|status| kind(status, r#"{"code":"Any"}"#));
+        let expected =
+            [Rejected, Denied, NotFound, Busy, Busy, Throttled, Unavailable, Rejected, Unavailable, Unavailable];
+        assert_eq!(kinds, expected);
+    }
+
+    #[test]
+    fn a_strangers_page_proves_nothing() {
+        assert_eq!([400, 404, 409, 502].map(|status| kind(status, "<html>")), [Kind::Unavailable; 4]);
+        assert_eq!(kind(429, ""), Kind::Throttled);
+    }
+}

@@ -1,0 +1,249 @@
+//! Node pools and their nodes, from OKE's words into ours. The size is the pool's own, never the length of its list.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::api::Api;
+use super::error::{as_denied, fault};
+use super::{shapes, taints};
+use crate::cloud::{CloudError, Effort, Kind};
+use crate::model::node_group::{Group, Launch, Node, NodeState};
+use crate::text::quoted;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Pool {
+    id: String,
+    name: Option<String>,
+    compartment_id: Option<String>,
+    lifecycle_state: Option<String>,
+    node_shape: Option<String>,
+    node_shape_config: Option<shapes::Size>,
+    node_config_details: Option<NodeConfig>,
+    quantity_per_subnet: Option<u32>,
+    subnet_ids: Option<Vec<String>>,
+    nodes: Option<Vec<PoolNode>>,
+    initial_node_labels: Option<Vec<Label>>,
+    node_metadata: Option<BTreeMap<String, Value>>,
+    freeform_tags: Option<BTreeMap<String, Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeConfig {
+    size: Option<u32>,
+    placement_configs: Option<Vec<Placement>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Placement {
+    availability_domain: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    key: Option<String>,
+    value: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PoolNode {
+    id: Option<String>,
+    availability_domain: Option<String>,
+    lifecycle_state: Option<String>,
+    lifecycle_details: Option<String>,
+    node_error: Option<NodeError>,
+}
+
+#[derive(Deserialize)]
+struct NodeError {
+    code: Option<String>,
+    message: Option<String>,
+}
+
+/// A pool as listings show it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    id: String,
+    lifecycle_state: Option<String>,
+    freeform_tags: Option<BTreeMap<String, Value>>,
+    defined_tags: Option<BTreeMap<String, BTreeMap<String, Value>>>,
+}
+
+pub async fn read(api: &Api, id: &str, effort: Effort) -> Result<Group, CloudError> {
+    let request = api.oke("GetNodePool", &["nodePools", id]);
+    // Read in two steps, because asking again does not mend a pool that is whole but malformed.
+    let (json, etag): (Value, _) = api.read_with_header(&request, "etag", effort).await?;
+    let pool: Pool = serde_path_to_error::deserialize(json).map_err(CloudError::unreadable)?;
+    if pool.id != id {
+        return Err(CloudError::unreadable("it describes another pool"));
+    }
+    pool.into_group(etag)
+}
+
+/// The ids of the pools in `compartment` that have all of `tags`.
+pub async fn discover(
+    api: &Api,
+    compartment: &str,
+    tags: &BTreeMap<String, String>,
+    effort: Effort,
+) -> Result<Vec<String>, CloudError> {
+    let request = api.oke("ListNodePools", &["nodePools"]).query("compartmentId", compartment).query("limit", "1000");
+    let pools: Vec<Summary> = api.list(&request, effort).await.map_err(as_denied)?;
+    let mut seen = HashSet::new();
+    let wanted = |pool: &Summary| {
+        pool.lifecycle_state.as_deref() != Some("DELETED") && tags.iter().all(|(key, value)| pool.has_tag(key, value))
+    };
+    Ok(pools.into_iter().filter(wanted).map(|pool| pool.id).filter(|id| seen.insert(id.clone())).collect())
+}
+
+impl Summary {
+    /// A key with a dot may be a defined tag, `namespace.key`.
+    fn has_tag(&self, key: &str, wanted: &str) -> bool {
+        let defined = key.split_once('.').and_then(|(space, key)| tag(tag(self.defined_tags.as_ref(), space), key));
+        let mut values = defined.into_iter().chain(tag(self.freeform_tags.as_ref(), key));
+        values.any(|value| wanted == "*" || text_of(value) == wanted)
+    }
+}
+
+impl Pool {
+    fn into_group(self, version: Option<String>) -> Result<Group, CloudError> {
+        let state = self.lifecycle_state.as_deref().unwrap_or("ACTIVE");
+        if state == "DELETED" {
+            return Err(CloudError::new(Kind::NotFound, "the node pool has been deleted"));
+        }
+        let target_size = self.size().ok_or_else(|| CloudError::unreadable("the pool has no size"))?;
+        // Taken as empty, all of it would seem undelivered, and cancelling that would destroy nodes.
+        if self.nodes.is_none() && target_size > 0 && state == "ACTIVE" {
+            return Err(CloudError::unreadable("the pool has a size but no list of nodes"));
+        }
+        let (min_size, max_size) = (self.bound("minSize")?, self.bound("maxSize")?);
+        if min_size.zip(max_size).is_some_and(|(min, max)| min > max) {
+            return Err(CloudError::new(Kind::Rejected, "the pool's tag minSize exceeds its tag maxSize"));
+        }
+        let mut placements = self.node_config_details.iter().flat_map(|config| &config.placement_configs).flatten();
+        let kubelet = self.node_metadata.as_ref().and_then(|metadata| metadata.get("kubelet-extra-args")?.as_str());
+        let labels = self.initial_node_labels.into_iter().flatten();
+        let mut seen = HashSet::new();
+        let nodes = self.nodes.into_iter().flatten().filter_map(PoolNode::into_node);
+        Ok(Group {
+            id: self.id,
+            name: self.name,
+            min_size,
+            max_size,
+            target_size,
+            version,
+            status: (!matches!(state, "ACTIVE" | "UPDATING")).then(|| state.to_owned()),
+            scope: self.compartment_id,
+            launch: self.node_shape.map_or(Launch::Unknown, |shape| shapes::launch(shape, self.node_shape_config)),
+            zone: placements.find_map(|placement| zone(placement.availability_domain.as_deref())),
+            labels: labels.filter_map(|label| Some((label.key?, label.value.unwrap_or_default()))).collect(),
+            taints: kubelet.map(taints::from_kubelet_arguments).unwrap_or_default(),
+            nodes: nodes.filter(|node| node.id.clone().is_none_or(|id| seen.insert(id))).collect(),
+            ..Group::default()
+        })
+    }
+
+    fn size(&self) -> Option<u32> {
+        let by_subnet = || {
+            let subnets = u32::try_from(self.subnet_ids.as_ref()?.len()).ok()?;
+            self.quantity_per_subnet?.checked_mul(subnets).filter(|size| *size > 0)
+        };
+        self.node_config_details.as_ref().and_then(|config| config.size).or_else(by_subnet)
+    }
+
+    /// A bound that cannot be read is an error, as ignoring it would allow what its author meant to forbid.
+    fn bound(&self, name: &str) -> Result<Option<u32>, CloudError> {
+        let Some(text) = tag(self.freeform_tags.as_ref(), name).map(text_of) else { return Ok(None) };
+        text.trim().parse().map(Some).map_err(|_| {
+            CloudError::new(
+                Kind::Rejected,
+                format!("the pool's tag {name} is {}; make it a whole number", quoted(&text)),
+            )
+        })
+    }
+}
+
+impl PoolNode {
+    fn into_node(self) -> Option<Node> {
+        let word = self.lifecycle_state.unwrap_or_default();
+        let error = self.node_error.map(|error| fault(error.code, error.message.unwrap_or_default()));
+        let (state, remark) = match word.as_str() {
+            "DELETED" => return None,
+            "DELETING" => (NodeState::Deleting, None),
+            "ACTIVE" => (NodeState::Running, None),
+            _ if error.is_some() => (NodeState::Failed, None),
+            "CREATING" | "UPDATING" => (NodeState::Creating, None),
+            // Not `Stopped`: an inactive node still counts towards the pool's size.
+            "FAILING" | "INACTIVE" => (NodeState::Failed, Some("the node is not in service")),
+            // It may hold workloads, so it must count as a node that exists.
+            _ => (NodeState::Running, Some("the gateway does not know this state, and counts the node as running")),
+        };
+        let details = self.lifecycle_details.filter(|details| !details.is_empty());
+        let error = error.or_else(|| remark.map(|remark| fault(Some(word), details.unwrap_or_else(|| remark.into()))));
+        let id = self.id.filter(|id| !id.is_empty());
+        Some(Node {
+            provider_id: id.clone(),
+            id,
+            state,
+            zone: zone(self.availability_domain.as_deref()),
+            weight: 1,
+            error,
+        })
+    }
+}
+
+/// As Kubernetes labels it: without the tenancy's prefix.
+fn zone(availability_domain: Option<&str>) -> Option<String> {
+    availability_domain?.rsplit(':').next().filter(|zone| !zone.is_empty()).map(str::to_owned)
+}
+
+/// OCI ignores case in the keys and namespaces of tags.
+fn tag<'a, T>(tags: Option<&'a BTreeMap<String, T>>, key: &str) -> Option<&'a T> {
+    tags?.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn group(pool: Value) -> Result<Group, CloudError> {
+        serde_json::from_value::<Pool>(pool).unwrap().into_group(None)
+    }
+
+    #[test]
+    fn a_missing_list_of_nodes_is_empty_only_where_it_can_be() {
+        let pool = |state, size| json!({ "id": "p", "lifecycleState": state, "nodeConfigDetails": { "size": size } });
+        assert_eq!(group(pool("ACTIVE", 0)).unwrap().nodes, []);
+        assert_eq!(group(pool("CREATING", 3)).unwrap().nodes, []);
+        assert_eq!(group(pool("ACTIVE", 3)).unwrap_err().kind, Kind::Unavailable);
+    }
+
+    #[test]
+    fn a_legacy_pool_is_sized_by_its_subnets() {
+        let pool = json!({ "id": "p", "quantityPerSubnet": 2, "subnetIds": ["a", "b", "c"], "nodes": [] });
+        assert_eq!(group(pool).unwrap().target_size, 6);
+    }
+
+    #[test]
+    fn nodes_without_ids_all_stay_and_a_repeated_id_counts_once() {
+        let node = |id| json!({ "id": id, "lifecycleState": "CREATING" });
+        let nodes = [node(""), node(""), json!({ "lifecycleState": "CREATING" }), node("a"), node("a")];
+        let group = group(json!({ "id": "p", "nodeConfigDetails": { "size": 4 }, "nodes": nodes })).unwrap();
+        assert_eq!(
+            group.nodes.iter().map(|node| node.id.as_deref()).collect::<Vec<_>>(),
+            [None, None, None, Some("a")]
+        );
+    }
+}

@@ -1,0 +1,102 @@
+//! Scaling activities: the only place where Tencent tells that a launch, or an accepted removal, failed.
+
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::api::Api;
+use super::group::filled;
+use super::listing::{ACTIVITIES, Item, filter};
+use crate::cloud::groups::Progress;
+use crate::cloud::{CloudError, Effort, Kind};
+use crate::model::node_group::Fault;
+
+/// Beginnings of the codes for stock or quota that ran out.
+const OUT_OF_CAPACITY: [&str; 6] = [
+    "ResourcesSoldOut",
+    "ResourceInsufficient.SpecifiedInstanceType",
+    "ResourceInsufficient.AvailabilityZoneSoldOut",
+    "ResourceInsufficient.ZoneSoldOut",
+    "LimitExceeded",
+    "InstancesQuotaLimitExceeded",
+];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Activity {
+    status_code: String,
+    status_message: Option<String>,
+    status_message_simplified: Option<String>,
+    detailed_status_message_set: Option<Vec<Detail>>,
+    related_instance_set: Option<Vec<RelatedInstance>>,
+    start_time: Option<String>,
+    created_time: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Detail {
+    code: Option<String>,
+    message: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct RelatedInstance {
+    instance_id: String,
+    instance_status: Option<String>,
+}
+
+/// Reads one page only: a group's history is long, and the latest activities come first.
+pub async fn launch_failure(
+    api: &Api,
+    group: &str,
+    effort: Effort,
+) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
+    let filters = [filter("auto-scaling-group-id", &[group]), filter("activity-type", &["SCALE_OUT"])];
+    let page = ACTIVITIES.page(api, &json!({ "Filters": filters }), 0, effort).await?;
+    let mut launches = page.items.iter().map(Item::read).collect::<Result<Vec<Activity>, _>>()?;
+    launches.retain(|launch| matches!(&*launch.status_code, "SUCCESSFUL" | "PARTIALLY_SUCCESSFUL" | "FAILED"));
+    // Of launches that began in the same second, the one listed first is the latest.
+    let latest = launches.into_iter().rev().max_by_key(Activity::began);
+    let Some(failed) = latest.filter(|launch| launch.status_code != "SUCCESSFUL") else { return Ok(None) };
+    let began = failed.began().ok_or_else(|| CloudError::unreadable("an activity has no time"))?;
+    Ok(Some((failed.fault(), began)))
+}
+
+pub async fn progress(api: &Api, id: &str, effort: Effort) -> Result<Progress, CloudError> {
+    let listed = ACTIVITIES.by_ids(api, &[id.to_owned()], effort).await?;
+    let item = listed.iter().find(|item| item.key == id);
+    let activity: Activity =
+        item.ok_or_else(|| CloudError::new(Kind::NotFound, "the activity is not listed"))?.read()?;
+    Ok(match activity.status_code.as_str() {
+        "SUCCESSFUL" => Progress::Succeeded,
+        "FAILED" | "CANCELLED" => Progress::Failed { fault: activity.fault(), nodes: Vec::new() },
+        "PARTIALLY_SUCCESSFUL" => {
+            let related = activity.related_instance_set.iter().flatten();
+            let failed = related.filter(|instance| instance.instance_status.as_deref() != Some("SUCCESSFUL"));
+            Progress::Failed { fault: activity.fault(), nodes: failed.map(|it| it.instance_id.clone()).collect() }
+        }
+        _ => Progress::Running,
+    })
+}
+
+impl Activity {
+    fn began(&self) -> Option<DateTime<Utc>> {
+        [&self.start_time, &self.created_time].into_iter().flatten().find_map(|time| time.parse().ok())
+    }
+
+    /// The details may be absent, and then only the message can tell that stock ran out.
+    fn fault(&self) -> Fault {
+        let detail = self.detailed_status_message_set.iter().flatten().next();
+        let code = detail.and_then(|detail| filled(detail.code.clone()));
+        let messages = [detail.and_then(|it| it.message.clone()), self.status_message_simplified.clone()];
+        let message = messages.into_iter().chain([self.status_message.clone()]).find_map(filled);
+        let message = message.unwrap_or_else(|| format!("the activity ended as {}", self.status_code));
+        let out_of_capacity = match &code {
+            Some(code) => OUT_OF_CAPACITY.iter().any(|prefix| code.starts_with(prefix)),
+            None => message.to_lowercase().contains("sold out"),
+        };
+        Fault { code, message, out_of_capacity }
+    }
+}

@@ -1,0 +1,119 @@
+//! Scaling groups and their instances, from Tencent's words into ours.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::api::Api;
+use super::listing::{GROUPS, Item, MAX_FILTERS, filter};
+use crate::cloud::{CloudError, Effort};
+use crate::model::node_group::{Fault, Group, Launch, Node, NodeState, ScalingMode, from_template_tags};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct ScalingGroup {
+    auto_scaling_group_id: String,
+    auto_scaling_group_name: Option<String>,
+    auto_scaling_group_status: Option<String>,
+    enabled_status: Option<String>,
+    min_size: u32,
+    max_size: u32,
+    desired_capacity: u32,
+    pub in_service_instance_count: Option<usize>,
+    launch_configuration_id: Option<String>,
+    subnet_id_set: Option<Vec<String>>,
+    zone_set: Option<Vec<String>>,
+    service_settings: Option<ServiceSettings>,
+    tags: Option<Vec<Tag>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ServiceSettings {
+    scaling_mode: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Tag {
+    key: String,
+    value: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Instance {
+    instance_id: Option<String>,
+    life_cycle_state: String,
+    zone: Option<String>,
+}
+
+impl ScalingGroup {
+    pub fn with_nodes(self, nodes: Vec<Node>) -> Group {
+        let tags = self.tags.iter().flatten().map(|tag| (tag.key.as_str(), tag.value.as_deref().unwrap_or_default()));
+        let (labels, taints) = from_template_tags(tags);
+        let scaling_mode = match self.service_settings.and_then(|settings| settings.scaling_mode).as_deref() {
+            Some("CLASSIC_SCALING") => ScalingMode::Classic,
+            Some("WAKE_UP_STOPPED_SCALING") => ScalingMode::WakeUpStopped,
+            _ => ScalingMode::Unknown,
+        };
+        let fault = filled(self.auto_scaling_group_status).filter(|status| status != "NORMAL");
+        let first = |set: Option<Vec<String>>| filled(set.into_iter().flatten().next());
+        Group {
+            id: self.auto_scaling_group_id,
+            name: filled(self.auto_scaling_group_name),
+            min_size: Some(self.min_size),
+            max_size: Some(self.max_size),
+            target_size: self.desired_capacity,
+            scaling_mode: Some(scaling_mode),
+            status: fault.or(filled(self.enabled_status).filter(|status| status != "ENABLED")),
+            launch: filled(self.launch_configuration_id).map_or(Launch::Unknown, Launch::Configuration),
+            zone: first(self.zone_set),
+            subnet: first(self.subnet_id_set),
+            labels,
+            taints,
+            nodes,
+            ..Group::default()
+        }
+    }
+}
+
+impl From<Instance> for Node {
+    fn from(Instance { instance_id, life_cycle_state: word, zone }: Instance) -> Self {
+        let (state, remark) = match word.as_str() {
+            "IN_SERVICE" | "MODIFYING_LB" => (NodeState::Running, None),
+            "CREATING" | "ATTACHING" | "ATTACHING_LB" | "STARTING" | "IN_LAUNCHING_HOOK" => (NodeState::Creating, None),
+            "TERMINATING" | "DETACHING" | "DETACHING_LB" | "STOPPING" | "IN_TERMINATING_HOOK" => {
+                (NodeState::Deleting, None)
+            }
+            "STOPPED" => (NodeState::Stopped, None),
+            _ if word.ends_with("_FAILED") => (NodeState::Failed, Some("the instance's last change of state failed")),
+            // It may hold workloads, so it must count as a node that exists.
+            _ => (NodeState::Running, Some("the gateway does not know this state, and counts the node as running")),
+        };
+        let error = remark.map(|message| Fault { code: Some(word), message: message.into(), out_of_capacity: false });
+        Self { id: filled(instance_id), provider_id: None, state, zone: filled(zone), weight: 1, error }
+    }
+}
+
+/// The ids of the groups that have all of `tags`.
+pub async fn discover(api: &Api, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<String>, CloudError> {
+    let by_tag = |(key, value): (&String, &String)| match value.as_str() {
+        "*" => filter("tag-key", &[key]),
+        _ => filter(&format!("tag:{key}"), &[value]),
+    };
+    let filters: Vec<_> = tags.iter().take(MAX_FILTERS).map(by_tag).collect();
+    // Every tag is checked again here, as the request may have had no room for it.
+    let has = |group: &Item, key: &str, value: &str| {
+        let mut tags = group.json["Tags"].as_array().into_iter().flatten();
+        tags.any(|tag| tag["Key"] == key && (value == "*" || tag["Value"] == value))
+    };
+    let groups = GROUPS.by_filters(api, &filters, effort).await?;
+    let matching = groups.iter().filter(|group| tags.iter().all(|(key, value)| has(group, key, value)));
+    matching.map(|group| group.group_id().map(str::to_owned)).collect()
+}
+
+/// Tencent writes an empty string where it has no value.
+pub fn filled(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}

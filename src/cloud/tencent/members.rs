@@ -1,0 +1,133 @@
+//! Reads groups together with their instances, which Tencent lists apart. A group is whole or has an error of its own.
+
+use std::collections::HashMap;
+
+use futures::future::join_all;
+
+use super::api::Api;
+use super::group::{Instance, ScalingGroup};
+use super::listing::{GROUPS, INSTANCES, Item, MAX_FILTER_VALUES, filter};
+use crate::cloud::{CloudError, Effort, Kind};
+use crate::model::node_group::{Group, Node};
+
+/// Listings of instances that run at once. When all of them fail, the cloud is at fault and no more are tried.
+const WAVE: usize = 4;
+/// Of a listing that several groups share, before each is tried alone.
+const SHARED_ATTEMPTS: u32 = 2;
+
+type ByGroup<T> = HashMap<String, Result<T, CloudError>>;
+
+pub async fn read_groups(api: &Api, ids: &[String], effort: Effort) -> Result<ByGroup<Group>, CloudError> {
+    let (mut groups, torn) = read_once(api, ids, effort).await?;
+    // Nodes may have left between the two listings, and then a second look agrees.
+    if let Ok((mut again, _)) = read_once(api, &torn, effort).await {
+        for id in torn {
+            match again.remove(&id) {
+                Some(group) => groups.insert(id, group),
+                None => groups.remove(&id),
+            };
+        }
+    }
+    Ok(groups)
+}
+
+pub async fn owners(api: &Api, instances: &[String], effort: Effort) -> Result<HashMap<String, String>, CloudError> {
+    let listed = INSTANCES.by_ids(api, instances, effort).await?;
+    listed.iter().map(|instance| Ok((instance.key.clone(), instance.group_id()?.to_owned()))).collect()
+}
+
+/// Also names the groups that count more instances in service than were listed. Taken as whole, such a group would
+/// seem to have undelivered capacity, and cancelling that would destroy nodes.
+async fn read_once(api: &Api, ids: &[String], effort: Effort) -> Result<(ByGroup<Group>, Vec<String>), CloudError> {
+    let mut described = HashMap::<_, Result<ScalingGroup, _>>::new();
+    for item in describe(api, ids, effort).await? {
+        described.insert(item.group_id()?.to_owned(), item.read());
+    }
+    let readable: Vec<_> = ids.iter().filter(|id| matches!(described.get(*id), Some(Ok(_)))).cloned().collect();
+    let mut nodes = list_nodes(api, &readable, effort).await;
+    let (mut groups, mut torn) = (HashMap::new(), Vec::new());
+    for id in ids {
+        let Some(group) = described.remove(id) else { continue };
+        let group = group.and_then(|group| {
+            let nodes = nodes.remove(id).unwrap_or(Ok(Vec::new()))?;
+            if let Some(count) = group.in_service_instance_count.filter(|count| *count > nodes.len()) {
+                torn.push(id.clone());
+                let listed = nodes.len();
+                return Err(CloudError::unreadable(format_args!("{count} instances are in service, {listed} listed")));
+            }
+            Ok(group.with_nodes(nodes))
+        });
+        groups.insert(id.clone(), group);
+    }
+    Ok((groups, torn))
+}
+
+/// Whether an unknown id fails the whole call is not documented. A filter never does, but holds fewer ids.
+async fn describe(api: &Api, ids: &[String], effort: Effort) -> Result<Vec<Item>, CloudError> {
+    let blames_an_id = |error: &CloudError| {
+        error.kind == Kind::NotFound || error.has_code("InvalidParameterValue.InvalidAutoScalingGroupId")
+    };
+    match GROUPS.by_ids(api, ids, effort).await {
+        Err(error) if blames_an_id(&error) && ids.len() == 1 => Ok(Vec::new()),
+        Err(error) if blames_an_id(&error) => {
+            let mut found = Vec::new();
+            for ids in ids.chunks(MAX_FILTER_VALUES) {
+                found.extend(GROUPS.by_filters(api, &[filter("auto-scaling-group-id", ids)], effort).await?);
+            }
+            Ok(found)
+        }
+        result => result,
+    }
+}
+
+/// Has an entry for each of `ids`.
+async fn list_nodes(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<Node>> {
+    let mut all = HashMap::new();
+    let mut outage: Option<CloudError> = None;
+    for wave in ids.chunks(WAVE * MAX_FILTER_VALUES) {
+        if let Some(error) = &outage {
+            all.extend(failed(wave, error));
+            continue;
+        }
+        let listings = wave.chunks(MAX_FILTER_VALUES).map(|ids| list_apart_if_needed(api, ids, effort));
+        all.extend(join_all(listings).await.into_iter().flatten());
+        if wave.iter().all(|id| all[id].is_err()) {
+            outage = all[&wave[0]].as_ref().err().cloned();
+        }
+    }
+    all
+}
+
+/// A failure that one group could have caused must not reach the others that share its call.
+async fn list_apart_if_needed(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<Node>> {
+    let at_most =
+        |attempts: u32| Effort { attempts: Some(effort.attempts.unwrap_or(attempts).min(attempts)), ..effort };
+    let is_shared = ids.len() > 1;
+    let error = match list_together(api, ids, if is_shared { at_most(SHARED_ATTEMPTS) } else { effort }).await {
+        Ok(nodes) => return nodes,
+        Err(error) => error,
+    };
+    if !is_shared || !matches!(error.kind, Kind::Unavailable | Kind::NotFound | Kind::Rejected) {
+        return failed(ids, &error);
+    }
+    let alone = ids
+        .chunks(1)
+        .map(|id| async { list_together(api, id, at_most(1)).await.unwrap_or_else(|error| failed(id, &error)) });
+    join_all(alone).await.into_iter().flatten().collect()
+}
+
+async fn list_together(api: &Api, ids: &[String], effort: Effort) -> Result<ByGroup<Vec<Node>>, CloudError> {
+    let mut groups: ByGroup<Vec<Node>> = ids.iter().map(|id| (id.clone(), Ok(Vec::new()))).collect();
+    for item in INSTANCES.by_filters(api, &[filter("auto-scaling-group-id", ids)], effort).await? {
+        match (groups.get_mut(item.group_id()?), item.read::<Instance>()) {
+            (Some(Ok(nodes)), Ok(instance)) => nodes.push(instance.into()),
+            (Some(group), Err(error)) => *group = Err(error),
+            _ => {}
+        }
+    }
+    Ok(groups)
+}
+
+fn failed<T>(ids: &[String], error: &CloudError) -> ByGroup<T> {
+    ids.iter().map(|id| (id.clone(), Err(error.clone()))).collect()
+}

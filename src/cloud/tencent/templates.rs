@@ -1,0 +1,112 @@
+//! What a new node would be: its launch configuration's type, that type's size, and its subnet's zone.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::api::{Api, Operation};
+use super::group::filled;
+use super::listing::{CONFIGURATIONS, Item, filter};
+use super::paging::PAGE_SIZE;
+use crate::cloud::{CloudError, Effort, Kind};
+use crate::model::node_group::{Launch, Machine};
+use crate::text::quoted;
+
+pub const TYPES: Operation = Operation::cvm("DescribeInstanceTypeConfigs");
+pub const SUBNETS: Operation = Operation::vpc("DescribeSubnets");
+
+/// The API does not give a type's architecture, so it goes by the family's name.
+const ARM_FAMILIES: [&str; 2] = ["SR", "SK"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Configuration {
+    instance_type: Option<String>,
+    instance_types: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Types {
+    instance_type_config_set: Vec<InstanceType>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct InstanceType {
+    instance_type: String,
+    #[serde(rename = "CPU")]
+    cpu: u32,
+    /// In GiB.
+    memory: u32,
+    #[serde(rename = "GPU")]
+    gpu: Option<u32>,
+    /// Physical cards: a share of one is a fraction.
+    gpu_count: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Subnets {
+    subnet_set: Vec<Subnet>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Subnet {
+    subnet_id: String,
+    zone: String,
+}
+
+pub async fn instance_types(api: &Api, launches: &[Launch], effort: Effort) -> Vec<Result<String, CloudError>> {
+    let mut types = Vec::new();
+    for launches in launches.chunks(PAGE_SIZE) {
+        let ids: Vec<_> = launches.iter().filter_map(configuration_id).cloned().collect();
+        let listed = CONFIGURATIONS.by_ids(api, &ids, effort).await;
+        types.extend(launches.iter().map(|launch| type_of(launch, listed.as_ref().map_err(Clone::clone)?)));
+    }
+    types
+}
+
+fn configuration_id(launch: &Launch) -> Option<&String> {
+    match launch {
+        Launch::Configuration(id) => Some(id),
+        _ => None,
+    }
+}
+
+/// Of several types, the first is the one that is tried first.
+fn type_of(launch: &Launch, listed: &[Item]) -> Result<String, CloudError> {
+    let id = configuration_id(launch).map_or("", String::as_str);
+    let item = listed.iter().find(|item| item.key == id).ok_or_else(|| missing("launch configuration", id))?;
+    let Configuration { instance_type, instance_types } = item.read()?;
+    (filled(instance_types.into_iter().flatten().next()).or(filled(instance_type)))
+        .ok_or_else(|| CloudError::unreadable(format_args!("launch configuration {} has no type", quoted(id))))
+}
+
+pub fn type_request(name: &str) -> Value {
+    json!({ "Filters": [filter("instance-type", &[name])] })
+}
+
+pub async fn machine(api: &Api, name: &str, effort: Effort) -> Result<Machine, CloudError> {
+    let types: Types = api.read(TYPES, &type_request(name), effort).await?;
+    let found = types.instance_type_config_set.into_iter().find(|it| it.instance_type == name);
+    let InstanceType { cpu, memory, gpu, gpu_count, .. } = found.ok_or_else(|| missing("instance type", name))?;
+    let cards = gpu_count.map(|count| count.ceil() as u32).filter(|cards| *cards > 0);
+    let is_arm = ARM_FAMILIES.iter().any(|family| name.starts_with(family));
+    Ok(Machine {
+        cpu,
+        memory_mib: u64::from(memory) * 1024,
+        gpu: cards.or(gpu).unwrap_or(0),
+        architecture: Some(if is_arm { "arm64" } else { "amd64" }.to_owned()),
+    })
+}
+
+pub async fn subnet_zone(api: &Api, id: &str, effort: Effort) -> Result<String, CloudError> {
+    let subnets: Subnets = api.read(SUBNETS, &json!({ "SubnetIds": [id] }), effort).await?;
+    let found = subnets.subnet_set.into_iter().find(|subnet| subnet.subnet_id == id);
+    found.map(|subnet| subnet.zone).ok_or_else(|| missing("subnet", id))
+}
+
+fn missing(what: &str, name: &str) -> CloudError {
+    CloudError::new(Kind::NotFound, format!("the cloud has no {what} {}", quoted(name)))
+}

@@ -1,0 +1,71 @@
+//! Resizes and removals. Tencent's writes have no precondition and no idempotency token.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::api::{Api, Operation};
+use super::group::filled;
+use crate::cloud::groups::Receipt;
+use crate::cloud::{CloudError, Kind};
+use crate::model::node_group::{Group, ScalingMode};
+
+const RESIZE: Operation = Operation::auto_scaling("ModifyDesiredCapacity");
+const REMOVE: Operation = Operation::auto_scaling("RemoveInstances");
+const STOP: Operation = Operation::auto_scaling("StopAutoScalingInstances");
+
+pub enum Removal {
+    Destroy,
+    Stop,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Accepted {
+    activity_id: Option<String>,
+}
+
+pub fn removal(group: &Group, decrement: bool) -> Result<Removal, CloudError> {
+    let refusal = match group.scaling_mode {
+        _ if !decrement => "Tencent Cloud lowers the size with every removal; remove the nodes, then increase the size",
+        Some(ScalingMode::Classic) => return Ok(Removal::Destroy),
+        Some(ScalingMode::WakeUpStopped) => return Ok(Removal::Stop),
+        Some(ScalingMode::Unknown) | None => {
+            "the group's scaling mode is unknown, so it is not known whether its nodes should be destroyed or stopped; \
+             set the mode in the group's service settings"
+        }
+    };
+    Err(CloudError::new(Kind::Unsupported, refusal))
+}
+
+pub async fn resize(api: &Api, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
+    send(api, RESIZE, &json!({ "AutoScalingGroupId": group.id, "DesiredCapacity": target }), deadline).await
+}
+
+pub async fn remove(
+    api: &Api,
+    group: &Group,
+    nodes: &[String],
+    how: Removal,
+    deadline: Instant,
+) -> Result<Receipt, CloudError> {
+    let mut request = json!({ "AutoScalingGroupId": group.id, "InstanceIds": nodes });
+    if let Removal::Destroy = how {
+        return send(api, REMOVE, &request, deadline).await;
+    }
+    request["StoppedMode"] = "STOP_CHARGING".into();
+    match send(api, STOP, &request, deadline).await {
+        // A refusal: nothing was stopped, so this is no repeat.
+        Err(error) if error.has_code("ResourceUnavailable.InstanceNotSupportStopCharging") => {
+            tracing::warn!(group = ?group.id, ?nodes, "these nodes will still be charged for while they are stopped");
+            request["StoppedMode"] = "KEEP_CHARGING".into();
+            send(api, STOP, &request, deadline).await
+        }
+        result => result,
+    }
+}
+
+async fn send(api: &Api, operation: Operation, request: &Value, deadline: Instant) -> Result<Receipt, CloudError> {
+    let answer = api.write::<Accepted>(operation, request, deadline).await?;
+    Ok(Receipt { request_id: Some(answer.request_id), follow_up: filled(answer.body.activity_id) })
+}

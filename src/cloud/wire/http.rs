@@ -1,0 +1,101 @@
+//! Sends a request exactly once, and tells a request that never left from one that may have arrived.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Url};
+use serde::de::DeserializeOwned;
+
+use crate::cloud::{CloudError, Connection, Kind, with_causes};
+
+const MAX_REPLY_BYTES: usize = 16 << 20;
+/// Shorter than load balancers keep an idle connection, so a write is seldom sent on one that is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_IDLE_CONNECTIONS: usize = 32;
+
+pub struct Transport(Client);
+
+impl Transport {
+    pub fn new(Connection { settings, environment, .. }: &Connection) -> Result<Self, String> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("fleetgate/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            // Ends before the call's own deadline, which could not tell that nothing was sent.
+            .connect_timeout(settings.timeout / 3)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
+        let endpoint = settings.endpoint.as_deref().and_then(|endpoint| Url::parse(endpoint).ok());
+        if environment.is_isolated() || endpoint.as_ref().is_some_and(is_loopback) {
+            builder = builder.no_proxy();
+        }
+        if endpoint.is_some_and(|endpoint| endpoint.scheme() == "http") {
+            // Plain HTTP must work on a machine that has no root certificates.
+            builder = builder.tls_certs_only([]);
+        }
+        builder.build().map(Self).map_err(|error| format!("cannot set up HTTPS: {}", with_causes(&error)))
+    }
+
+    pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.0.request(method, url)
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Reply, CloudError> {
+        let mut response = request.send().await.map_err(|error| {
+            let kind = match () {
+                () if error.is_builder() => Kind::Rejected,
+                () if error.is_connect() => Kind::Unreachable,
+                () => Kind::Unavailable,
+            };
+            CloudError::new(kind, with_causes(&error))
+        })?;
+        let status = response.status().as_u16();
+        let unreadable = |why: &str| CloudError { status: Some(status), ..CloudError::unreadable(why) };
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| unreadable(&with_causes(&error)))? {
+            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+                return Err(unreadable("it is larger than 16 MiB"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Reply { status, headers: std::mem::take(response.headers_mut()), body })
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    /// An empty header counts as absent.
+    pub fn header(&self, name: &str) -> Option<String> {
+        let value = self.headers.get(name)?.to_str().ok()?.trim();
+        (!value.is_empty()).then(|| value.to_owned())
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, CloudError> {
+        serde_json::from_slice(&self.body)
+            .map_err(|error| CloudError { status: Some(self.status), ..CloudError::unreadable(error) })
+    }
+}
+
+/// The `Host` header of a request to `url`, which both clouds sign.
+pub fn host_of(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default();
+    url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+}
+
+/// A header that the HTTP libraries leave out of their logs.
+pub fn secret_header(value: &str) -> Result<HeaderValue, CloudError> {
+    let mut header = HeaderValue::from_str(value)
+        .map_err(|_| CloudError::new(Kind::Denied, "the credentials hold a character that HTTP cannot carry"))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
