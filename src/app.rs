@@ -18,7 +18,7 @@ use crate::service::status::Status;
 use crate::service::{Fleet, Shared};
 use crate::store::Store;
 use crate::tasks::Tasks;
-use crate::{dashboard, rest};
+use crate::{dashboard, ec2_query, rest};
 
 /// For requests, and then for writes, to finish. Both fit in the 30 seconds that Kubernetes gives by default.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
@@ -53,7 +53,8 @@ impl Gateway {
         let loopback_hosts_only = auth.anonymous().is_some() && address.ip().is_loopback();
         let state = Arc::new(App { fleet, auth, status, tls: tls.is_some(), cursors: Cursors::default() });
 
-        let router = rest::routes().merge(dashboard::routes(&state)).with_state(state.clone());
+        let router =
+            rest::routes().merge(ec2_query::routes()).merge(dashboard::routes(&state)).with_state(state.clone());
         let guard = Guard { router, state: state.clone(), loopback_hosts_only };
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
         let server = Arc::new(Server { guard, tls, stop: stop.clone(), connections: connections.clone() });

@@ -4,6 +4,7 @@
 
 mod app;
 mod auth;
+mod batch;
 mod budget;
 mod cache;
 mod cli;
@@ -12,6 +13,7 @@ mod cloud;
 mod config;
 mod dashboard;
 mod demo;
+mod ec2_query;
 mod fair_queue;
 mod fingerprint;
 mod meter;
@@ -35,4 +37,12 @@ pub mod testing {
     pub use crate::app::Gateway;
     pub use crate::clock::Clock;
     pub use crate::config::{Environment, Settings};
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

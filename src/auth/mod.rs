@@ -45,7 +45,8 @@ impl Auth {
             }
             clients.push(Client { caller: Arc::new(Caller::new(name, lane, client, clock)), token: token.into() });
         }
-        Ok(Self { clients, anonymous: None })
+        // The settings file cannot have both; the demo does, to show named clients on an open gateway.
+        Ok(Self { clients, anonymous: settings.anonymous_role.map(|role| Arc::new(Caller::anonymous(role))) })
     }
 
     /// Who everyone is, when no clients are configured.
@@ -54,12 +55,14 @@ impl Auth {
     }
 
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Error> {
-        if let Some(anonymous) = &self.anonymous {
-            return Ok(anonymous.clone());
-        }
-        let unauthenticated = |detail| Error::new(Code::Unauthenticated, detail);
-        let token = bearer(headers).ok_or_else(|| unauthenticated("send the header `Authorization: Bearer TOKEN`"))?;
-        self.by_token(token).ok_or_else(|| unauthenticated("this token belongs to no configured client"))
+        let token = bearer(headers);
+        token.and_then(|token| self.by_token(token)).or_else(|| self.anonymous.clone()).ok_or_else(|| {
+            let detail = match token {
+                Some(_) => "this token belongs to no configured client",
+                None => "send the header `Authorization: Bearer TOKEN`",
+            };
+            Error::new(Code::Unauthenticated, detail)
+        })
     }
 
     /// Compares with every token in constant time, so that timing shows neither a prefix nor which client matched.

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::Either;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use quick_cache::{OptionsBuilder, Weighter};
 use tokio::time::Instant;
 
@@ -131,7 +131,7 @@ where
         if let Some(hit) = self.hit(key, freshness) {
             return ready(Ok(hit));
         }
-        let mut loads = self.loads.lock();
+        let loads = self.loads.lock();
         // A load may have landed between the look above and the lock.
         if let Some(hit) = self.hit(key, freshness) {
             return ready(Ok(hit));
@@ -143,9 +143,36 @@ where
         if let Some(failure) = loads.failures.get(key).filter(recent) {
             return ready(self.fall_back(key, freshness, failure.value.clone(), Source::Joined));
         }
+        let (flight, source) = self.join_or_start(loads, key, freshness, load);
+        Either::Right(self.clone().wait(key.clone(), freshness, flight, source))
+    }
+
+    /// Loads a key for nobody in particular: shares a running load, waits however long it takes and counts nothing.
+    pub async fn refresh<Load>(
+        self: &Arc<Self>,
+        key: &K,
+        load: impl FnOnce(Instant) -> Load + Send + 'static,
+    ) -> Result<(), E>
+    where
+        Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
+    {
+        let (flight, _) = self.join_or_start(self.loads.lock(), key, Freshness::ANY, load);
+        flight.result.wait().await.clone().map(drop)
+    }
+
+    fn join_or_start<Load>(
+        self: &Arc<Self>,
+        mut loads: MutexGuard<'_, Loads<K, V, E>>,
+        key: &K,
+        freshness: Freshness,
+        load: impl FnOnce(Instant) -> Load + Send + 'static,
+    ) -> (Arc<Flight<V, E>>, Source)
+    where
+        Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
+    {
         let flights = loads.flights.entry(key.clone()).or_default();
         if let Some(flight) = flights.joinable(freshness, &self.clock) {
-            return Either::Right(self.clone().wait(key.clone(), freshness, flight, Source::Joined));
+            return (flight, Source::Joined);
         }
         let (flight, turns) = (flights.add(), flights.turns.clone());
         let turn = turns.clone().try_acquire_owned().ok();
@@ -171,7 +198,7 @@ where
             let (result, _turn) = AssertUnwindSafe(loading).catch_unwind().await.unwrap_or((Err(E::no_answer()), None));
             cache.land(loaded_key, &landing, result);
         });
-        Either::Right(self.clone().wait(key.clone(), freshness, flight, Source::Miss))
+        (flight, Source::Miss)
     }
 
     /// The cached value if it is fresh enough. Never loads.
@@ -220,11 +247,16 @@ where
         self.entries.clear();
     }
 
+    pub fn ttl(&self) -> Duration {
+        self.policy.ttl
+    }
+
     pub fn stats(&self) -> CacheStats {
         self.counters.stats(self.name, self.entries.len())
     }
 
-    fn serve_if_fresh(&self, entry: Observed<V>, freshness: Freshness) -> Option<Served<V>> {
+    /// Counts a peeked entry as a hit, if it is fresh enough.
+    pub fn serve_if_fresh(&self, entry: Observed<V>, freshness: Freshness) -> Option<Served<V>> {
         let served = self.describe(entry, Source::Hit);
         let Provenance { age, lifetime, .. } = served.provenance;
         (age < lifetime && freshness.accepts(age)).then(|| self.counted(served))

@@ -54,7 +54,8 @@ async fn probe(
 ) -> Result<Vec<PermissionCheck>, String> {
     let connection = Connection::open(Arc::new(settings), environment.clone(), clock.clone()).await?;
     let mut checks = Vec::new();
-    if connection.aws.is_some() {
+    if let Some(sdk) = &connection.aws {
+        checks.push(aws::ec2::check_permission(&connection, sdk).await);
         checks.extend(aws::capacity::check_permissions(&connection).await?);
         checks.extend(aws::images::check_permissions(&connection).await?);
     }

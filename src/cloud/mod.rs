@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub use self::error::{CloudError, Kind, with_causes};
 pub use self::upstream::{Action, Effort, LastError, Outcome, Ticket, Upstream, UpstreamStats};
+use crate::cache::Policy;
 use crate::clock::Clock;
 use crate::config::{CloudSettings, Environment, Provider};
 
@@ -35,6 +36,18 @@ impl Connection {
         let upstream = Upstream::new(settings.clone(), clock.clone());
         Ok(Self { settings, environment, clock, upstream, aws })
     }
+
+    /// The lifetimes in this cloud's `cache` settings.
+    pub fn cache_policy(&self, capacity: u64) -> Policy {
+        let (cache, timeout) = (self.settings.cache, self.settings.timeout);
+        Policy {
+            ttl: cache.ttl,
+            absent_ttl: cache.not_found_ttl,
+            stale_if_error: cache.stale_if_error,
+            timeout,
+            capacity,
+        }
+    }
 }
 
 /// The result of one harmless read that shows whether a permission is granted.
@@ -54,4 +67,9 @@ impl PermissionCheck {
         };
         Self { permission, result }
     }
+}
+
+/// For work on a whole page or a whole fleet, which takes long enough to hold up cached reads.
+pub async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, CloudError> {
+    tokio::task::spawn_blocking(work).await.map_err(CloudError::unreadable)
 }

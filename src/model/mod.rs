@@ -1,6 +1,7 @@
 //! Ids, records and pure rules. Nothing here knows of clouds, HTTP or SQL.
 
 pub mod image;
+pub mod instance;
 pub mod node_group;
 pub mod operation;
 pub mod reservation;

@@ -1,11 +1,11 @@
 //! Routes that concern a whole cloud.
 
-use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::operations::Written;
 use super::{AppState, CloudAdmin, Problem};
 use crate::service::CacheKind;
 
@@ -31,9 +31,10 @@ struct Invalidation {
     delete, path = "/v1/clouds/{cloud}/cache", tag = "clouds", params(Invalidation),
     responses((status = 204, description = "Invalidated."))
 )]
-async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StatusCode, Problem> {
-    request.cloud.invalidate(request.params.kind, request.params.id.as_deref())?;
-    Ok(StatusCode::NO_CONTENT)
+async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<Written, Problem> {
+    let CloudAdmin { context, cloud, params } = request;
+    let invalidate = async move { cloud.invalidate(params.kind, params.id.as_deref()).map(|()| Written::NO_CONTENT) };
+    context.once(context.key_for(&())?, invalidate).await
 }
 
 /// Read everything of this cloud again
@@ -44,7 +45,7 @@ async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StatusCod
     post, path = "/v1/clouds/{cloud}/refresh", tag = "clouds",
     responses((status = 204, description = "Refreshed."))
 )]
-async fn refresh_cloud(request: CloudAdmin) -> Result<StatusCode, Problem> {
-    request.cloud.refresh().await?;
-    Ok(StatusCode::NO_CONTENT)
+async fn refresh_cloud(request: CloudAdmin) -> Result<Written, Problem> {
+    let cloud = request.cloud.clone();
+    request.once(request.key_for(&())?, async move { cloud.refresh().await.map(|()| Written::NO_CONTENT) }).await
 }

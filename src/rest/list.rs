@@ -20,7 +20,7 @@ use crate::fingerprint::Fingerprint;
 use crate::service::{Code, Error};
 
 const DEFAULT_LIMIT: usize = 1000;
-const MAX_LIMIT: u32 = 10_000;
+pub const MAX_LIMIT: u32 = 10_000;
 const CURSOR_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_SNAPSHOTS: usize = 1024;
 const MAX_SNAPSHOT_ROWS: usize = 500_000;

@@ -3,6 +3,7 @@
 mod body;
 mod clouds;
 mod images;
+mod instances;
 pub mod list;
 mod node_groups;
 pub mod openapi;
@@ -46,6 +47,7 @@ pub struct App {
 fn api() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .merge(clouds::routes())
+        .merge(instances::routes())
         .merge(node_groups::routes())
         .merge(operations::routes())
         .merge(reservations::routes())

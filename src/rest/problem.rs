@@ -27,7 +27,7 @@ pub struct Body {
     cloud_request_id: Option<String>,
     /// The write that was not applied, or not wholly.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<crate::model::operation::Operation>)]
     operation: Option<serde_json::Value>,
 }
 

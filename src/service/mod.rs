@@ -1,7 +1,9 @@
 //! The product's rules, free of any protocol.
 
 mod error;
+pub mod forwarder;
 pub mod images;
+pub mod instances;
 pub mod node_classes;
 pub mod node_groups;
 pub mod operations;
@@ -12,7 +14,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::error::{Code, Error};
+use self::forwarder::Forwarder;
 use self::images::Images;
+use self::instances::Instances;
 use self::node_classes::NodeClasses;
 use self::node_groups::NodeGroups;
 use self::operations::Operations;
@@ -47,6 +51,9 @@ pub struct Cloud {
 }
 
 pub struct AwsServices {
+    pub region: String,
+    pub instances: Arc<Instances>,
+    pub forwarder: Forwarder,
     pub reservations: Arc<Reservations>,
     pub images: Arc<Images>,
     pub node_classes: Arc<NodeClasses>,
@@ -95,7 +102,16 @@ impl Cloud {
                 let reservations = Reservations::start(shared, &connection, sdk).await?;
                 let images = Images::start(shared, &connection, sdk);
                 let node_classes = NodeClasses::start(shared, &connection, &images, &reservations).await?;
-                Some(AwsServices { reservations, images, node_classes })
+                let (instances, forwarder) =
+                    (Instances::start(shared, &connection, sdk), Forwarder::new(&connection, sdk));
+                Some(AwsServices {
+                    region: sdk.region.clone(),
+                    instances,
+                    forwarder,
+                    reservations,
+                    images,
+                    node_classes,
+                })
             }
             None => None,
         };
@@ -123,13 +139,14 @@ impl Cloud {
     /// Makes the next read ask the cloud: of one kind or all, and of one id or all.
     pub fn invalidate(&self, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
         match kind {
-            Some(CacheKind::Instances) => Ok(()),
+            Some(CacheKind::Instances) => self.aws()?.invalidate_instances(id),
             Some(CacheKind::Reservations) => self.aws()?.reservations.invalidate(id),
             Some(CacheKind::Images) => self.aws()?.images.invalidate(id),
             Some(kind) => self.node_groups.invalidate(Some(kind), id),
             None if id.is_some() => Err(Error::invalid("`id` needs `kind`, to say what it is the id of")),
             None => {
                 if let Some(aws) = &self.aws {
+                    aws.invalidate_instances(None)?;
                     aws.reservations.invalidate(None)?;
                     aws.images.invalidate(None)?;
                 }
@@ -142,6 +159,7 @@ impl Cloud {
     pub async fn refresh(&self) -> Result<(), Error> {
         let aws = async {
             let Some(aws) = &self.aws else { return Ok(()) };
+            aws.invalidate_instances(None)?;
             aws.images.invalidate(None)?;
             let synced = aws.reservations.refresh().await;
             aws.node_classes.reconcile_all_soon();
@@ -152,7 +170,24 @@ impl Cloud {
     }
 
     pub fn cache_stats(&self) -> Vec<CacheStats> {
-        let of_aws = |aws: &AwsServices| [aws.reservations.cache_stats(), aws.images.cache_stats()].concat();
+        let of_aws = |aws: &AwsServices| {
+            [
+                aws.instances.cache_stats(),
+                vec![aws.forwarder.cache_stats()],
+                aws.reservations.cache_stats(),
+                aws.images.cache_stats(),
+            ]
+            .concat()
+        };
         self.aws.iter().flat_map(of_aws).chain(self.node_groups.cache_stats()).collect()
+    }
+}
+
+impl AwsServices {
+    /// Forwarded replies go too, since they can describe instances.
+    fn invalidate_instances(&self, id: Option<&str>) -> Result<(), Error> {
+        self.instances.invalidate(id)?;
+        self.forwarder.invalidate();
+        Ok(())
     }
 }

@@ -2,9 +2,11 @@
 
 pub mod autoscaling;
 pub mod capacity;
+pub mod ec2;
 mod error;
 pub mod images;
 mod sdk;
+mod whole_reply;
 
 pub use self::error::classify;
 pub use self::sdk::Sdk;

@@ -1,0 +1,161 @@
+//! EC2's own Query protocol, so that existing tools need only another endpoint. Nothing here can write.
+
+mod fault;
+mod params;
+mod signature;
+mod xml;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header;
+use axum::http::request::Parts;
+use axum::response::Response;
+use axum::routing::get;
+use secrecy::ExposeSecret;
+
+use self::fault::Fault;
+use self::params::{Call, DescribeInstances, malformed};
+use self::signature::{SCHEME, Signature};
+use crate::auth::Caller;
+use crate::cache::{Freshness, Provenance};
+use crate::config::Role;
+use crate::model::instance::Listing;
+use crate::rest::list::{Cursors, Pinned, aged};
+use crate::rest::{AppState, freshness, read_body};
+use crate::service::instances::{Lookup, Reader};
+use crate::service::{Cloud, Fleet};
+use crate::text::quoted;
+
+type Tokens = Cursors<(Arc<Listing>, Option<Provenance>)>;
+
+pub fn routes() -> Router<AppState> {
+    let tokens = Arc::new(Tokens::default());
+    let handler =
+        move |State(state): State<AppState>, request: Request| async move { answer(&state, &tokens, request).await };
+    let methods = get(handler.clone()).post(handler);
+    let paths = ["/ec2", "/ec2/", "/ec2/{cloud}", "/ec2/{cloud}/"];
+    paths.into_iter().fold(Router::new(), |router, path| router.route(path, methods.clone()))
+}
+
+async fn answer(state: &AppState, tokens: &Tokens, request: Request) -> Result<Response, Fault> {
+    let (head, body) = request.into_parts();
+    let body = read_body(body).await?;
+    let (caller, region) = authenticate(state, &head, &body)?;
+    caller.admit(Role::Read)?;
+    let name = head.uri.path().trim_start_matches("/ec2").trim_matches('/');
+    let cloud = choose_cloud(&state.fleet, &caller, name, region)?;
+
+    // These clients cannot see that an answer is stale.
+    let allow_stale = cloud.settings().cache.stale_over_ec2;
+    let freshness = Freshness { allow_stale, ..freshness(&head.headers)?.at_most(caller.max_age) };
+    let reader = Reader { lane: caller.lane, freshness };
+    let call = Call::parse(head.uri.query().unwrap_or_default().as_bytes(), &body)?;
+    if call.action == "DescribeInstances"
+        && let Some(request) = DescribeInstances::parse(&call.parameters)?
+    {
+        return match request.ids.is_empty() {
+            true => list(cloud, &caller, tokens, request, reader).await,
+            false => look_up(cloud, request, reader).await,
+        };
+    }
+    let reply = cloud.aws()?.forwarder.forward(&call.action, &call.parameters, reader).await?;
+    Ok(xml::response(reply.value.into(), &xml::new_request_id(), Some(reply.provenance)))
+}
+
+/// The caller, and the region that it signed for.
+fn authenticate<'a>(state: &AppState, head: &'a Parts, body: &[u8]) -> Result<(Arc<Caller>, Option<&'a str>), Fault> {
+    let authorization = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let Some(authorization) = authorization.filter(|value| value.starts_with("AWS")) else {
+        return Ok((state.auth.authenticate(&head.headers)?, None));
+    };
+    let unreadable =
+        || Fault::auth(format!("The Authorization header is not an {SCHEME} signature for the service ec2"));
+    let signature = Signature::parse(authorization).ok_or_else(unreadable)?;
+    let caller = match state.auth.anonymous() {
+        Some(anonymous) => anonymous,
+        None => {
+            // An unknown client is verified too, so that neither timing nor the error tells which names exist.
+            let client = state.auth.signing_secret(signature.access_key);
+            let secret = client.map_or("", |(_, token)| token.expose_secret());
+            signature.verify(head, body, secret, state.fleet.shared.clock.now())?;
+            client.ok_or_else(signature::refusal)?.0
+        }
+    };
+    Ok((caller.clone(), Some(signature.region)))
+}
+
+fn choose_cloud<'a>(
+    fleet: &'a Fleet,
+    caller: &'a Caller,
+    name: &str,
+    region: Option<&str>,
+) -> Result<&'a Arc<Cloud>, Fault> {
+    let serves = |cloud: &Cloud| cloud.aws().is_ok_and(|aws| region.is_none_or(|region| region == aws.region));
+    let signed = region.map_or_else(|| "any region".to_owned(), quoted);
+    if !name.is_empty() {
+        let cloud = caller.cloud(fleet, name)?;
+        let own = &cloud.aws()?.region;
+        let foreign = || Fault::auth(format!("The request is signed for {signed}, but the cloud `{name}` is in {own}"));
+        return serves(cloud).then_some(cloud).ok_or_else(foreign);
+    }
+    match caller.clouds(fleet).filter(|cloud| serves(cloud)).collect::<Vec<_>>()[..] {
+        [only] => Ok(only),
+        [] => Err(Fault::auth(format!("This gateway has no AWS cloud in {signed} for this client"))),
+        [first, ..] => {
+            Err(Fault::invalid(format!("Several clouds match; name one in the endpoint, as in /ec2/{}", first.name())))
+        }
+    }
+}
+
+async fn look_up(cloud: &Cloud, request: DescribeInstances, reader: Reader) -> Result<Response, Fault> {
+    if request.next_token.is_some() {
+        return Err(Fault::new(400, "InvalidPaginationToken", "A request with instance ids has only one page"));
+    }
+    let (answers, provenance) = cloud.aws()?.instances.lookup_all(&request.ids, &request.filters, reader).await?;
+    let mut unknown = Vec::new();
+    for (id, answer) in request.ids.iter().zip(&answers) {
+        match answer {
+            Lookup::Malformed => return Err(malformed(id.as_str())),
+            Lookup::Absent => unknown.push(id.as_str()),
+            Lookup::Found(_) | Lookup::NoMatch => {}
+        }
+    }
+    let message = match unknown[..] {
+        [] => {
+            let listing = Listing::grouped(answers.into_iter().filter_map(Lookup::found).collect());
+            let whole = 0..listing.instances().len();
+            return Ok(xml::instances(listing, whole, None, provenance));
+        }
+        [id] => format!("The instance ID '{id}' does not exist"),
+        _ => format!("The instance IDs '{}' do not exist", unknown.join(", ")),
+    };
+    Err(Fault::new(400, "InvalidInstanceID.NotFound", message))
+}
+
+/// Pages only when asked: some clients ignore a token, and would silently lose instances.
+async fn list(
+    cloud: &Cloud,
+    caller: &Caller,
+    tokens: &Tokens,
+    request: DescribeInstances,
+    reader: Reader,
+) -> Result<Response, Fault> {
+    let now = || cloud.connection.clock.instant();
+    let scope = || format!("{} {} {:?}", caller.name, cloud.name(), request.filters);
+    let (snapshot, start) = match &request.next_token {
+        Some(token) => {
+            let unusable = |error: crate::service::Error| Fault::new(400, "InvalidPaginationToken", error.detail);
+            let (Pinned { snapshot: (listing, provenance), at }, start) =
+                tokens.resume(&scope(), token, now()).map_err(unusable)?;
+            ((listing, provenance.map(|provenance| aged(provenance, now() - at))), start)
+        }
+        None => (cloud.aws()?.instances.list(&request.filters, reader).await?, 0),
+    };
+    let count = snapshot.0.instances().len();
+    let page = start.min(count)..request.max_results.map_or(count, |size| start.saturating_add(size).min(count));
+    let next_token =
+        (page.end < count).then(|| tokens.pin(&scope(), snapshot.0.serial, &snapshot, count, page.end, now()));
+    Ok(xml::instances(snapshot.0, page, next_token, snapshot.1))
+}

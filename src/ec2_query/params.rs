@@ -1,0 +1,140 @@
+//! The parameters of a Query request, and what they mean for DescribeInstances.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::fault::Fault;
+use super::xml::VERSION;
+use crate::model::instance::{FilterSet, InstanceId};
+use crate::service::instances::MAX_IDS;
+use crate::text::quoted;
+
+const PAGE_SIZES: std::ops::RangeInclusive<usize> = 5..=1000;
+
+#[derive(Debug)]
+pub struct Call {
+    pub action: String,
+    /// All but the action.
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl Call {
+    /// From the query string and the body together, as EC2 reads them.
+    pub fn parse(query: &[u8], body: &[u8]) -> Result<Self, Fault> {
+        let mut parameters = BTreeMap::new();
+        for (name, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(body)) {
+            if parameters.insert(name.to_string(), value.into_owned()).is_some() {
+                return Err(Fault::invalid(format!("The parameter {} is given twice", quoted(&name))));
+            }
+        }
+        let action =
+            parameters.remove("Action").ok_or_else(|| Fault::new(400, "MissingAction", "No action was supplied"))?;
+        // Nothing that the cloud might take for a second action, or for the caller's own signature, is passed on.
+        let is_reserved = |name: &&String| {
+            let name = name.trim().to_ascii_lowercase();
+            name.starts_with("x-amz-")
+                || ["action", "operation", "signature", "awsaccesskeyid"].contains(&name.as_str())
+        };
+        if let Some(name) = parameters.keys().find(is_reserved) {
+            let message = format!("The parameter {} is not recognized; sign in the Authorization header", quoted(name));
+            return Err(Fault::new(400, "UnknownParameter", message));
+        }
+        Ok(Self { action, parameters })
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct DescribeInstances {
+    /// Each once, in the caller's order.
+    pub ids: Vec<InstanceId>,
+    pub filters: FilterSet,
+    pub max_results: Option<usize>,
+    pub next_token: Option<String>,
+}
+
+impl DescribeInstances {
+    /// `None` for a request that only EC2 can answer: a dry run, another API version, or a parameter unknown here.
+    pub fn parse(parameters: &BTreeMap<String, String>) -> Result<Option<Self>, Fault> {
+        let (mut ids, mut max_results, mut next_token) = (BTreeMap::new(), None, None);
+        let mut filters: BTreeMap<u32, (String, Vec<String>)> = BTreeMap::new();
+        for (name, value) in parameters {
+            let parts: Vec<&str> = name.split('.').collect();
+            // Only the plain spelling of a position, so that no two names share one.
+            let position =
+                parts.get(1).and_then(|text| text.parse::<u32>().ok().filter(|number| number.to_string() == *text));
+            match (&parts[..], position) {
+                (["Version"], _) if value == VERSION => {}
+                (["DryRun"], _) if value == "false" => {}
+                (["InstanceId" | "Filter"], _) if value.is_empty() => {}
+                (["MaxResults"], _) => max_results = Some(value),
+                (["NextToken"], _) => next_token = Some(value.clone()).filter(|token| !token.is_empty()),
+                (["InstanceId", _], Some(position)) => drop(ids.insert(position, value)),
+                (["Filter", _, "Name"], Some(position)) => filters.entry(position).or_default().0.clone_from(value),
+                (["Filter", _, "Value", _], Some(position)) => {
+                    filters.entry(position).or_default().1.push(value.clone())
+                }
+                _ => return Ok(None),
+            }
+        }
+        if filters.values().any(|(name, values)| name.is_empty() || values.is_empty()) {
+            return Ok(None);
+        }
+        if !ids.is_empty() && max_results.is_some() {
+            let message = "The parameter instancesSet cannot be used with the parameter maxResults";
+            return Err(Fault::new(400, "InvalidParameterCombination", message));
+        }
+        if ids.len() > MAX_IDS {
+            return Err(Fault::invalid(format!("A request may name at most {MAX_IDS} instances")));
+        }
+        let mut ids: Vec<InstanceId> =
+            ids.into_values().map(|id| id.parse().map_err(|_| malformed(id))).collect::<Result<_, _>>()?;
+        let mut seen = HashSet::new();
+        ids.retain(|id| seen.insert(*id));
+        let filters = FilterSet::new(filters.into_values().collect())?;
+        Ok(Some(Self { ids, filters, max_results: max_results.map(|text| page_size(text)).transpose()?, next_token }))
+    }
+}
+
+pub fn malformed(id: &str) -> Fault {
+    Fault::new(400, "InvalidInstanceID.Malformed", format!("Invalid id: {}", quoted(id)))
+}
+
+fn page_size(text: &str) -> Result<usize, Fault> {
+    let (least, most) = PAGE_SIZES.into_inner();
+    let invalid = || {
+        format!(
+            "Value ( {} ) for parameter maxResults is invalid. Expecting a value from {least} to {most}.",
+            text.escape_debug()
+        )
+    };
+    text.parse().ok().filter(|size| PAGE_SIZES.contains(size)).ok_or_else(|| Fault::invalid(invalid()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn filters_survive_the_wire_with_repeated_names(
+            filters in prop::collection::vec(("tag-key|tag:[a.&= é]{1,3}", prop::collection::vec("[a+&=% é]{0,4}", 1..12)), 0..12)
+        ) {
+            let mut form = form_urlencoded::Serializer::new(String::new());
+            for (n, (name, values)) in (1..).zip(&filters) {
+                form.append_pair(&format!("Filter.{n}.Name"), name);
+                form.extend_pairs((1..).zip(values).map(|(m, value)| (format!("Filter.{n}.Value.{m}"), value)));
+            }
+            let call = Call::parse(b"Action=DescribeInstances", form.finish().as_bytes()).unwrap();
+            prop_assert_eq!(DescribeInstances::parse(&call.parameters).unwrap().unwrap().filters, FilterSet::new(filters).unwrap());
+        }
+
+        #[test]
+        fn a_parameter_is_understood_or_left_to_ec2_but_never_ignored(name in r"(Filter|InstanceId|Other)(\.(0?1|x|Name|Value)){0,4}") {
+            let parsed = DescribeInstances::parse(&BTreeMap::from([(name, "i-0000000a".to_owned())])).unwrap();
+            prop_assert!(parsed.is_none_or(|request| request.ids.len() == 1));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Signature Version 4, checked by signing the same request again with the client's token.
+
+use std::collections::HashMap;
+
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4::SigningParams;
+use axum::http::request::Parts;
+use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
+use subtle::ConstantTimeEq;
+
+use super::fault::Fault;
+
+/// EC2's own limit.
+const MAX_SKEW: TimeDelta = TimeDelta::minutes(15);
+pub const SCHEME: &str = "AWS4-HMAC-SHA256";
+
+/// An `Authorization` header, not yet verified.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Signature<'a> {
+    pub access_key: &'a str,
+    pub region: &'a str,
+    signed_headers: &'a str,
+    digest: &'a str,
+}
+
+impl<'a> Signature<'a> {
+    pub fn parse(header: &'a str) -> Option<Self> {
+        let fields: HashMap<_, _> =
+            header.strip_prefix(SCHEME)?.split(',').filter_map(|field| field.trim().split_once('=')).collect();
+        let scope: Vec<&str> = fields.get("Credential")?.rsplitn(5, '/').collect();
+        let ["aws4_request", "ec2", region, _date, access_key] = scope[..] else { return None };
+        Some(Self {
+            access_key,
+            region,
+            signed_headers: fields.get("SignedHeaders")?,
+            digest: fields.get("Signature")?,
+        })
+    }
+
+    pub fn verify(&self, request: &Parts, body: &[u8], secret: &str, now: DateTime<Utc>) -> Result<(), Fault> {
+        let date = request.headers.get("x-amz-date").and_then(|date| date.to_str().ok());
+        let date = date.and_then(|date| NaiveDateTime::parse_from_str(date, "%Y%m%dT%H%M%SZ").ok());
+        let signed_at = date.ok_or_else(|| Fault::auth("The request has no valid X-Amz-Date header"))?.and_utc();
+        if (now - signed_at).abs() > MAX_SKEW {
+            let message = format!(
+                "Request has expired. It was signed at {signed_at}, over 15 minutes from {now}; check the clock"
+            );
+            return Err(Fault::new(400, "RequestExpired", message));
+        }
+        let expected = self.expected(request, body, secret, signed_at).ok_or_else(refusal)?;
+        if expected.as_bytes().ct_eq(self.digest.as_bytes()).into() { Ok(()) } else { Err(refusal()) }
+    }
+
+    fn expected(&self, request: &Parts, body: &[u8], secret: &str, signed_at: DateTime<Utc>) -> Option<String> {
+        let mut headers = Vec::new();
+        for name in self.signed_headers.split(';') {
+            for value in request.headers.get_all(name) {
+                headers.push((name, value.to_str().ok()?));
+            }
+        }
+        // Without it the signature would be good at any other gateway that knows this client.
+        headers.iter().find(|(name, _)| *name == "host")?;
+        let mut settings = SigningSettings::default();
+        settings.excluded_headers = None;
+        let identity = Credentials::new(self.access_key, secret, None, None, "client").into();
+        let params = SigningParams::builder().identity(&identity).region(self.region).name("ec2");
+        let params = params.time(signed_at.into()).settings(settings).build().ok()?.into();
+        let target = request.uri.path_and_query()?.as_str();
+        let signable =
+            SignableRequest::new(request.method.as_str(), target, headers.into_iter(), SignableBody::Bytes(body));
+        Some(sign(signable.ok()?, &params).ok()?.signature().to_owned())
+    }
+}
+
+/// The same for an unknown client and a wrong token.
+pub fn refusal() -> Fault {
+    Fault::auth(
+        "fleetgate could not validate the credentials; the access key id is a client's name and the secret key is its token",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_header_parses_with_any_spacing(key in "[A-Za-z0-9/._-]{1,20}", region in "[a-z0-9-]{1,12}", gap in " {0,2}") {
+            let header = format!("{SCHEME} Credential={key}/20260101/{region}/ec2/aws4_request,{gap}SignedHeaders=host,{gap}Signature=ab");
+            let expected = Signature { access_key: &key, region: &region, signed_headers: "host", digest: "ab" };
+            prop_assert_eq!(Signature::parse(&header), Some(expected));
+            for broken in [header.replace("/ec2/aws4", "/s3/aws4"), header.replace("Signature=", "Sig=")] {
+                prop_assert_eq!(Signature::parse(&broken), None);
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! EC2's filters: all filters must match, and any of one filter's values.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::pattern::Pattern;
+use super::{Attributes, Field, Instance, InstanceId};
+use crate::text::quoted;
+
+const MAX_FILTERS: usize = 50;
+const MAX_VALUES: usize = 200;
+const MAX_CHARACTERS: usize = 255;
+
+/// A filter's name and values.
+type Filter = (String, BTreeSet<String>);
+
+/// Filters within EC2's limits, in a canonical form: order and repeats make no difference, and nothing else is equal.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FilterSet(Option<Arc<BTreeSet<Filter>>>);
+
+/// The messages of the limits are EC2's own.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FilterError {
+    #[error("The maximum number of filters specified on a single call is {MAX_FILTERS}")]
+    TooManyFilters,
+    #[error("The maximum number of filter values specified on a single call is {MAX_VALUES}")]
+    TooManyValues,
+    #[error("The maximum length for a filter value is {MAX_CHARACTERS} characters")]
+    TooLong,
+    #[error("the filter {} needs a name and at least one value", quoted(.0))]
+    Incomplete(String),
+}
+
+impl FilterSet {
+    pub fn new(filters: Vec<(String, Vec<String>)>) -> Result<Self, FilterError> {
+        if filters.len() > MAX_FILTERS {
+            return Err(FilterError::TooManyFilters);
+        }
+        if filters.iter().map(|(_, values)| values.len()).sum::<usize>() > MAX_VALUES {
+            return Err(FilterError::TooManyValues);
+        }
+        for (name, values) in &filters {
+            if name.is_empty() || values.is_empty() {
+                return Err(FilterError::Incomplete(name.clone()));
+            }
+            if values.iter().chain([name]).any(|text| text.chars().count() > MAX_CHARACTERS) {
+                return Err(FilterError::TooLong);
+            }
+        }
+        Ok(Self::of(filters.into_iter().map(|(name, values)| (name, values.into_iter().collect())).collect()))
+    }
+
+    fn of(filters: BTreeSet<Filter>) -> Self {
+        Self((!filters.is_empty()).then(|| Arc::new(filters)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Filter> {
+        self.0.iter().flat_map(|filters| filters.iter())
+    }
+
+    /// How many ids fit in one more `instance-id` filter beside these.
+    pub fn room_for_ids(&self) -> usize {
+        let taken: usize = self.iter().map(|(_, values)| values.len()).sum();
+        if self.iter().count() < MAX_FILTERS { MAX_VALUES - taken } else { 0 }
+    }
+
+    /// These filters and one for the ids, of which there must be at most [`Self::room_for_ids`].
+    pub fn with_ids(&self, ids: impl Iterator<Item = InstanceId>) -> Self {
+        let by_id = ("instance-id".to_owned(), ids.map(|id| id.to_string()).collect());
+        Self::of(self.iter().cloned().chain([by_id]).collect())
+    }
+
+    /// The filters that can be evaluated here, and those that only EC2 can evaluate.
+    pub fn split(&self) -> (LocalFilters, Self) {
+        let (mut local, mut remote) = (Vec::new(), BTreeSet::new());
+        for filter in self.iter() {
+            match Condition::of(filter) {
+                Some(condition) => local.push(condition),
+                None => drop(remote.insert(filter.clone())),
+            }
+        }
+        (LocalFilters(local), Self::of(remote))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LocalFilters(pub(super) Vec<Condition>);
+
+impl LocalFilters {
+    pub fn matches(&self, instance: &Instance) -> bool {
+        self.0.iter().all(|condition| condition.holds(&instance.attributes))
+    }
+
+    /// The only ids that can match, if a filter names them.
+    pub fn named_ids(&self) -> Option<Vec<InstanceId>> {
+        let by_id = self.0.iter().filter(|condition| condition.prefix == Field::Id.prefix());
+        let named = by_id.filter_map(Condition::literals).min_by_key(Vec::len)?;
+        Some(named.into_iter().filter_map(|id| id.parse().ok()).collect())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Condition {
+    /// How the entries that it tests begin.
+    pub prefix: String,
+    patterns: Vec<Pattern>,
+}
+
+impl Condition {
+    fn of((name, values): &Filter) -> Option<Self> {
+        let patterns: Vec<Pattern> = values.iter().map(|value| Pattern::parse(value)).collect::<Option<_>>()?;
+        let prefix = match name.strip_prefix("tag:") {
+            // Whether a key is matched as a pattern is not documented.
+            Some(key) if key.is_empty() || key.contains(['*', '?', '\\']) => return None,
+            Some(key) => Attributes::tag_prefix(key)?,
+            None => match Field::of_filter(name)? {
+                // EC2 sends a missing name as an empty one; whether a filter then sees it is not documented.
+                Field::PrivateDnsName | Field::PublicDnsName if patterns.iter().any(|pattern| pattern.matches("")) => {
+                    return None;
+                }
+                field => field.prefix(),
+            },
+        };
+        Some(Self { prefix, patterns })
+    }
+
+    /// Its values, if none has a wildcard.
+    pub fn literals(&self) -> Option<Vec<&str>> {
+        self.patterns.iter().map(Pattern::literal).collect()
+    }
+
+    fn holds(&self, attributes: &Attributes) -> bool {
+        let mut values = attributes.entries().filter_map(|entry| entry.strip_prefix(&self.prefix));
+        values.any(|value| self.patterns.iter().any(|pattern| pattern.matches(value)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(filters: &[(&str, &[&str])]) -> FilterSet {
+        let owned =
+            filters.iter().map(|(name, values)| (name.to_string(), values.iter().map(ToString::to_string).collect()));
+        FilterSet::new(owned.collect()).unwrap()
+    }
+
+    #[test]
+    fn only_order_and_repeats_make_no_difference() {
+        assert_eq!(set(&[("a", &["1", "2"]), ("b", &["3"])]), set(&[("b", &["3", "3"]), ("a", &["2", "1"])]));
+        assert_ne!(set(&[("a", &["running", "running"])]), set(&[("a", &["stopped", "stopped"])]));
+        assert_ne!(set(&[("tag-key", &["a"]), ("tag-key", &["b"])]), set(&[("tag-key", &["a", "b"])]));
+        assert_ne!(set(&[("a", &["1,2"])]), set(&[("a", &["1", "2"])]));
+    }
+
+    #[test]
+    fn ids_fit_only_in_the_room_that_other_values_leave() {
+        assert_eq!(set(&[("instance-state-name", &["a", "b", "c", "d", "e"])]).room_for_ids(), 195);
+        let fifty = (0..50).map(|n| (format!("tag:{n}"), vec!["x".to_owned()])).collect();
+        assert_eq!(FilterSet::new(fifty).unwrap().room_for_ids(), 0);
+    }
+}

@@ -1,0 +1,95 @@
+//! Other EC2 reads, sent on with the gateway's signature. Equal requests share one call and its cached reply.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::instances::Reader;
+use super::{Code, Error};
+use crate::budget::Priority;
+use crate::cache::{Cache, CacheStats, Cacheable, Observed, Served};
+use crate::cloud::aws::Sdk;
+use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2, MAX_REPLY_BYTES};
+use crate::cloud::{Action, CloudError, Connection, Kind};
+use crate::text::quoted;
+
+/// Requests and replies together.
+const CAPACITY_BYTES: u64 = 2 * MAX_REPLY_BYTES as u64;
+const ENTRY_BYTES: usize = 1024;
+
+/// EC2's reply, or its refusal of the request itself, which is an answer too and is kept briefly.
+#[derive(Clone)]
+struct Reply {
+    result: Result<Bytes, CloudError>,
+    request_bytes: usize,
+}
+
+impl Cacheable for Reply {
+    fn is_absent(&self) -> bool {
+        self.result.is_err()
+    }
+
+    fn weight(&self) -> u64 {
+        (ENTRY_BYTES + self.request_bytes + self.result.as_ref().map_or_else(|error| error.message.len(), Bytes::len))
+            as u64
+    }
+}
+
+pub struct Forwarder {
+    connection: Connection,
+    ec2: Ec2,
+    replies: Arc<Cache<Bytes, Reply, CloudError>>,
+}
+
+impl Forwarder {
+    pub fn new(connection: &Connection, sdk: &Sdk) -> Self {
+        let replies = Cache::new("ec2-actions", connection.cache_policy(CAPACITY_BYTES), connection.clock.clone());
+        Self { connection: connection.clone(), ec2: Ec2::new(sdk), replies }
+    }
+
+    /// `parameters` must not hold the action, so that the one that was checked is the one that is sent.
+    pub async fn forward(
+        &self,
+        name: &str,
+        parameters: &BTreeMap<String, String>,
+        reader: Reader,
+    ) -> Result<Served<Bytes>, Error> {
+        let action = self.allowed(name)?;
+        let form = Bytes::from(
+            form_urlencoded::Serializer::new(String::new())
+                .append_pair("Action", name)
+                .extend_pairs(parameters)
+                .finish(),
+        );
+        let (ec2, upstream, sent) = (self.ec2.clone(), self.connection.upstream.clone(), form.clone());
+        let load = move |at| async move {
+            match upstream.read(&action, Priority::Read(reader.lane), || ec2.forward(&action.name, sent.clone())).await
+            {
+                Err(error) if !matches!(error.kind, Kind::NotFound | Kind::Rejected) => Err(error),
+                result => Ok(Observed { value: Reply { result, request_bytes: sent.len() }, at }),
+            }
+        };
+        let Served { value, provenance } = self.replies.get(&form, reader.freshness, load).await?;
+        Ok(Served { value: value.result?, provenance })
+    }
+
+    pub fn invalidate(&self) {
+        self.replies.invalidate_all();
+    }
+
+    pub fn cache_stats(&self) -> CacheStats {
+        self.replies.stats()
+    }
+
+    fn allowed(&self, name: &str) -> Result<Action, Error> {
+        if name != DESCRIBE_INSTANCES.name
+            && !self.connection.settings.ec2_actions.iter().any(|allowed| allowed == name)
+        {
+            let advice =
+                "it serves DescribeInstances and the reads in its `ec2_actions` setting; send the rest to EC2 itself";
+            return Err(Error::new(Code::Forbidden, format!("fleetgate does not forward {}: {advice}", quoted(name))));
+        }
+        Ok(Action { name: name.to_owned().into(), bucket: name.to_owned().into() })
+    }
+}

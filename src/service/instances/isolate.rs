@@ -1,0 +1,68 @@
+//! Finds the ids that can be answered while calls that name one zone's instances fail.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+
+use super::lookup::{Batch, Failed, Jobs};
+use crate::cloud::Kind;
+
+/// How many single ids must fail, beside every known zone, before the whole cloud is taken to be down.
+const PROBES: usize = 4;
+const LARGEST_ROUND: usize = 32;
+
+impl Batch<'_> {
+    /// Tries each known zone, and the other ids singly in growing rounds. It stops when a whole round fails, which is
+    /// an outage, and as soon as the remaining ids succeed together, which means that no id among them is at fault.
+    pub async fn isolate(&self, Failed { jobs, error }: Failed) -> Vec<Failed> {
+        let (mut round, mut untried) = self.split_by_zone(jobs);
+        let (mut failures, mut singles, mut any_answered) = (Vec::new(), PROBES, false);
+        loop {
+            round.extend(take_spread(&mut untried, singles).into_iter().map(|job| vec![job]));
+            let tried = round.len();
+            let results = join_all(round.drain(..).map(|part| self.ask(part, None))).await;
+            let failed: Vec<Failed> =
+                results.into_iter().filter_map(Result::err).map(|failed| failed.or_earlier(&error)).collect();
+            let throttle =
+                failed.iter().find(|failed| failed.error.kind == Kind::Throttled).map(|failed| failed.error.clone());
+            let all_failed = failed.len() == tried;
+            failures.extend(failed);
+            if all_failed || throttle.is_some() {
+                if throttle.is_none() && !any_answered && tried >= PROBES {
+                    self.note_outage();
+                }
+                failures.push(Failed { jobs: untried, error: throttle.unwrap_or(error) });
+                return failures;
+            }
+            any_answered = true;
+            match self.ask(untried, None).await {
+                Ok(()) => return failures,
+                Err(failed) if failed.error.kind == Kind::Unavailable => untried = failed.jobs,
+                Err(failed) => {
+                    failures.push(failed.or_earlier(&error));
+                    return failures;
+                }
+            }
+            singles = (singles * 2).min(LARGEST_ROUND);
+        }
+    }
+
+    /// The jobs of each last known zone, and those whose zone is unknown.
+    fn split_by_zone(&self, jobs: Jobs) -> (Vec<Jobs>, Jobs) {
+        let mut by_zone: BTreeMap<Option<String>, Jobs> = BTreeMap::new();
+        for job in jobs {
+            let zone = (self.lookups.source.known)(job.key).and_then(|instance| instance.zone().map(str::to_owned));
+            by_zone.entry(zone).or_default().push(job);
+        }
+        let unknown = by_zone.remove(&None).unwrap_or_default();
+        (by_zone.into_values().collect(), unknown)
+    }
+}
+
+/// Neighbours in a batch were often launched together, in one zone, so probes are taken from all over it.
+fn take_spread(jobs: &mut Jobs, count: usize) -> Jobs {
+    let (total, count) = (jobs.len(), count.min(jobs.len()));
+    // Shifted by its own number, so that zones that alternate evenly are not all missed.
+    let position = |probe: usize| probe * total / count + probe % (total / count);
+    (0..count).rev().map(|probe| jobs.remove(position(probe))).collect()
+}
