@@ -1,1 +1,54 @@
-//! image
+//! Machine images: how terms select them, which of them win, and the node classes that follow a selection.
+
+mod alias;
+mod choice;
+mod node_class;
+mod requirement;
+mod selector;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+pub use self::choice::{Candidate, Choice, Entrant, Loser, Loss, choose};
+pub use self::node_class::{
+    ClassName, ClassSpec, ClassStatus, Condition, ConditionKind, Finding, ImageChange, NodeClass, Truth,
+};
+pub use self::requirement::{Requirement, Variant};
+pub use self::selector::{ImageQuery, ImageSelector, ImageTerm, is_account_id, prefixed_id, read_terms};
+pub use self::tags::{TagSelector, Tags};
+
+/// `ami-` and then letters and digits, so it holds no wildcard.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ImageId(String);
+
+impl ImageId {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        prefixed_id(text, "ami-", "an image").map(Self)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for ImageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub id: ImageId,
+    pub name: String,
+    pub owner_id: Option<String>,
+    /// As EC2 spells it.
+    pub architecture: String,
+    pub created_at: Option<DateTime<Utc>>,
+    pub deprecated_at: Option<DateTime<Utc>>,
+}

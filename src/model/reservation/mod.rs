@@ -1,1 +1,168 @@
-//! reservation
+//! Capacity reservations: what the cloud said, what was reported since, and the count that follows from both.
+
+mod account;
+mod book;
+mod expiring;
+mod selector;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+
+pub use self::account::Standing;
+pub use self::book::{Book, Change, Receipt, Refusal, ReportOutcome, Request};
+pub use self::selector::{ReservationQuery, ReservationSelector, ReservationTerm};
+use super::image::{Tags, prefixed_id};
+
+pub type Time = DateTime<Utc>;
+
+pub const MAX_RESERVATIONS: usize = 10_000;
+/// EC2 empties a capacity block from 30 minutes before its end, so a node launched after this would do no work.
+const BLOCK_WIND_DOWN: TimeDelta = TimeDelta::minutes(40);
+const CAPACITY_BLOCK: &str = "capacity-block";
+
+macro_rules! prefixed_id_type {
+    ($name:ident, $prefix:literal, $noun:literal) => {
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn parse(text: &str) -> Result<Self, String> {
+                prefixed_id(text, $prefix, $noun).map(|id| Self(id.into()))
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+prefixed_id_type!(ReservationId, "cr-", "a reservation");
+prefixed_id_type!(ClaimId, "claim-", "a claim");
+prefixed_id_type!(ReportedInstance, "i-", "an instance");
+
+impl ReservationId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl ClaimId {
+    pub fn from_random(bits: u128) -> Self {
+        Self(format!("claim-{bits:032x}").into())
+    }
+}
+
+/// A reservation as EC2 describes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub id: ReservationId,
+    pub total: u32,
+    pub cloud_available: u32,
+    pub state: String,
+    pub instance_type: String,
+    pub zone: Option<String>,
+    pub owner_id: Option<String>,
+    pub instance_match_criteria: String,
+    pub reservation_type: String,
+    pub interruptible: bool,
+    pub end_date: Option<Time>,
+    pub tags: Tags,
+}
+
+impl Reservation {
+    /// EC2 goes on calling a reservation active for a while after its end.
+    pub fn is_active(&self, now: Time) -> bool {
+        self.state == "active" && self.end_date.is_none_or(|end| now < end)
+    }
+
+    pub fn is_expiring(&self, now: Time) -> bool {
+        let winding_down = self.end_date.is_some_and(|end| end - now <= BLOCK_WIND_DOWN);
+        self.is_active(now) && self.reservation_type == CAPACITY_BLOCK && winding_down
+    }
+
+    /// False for a type or match criteria that EC2 adds later, since a launcher would not know how to use it.
+    pub fn is_of_known_kind(&self) -> bool {
+        matches!(self.reservation_type.as_str(), "default" | CAPACITY_BLOCK)
+            && selector::MATCH_CRITERIA.contains(&self.instance_match_criteria.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Synced {
+    pub reservation: Arc<Reservation>,
+    /// When the call began. The reply may omit anything later.
+    pub at: Time,
+}
+
+/// Which reservations a query found, with a call that began `at`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    pub query: ReservationQuery,
+    pub ids: Arc<[ReservationId]>,
+    pub at: Time,
+}
+
+/// Something that a caller said about a reservation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// Rises with each report of a cloud.
+    pub number: u64,
+    pub received_at: Time,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Launch {
+        instance: ReportedInstance,
+        /// Never after the report was received.
+        launched_at: Option<Time>,
+        /// The end of the grace, if the launch took a slot of a claim.
+        held_until: Option<Time>,
+    },
+    Termination {
+        instance: ReportedInstance,
+    },
+    Unavailable,
+    SetByHand {
+        available: u32,
+    },
+}
+
+impl Report {
+    fn happened_at(&self) -> Time {
+        match self.event {
+            Event::Launch { launched_at: Some(at), .. } => at,
+            _ => self.received_at,
+        }
+    }
+}
+
+/// Slots held for launches to come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub id: ClaimId,
+    pub client: String,
+    pub count: u32,
+    /// The slots that no launch has taken.
+    pub remaining: u32,
+    pub created_at: Time,
+    pub expires_at: Time,
+}
+
+impl Claim {
+    /// This claim once it is over, by `now` at the latest.
+    fn ended(self, now: Time) -> Self {
+        Self { remaining: 0, expires_at: self.expires_at.min(now), ..self }
+    }
+}

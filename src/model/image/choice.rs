@@ -1,0 +1,129 @@
+//! Which images win. The result depends on the set of entrants and the time, never on their order.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::requirement::requirements;
+use super::{Image, ImageId, Requirement, Variant};
+
+/// An image that a term selected.
+#[derive(Clone, Copy, Debug)]
+pub struct Entrant<'a> {
+    pub image: &'a Image,
+    pub variant: Variant,
+    pub pinned: bool,
+}
+
+/// An image with one set of requirements. An image that serves two variants is two candidates.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub image: Image,
+    pub requirements: Vec<Requirement>,
+    pub deprecated: bool,
+    pub pinned: bool,
+}
+
+/// The first rule on which a candidate lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[schema(as = ImageLossReason)]
+pub enum Loss {
+    UnsupportedArchitecture,
+    Deprecated,
+    Older,
+    LesserName,
+    GreaterId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loser {
+    pub candidate: Candidate,
+    pub reason: Loss,
+    pub lost_to: Option<ImageId>,
+}
+
+/// Both lists are ordered newest first, then by id.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Choice {
+    pub winners: Vec<Candidate>,
+    pub losers: Vec<Loser>,
+}
+
+/// The best image for each set of requirements wins, and so does every pinned one.
+pub fn choose<'a>(entrants: impl IntoIterator<Item = Entrant<'a>>, now: DateTime<Utc>) -> Choice {
+    let mut contests: BTreeMap<Vec<Requirement>, BTreeMap<&ImageId, Candidate>> = BTreeMap::new();
+    for Entrant { image, variant, pinned } in entrants {
+        let requirements = requirements(&image.architecture, variant).unwrap_or_default();
+        let deprecated = image.deprecated_at.is_some_and(|at| at <= now);
+        let candidate = contests
+            .entry(requirements.clone())
+            .or_default()
+            .entry(&image.id)
+            .or_insert_with(|| Candidate { image: image.clone(), requirements, deprecated, pinned });
+        candidate.pinned |= pinned;
+        // Two listings of different ages may disagree about one image.
+        candidate.deprecated |= deprecated;
+        candidate.image.deprecated_at = candidate.image.deprecated_at.into_iter().chain(image.deprecated_at).min();
+    }
+    let mut choice = Choice::default();
+    for contest in contests.into_values() {
+        let Some(best) = contest.values().max_by(|a, b| a.merit().cmp(&b.merit())).cloned() else { continue };
+        for candidate in contest.into_values() {
+            if candidate.requirements.is_empty() {
+                choice.losers.push(Loser { candidate, reason: Loss::UnsupportedArchitecture, lost_to: None });
+            } else if candidate.pinned || candidate.image.id == best.image.id {
+                choice.winners.push(candidate);
+            } else {
+                let reason = candidate.loss_against(&best);
+                choice.losers.push(Loser { candidate, reason, lost_to: Some(best.image.id.clone()) });
+            }
+        }
+    }
+    choice.winners.sort_by(|a, b| a.place().cmp(&b.place()));
+    choice.losers.sort_by(|a, b| a.candidate.place().cmp(&b.candidate.place()));
+    choice
+}
+
+impl Candidate {
+    /// In whole seconds. An image without a date is older than any other.
+    fn created(&self) -> Option<i64> {
+        self.image.created_at.map(|at| at.timestamp())
+    }
+
+    fn merit(&self) -> impl Ord {
+        (!self.deprecated, self.created(), &self.image.name, Reverse(&self.image.id))
+    }
+
+    fn place(&self) -> impl Ord {
+        (Reverse(self.created()), &self.image.id, &self.requirements)
+    }
+
+    fn loss_against(&self, best: &Self) -> Loss {
+        if self.deprecated != best.deprecated {
+            Loss::Deprecated
+        } else if self.created() != best.created() {
+            Loss::Older
+        } else if self.image.name != best.image.name {
+            Loss::LesserName
+        } else {
+            Loss::GreaterId
+        }
+    }
+}
+
+impl Loser {
+    pub fn explanation(&self) -> String {
+        let winner = self.lost_to.as_ref().map_or("", ImageId::as_str);
+        match self.reason {
+            Loss::UnsupportedArchitecture => "its architecture is neither x86_64 nor arm64".into(),
+            Loss::Deprecated => format!("it is deprecated and {winner} is not"),
+            Loss::Older => format!("{winner} is newer"),
+            Loss::LesserName => format!("{winner} was made in the same second and its name sorts later"),
+            Loss::GreaterId => format!("{winner} has the same name and age, and its id sorts first"),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Everything known about one reservation. Only a sync costs more as the history grows.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use super::expiring::Expiring;
+use super::tally::Tally;
+use super::{Claim, ClaimId, Event, Report, ReportedInstance, Reservation, Synced, Time};
+
+/// A reservation and the gateway's count of it, at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub reservation: Arc<Reservation>,
+    pub synced_at: Time,
+    pub available: u32,
+    /// Slots that open claims hold.
+    pub claimed: u32,
+    /// Reports that the last sync cannot have seen.
+    pub launches_since_sync: u64,
+    pub terminations_since_sync: u64,
+    pub marked_unavailable: bool,
+    pub set_by_hand: bool,
+    /// In the state `active`, and before its end.
+    pub active: bool,
+    /// A capacity block too near its end to take a launch.
+    pub expiring: bool,
+    /// The sync may have missed a claimed launch, whose slot is held only until then.
+    pub doubted_until: Option<Time>,
+}
+
+/// The latest report about an instance.
+#[derive(Clone, Copy, Debug)]
+struct Sighting {
+    report: u64,
+    running: bool,
+    launched_at: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    synced: Synced,
+    /// In order of arrival. Superseded ones stay for a while, so that a repeat is recognised.
+    reports: VecDeque<Report>,
+    instances: HashMap<ReportedInstance, Sighting>,
+    tally: Tally,
+    claims: HashMap<ClaimId, Claim>,
+    claimed: Expiring<ClaimId>,
+}
+
+impl Account {
+    pub fn new(synced: Synced) -> Self {
+        let tally = Tally::new(&synced, []);
+        let (reports, instances, claims, claimed) = Default::default();
+        Self { synced, reports, instances, tally, claims, claimed }
+    }
+
+    pub fn synced(&self) -> &Synced {
+        &self.synced
+    }
+
+    pub fn entries(&self) -> usize {
+        self.reports.len() + self.claims.len()
+    }
+
+    pub fn standing(&self, now: Time) -> Standing {
+        let reservation = self.synced.reservation.clone();
+        let (active, expiring) = (reservation.is_active(now), reservation.is_expiring(now));
+        let claimed = self.claimed.held(now);
+        Standing {
+            reservation,
+            synced_at: self.synced.at,
+            available: if active && !expiring { self.tally.free(now).saturating_sub(claimed) } else { 0 },
+            claimed,
+            launches_since_sync: self.tally.launches,
+            terminations_since_sync: self.tally.terminations,
+            marked_unavailable: self.tally.marked_unavailable,
+            set_by_hand: self.tally.set_by_hand,
+            active,
+            expiring,
+            doubted_until: self.tally.doubted_until,
+        }
+    }
+
+    /// Also one whose slots are all taken, until it expires or is released.
+    pub fn claim(&self, id: &ClaimId, now: Time) -> Option<&Claim> {
+        self.claims.get(id).filter(|claim| now < claim.expires_at)
+    }
+
+    pub fn open_claims(&self, now: Time) -> impl Iterator<Item = &Claim> {
+        self.claims.values().filter(move |claim| now < claim.expires_at && claim.remaining > 0)
+    }
+
+    /// After a termination, only the same stated time tells a late copy from a new start.
+    pub fn repeats_launch(&self, instance: &ReportedInstance, launched_at: Option<Time>) -> bool {
+        let same = |seen: &Sighting| seen.running || (launched_at.is_some() && seen.launched_at == launched_at);
+        self.instances.get(instance).is_some_and(same)
+    }
+
+    pub fn repeats_termination(&self, instance: &ReportedInstance) -> bool {
+        self.instances.get(instance).is_some_and(|seen| !seen.running)
+    }
+
+    pub fn includes_launch_at(&self, at: Time) -> bool {
+        self.tally.includes(at)
+    }
+
+    /// The number of the last of the leading reports that are `old` and no longer bear on the count.
+    pub fn last_spent_report(&self, old: impl Fn(&Report) -> bool) -> Option<u64> {
+        let spent = |report: &&Report| match report.event {
+            Event::Launch { held_until: Some(until), .. } if until > self.synced.at => false,
+            _ => report.happened_at() < self.synced.at && old(report),
+        };
+        self.reports.iter().take_while(spent).last().map(|report| report.number)
+    }
+
+    pub fn sync(&mut self, synced: Synced) {
+        self.tally = Tally::new(&synced, &self.reports);
+        self.synced = synced;
+    }
+
+    pub fn add_report(&mut self, report: Report) {
+        self.tally.add(&report);
+        match &report.event {
+            Event::Launch { instance, launched_at, .. } => {
+                let seen = Sighting { report: report.number, running: true, launched_at: *launched_at };
+                self.instances.insert(instance.clone(), seen);
+            }
+            Event::Termination { instance } => {
+                let launched_at = self.instances.get(instance).and_then(|seen| seen.launched_at);
+                self.instances
+                    .insert(instance.clone(), Sighting { report: report.number, running: false, launched_at });
+            }
+            Event::Unavailable | Event::SetByHand { .. } => {}
+        }
+        self.reports.push_back(report);
+    }
+
+    pub fn put_claim(&mut self, claim: Claim) {
+        if let Some(earlier) = self.claims.remove(&claim.id) {
+            self.claimed.remove(earlier.expires_at, earlier.id);
+        }
+        self.claimed.insert(claim.expires_at, claim.id.clone(), claim.remaining);
+        self.claims.insert(claim.id.clone(), claim);
+    }
+
+    pub fn drop_reports_through(&mut self, number: u64) {
+        while let Some(report) = self.reports.pop_front_if(|report| report.number <= number) {
+            if let Event::Launch { instance, .. } | Event::Termination { instance } = &report.event
+                && self.instances.get(instance).is_some_and(|seen| seen.report == report.number)
+            {
+                self.instances.remove(instance);
+            }
+        }
+    }
+
+    pub fn drop_lapsed(&mut self, now: Time) {
+        self.tally.drop_lapsed(now);
+        while let Some(id) = self.claimed.pop_lapsed(now) {
+            self.claims.remove(&id);
+        }
+    }
+}
