@@ -1,28 +1,212 @@
-//! Capacity reservations of one cloud.
+//! Capacity reservations of one cloud: counts that follow launches without asking EC2, and claims that never oversell.
 
+mod ledger;
+mod refusal;
+mod sync;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Error, Shared};
-use crate::cache::CacheStats;
-use crate::cloud::Connection;
+use chrono::TimeDelta;
+use futures::future::try_join_all;
+
+pub use self::ledger::Recorded;
+use self::ledger::{Ledger, Write};
+use self::refusal::explain;
+use self::sync::Found;
+use super::{Code, Error, Shared};
+use crate::budget::Priority;
+use crate::cache::{Cache, CacheStats, Freshness, Policy, Served};
+use crate::clock::Clock;
 use crate::cloud::aws::Sdk;
+use crate::cloud::aws::capacity::CapacityClient;
+use crate::cloud::{CloudError, Connection};
+use crate::model::operation::IdempotencyKey;
+use crate::model::reservation::{
+    Claim, ClaimId, Refusal, Request, ReservationId, ReservationQuery, ReservationSelector, Standing,
+};
+use crate::store::StoreError;
 
-pub struct Reservations;
+const TTL: Duration = Duration::from_secs(60);
+/// How old a count may be while EC2 is down.
+const SERVED_FOR: Duration = Duration::from_secs(24 * 3600);
+/// In ids, over all cached queries.
+const CACHE_CAPACITY: u64 = 500_000;
+const MAX_IDS: usize = 100;
+/// With more unseen ids than this, one listing is cheaper than a call for each.
+const MAX_SINGLE_SYNCS: usize = 2;
+const DEFAULT_CLAIM_SECONDS: u32 = 120;
+const MAX_CLAIM_SECONDS: u32 = 3600;
+
+pub struct Reservations {
+    clock: Clock,
+    refresh: Duration,
+    client: CapacityClient,
+    cache: Arc<Cache<ReservationQuery, Found, CloudError>>,
+    ledger: Ledger,
+}
 
 impl Reservations {
-    pub async fn start(_: &Shared, _: &Connection, _: &Sdk) -> Result<Arc<Self>, String> {
-        Ok(Arc::new(Self))
+    pub async fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> Result<Arc<Self>, String> {
+        let settings = &connection.settings;
+        let unreadable = |cause: StoreError| format!("the reservation ledger cannot be read: {cause}");
+        let policy = Policy {
+            ttl: TTL,
+            absent_ttl: settings.cache.not_found_ttl,
+            stale_if_error: SERVED_FOR - TTL,
+            timeout: settings.timeout,
+            capacity: CACHE_CAPACITY,
+        };
+        let this = Arc::new(Self {
+            clock: shared.clock.clone(),
+            refresh: settings.refresh,
+            client: CapacityClient::new(connection, sdk),
+            cache: Cache::new("reservations", policy, shared.clock.clone()),
+            ledger: Ledger::open(shared, &settings.name, settings.lag_window).await.map_err(unreadable)?,
+        });
+        let due = this.restore(shared.store.reservation_listings(&settings.name).await.map_err(unreadable)?);
+        let syncing = this.clone();
+        shared.tasks.supervise(format!("{}/reservations", settings.name), move || syncing.clone().keep_synced(due));
+        Ok(this)
     }
 
-    pub fn invalidate(&self, _id: Option<&str>) -> Result<(), Error> {
+    /// Every reservation in the ledger, by id, however old. Never calls the cloud.
+    pub fn known(&self) -> Vec<Standing> {
+        self.ledger.book().standings(self.clock.now()).collect()
+    }
+
+    /// Those of `ids` that the ledger has and that are active. Never calls the cloud.
+    pub fn active<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Standing> {
+        let mut standings = self.standings(ids);
+        standings.retain(|standing| standing.active);
+        standings
+    }
+
+    /// The claims that still hold a slot, oldest first. Never calls the cloud.
+    pub fn claims(&self, id: &ReservationId) -> Vec<Claim> {
+        let mut claims: Vec<_> = self.ledger.book().open_claims(id, self.clock.now()).cloned().collect();
+        claims.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
+        claims
+    }
+
+    pub async fn get(
+        self: &Arc<Self>,
+        id: &ReservationId,
+        freshness: Freshness,
+        priority: Priority,
+    ) -> Result<Served<Standing>, Error> {
+        let Served { value, provenance } = self.find(&ReservationQuery::Id(id.clone()), freshness, priority).await?;
+        let standing = self.standings(value.ids()).pop();
+        Ok(Served { value: standing.ok_or_else(|| explain(Refusal::UnknownReservation(id.clone())))?, provenance })
+    }
+
+    /// In any state, by id.
+    pub async fn list(
+        self: &Arc<Self>,
+        freshness: Freshness,
+        priority: Priority,
+    ) -> Result<Served<Vec<Standing>>, Error> {
+        Ok(self.find(&ReservationQuery::All, freshness, priority).await?.map(|found| self.standings(found.ids())))
+    }
+
+    /// The active reservations that any term selects, by id. If one query fails, the search does.
+    pub async fn search(
+        self: &Arc<Self>,
+        selector: &ReservationSelector,
+        freshness: Freshness,
+        priority: Priority,
+    ) -> Result<Served<Vec<Standing>>, Error> {
+        let parts = try_join_all(selector.queries().map(|query| self.find(query, freshness, priority))).await?;
+        let provenance = parts.iter().map(|part| part.provenance).reduce(|whole, part| whole.and(part));
+        let provenance = provenance.ok_or_else(|| Error::internal("a selector has no query"))?;
+        let ids: BTreeSet<_> = parts.iter().flat_map(|part| part.value.ids()).collect();
+        Ok(Served { value: self.active(ids), provenance })
+    }
+
+    /// Holds slots, judged on a count as fresh as a read would get.
+    pub async fn claim(
+        self: &Arc<Self>,
+        id: ReservationId,
+        wanted: ClaimRequest<'_>,
+        key: Option<IdempotencyKey>,
+        freshness: Freshness,
+        priority: Priority,
+    ) -> Result<Recorded, Error> {
+        let ClaimRequest { client, count, ttl_seconds } = wanted;
+        let ttl_seconds = ttl_seconds.unwrap_or(DEFAULT_CLAIM_SECONDS);
+        if count == 0 {
+            return Err(Error::invalid("`count` must be at least 1"));
+        }
+        if !(1..=MAX_CLAIM_SECONDS).contains(&ttl_seconds) {
+            return Err(Error::invalid(format!("`ttl_seconds` must be from 1 to {MAX_CLAIM_SECONDS}")));
+        }
+        self.get(&id, freshness, priority).await?;
+        let (claim, ttl) = (ClaimId::from_random(fastrand::u128(..)), TimeDelta::seconds(ttl_seconds.into()));
+        let request = Request::Claim { id: claim, client: client.to_owned(), count, ttl };
+        self.ledger.write(Write { ids: vec![id], request, key }).await
+    }
+
+    /// Records the same thing for each of `ids`, or for none. Calls the cloud only for ids without a usable count.
+    pub async fn record(
+        self: &Arc<Self>,
+        ids: BTreeSet<ReservationId>,
+        request: Request,
+        key: Option<IdempotencyKey>,
+        priority: Priority,
+    ) -> Result<Recorded, Error> {
+        if ids.len() > MAX_IDS {
+            return Err(Error::new(Code::TooLarge, format!("`ids` may hold {MAX_IDS} ids; split the request")));
+        }
+        if ids.iter().filter(|id| self.lacks_count(id)).count() > MAX_SINGLE_SYNCS {
+            self.find(&ReservationQuery::All, Freshness::ANY, priority).await?;
+        }
+        for id in &ids {
+            if self.lacks_count(id) {
+                self.get(id, Freshness::ANY, priority).await?;
+            }
+        }
+        self.ledger.write(Write { ids: ids.into_iter().collect(), request, key }).await
+    }
+
+    /// Never drops anything from the ledger.
+    pub fn invalidate(&self, id: Option<&str>) -> Result<(), Error> {
+        let Some(id) = id else {
+            self.cache.invalidate_all();
+            return Ok(());
+        };
+        let id = ReservationId::parse(id).map_err(Error::invalid)?;
+        let lists_it = self.cache.entries().filter(|(_, entry)| entry.value.ids().contains(&id));
+        let queries: Vec<_> = lists_it.map(|(query, _)| query).collect();
+        queries.iter().chain([&ReservationQuery::Id(id)]).for_each(|query| self.cache.invalidate(query));
         Ok(())
     }
 
-    pub async fn refresh(&self) -> Result<(), Error> {
+    /// Syncs every reservation in the ledger now, and makes searches ask again.
+    pub async fn refresh(self: &Arc<Self>) -> Result<(), Error> {
+        let began = self.clock.instant();
+        self.sync_all(Freshness::NO_CACHE).await?;
+        let queries: Vec<_> = self.cache.entries().map(|(query, _)| query).collect();
+        queries.iter().for_each(|query| self.cache.evict_older(query, began));
         Ok(())
     }
 
     pub fn cache_stats(&self) -> Vec<CacheStats> {
-        Vec::new()
+        vec![self.cache.stats()]
     }
+
+    fn standings<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Standing> {
+        let (book, now) = (self.ledger.book(), self.clock.now());
+        ids.into_iter().filter_map(|id| book.standing(id, now)).collect()
+    }
+
+    fn lacks_count(&self, id: &ReservationId) -> bool {
+        self.standings([id]).pop().is_none_or(|standing| self.age_of(standing.synced_at) >= SERVED_FOR)
+    }
+}
+
+pub struct ClaimRequest<'a> {
+    pub client: &'a str,
+    pub count: u32,
+    pub ttl_seconds: Option<u32>,
 }

@@ -1,1 +1,25 @@
-//! Node classes.
+//! Node classes, each with its last status.
+
+use std::sync::Arc;
+
+use super::{Store, StoreError, from_json, to_json};
+use crate::model::image::{ClassName, NodeClass};
+
+impl Store {
+    pub async fn node_classes(&self, cloud: &str) -> Result<Vec<NodeClass>, StoreError> {
+        let query = sqlx::query_scalar::<_, String>("SELECT class FROM node_classes WHERE cloud = ?");
+        query.bind(cloud).fetch_all(&self.readers).await?.iter().map(|class| from_json(class)).collect()
+    }
+
+    pub async fn put_node_classes(&self, cloud: &str, classes: &[Arc<NodeClass>]) -> Result<(), StoreError> {
+        let put = "REPLACE INTO node_classes (cloud, name, class) SELECT ?, value ->> 'name', value FROM json_each(?)";
+        sqlx::query(put).bind(cloud).bind(to_json(&classes)?).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn delete_node_class(&self, cloud: &str, name: &ClassName) -> Result<(), StoreError> {
+        let delete = sqlx::query("DELETE FROM node_classes WHERE cloud = ? AND name = ?");
+        delete.bind(cloud).bind(name.as_str()).execute(&self.writer).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Resolves selectors when they are due, and gives each outcome to every class that uses the selector.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use tokio::task::JoinSet;
+
+use super::watch::{Finds, Outcome, Selector};
+use super::{NodeClasses, State};
+use crate::budget::Priority;
+use crate::cache::{Freshness, LoadError, Served};
+use crate::cloud::CloudError;
+use crate::model::image::{ClassName, ImageChange, NodeClass};
+use crate::service::Error;
+use crate::service::images::Reading;
+
+const MAX_RUNNING: usize = 8;
+/// Shorter than any interval after a success, so a reconcile never finds its own last result in a cache. Never stale,
+/// so that a failure shows.
+const RECENT: Freshness = Freshness { max_age: Some(Duration::from_secs(30)), allow_stale: false };
+
+impl NodeClasses {
+    pub(super) async fn keep_reconciled(self: Arc<Self>) {
+        self.state.lock().watches.stop_all();
+        let mut running = JoinSet::new();
+        loop {
+            let (due, next) = self.state.lock().watches.start_due(MAX_RUNNING - running.len());
+            for selector in due {
+                let this = self.clone();
+                running.spawn(async move {
+                    // The classes' conditions carry the error.
+                    let _ = this.reconcile(&selector, RECENT, Priority::Background).await;
+                    this.state.lock().watches.stop_running(&selector);
+                });
+            }
+            tokio::select! {
+                Some(ended) = running.join_next() => if ended.is_err() { return },
+                () = self.rescheduled.notified() => {}
+                Some(()) = async { Some(self.shared.clock.sleep_until(next?).await) } => {}
+            }
+        }
+    }
+
+    /// Reconciles those selectors of one class, or of all, whose last outcome is older than a reader accepts.
+    pub(super) async fn freshen(
+        &self,
+        only: Option<&ClassName>,
+        freshness: Freshness,
+        priority: Priority,
+    ) -> Result<(), Error> {
+        if freshness.max_age.is_none() {
+            return Ok(());
+        }
+        let outdated: HashSet<Arc<Selector>> = {
+            let State { classes, watches } = &*self.state.lock();
+            let accepted = |outcome: &Outcome| {
+                outcome.result.is_ok() && freshness.accepts(self.shared.clock.since(outcome.began) + outcome.age)
+            };
+            let asked = classes.iter().filter(|(name, _)| only.is_none_or(|only| only == *name));
+            let selectors = asked.flat_map(|(_, entry)| &entry.selectors);
+            let latest = |selector: &Selector| watches.get(selector).and_then(|watch| watch.latest.as_ref());
+            selectors.filter(|selector| !latest(selector).is_some_and(accepted)).cloned().collect()
+        };
+        let freshness = RECENT.at_most(freshness.max_age);
+        let all = futures::stream::iter(outdated).map(Ok).try_for_each_concurrent(MAX_RUNNING, |selector| async move {
+            self.reconcile(&selector, freshness, priority).await
+        });
+        tokio::time::timeout(self.settings.timeout, all).await.unwrap_or_else(|_| Err(CloudError::no_answer().into()))
+    }
+
+    async fn reconcile(&self, selector: &Selector, freshness: Freshness, priority: Priority) -> Result<(), Error> {
+        let began = self.shared.clock.instant();
+        let read = self.read(selector, freshness, priority).await;
+        let age = read.as_ref().map_or(Duration::ZERO, |served| served.provenance.age);
+        let age = age.saturating_sub(self.shared.clock.since(began));
+        let result = read.as_ref().map(|served| served.value.clone()).map_err(|error| error.detail.clone());
+        self.land(selector, &Outcome { began, age, result }).await;
+        read.map(drop)
+    }
+
+    async fn read(
+        &self,
+        selector: &Selector,
+        freshness: Freshness,
+        priority: Priority,
+    ) -> Result<Served<Finds>, Error> {
+        Ok(match selector {
+            Selector::Images(selector) => {
+                let served =
+                    self.images.resolve(selector, Reading { freshness, priority, reuses_empty: false }).await?;
+                let read_at = self.shared.clock.now() - served.provenance.age;
+                served.map(|resolution| Finds::Images { winners: resolution.choice.winners, read_at })
+            }
+            Selector::Reservations(selector) => {
+                self.reservations.search(selector, freshness, priority).await?.map(|standings| {
+                    let usable = standings.iter().filter(|standing| standing.reservation.is_of_known_kind());
+                    Finds::Reservations(usable.map(|standing| standing.reservation.id.clone()).collect())
+                })
+            }
+        })
+    }
+
+    /// A status is true whether or not it can be stored, so it is published first.
+    async fn land(&self, selector: &Selector, outcome: &Outcome) {
+        let _turn = self.turn.lock().await;
+        let (now, mut changed) = (self.shared.clock.now(), Vec::new());
+        {
+            let State { classes, watches } = &mut *self.state.lock();
+            for name in watches.finish(selector, outcome) {
+                let Some(entry) = classes.get_mut(&name) else { continue };
+                let mut class = NodeClass::clone(&entry.class);
+                outcome.apply(selector, &mut class.status, now);
+                if let Some(change) = class.status.conclude(now) {
+                    self.log_discovery(&name, change);
+                }
+                if class != *entry.class {
+                    entry.class = Arc::new(class);
+                    changed.push(entry.class.clone());
+                }
+            }
+        }
+        self.landed.notify_waiters();
+        self.rescheduled.notify_one();
+        if !changed.is_empty()
+            && let Err(cause) = self.shared.store.put_node_classes(&self.settings.name, &changed).await
+        {
+            tracing::warn!(cloud = self.settings.name, cause = ?cause.to_string(), "node class status was not stored");
+        }
+    }
+
+    pub(super) fn log_discovery(&self, name: &ClassName, change: &ImageChange) {
+        let amis = change.amis.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(",");
+        tracing::info!(cloud = self.settings.name, node_class = name.as_str(), amis, "discovered images");
+    }
+}

@@ -1,0 +1,251 @@
+//! The ledger's one writer, which commits its callers' changes in groups.
+//!
+//! Requests are decided one after another against a draft. Readers see a second book, which gets the same changes only
+//! once they are on disk; if the commit fails, the draft goes back to that book. The exception is what the cloud said:
+//! it is true whether or not it can be stored, so it is published anyway and stored with the next commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::{Mutex, mpsc, oneshot};
+
+use super::refusal::explain;
+use crate::model::operation::IdempotencyKey;
+use crate::model::reservation::{
+    Book, Change, Listed, Receipt, Refusal, Request, ReservationId, ReservationQuery, Standing, Synced, Time,
+};
+use crate::service::{Code, Error, Shared};
+use crate::store::StoreError;
+use crate::store::reservations::LedgerWrite;
+
+const MAX_QUEUED: usize = 4096;
+const MAX_GROUP: usize = 256;
+const TIDY_EVERY: Duration = Duration::from_secs(60);
+
+/// A write that is on disk, and the reservations as it left them.
+#[derive(Clone, Debug)]
+pub struct Recorded {
+    pub receipt: Receipt,
+    pub standings: Vec<Standing>,
+}
+
+pub struct Write {
+    pub ids: Vec<ReservationId>,
+    pub request: Request,
+    pub key: Option<IdempotencyKey>,
+}
+
+enum Work {
+    Write(Write),
+    Sync { listed: Listed, found: Vec<Synced> },
+    Tidy,
+}
+
+/// `None` for work that has no receipt.
+type Answer = Result<Option<Recorded>, Error>;
+
+struct Job {
+    work: Work,
+    answer: oneshot::Sender<Answer>,
+}
+
+pub struct Ledger {
+    shared: Shared,
+    published: Arc<RwLock<Book>>,
+    jobs: mpsc::Sender<Job>,
+}
+
+impl Ledger {
+    pub async fn open(shared: &Shared, cloud: &str, grace: Duration) -> Result<Self, StoreError> {
+        let mut book = Book::new(TimeDelta::from_std(grace).unwrap_or_default());
+        let now = shared.clock.now();
+        shared.store.ledger(cloud).await?.into_iter().for_each(|change| book.apply(change, now));
+        let published = Arc::new(RwLock::new(book));
+        let (jobs, queue) = mpsc::channel(MAX_QUEUED);
+        let (name, queue) = (format!("{cloud}/ledger"), Arc::new(Mutex::new(queue)));
+        let (for_writer, cloud, book) = (shared.clone(), cloud.to_owned(), published.clone());
+        shared.tasks.supervise(name, move || {
+            let draft = book.read().clone();
+            let (shared, cloud, published) = (for_writer.clone(), cloud.clone(), book.clone());
+            Writer { shared, cloud, published, draft, unsaved: BTreeMap::new() }.run(queue.clone())
+        });
+        Ok(Self { shared: shared.clone(), published, jobs })
+    }
+
+    pub fn book(&self) -> RwLockReadGuard<'_, Book> {
+        self.published.read()
+    }
+
+    pub async fn write(&self, write: Write) -> Result<Recorded, Error> {
+        let full = || Error::new(Code::Overloaded, "too many ledger writes are waiting; slow down and try again");
+        let place = self.jobs.try_reserve().map_err(|_| full())?;
+        self.ask(place, Work::Write(write)).await?.ok_or_else(|| Error::internal("a ledger write has no receipt"))
+    }
+
+    /// Waits for room in the queue: the call budget bounds the number of syncs.
+    pub async fn sync(&self, listed: Listed, found: Vec<Synced>) -> Result<(), Error> {
+        let place = self.jobs.reserve().await.map_err(|_| interrupted())?;
+        self.ask(place, Work::Sync { listed, found }).await.map(drop)
+    }
+
+    async fn ask(&self, place: mpsc::Permit<'_, Job>, work: Work) -> Answer {
+        let (answer, answered) = oneshot::channel();
+        place.send(Job { work, answer });
+        tokio::select! {
+            biased;
+            answer = answered => answer.unwrap_or_else(|_| Err(interrupted())),
+            () = self.shared.tasks.stopping() => Err(interrupted()),
+        }
+    }
+}
+
+fn interrupted() -> Error {
+    Error::new(Code::OutcomeUnknown, "the ledger stopped before it answered; ask again with the same Idempotency-Key")
+}
+
+struct Writer {
+    shared: Shared,
+    cloud: String,
+    published: Arc<RwLock<Book>>,
+    draft: Book,
+    /// For each reservation a `Forget` (false) and then a `Sync` (true), if they are published and not yet stored.
+    unsaved: BTreeMap<(ReservationId, bool), Change>,
+}
+
+impl Writer {
+    async fn run(mut self, queue: Arc<Mutex<mpsc::Receiver<Job>>>) {
+        let mut queue = queue.lock().await;
+        let clock = self.shared.clock.clone();
+        let mut next_tidying = clock.instant() + TIDY_EVERY;
+        loop {
+            let mut group = Vec::new();
+            tokio::select! {
+                biased;
+                () = clock.sleep_until(next_tidying) => {
+                    next_tidying = clock.instant() + TIDY_EVERY;
+                    group.push(Job { work: Work::Tidy, answer: oneshot::channel().0 });
+                }
+                1.. = queue.recv_many(&mut group, MAX_GROUP) => {}
+            }
+            self.commit(group).await;
+        }
+    }
+
+    async fn commit(&mut self, group: Vec<Job>) {
+        let mut changes = Vec::new();
+        let answers = match self.try_commit(&group, &mut changes).await {
+            Ok(answers) => {
+                self.unsaved.clear();
+                let (now, mut published) = (self.shared.clock.now(), self.published.write());
+                changes.into_iter().for_each(|change| published.apply(change, now));
+                answers
+            }
+            Err(cause) => {
+                let touched: BTreeSet<_> = changes.iter().map(Change::reservation).collect();
+                self.draft.revert(touched, &self.published.read());
+                let error = Error::from(cause);
+                let answer = |job: &Job| match &job.work {
+                    Work::Sync { listed, found } => self.publish_unsaved(listed, found).map_err(explain),
+                    Work::Write(_) | Work::Tidy => Err(error.clone()),
+                };
+                group.iter().map(answer).collect()
+            }
+        };
+        for (job, answer) in group.into_iter().zip(answers) {
+            let _ = job.answer.send(answer);
+        }
+    }
+
+    /// `changes` gets whatever was applied to the draft, also when this fails.
+    async fn try_commit(&mut self, group: &[Job], changes: &mut Vec<Change>) -> Result<Vec<Answer>, StoreError> {
+        let cloud = self.cloud.clone();
+        let mut transaction = self.shared.store.write_ledger(&cloud).await?;
+        transaction.record(&self.unsaved.values().cloned().collect::<Vec<_>>()).await?;
+        let mut answers = Vec::with_capacity(group.len());
+        for Job { work, .. } in group {
+            let now = self.shared.clock.now();
+            answers.push(match work {
+                Work::Write(write) => match self.decide(write, &mut transaction, changes).await {
+                    Ok(decided) => decided.map(Some).map_err(explain),
+                    Err(refused @ (StoreError::KeyReused | StoreError::TooManyKeys)) => Err(refused.into()),
+                    Err(failure) => return Err(failure),
+                },
+                Work::Sync { listed, found } => match self.decide_sync(listed, found, now) {
+                    Ok(decided) => {
+                        self.draft(decided, now, changes);
+                        if !matches!(listed.query, ReservationQuery::Id(_)) {
+                            transaction.keep_listing(listed).await?;
+                        }
+                        Ok(None)
+                    }
+                    Err(refusal) => Err(explain(refusal)),
+                },
+                Work::Tidy => {
+                    self.draft.drop_lapsed(now);
+                    self.published.write().drop_lapsed(now);
+                    self.draft(self.draft.decide_tidying(now), now, changes);
+                    transaction.tidy(now, now - super::SERVED_FOR).await?;
+                    Ok(None)
+                }
+            });
+        }
+        transaction.record(changes).await?;
+        transaction.commit().await?;
+        Ok(answers)
+    }
+
+    async fn decide(
+        &mut self,
+        Write { ids, request, key }: &Write,
+        transaction: &mut LedgerWrite<'_>,
+        changes: &mut Vec<Change>,
+    ) -> Result<Result<Recorded, Refusal>, StoreError> {
+        let recalled = transaction.recall(key.as_ref()).await?;
+        let now = self.shared.clock.now();
+        let receipt = match (recalled, &ids[..]) {
+            (Some(Receipt::Claimed(claim)), [id]) => Receipt::Claimed(self.draft.claim_now(id, claim, now)),
+            (Some(receipt), _) => receipt,
+            (None, _) => match self.draft.decide(ids, request, now) {
+                Ok((decided, receipt)) => {
+                    transaction.remember(key.as_ref(), &receipt).await?;
+                    self.draft(decided, now, changes);
+                    receipt
+                }
+                Err(refusal) => return Ok(Err(refusal)),
+            },
+        };
+        let standing = |id| self.draft.standing(id, now).ok_or_else(|| Refusal::UnknownReservation(id.clone()));
+        Ok(ids.iter().map(standing).collect::<Result<_, _>>().map(|standings| Recorded { receipt, standings }))
+    }
+
+    fn decide_sync(&self, listed: &Listed, found: &[Synced], now: Time) -> Result<Vec<Change>, Refusal> {
+        // A listing may lag behind a new reservation, so only an answer about the id itself proves that it is gone.
+        let unknown = match &listed.query {
+            ReservationQuery::Id(id) if found.is_empty() => Some(id),
+            _ => None,
+        };
+        self.draft.decide_sync(found.to_vec(), unknown, listed.at, now)
+    }
+
+    fn draft(&mut self, decided: Vec<Change>, now: Time, changes: &mut Vec<Change>) {
+        for change in decided {
+            changes.push(change.clone());
+            self.draft.apply(change, now);
+        }
+    }
+
+    fn publish_unsaved(&mut self, listed: &Listed, found: &[Synced]) -> Result<Option<Recorded>, Refusal> {
+        let now = self.shared.clock.now();
+        for change in self.decide_sync(listed, found, now)? {
+            self.draft.apply(change.clone(), now);
+            self.published.write().apply(change.clone(), now);
+            let id = change.reservation().clone();
+            self.unsaved.remove(&(id.clone(), true));
+            self.unsaved.insert((id, matches!(change, Change::Sync(_))), change);
+        }
+        Ok(None)
+    }
+}

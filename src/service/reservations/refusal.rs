@@ -1,0 +1,45 @@
+//! The ledger's refusals, in words that say what to do.
+
+use crate::model::reservation::{MAX_RESERVATIONS, Refusal, Standing};
+use crate::service::{Code, Error};
+
+pub fn explain(refusal: Refusal) -> Error {
+    match refusal {
+        Refusal::UnknownReservation(id) => {
+            Error::new(Code::NotFound, format!("reservation {id} does not exist in this account and region"))
+        }
+        Refusal::UnknownClaim(id) => Error::new(
+            Code::NotFound,
+            format!("this reservation has no claim {id}; it may have expired or been released"),
+        ),
+        Refusal::Insufficient { wanted, standing } => {
+            let (id, available, why) = (&standing.reservation.id, standing.available, shortage(&standing));
+            Error::new(Code::InsufficientCapacity, format!("{id} has {available} available and {wanted} wanted; {why}"))
+        }
+        Refusal::AboveTotal { total } => {
+            Error::invalid(format!("`available` cannot be above the reservation's total, which is {total}"))
+        }
+        Refusal::TooManyEntries { limit } => Error::new(
+            Code::Overloaded,
+            format!("the ledger holds {limit} reports and claims; it makes room as syncs succeed and claims expire"),
+        ),
+        Refusal::TooManyReservations => Error::new(
+            Code::Unsupported,
+            format!("the gateway keeps at most {MAX_RESERVATIONS} reservations of a cloud"),
+        ),
+    }
+}
+
+fn shortage(standing: &Standing) -> String {
+    if !standing.active {
+        "it is not active, so launch elsewhere".into()
+    } else if standing.expiring {
+        "it is a capacity block about to end, so launch elsewhere".into()
+    } else if standing.marked_unavailable {
+        "it is marked unavailable until the next sync".into()
+    } else if standing.claimed > 0 {
+        format!("claims hold {} more, which come back if they are released or expire", standing.claimed)
+    } else {
+        "claim fewer, or launch elsewhere".into()
+    }
+}
