@@ -57,7 +57,9 @@ impl Gateway {
             rest::routes().merge(ec2_query::routes()).merge(dashboard::routes(&state)).with_state(state.clone());
         let guard = Guard { router, state: state.clone(), loopback_hosts_only };
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
-        let server = Arc::new(Server { guard, tls, stop: stop.clone(), connections: connections.clone() });
+        let max_connections = server::connection_limit(settings.max_connections);
+        let server =
+            Arc::new(Server { guard, tls, max_connections, stop: stop.clone(), connections: connections.clone() });
         connections.spawn(server.run(listener));
         Ok(Self { address, state, connections, listening: stop.drop_guard() })
     }

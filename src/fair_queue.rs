@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 /// Whose turn an item uses: one lane per client.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane(pub u32);
 
 impl Lane {

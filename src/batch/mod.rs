@@ -60,6 +60,8 @@ pub struct BatchStats {
     pub waits: Distribution,
     pub closed: Vec<(Reason, u64)>,
     pub queued: usize,
+    /// Keys accepted from each client.
+    pub submitted: Vec<(Lane, u64)>,
 }
 
 pub struct Batcher<E: Executor> {
@@ -74,6 +76,7 @@ pub struct Batcher<E: Executor> {
 struct State<E: Executor> {
     groups: HashMap<E::Group, Queue<E>>,
     queued_by_lane: HashMap<Lane, usize>,
+    submitted: HashMap<Lane, u64>,
 }
 
 struct Queue<E: Executor> {
@@ -110,7 +113,8 @@ impl<E: Executor> State<E> {
 
 impl<E: Executor> Batcher<E> {
     pub fn new(executor: E, limits: Limits) -> Arc<Self> {
-        let state = Mutex::new(State { groups: HashMap::new(), queued_by_lane: HashMap::new() });
+        let state =
+            Mutex::new(State { groups: HashMap::new(), queued_by_lane: HashMap::new(), submitted: HashMap::new() });
         let (sizes, waits) = (Histogram::new(SIZES), Histogram::new(SECONDS));
         Arc::new(Self { executor, limits, state, sizes, waits, closed: Default::default() })
     }
@@ -127,6 +131,7 @@ impl<E: Executor> Batcher<E> {
         if state.queued_by_lane.get(&lane).is_some_and(|queued| *queued >= MAX_QUEUED_PER_LANE) {
             return Err(QueueFull);
         }
+        *state.submitted.entry(lane).or_default() += 1;
         let job = Job { key, attempts: 0, lane, queued: Instant::now(), waiters: vec![waiter], in_flight: None };
         self.enqueue(&mut state, group, job);
         Ok(answer)
@@ -144,11 +149,13 @@ impl<E: Executor> Batcher<E> {
     }
 
     pub fn stats(&self) -> BatchStats {
+        let state = self.state.lock();
         BatchStats {
             sizes: self.sizes.snapshot(),
             waits: self.waits.snapshot(),
             closed: Reason::ALL.map(|reason| (reason, self.closed[reason as usize].get())).into(),
-            queued: self.state.lock().queued_by_lane.values().sum(),
+            queued: state.queued_by_lane.values().sum(),
+            submitted: state.submitted.iter().map(|(lane, keys)| (*lane, *keys)).collect(),
         }
     }
 

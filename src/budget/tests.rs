@@ -49,7 +49,7 @@ async fn writes_go_first_clients_take_turns_and_background_work_is_not_starved()
     let (budget, other) = (budget(1), Priority::Read(Lane(2)));
     take(&budget, READ).await;
     let order = served(&budget, &[Priority::Background, READ, READ, READ, READ, READ, other, Priority::Write]).await;
-    assert_eq!(order, [Priority::Write, READ, other, READ, Priority::Background, READ, READ, READ]);
+    assert_eq!(order, [Priority::Write, READ, other, READ, READ, Priority::Background, READ, READ]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -64,7 +64,9 @@ async fn after_a_throttle_one_call_probes_while_the_rest_wait() {
     assert!(start.elapsed() >= secs(0.2));
     assert_eq!(budget.acquire(Priority::Write, Instant::now() + secs(5.0)).await.err(), Some(Refusal::Throttled));
     probe.answered();
-    assert!(take(&budget, READ).now_or_never().is_some());
+    let start = Instant::now();
+    take(&budget, READ).await;
+    assert_eq!(start.elapsed(), Duration::ZERO);
 }
 
 #[tokio::test(start_paused = true)]

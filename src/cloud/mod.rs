@@ -6,6 +6,7 @@ pub mod groups;
 pub mod oci;
 pub mod tencent;
 mod upstream;
+mod wire;
 
 use std::sync::Arc;
 

@@ -13,6 +13,7 @@ use super::{CloudError, Kind};
 use crate::budget::{Budget, BudgetStats, Permit, Priority, backoff};
 use crate::clock::Clock;
 use crate::config::CloudSettings;
+use crate::fair_queue::Lane;
 use crate::meter::{Distribution, Histogram, SECONDS};
 
 /// An API action, and the cloud's own throttling bucket that it falls in.
@@ -108,6 +109,10 @@ pub struct CallLog {
     /// How each action's latest call ended, and when.
     pub latest: BTreeMap<Cow<'static, str>, (Outcome, DateTime<Utc>)>,
     pub last_error: Option<LastError>,
+    /// When the cloud last gave a proper answer.
+    pub last_answer: Option<DateTime<Utc>>,
+    /// Reads admitted for each client.
+    pub by_lane: BTreeMap<Lane, u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -184,6 +189,9 @@ impl Upstream {
             return Err(CloudError::new(Kind::Timeout, "the timeout passed before the call could be sent"));
         }
         let permit = self.budget(action).acquire(priority, deadline).await?;
+        if let Priority::Read(lane) = priority {
+            *self.log.lock().by_lane.entry(lane).or_default() += 1;
+        }
         Ok(Ticket { action: action.clone(), permit })
     }
 
@@ -236,7 +244,10 @@ impl Upstream {
         let mut log = self.log.lock();
         *log.calls.entry((action.name.clone(), outcome)).or_default() += 1;
         let before = log.latest.insert(action.name.clone(), (outcome, at)).map(|(outcome, _)| outcome);
-        let Some(error) = error.filter(|_| !outcome.is_healthy()) else { return };
+        let Some(error) = error.filter(|_| !outcome.is_healthy()) else {
+            log.last_answer = Some(at);
+            return;
+        };
         log.last_error = Some(LastError { at, action: action.name.to_string(), error: error.clone() });
         drop(log);
         // Only a change is logged, so that an outage is one line and not one per call.

@@ -30,6 +30,8 @@ pub struct Settings {
     pub listen: SocketAddr,
     #[serde(default = "default_database", deserialize_with = "values::path")]
     pub database: PathBuf,
+    #[serde(default = "default_max_connections")]
+    pub max_connections: u32,
     pub tls: Option<TlsSettings>,
     pub anonymous_role: Option<Role>,
     #[serde(default)]
@@ -137,6 +139,10 @@ fn locate(text: &str, path: &[String]) -> Option<usize> {
 
 fn default_listen() -> SocketAddr {
     SocketAddr::from(([127, 0, 0, 1], 8080))
+}
+
+fn default_max_connections() -> u32 {
+    10_000
 }
 
 fn default_database() -> PathBuf {

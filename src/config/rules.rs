@@ -51,6 +51,7 @@ pub fn check(settings: &Settings) -> Result<(), Violation> {
     )?;
     let hint = "this applies only when there are no [clients]; remove one or the other";
     top.require(settings.anonymous_role.is_none() || settings.clients.is_empty(), "anonymous_role", hint)?;
+    top.require(settings.max_connections >= 1, "max_connections", "this must be at least 1")?;
     settings.clouds.values().try_for_each(check_cloud)?;
     settings.clients.iter().try_for_each(|(name, client)| check_client(name, client, settings))
 }

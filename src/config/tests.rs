@@ -1,1 +1,72 @@
+use proptest::prelude::*;
 
+use super::*;
+
+const EXAMPLE: &str = include_str!("../../fleetgate.example.toml");
+const AWS: &str = "[clouds.prod]\nprovider = \"aws\"\n";
+
+fn parse(text: &str) -> Result<String, String> {
+    Settings::parse(text, "f.toml").map(|settings| format!("{settings:?}"))
+}
+
+#[test]
+fn each_mistake_is_reported_with_its_line_and_its_fix() {
+    for (lines, line, names) in [
+        ("regoin = \"us-east-1\"", 3, "did you mean `region`"),
+        ("cache = { tll = \"1s\" }", 3, "did you mean `ttl`"),
+        ("listen = \"127.0.0.1:1\"", 3, "unknown field `listen`"),
+        ("timeout = 15", 3, "such as \"30s\""),
+        ("timeout = \"soon\"", 3, "clouds.prod.timeout"),
+        ("timeout = \"9999years\"", 3, "longer than a year"),
+        ("endpoint = \"localhost:5000\"", 3, "http://"),
+        ("region = \"US East\"", 3, "us-east-1"),
+        ("\n[clouds.prod.batch]\nmax_items = 0", 5, "from 1 to 1000"),
+        ("batch = { idle = \"2s\" }", 3, "`max_wait`"),
+        ("budget = { rate = nan }", 3, "calls a second"),
+        ("compartment_id = \"x\"", 3, "provider = \"oci\""),
+        ("ec2_actions = [\"TerminateInstances\"]", 3, "not a read"),
+        ("node_groups = [\n{ id = \"a\" },\n{ id = \"a\" }]", 5, "listed twice"),
+        ("node_groups = [{ id = \"a\", min_size = 2, max_size = 1 }]", 3, "`max_size`"),
+        ("[clouds.\"a b\"]\nprovider = \"aws\"", 3, "letters, digits"),
+        ("[clouds.b]\nprovider = \"AWS\"", 4, "did you mean `aws`"),
+        ("[clouds.b]\nprovider = \"tencent\"", 3, "`region`"),
+        ("[clients.ci]\nrole = \"read\"", 3, "`token_env`"),
+        ("[clients.ci]\ntoken_env = \"T\"\nclouds = [\"dev\"]", 5, "those are: prod"),
+        ("region = us-east-1", 3, "quoted"),
+    ] {
+        let error = parse(&format!("{AWS}{lines}")).unwrap_err();
+        assert!(error.starts_with(&format!("f.toml, line {line}: ")) && error.contains(names), "{lines}: {error}");
+    }
+    assert!(parse("").unwrap_err().contains("[clouds.prod]"));
+}
+
+#[test]
+fn the_example_is_valid_with_every_line_switched_on_and_shows_the_true_defaults() {
+    let switched_on: String =
+        EXAMPLE.lines().flat_map(|line| [line.strip_prefix("#> ").unwrap_or(line), "\n"]).collect();
+    assert_eq!(Settings::parse(&switched_on, "example").unwrap().clouds.len(), 3);
+    assert_eq!(parse(EXAMPLE), parse(&format!("{AWS}region = \"us-east-1\"")));
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let clean = format!("listen = \"localhost:9000\"\n{AWS}region = \"us-east-1\"\ntimeout = \"5s\"\n");
+    let untidy =
+        format!("\u{feff}{}", clean.replace('\n', " \t\r\n\u{a0}").replace("= \"u", "=  \" u").replace("5s", "5 s "));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for bytes in [untidy.as_bytes().to_vec(), untidy.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        std::fs::write(file.path(), bytes).unwrap();
+        assert_eq!(Settings::load(Some(file.path())).map(|settings| format!("{settings:?}")), parse(&clean));
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_damaged_file_is_valid_or_refused_by_name(at in 0..EXAMPLE.len(), cut in 0..40usize, noise in "[\"=\\[\\]{}.,0-9a\né-]{0,4}") {
+        let (start, end) = (EXAMPLE.floor_char_boundary(at), EXAMPLE.floor_char_boundary(at + cut));
+        let result = parse(&format!("{}{noise}{}", &EXAMPLE[..start], &EXAMPLE[end..]));
+        prop_assert!(result.err().is_none_or(|error| error.starts_with("f.toml")));
+    }
+}

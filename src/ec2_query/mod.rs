@@ -101,7 +101,7 @@ fn choose_cloud<'a>(
         return serves(cloud).then_some(cloud).ok_or_else(foreign);
     }
     match caller.clouds(fleet).filter(|cloud| serves(cloud)).collect::<Vec<_>>()[..] {
-        [only] => Ok(only),
+        [only] => Ok(caller.cloud(fleet, only.name())?),
         [] => Err(Fault::auth(format!("This gateway has no AWS cloud in {signed} for this client"))),
         [first, ..] => {
             Err(Fault::invalid(format!("Several clouds match; name one in the endpoint, as in /ec2/{}", first.name())))

@@ -1,5 +1,6 @@
 //! The listener. Connections are limited in number, and a client that stalls loses its own.
 
+mod capacity;
 mod guard;
 pub mod tls;
 
@@ -18,10 +19,12 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::capacity::connection_limit;
+use self::capacity::{MAX_BEING_REFUSED, REFUSAL_TIMEOUT, refusal};
 pub use self::guard::Guard;
 
 const BACKLOG: u32 = 4096;
-/// For a TLS handshake, for a request's headers, and between requests.
+/// For a TLS handshake, for a request's headers, between requests, and for a reply that is not being read.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 
@@ -48,7 +51,9 @@ pub struct Server {
     pub guard: Guard,
     pub tls: Option<TlsAcceptor>,
     pub stop: CancellationToken,
+    /// Holds the accepting task too.
     pub connections: TaskTracker,
+    pub max_connections: usize,
 }
 
 impl Server {
@@ -56,7 +61,13 @@ impl Server {
     pub async fn run(self: Arc<Self>, listener: TcpListener) {
         while let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await {
             match accepted {
-                Ok((stream, _)) => drop(self.connections.spawn(self.clone().open(stream))),
+                Ok((stream, _)) => match self.connections.len().saturating_sub(self.max_connections) {
+                    0 => drop(self.connections.spawn(self.clone().open(stream, true))),
+                    1..=MAX_BEING_REFUSED => {
+                        self.connections.spawn(tokio::time::timeout(REFUSAL_TIMEOUT, self.clone().open(stream, false)));
+                    }
+                    _ => drop(stream),
+                },
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -65,25 +76,30 @@ impl Server {
         }
     }
 
-    async fn open(self: Arc<Self>, stream: TcpStream) {
+    async fn open(self: Arc<Self>, stream: TcpStream, has_room: bool) {
         let _ = stream.set_nodelay(true);
+        // The kernel ends a connection whose client has stopped reading its reply.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(IDLE_TIMEOUT));
+
         match &self.tls {
-            None => self.serve(stream).await,
+            None => self.serve(stream, has_room).await,
             Some(tls) => {
                 let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.accept(stream));
                 if let Some(Ok(Ok(stream))) = self.stop.run_until_cancelled(handshake).await {
-                    self.serve(stream).await;
+                    self.serve(stream, has_room).await;
                 }
             }
         }
     }
 
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, has_room: bool) {
+        let answer = |request| async move { if has_room { self.guard.handle(request).await } else { Ok(refusal()) } };
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service_fn(|request| self.guard.handle(request)));
+            .serve_connection(TokioIo::new(stream), service_fn(answer));
         let mut connection = pin!(connection);
         if self.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();

@@ -1,8 +1,11 @@
 //! The gateway's promises, checked over HTTP against the simulated clouds.
 
+mod commands;
 mod dashboard;
+mod ec2_query;
 mod harness;
 mod images;
+mod instances;
 mod node_groups;
 mod providers;
 mod reservations;

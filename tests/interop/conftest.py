@@ -59,7 +59,9 @@ class Server:
             headers["Authorization"] = f"Bearer {token}"
         data = None if body is None else json.dumps(body).encode()
         try:
-            reply = urllib.request.urlopen(urllib.request.Request(self.url + path, data, headers, method=method), None, 60)
+            reply = urllib.request.urlopen(
+                urllib.request.Request(self.url + path, data, headers, method=method), None, 60
+            )
         except urllib.error.HTTPError as error:
             reply = error
         with reply:
@@ -124,7 +126,9 @@ def serve(launch, tmp_path):
         file = tmp_path / f"fleetgate-{len(list(tmp_path.glob('*.toml')))}.toml"
         file.write_text(f'[clouds.aws]\nprovider = "aws"\nregion = "us-east-1"\nendpoint = "{cloud.url}"\n{settings}\n')
         database = file.with_suffix(".db")
-        return launch(BINARY, "serve", "--config", file, "--database", database, "--listen", "127.0.0.1:{port}", env=env)
+        return launch(
+            BINARY, "serve", "--config", file, "--database", database, "--listen", "127.0.0.1:{port}", env=env
+        )
 
     return start
 

@@ -10,6 +10,8 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_smithy_async::rt::sleep::TokioSleep;
+use aws_smithy_async::time::SystemTimeSource;
 
 use super::error::CREDENTIALS_HINT;
 use super::whole_reply::WholeReply;
@@ -31,7 +33,7 @@ impl Sdk {
         let base = if environment.is_isolated() { isolated(environment)? } else { standard(settings).await };
         let region = settings.region.clone().or_else(|| base.region().map(ToString::to_string));
         let region = region.ok_or("no region is set; set `region` in the settings, or AWS_REGION")?;
-        require_credentials(&base).await?;
+        require_credentials(&base, settings.profile.as_deref()).await?;
 
         let mut builder = base
             .into_builder()
@@ -93,17 +95,22 @@ fn isolated(environment: &Environment) -> Result<SdkConfig, String> {
     Ok(SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())
         .credentials_provider(SharedCredentialsProvider::new(Credentials::new(id, secret, None, None, "fleetgate")))
+        .time_source(SystemTimeSource::new())
+        .sleep_impl(TokioSleep::new())
         .build())
 }
 
 /// Only credentials that are not set up at all stop the start. A source that is down may come back, and stored data
 /// must be served meanwhile.
-async fn require_credentials(config: &SdkConfig) -> Result<(), String> {
+async fn require_credentials(config: &SdkConfig, profile: Option<&str>) -> Result<(), String> {
     let provider = config.credentials_provider().ok_or_else(|| format!("no AWS credentials; {CREDENTIALS_HINT}"))?;
     match tokio::time::timeout(CREDENTIALS_PATIENCE, provider.provide_credentials()).await {
-        Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => {
-            Err(format!("no AWS credentials were found; {CREDENTIALS_HINT}"))
-        }
+        Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => Err(match profile {
+            Some(profile) => {
+                format!("the AWS profile `{profile}` has no credentials; `aws configure --profile {profile}` sets them")
+            }
+            None => format!("no AWS credentials were found; {CREDENTIALS_HINT}"),
+        }),
         Ok(Err(error @ CredentialsError::InvalidConfiguration(_))) => {
             Err(format!("the AWS credentials cannot be used ({}); {CREDENTIALS_HINT}", with_causes(&error)))
         }

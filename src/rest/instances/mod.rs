@@ -21,7 +21,11 @@ use crate::service::instances::{Instances, Lookup, MAX_IDS, Reader, parse_id};
 use crate::service::{Code, Error};
 
 pub fn routes() -> OpenApiRouter<AppState> {
-    OpenApiRouter::new().routes(routes!(get_instance)).routes(routes!(list_instances)).routes(routes!(search_instances))
+    OpenApiRouter::new()
+        .routes(routes!(get_instance))
+        .routes(routes!(list_instances))
+        .routes(routes!(search_instances))
+        .route("/v1/clouds/{cloud}/instances/", axum::routing::get(empty_id))
 }
 
 list_schema!(InstanceList, Details);
@@ -100,6 +104,11 @@ async fn get_instance(request: CloudRead<Filtered>) -> Result<Response, Problem>
     let mut response = Problem::from(absence).into_response();
     describe(served.provenance, response.headers_mut());
     Ok(response)
+}
+
+/// What a script sends when its variable is unset. It must not read as a listing, or as a missing instance.
+async fn empty_id(_: CloudRead<FilteredPage>) -> Problem {
+    Error::invalid("the instance id is empty; give one, or drop the last slash to list instances").into()
 }
 
 /// List instances

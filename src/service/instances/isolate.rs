@@ -8,7 +8,9 @@ use super::lookup::{Batch, Failed, Jobs};
 use crate::cloud::Kind;
 
 /// How many single ids must fail, beside every known zone, before the whole cloud is taken to be down.
-const PROBES: usize = 4;
+const PROBES: usize = 8;
+/// Fewer failed parts than this could all be in one zone.
+const ENOUGH_FOR_AN_OUTAGE: usize = 3;
 const LARGEST_ROUND: usize = 32;
 
 impl Batch<'_> {
@@ -28,15 +30,17 @@ impl Batch<'_> {
             let all_failed = failed.len() == tried;
             failures.extend(failed);
             if all_failed || throttle.is_some() {
-                if throttle.is_none() && !any_answered && tried >= PROBES {
+                if throttle.is_none() && !any_answered && tried >= ENOUGH_FOR_AN_OUTAGE {
                     self.note_outage();
                 }
                 failures.push(Failed { jobs: untried, error: throttle.unwrap_or(error) });
                 return failures;
             }
             any_answered = true;
+            let rest_is_empty = untried.is_empty();
             match self.ask(untried, None).await {
-                Ok(()) => return failures,
+                Ok(()) if rest_is_empty => return failures,
+                Ok(()) => return self.ask_again(failures).await,
                 Err(failed) if failed.error.kind == Kind::Unavailable => untried = failed.jobs,
                 Err(failed) => {
                     failures.push(failed.or_earlier(&error));
@@ -45,6 +49,13 @@ impl Batch<'_> {
             }
             singles = (singles * 2).min(LARGEST_ROUND);
         }
+    }
+
+    /// The cloud answers again, so these may have failed only by their timing.
+    async fn ask_again(&self, mut failures: Vec<Failed>) -> Vec<Failed> {
+        let jobs = failures.iter_mut().flat_map(|failed| std::mem::take(&mut failed.jobs)).collect();
+        let Some(earlier) = failures.pop() else { return failures };
+        self.ask(jobs, None).await.err().map(|failed| failed.or_earlier(&earlier.error)).into_iter().collect()
     }
 
     /// The jobs of each last known zone, and those whose zone is unknown.

@@ -9,6 +9,7 @@ mod lookup;
 mod source;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -63,7 +64,14 @@ impl Instances {
     pub fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> Arc<Self> {
         let (settings, clock) = (&connection.settings, &shared.clock);
         let policy = connection.cache_policy(settings.cache.max_instances);
-        let singles = Cache::new("instances", policy, clock.clone());
+        // An inventory's record stands in through its single entry, and for as long as the inventory itself would.
+        let longer_life =
+            settings.inventory.map_or(Duration::ZERO, |interval| (interval * 2).saturating_sub(policy.ttl));
+        let singles = Cache::new(
+            "instances",
+            Policy { stale_if_error: policy.stale_if_error + longer_life, ..policy },
+            clock.clone(),
+        );
         let inventory = settings.inventory.map(|interval| {
             Cache::<(), Arc<Crawl>, _>::new("inventory", Policy { ttl: interval * 2, ..policy }, clock.clone())
         });
