@@ -1,0 +1,36 @@
+# syntax=docker/dockerfile:1
+
+FROM rust:1.95-bookworm AS dependencies
+WORKDIR /build
+# The AWS SDK is most of the build, so it gets a layer that changes only with the dependencies.
+COPY Cargo.toml Cargo.lock ./
+RUN mkdir src && echo 'fn main() {}' > src/main.rs \
+    && cargo build --locked --release \
+    && cargo clean --release --package fleetgate \
+    && rm -r src
+
+FROM dependencies AS build
+COPY build.rs ./
+COPY migrations migrations
+COPY static static
+COPY templates templates
+COPY src src
+RUN cargo build --locked --release
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates curl \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --system --uid 10001 --user-group --home-dir /data fleetgate \
+    && install -d -o fleetgate -g fleetgate /data
+COPY --from=build /build/target/release/fleetgate /usr/local/bin/fleetgate
+USER 10001:10001
+WORKDIR /data
+VOLUME /data
+ENV FLEETGATE_LISTEN=0.0.0.0:8080 FLEETGATE_DATABASE=/data/fleetgate.db
+EXPOSE 8080
+# The second try is for a listener with TLS, whose certificate will not name the loopback address.
+HEALTHCHECK --interval=15s --timeout=5s --start-period=30s \
+    CMD curl -fs "http://127.0.0.1:${FLEETGATE_LISTEN##*:}/healthz" || curl -fsk "https://127.0.0.1:${FLEETGATE_LISTEN##*:}/healthz"
+ENTRYPOINT ["fleetgate"]
+CMD ["serve"]
