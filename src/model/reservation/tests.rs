@@ -1,1 +1,225 @@
+use proptest::prelude::*;
+use serde_json::json;
 
+use super::*;
+
+const GRACE: TimeDelta = TimeDelta::seconds(10);
+
+fn at(seconds: i64) -> Time {
+    Time::UNIX_EPOCH + TimeDelta::seconds(seconds)
+}
+
+fn id() -> ReservationId {
+    ReservationId::parse("cr-1").unwrap()
+}
+
+fn instance(number: u32) -> ReportedInstance {
+    ReportedInstance::parse(&format!("i-{number}")).unwrap()
+}
+
+fn launch(number: u32) -> Request {
+    Request::Launch { instance: instance(number), launched_at: None, claim: None }
+}
+
+fn described(total: u32, cloud_available: u32) -> Reservation {
+    Reservation {
+        id: id(),
+        total,
+        cloud_available,
+        state: "active".into(),
+        instance_type: "m5.large".into(),
+        zone: None,
+        owner_id: None,
+        instance_match_criteria: "open".into(),
+        reservation_type: "default".into(),
+        interruptible: false,
+        end_date: None,
+        tags: Tags::new(),
+    }
+}
+
+fn sync(book: &mut Book, reservation: Reservation, began: i64, now: i64) {
+    let found = vec![Synced { reservation: Arc::new(reservation), at: at(began) }];
+    let changes = book.decide_sync(found, None, at(began), at(now)).unwrap();
+    changes.into_iter().for_each(|change| book.apply(change, at(now)));
+}
+
+fn synced(reservation: Reservation) -> Book {
+    let mut book = Book::new(GRACE);
+    sync(&mut book, reservation, 0, 0);
+    book
+}
+
+fn ask(book: &mut Book, request: &Request, now: i64) -> Result<Receipt, Refusal> {
+    let (changes, receipt) = book.decide(&[id()], request, at(now))?;
+    changes.into_iter().for_each(|change| book.apply(change, at(now)));
+    Ok(receipt)
+}
+
+fn tidy(book: &mut Book, now: i64) {
+    book.decide_tidying(at(now)).into_iter().for_each(|change| book.apply(change, at(now)));
+}
+
+fn available(book: &Book, now: i64) -> u32 {
+    book.standing(&id(), at(now)).unwrap().available
+}
+
+fn is_repeat(receipt: Result<Receipt, Refusal>) -> bool {
+    matches!(receipt, Ok(Receipt::Reported { outcome: ReportOutcome::Repeated, .. }))
+}
+
+#[test]
+fn a_sync_that_lands_after_a_newer_one_is_ignored() {
+    let mut book = synced(described(5, 5));
+    sync(&mut book, described(5, 1), 20, 21);
+    sync(&mut book, described(5, 4), 10, 22);
+    assert_eq!(available(&book, 22), 1);
+    assert_eq!(book.decide_sync(Vec::new(), Some(&id()), at(10), at(22)), Ok(Vec::new()));
+}
+
+#[test]
+fn syncs_go_on_after_the_clock_is_set_back() {
+    let mut book = synced(described(5, 5));
+    sync(&mut book, described(5, 1), 1000, 1000);
+    sync(&mut book, described(5, 3), 10, 11);
+    assert_eq!(available(&book, 11), 3);
+}
+
+#[test]
+fn a_report_that_would_cross_a_bound_does_not_cancel_a_later_one() {
+    let mut full = synced(described(2, 0));
+    ask(&mut full, &launch(1), 1).unwrap();
+    ask(&mut full, &Request::Termination { instance: instance(1) }, 2).unwrap();
+    assert_eq!(available(&full, 2), 1);
+
+    let mut empty = synced(described(2, 2));
+    ask(&mut empty, &Request::Termination { instance: instance(1) }, 1).unwrap();
+    ask(&mut empty, &launch(2), 2).unwrap();
+    assert_eq!(available(&empty, 2), 1);
+}
+
+#[test]
+fn a_capacity_block_takes_no_launch_in_its_last_forty_minutes() {
+    let ending = Reservation { end_date: Some(at(3600)), ..described(4, 4) };
+    let block = synced(Reservation { reservation_type: "capacity-block".into(), ..ending.clone() });
+    assert_eq!([1199, 1200].map(|now| available(&block, now)), [4, 0]);
+    assert_eq!([3599, 3600].map(|now| available(&synced(ending.clone()), now)), [4, 0]);
+}
+
+#[test]
+fn a_repeat_is_recognised_for_a_day_and_a_reservation_is_kept_for_a_week() {
+    const DAY: i64 = 24 * 3600;
+    let mut book = synced(described(5, 5));
+    ask(&mut book, &launch(1), 1).unwrap();
+    sync(&mut book, described(5, 4), 2, 2);
+    tidy(&mut book, DAY);
+    assert!(is_repeat(ask(&mut book, &launch(1), DAY)));
+    tidy(&mut book, DAY + 1);
+    assert!(!is_repeat(ask(&mut book, &launch(1), DAY + 1)));
+
+    tidy(&mut book, 7 * DAY + 1);
+    assert_eq!(available(&book, 7 * DAY + 1), 3);
+    tidy(&mut book, 7 * DAY + 2);
+    assert_eq!(book.standing(&id(), at(7 * DAY + 2)), None);
+}
+
+#[test]
+fn a_full_ledger_refuses_until_a_sync_lets_it_drop_reports() {
+    let mut book = synced(described(5, 5));
+    let accepted = (0..).take_while(|_| ask(&mut book, &Request::Unavailable, 1).is_ok()).count();
+    assert_eq!(accepted, 500_000);
+    tidy(&mut book, 2);
+    assert_eq!(ask(&mut book, &launch(1), 2), Err(Refusal::TooManyEntries { limit: 500_000 }));
+    sync(&mut book, described(5, 5), 3, 3);
+    tidy(&mut book, 4);
+    ask(&mut book, &launch(1), 4).unwrap();
+    assert_eq!(available(&book, 4), 4);
+}
+
+fn selector(terms: serde_json::Value) -> Result<ReservationSelector, String> {
+    ReservationSelector::parse("terms", &serde_json::from_value::<Vec<_>>(terms).unwrap())
+}
+
+#[test]
+fn order_repeats_spelling_and_spaces_do_not_change_a_selector() {
+    let plain = json!([{ "id": "cr-1" }, { "tags": { "a": "1", "b": "*" }, "owner_id": "123456789012" }]);
+    let other = json!([
+        { "ownerID": " 123456789012", "tags": { "b": "*", "a": "1" } }, { "id": "cr-1\r\n" }, { "id": "cr-1", "tags": {} }
+    ]);
+    assert_eq!(selector(plain).unwrap(), selector(other).unwrap());
+    assert_ne!(selector(json!([{ "tags": { "a": "a" } }])), selector(json!([{ "tags": { "b": "b" } }])));
+}
+
+fn request(kind: u8, number: u32, now: i64) -> Request {
+    let claim = ClaimId::from_random(number.into());
+    match kind {
+        0 => launch(number),
+        1 => Request::Launch { instance: instance(number), launched_at: Some(at(now - 7)), claim: Some(claim) },
+        2 => Request::Termination { instance: instance(number) },
+        3 => Request::Unavailable,
+        4 => Request::SetByHand { available: number },
+        5 => Request::Claim { id: claim, client: String::new(), count: 1 + number % 2, ttl: TimeDelta::seconds(40) },
+        _ => Request::Release { claim },
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    /// The database keeps only the last sync, the reports not yet dropped, and the last state of each claim.
+    #[test]
+    fn what_is_stored_rebuilds_the_same_count(steps in prop::collection::vec((0..9u8, 0..6u32, 0..40usize), 0..60)) {
+        let mut book = synced(described(5, 5));
+        let (mut reports, mut claims, mut now) = (Vec::new(), std::collections::BTreeMap::new(), 0);
+        for (kind, number, pause) in steps {
+            now += if pause == 0 { 24 * 3600 } else { pause as i64 / 8 };
+            let changes = match kind {
+                7 => {
+                    sync(&mut book, described(5, number), now - 3, now);
+                    continue;
+                }
+                8 => book.decide_tidying(at(now)),
+                _ => book.decide(&[id()], &request(kind, number, now), at(now)).map_or(Vec::new(), |decided| decided.0),
+            };
+            for change in changes {
+                match &change {
+                    Change::Report(_, report) => reports.push((report.number, change.clone())),
+                    Change::Claim(_, claim) => drop(claims.insert(claim.id.clone(), change.clone())),
+                    Change::DropReports { through, .. } => reports.retain(|(number, _)| number > through),
+                    Change::Forget(_) | Change::Sync(_) => return Ok(()),
+                }
+                book.apply(change, at(now));
+            }
+            let mut rebuilt = Book::new(GRACE);
+            let reports = reports.iter().map(|(_, change)| change).chain(claims.values()).cloned();
+            book.syncs().cloned().map(Change::Sync).chain(reports).for_each(|change| rebuilt.apply(change, at(now)));
+            prop_assert_eq!(rebuilt.standing(&id(), at(now)), book.standing(&id(), at(now)));
+            prop_assert!(available(&book, now) <= 5);
+        }
+    }
+
+    #[test]
+    fn an_id_is_accepted_exactly_when_it_is_plain(text in r"\s?(cr-|c|CR-)?[0-9a-z*?\\é -]{0,4}\s?") {
+        let rest = text.trim().strip_prefix("cr-").unwrap_or_default();
+        let plain = !rest.is_empty() && !rest.contains(['*', '?', '\\', 'é', ' ', '-']);
+        let parsed = ReservationId::parse(&text).ok().map(|id| id.to_string());
+        prop_assert_eq!(parsed, plain.then(|| text.trim().to_owned()));
+    }
+
+    #[test]
+    fn any_term_is_one_query_or_an_error_that_names_its_place(
+        id in prop::option::of("cr-[0-9]|.{0,4}"),
+        tags in prop::option::of(prop::collection::btree_map(".{0,3}", ".{0,3}", 0..3)),
+        owner_id in prop::option::of("[0-9]{11,12}"),
+        instance_match_criteria in prop::option::of("open|targeted|.{0,4}"),
+    ) {
+        let has_id = id.is_some();
+        match ReservationSelector::parse("terms", &[ReservationTerm { id, tags, owner_id, instance_match_criteria }]) {
+            Ok(selector) => {
+                let by_id: Vec<_> = selector.queries().map(|query| matches!(query, ReservationQuery::Id(_))).collect();
+                prop_assert_eq!(by_id, [has_id]);
+            }
+            Err(cause) => prop_assert!(cause.starts_with("in `terms[0]`: ") && !cause.contains(char::is_control)),
+        }
+    }
+}

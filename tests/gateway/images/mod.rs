@@ -1,1 +1,33 @@
-//! images
+//! Images and node classes: the same terms give the same images, and a failure is never taken for no match.
+
+mod node_classes;
+mod resolution;
+
+use chrono::{DateTime, TimeDelta};
+use fleetgate::sim::{Fault, ImageSpec, Rule, Sim};
+use serde_json::{Value, json};
+
+use crate::harness::{Setup, TestApp};
+use crate::reservations::ids;
+
+const DESCRIBE: &str = "DescribeImages";
+const GET_PARAMETER: &str = "GetParameter";
+/// No retries, so that every call is one that the test caused.
+const QUIET: &str = "refresh = \"1000h\"\nmax_attempts = 1\nbudget = { rate = 1000, burst = 1000 }";
+
+/// An image of this account, made on that day of 1970.
+fn image(id: &str, name: &str, day: i64) -> ImageSpec {
+    let created_at = DateTime::UNIX_EPOCH + TimeDelta::days(day);
+    ImageSpec { id: Some(id.into()), created_at, ..ImageSpec::named(name) }
+}
+
+/// `ami-a1` to `ami-a5`, under the parameters of `al2023@latest` for Kubernetes 1.32.
+fn publish_al2023(sim: &Sim) {
+    let builds = ["x86_64/standard", "x86_64/nvidia", "x86_64/neuron", "arm64/standard", "arm64/nvidia"];
+    for (number, build) in (1..).zip(builds) {
+        let (id, architecture) = (format!("ami-a{number}"), build.split('/').next().unwrap().to_owned());
+        sim.ec2().add_image(ImageSpec { owner: "amazon".into(), architecture, ..image(&id, build, 1) });
+        sim.ssm()
+            .put(&format!("/aws/service/eks/optimized-ami/1.32/amazon-linux-2023/{build}/recommended/image_id"), &id);
+    }
+}

@@ -1,1 +1,82 @@
-//! reservations
+//! Capacity reservations: the count follows launches without asking EC2, and claims never oversell.
+
+mod claims;
+mod counts;
+mod durability;
+mod histories;
+mod searches;
+
+use fleetgate::sim::ReservationSpec;
+use serde_json::{Value, json};
+use sqlx::{Connection, SqliteConnection};
+
+use crate::harness::{Api, Reply, Setup, TestApp};
+
+pub const DESCRIBE: &str = "DescribeCapacityReservations";
+/// No background sync, and no retries, so that every call is one that the test caused.
+const QUIET: &str = "refresh = \"1000h\"\nmax_attempts = 1\nbudget = { rate = 1000, burst = 1000 }";
+const ID: &str = "cr-0123456789abcdef0";
+const PATH: &str = "reservations/cr-0123456789abcdef0";
+
+/// A cloud with the reservation [`ID`], which the gateway has not seen yet.
+async fn setup(total: u32, free: u32, settings: &str) -> Setup {
+    let setup = Setup::new().await.aws(settings);
+    let spec = ReservationSpec { id: Some(ID.into()), ..ReservationSpec::sized(total, free) };
+    setup.sim.ec2().add_reservation(spec.tag("team", "web"));
+    setup
+}
+
+/// After one call.
+async fn synced(total: u32, free: u32) -> TestApp {
+    let app = setup(total, free, QUIET).await.start().await;
+    assert_eq!(available(&app).await, free);
+    app
+}
+
+fn cloud_says(app: &TestApp, free: u32) {
+    app.sim.ec2().update_reservation(ID, |spec| spec.available = free);
+}
+
+async fn available(api: &Api) -> Value {
+    api.get(PATH).await.ok()["available"].clone()
+}
+
+/// The count after a sync that begins now.
+async fn sync(api: &Api) -> Value {
+    api.get(PATH).no_cache().await.ok()["available"].clone()
+}
+
+async fn launch(api: &Api, body: Value) -> Value {
+    api.post(format!("{PATH}/launches"), body).await.ok()
+}
+
+async fn terminate(api: &Api, instance: &str) -> Value {
+    api.post(format!("{PATH}/terminations"), json!({ "instance_id": instance })).await.ok()
+}
+
+async fn claim(api: &Api, count: u32, ttl_seconds: u32) -> Reply {
+    api.post(format!("{PATH}/claims"), json!({ "count": count, "ttl_seconds": ttl_seconds })).await
+}
+
+async fn search(api: &Api, terms: Value) -> Reply {
+    api.post("reservations/search", json!({ "terms": terms })).await
+}
+
+pub fn ids(items: &Value) -> Vec<&str> {
+    items.as_array().unwrap().iter().map(|item| item["id"].as_str().unwrap()).collect()
+}
+
+pub async fn database(setup: &Setup) -> SqliteConnection {
+    SqliteConnection::connect(&format!("sqlite://{}", setup.database().display())).await.unwrap()
+}
+
+/// Makes every insert into `table` fail, as on a full disk, or work again.
+pub async fn set_broken(setup: &Setup, table: &str, broken: bool) {
+    let statement = match broken {
+        true => format!("CREATE TRIGGER break_{table} BEFORE INSERT ON {table} BEGIN SELECT raise(ABORT, 'full'); END"),
+        false => format!("DROP TRIGGER break_{table}"),
+    };
+    let mut database = database(setup).await;
+    sqlx::query(sqlx::AssertSqlSafe(statement)).execute(&mut database).await.unwrap();
+    database.close().await.unwrap();
+}
