@@ -47,8 +47,8 @@ def test_a_name_selects_the_newest_and_explains_the_other(moto, bake, serve):
 
 
 def test_every_tag_must_match_although_moto_keeps_only_the_last_tag_key_filter(moto, bake, serve):
-    both = bake("a", release="1", team="web")
-    only_team = bake("b", team="api")
+    both = bake("both", release="1", team="web")
+    only_team = bake("team-only", team="api")
     gateway = serve(moto)
     assert ids(resolve(gateway, {"tags": {"team": "api"}})["items"]) == [only_team]
     resolved = resolve(gateway, {"tags": {"release": "*", "team": "*"}})
