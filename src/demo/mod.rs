@@ -126,6 +126,9 @@ fn settings(sim: &Sim, folder: &Path) -> io::Result<String> {
             "#
         );
     }
+    for (name, role) in CLIENTS {
+        text += &format!("[clients.{name}]\ntoken_env = \"{}\"\nrole = \"{}\"\n", token_variable(name), role.as_str());
+    }
     Ok(text)
 }
 
