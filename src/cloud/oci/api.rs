@@ -12,7 +12,7 @@ use super::credentials::Credentials;
 use super::error::classify;
 use super::signer::Covered;
 use crate::clock::Clock;
-use crate::cloud::tencent::wire::{Renewable, Reply, Transport, secret_header};
+use crate::cloud::wire::{Renewable, Reply, Transport, secret_header};
 use crate::cloud::{Action, CloudError, Connection, Effort, Upstream};
 use crate::text::quoted;
 

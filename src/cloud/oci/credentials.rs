@@ -6,7 +6,7 @@ use aws_lc_rs::rsa::KeyPair;
 use secrecy::SecretString;
 
 use super::key;
-use crate::cloud::tencent::wire::{Profile, Profiles};
+use crate::cloud::wire::{Profile, Profiles};
 use crate::config::{CloudSettings, Environment, read_text};
 
 const DEFAULT_FILE: &str = "~/.oci/config";

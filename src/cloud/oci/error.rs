@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::cloud::tencent::wire::Reply;
+use crate::cloud::wire::Reply;
 use crate::cloud::{CloudError, Kind};
 use crate::model::node_group::Fault;
 

@@ -39,7 +39,7 @@ pub mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cloud::tencent::wire::seeded;
+    use crate::cloud::wire::seeded;
 
     pub static KEY: LazyLock<KeyPair> = LazyLock::new(|| KeyPair::generate(KeySize::Rsa2048).unwrap());
 

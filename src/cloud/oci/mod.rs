@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 use self::api::{Api, Change};
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
-use crate::cloud::tencent::wire::Reply;
+use crate::cloud::wire::Reply;
 use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
 use crate::config::CloudSettings;
 use crate::model::node_group::{Group, Machine};

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, Utc};
 use reqwest::{Method, Url};
 
-use crate::cloud::tencent::wire::host_of;
+use crate::cloud::wire::host_of;
 use crate::cloud::{CloudError, Kind};
 
 const TARGET: &str = "(request-target)";
@@ -61,7 +61,7 @@ mod tests {
 
     use super::*;
     use crate::cloud::oci::key::tests::KEY;
-    use crate::cloud::tencent::wire::signing_vectors;
+    use crate::cloud::wire::signing_vectors;
 
     #[test]
     fn reproduces_the_official_sdk() {

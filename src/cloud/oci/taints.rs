@@ -26,7 +26,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cloud::tencent::wire::seeded;
+    use crate::cloud::wire::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

@@ -12,7 +12,7 @@ use super::credentials::Credentials;
 use super::error::{self, Answer};
 use super::signer;
 use crate::clock::Clock;
-use crate::cloud::tencent::wire::{Renewable, Transport, host_of, secret_header};
+use crate::cloud::wire::{Renewable, Transport, host_of, secret_header};
 use crate::cloud::{Action, CloudError, Connection, Effort, Kind, Upstream};
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use secrecy::SecretString;
 
-use crate::cloud::tencent::wire::Profiles;
+use crate::cloud::wire::Profiles;
 use crate::config::{CloudSettings, Environment};
 
 const ID: &str = "TENCENTCLOUD_SECRET_ID";

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::cloud::tencent::wire::Reply;
+use crate::cloud::wire::Reply;
 use crate::cloud::{CloudError, Kind};
 
 #[derive(Deserialize)]
@@ -78,7 +78,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::cloud::tencent::wire::seeded;
+    use crate::cloud::wire::seeded;
 
     fn failure(status: u16, body: &[u8]) -> Option<CloudError> {
         open::<IgnoredAny>(&Reply { status, headers: Default::default(), body: body.to_vec() }).err()

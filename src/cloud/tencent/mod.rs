@@ -10,8 +10,6 @@ mod members;
 mod paging;
 mod signer;
 mod templates;
-#[path = "../wire/mod.rs"]
-pub(super) mod wire;
 mod writes;
 mod zones;
 
@@ -130,8 +128,8 @@ impl GroupProvider for Tencent {
             ("as:DescribeAutoScalingActivities", listing::ACTIVITIES.operation, one),
             ("cvm:DescribeInstanceTypeConfigs", templates::TYPES, templates::type_request("S5.MEDIUM4")),
             ("cvm:DescribeZones", zones::ZONES, json!({})),
-            // Unlike Auto Scaling, VPC takes its limit as text.
-            ("vpc:DescribeSubnets", templates::SUBNETS, json!({ "Limit": "1" })),
+            // Policies also call it DescribeSubnetEx. Unlike Auto Scaling, VPC takes its limit as text.
+            ("vpc:DescribeSubnet*", templates::SUBNETS, json!({ "Limit": "1" })),
         ];
         let checks = probes.map(|(permission, operation, request)| async move {
             let result = self.api.read::<IgnoredAny>(operation, &request, Priority::Background.into()).await;

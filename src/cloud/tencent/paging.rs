@@ -71,7 +71,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cloud::tencent::wire::seeded;
+    use crate::cloud::wire::seeded;
 
     fn ids(count: usize) -> Vec<String> {
         (0..count).map(|n| n.to_string()).collect()

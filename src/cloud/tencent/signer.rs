@@ -31,7 +31,7 @@ fn hash(bytes: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cloud::tencent::wire::signing_vectors;
+    use crate::cloud::wire::signing_vectors;
 
     #[test]
     fn reproduces_the_official_sdk() {

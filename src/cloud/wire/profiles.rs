@@ -130,7 +130,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cloud::tencent::wire::seeded;
+    use crate::cloud::wire::seeded;
 
     fn profile(text: &str, name: &str) -> Result<Profile, String> {
         Profiles::parse(text, "file")?.profile(name)
