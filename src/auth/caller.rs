@@ -1,5 +1,6 @@
 //! Who is asking, and what they may do.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::clock::Clock;
-use crate::config::{ClientSettings, Role};
+use crate::config::{ClientSettings, Role, Settings};
 use crate::fair_queue::Lane;
 use crate::meter::Counter;
 use crate::service::{Cloud, Code, Error, Fleet};
@@ -20,32 +21,44 @@ pub struct Caller {
     pub lane: Lane,
     /// The freshness that this caller always gets.
     pub max_age: Option<Duration>,
-    pub requests: Counter,
-    clouds: Option<Vec<String>>,
+    /// Requests refused for being past its `rate`.
+    pub rate_limited: Counter,
+    /// The clouds in its scope, each with the requests that it has made there.
+    clouds: BTreeMap<String, Counter>,
+    sees_every_cloud: bool,
     quota: Option<Quota>,
 }
 
 impl Caller {
-    pub(super) fn new(name: &str, lane: Lane, settings: &ClientSettings, clock: &Clock) -> Self {
-        Self {
+    pub(super) fn new(name: &str, lane: Lane, client: &ClientSettings, settings: &Settings, clock: &Clock) -> Self {
+        let mut caller = Self {
             name: name.to_owned(),
             lane,
-            max_age: settings.max_age,
-            clouds: settings.clouds.clone(),
-            quota: settings.rate.map(|rate| Quota::new(rate, clock.clone())),
-            ..Self::anonymous(settings.role)
+            max_age: client.max_age,
+            sees_every_cloud: client.clouds.is_none(),
+            quota: client.rate.map(|rate| Quota::new(rate, clock.clone())),
+            ..Self::anonymous(client.role, settings)
+        };
+        caller.clouds.retain(|cloud, _| client.clouds.as_ref().is_none_or(|scope| scope.contains(cloud)));
+        caller
+    }
+
+    pub(super) fn anonymous(role: Role, settings: &Settings) -> Self {
+        Self {
+            name: "anonymous".to_owned(),
+            role,
+            lane: Lane(1),
+            max_age: None,
+            rate_limited: Counter::default(),
+            clouds: settings.clouds.keys().map(|name| (name.clone(), Counter::default())).collect(),
+            sees_every_cloud: true,
+            quota: None,
         }
     }
 
-    pub(super) fn anonymous(role: Role) -> Self {
-        let (name, requests) = ("anonymous".to_owned(), Counter::default());
-        Self { name, role, lane: Lane(1), max_age: None, requests, clouds: None, quota: None }
-    }
-
-    /// Counts one request, and checks it against the caller's quota and role.
+    /// Checks one request against the caller's quota and role.
     pub fn admit(&self, needed: Role) -> Result<(), Error> {
-        self.requests.add(1);
-        self.quota.as_ref().map_or(Ok(()), Quota::take)?;
+        self.quota.as_ref().map_or(Ok(()), Quota::take).inspect_err(|_| self.rate_limited.add(1))?;
         if self.role < needed {
             let (name, role, needed) = (&self.name, self.role.as_str(), needed.as_str());
             return Err(Error::new(Code::Forbidden, format!("this needs the {needed} role, and `{name}` has {role}")));
@@ -54,23 +67,40 @@ impl Caller {
     }
 
     pub fn may_see(&self, cloud: &str) -> bool {
-        self.clouds.as_ref().is_none_or(|clouds| clouds.iter().any(|allowed| allowed == cloud))
+        self.sees_every_cloud || self.clouds.contains_key(cloud)
     }
 
     pub fn sees_every_cloud(&self) -> bool {
-        self.clouds.is_none()
+        self.sees_every_cloud
+    }
+
+    /// Whether every cloud that `other` can reach is in this caller's scope.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.clouds.keys().all(|cloud| self.may_see(cloud))
     }
 
     pub fn clouds<'a>(&'a self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Arc<Cloud>> {
         fleet.clouds.values().filter(|cloud| self.may_see(cloud.name()))
     }
 
-    /// A cloud outside the caller's scope looks like one that does not exist.
+    /// The cloud that a request is addressed to. It counts as one request of this caller there.
     pub fn cloud<'a>(&self, fleet: &'a Fleet, name: &str) -> Result<&'a Arc<Cloud>, Error> {
+        if let Some(requests) = self.clouds.get(name) {
+            requests.add(1);
+        }
+        self.find_cloud(fleet, name)
+    }
+
+    /// A cloud outside the caller's scope looks like one that does not exist.
+    pub fn find_cloud<'a>(&self, fleet: &'a Fleet, name: &str) -> Result<&'a Arc<Cloud>, Error> {
         fleet.clouds.get(name).filter(|_| self.may_see(name)).ok_or_else(|| {
             let known = self.clouds(fleet).map(|cloud| cloud.name()).collect::<Vec<_>>().join(", ");
             Error::new(Code::UnknownCloud, format!("there is no cloud {}; the clouds are: {known}", quoted(name)))
         })
+    }
+
+    pub fn requests_to(&self, cloud: &str) -> u64 {
+        self.clouds.get(cloud).map_or(0, Counter::get)
     }
 }
 

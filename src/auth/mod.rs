@@ -1,6 +1,7 @@
 //! Turns credentials into a [`Caller`], for every front door.
 
 mod caller;
+pub mod sessions;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
 pub use self::caller::Caller;
+use self::sessions::Sessions;
 use crate::clock::Clock;
 use crate::config::{ClientSettings, Environment, Role, Settings, read_text};
 use crate::fair_queue::Lane;
@@ -26,16 +28,18 @@ pub struct Auth {
     clients: Vec<Client>,
     /// Who everyone is when no clients are configured.
     anonymous: Option<Arc<Caller>>,
+    pub sessions: Sessions,
 }
 
 impl Auth {
     pub fn new(settings: &Settings, environment: &Environment, clock: &Clock) -> Result<Self, String> {
-        if settings.clients.is_empty() {
-            let role = anonymous_role(settings.anonymous_role, settings.listen)?;
-            return Ok(Self { clients: Vec::new(), anonymous: Some(Arc::new(Caller::anonymous(role))) });
-        }
+        // The settings file cannot have both; the demo does, to show named clients on an open gateway.
+        let open_role = match settings.clients.is_empty() {
+            true => Some(anonymous_role(settings.anonymous_role, settings.listen)?),
+            false => settings.anonymous_role,
+        };
         let mut clients: Vec<Client> = Vec::new();
-        for (lane, (name, client)) in (1..).map(Lane).zip(&settings.clients) {
+        for (lane, (name, client)) in (2..).map(Lane).zip(&settings.clients) {
             let token = read_token(client, environment).map_err(|cause| format!("client `{name}`: {cause}"))?;
             if let Some(twin) = clients.iter().find(|other| other.token.expose_secret() == token) {
                 return Err(format!(
@@ -43,10 +47,16 @@ impl Auth {
                     twin.caller.name
                 ));
             }
-            clients.push(Client { caller: Arc::new(Caller::new(name, lane, client, clock)), token: token.into() });
+            let caller = Arc::new(Caller::new(name, lane, client, settings, clock));
+            clients.push(Client { caller, token: token.into() });
         }
-        // The settings file cannot have both; the demo does, to show named clients on an open gateway.
-        Ok(Self { clients, anonymous: settings.anonymous_role.map(|role| Arc::new(Caller::anonymous(role))) })
+        let anonymous = open_role.map(|role| Arc::new(Caller::anonymous(role, settings)));
+        Ok(Self { clients, anonymous, sessions: Sessions::new(clock.clone()) })
+    }
+
+    /// Everyone who can call, always in the same order.
+    pub fn callers(&self) -> impl Iterator<Item = &Arc<Caller>> {
+        self.clients.iter().map(|client| &client.caller).chain(&self.anonymous)
     }
 
     /// Who everyone is, when no clients are configured.
@@ -54,9 +64,11 @@ impl Auth {
         self.anonymous.as_ref()
     }
 
+    /// By the bearer token if there is one, else by the session cookie. Only the cookie takes a lock.
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Error> {
         let token = bearer(headers);
-        token.and_then(|token| self.by_token(token)).or_else(|| self.anonymous.clone()).ok_or_else(|| {
+        let known = token.map_or_else(|| self.sessions.caller(headers), |token| self.by_token(token));
+        known.or_else(|| self.anonymous.clone()).ok_or_else(|| {
             let detail = match token {
                 Some(_) => "this token belongs to no configured client",
                 None => "send the header `Authorization: Bearer TOKEN`",

@@ -1,0 +1,89 @@
+//! Browsers that have signed in. A cookie holds a random id, never the token, and stops working when its session ends.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{HeaderMap, header};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Caller, new_token};
+use crate::clock::Clock;
+use crate::fingerprint::Fingerprint;
+use crate::service::Error;
+
+const COOKIE: &str = "fleetgate_session";
+/// An open dashboard keeps its session in use, so a wall screen lasts until `LIFETIME`.
+const IDLE_LIMIT: Duration = Duration::from_secs(12 * 3600);
+const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Past it, that client's least recently used session ends; no client can end another's.
+const MAX_PER_CLIENT: usize = 64;
+
+pub struct Sessions {
+    clock: Clock,
+    /// Keyed by the id's digest, so that the time a lookup takes says nothing about an id.
+    open: Mutex<HashMap<Fingerprint, Session>>,
+}
+
+struct Session {
+    caller: Arc<Caller>,
+    opened: Instant,
+    used: Instant,
+}
+
+impl Session {
+    fn is_live(&self, now: Instant) -> bool {
+        now - self.used < IDLE_LIMIT && now - self.opened < LIFETIME
+    }
+}
+
+impl Sessions {
+    pub(super) fn new(clock: Clock) -> Self {
+        Self { clock, open: Mutex::default() }
+    }
+
+    /// Returns the value of `Set-Cookie`.
+    pub fn open(&self, caller: Arc<Caller>, over_tls: bool) -> Result<String, Error> {
+        let id = new_token().map_err(Error::internal)?.replacen("fg_", "", 1);
+        let now = self.clock.instant();
+        let mut open = self.open.lock();
+        open.retain(|_, session| session.is_live(now));
+        let own = || open.iter().filter(|(_, session)| session.caller.lane == caller.lane);
+        let oldest = own().min_by_key(|(_, session)| session.used).map(|(key, _)| *key);
+        if let Some(oldest) = oldest.filter(|_| own().count() >= MAX_PER_CLIENT) {
+            open.remove(&oldest);
+        }
+        open.insert(Fingerprint::of(id.as_bytes()), Session { caller, opened: now, used: now });
+        Ok(cookie(&id, LIFETIME, over_tls))
+    }
+
+    /// Ends the request's session, if it has one. Returns the value of `Set-Cookie`.
+    pub fn close(&self, headers: &HeaderMap, over_tls: bool) -> String {
+        for key in keys(headers) {
+            self.open.lock().remove(&key);
+        }
+        cookie("", Duration::ZERO, over_tls)
+    }
+
+    pub fn caller(&self, headers: &HeaderMap) -> Option<Arc<Caller>> {
+        keys(headers).find_map(|key| {
+            let (mut open, now) = (self.open.lock(), self.clock.instant());
+            let session = open.get_mut(&key).filter(|session| session.is_live(now))?;
+            session.used = now;
+            Some(session.caller.clone())
+        })
+    }
+}
+
+fn cookie(id: &str, lifetime: Duration, over_tls: bool) -> String {
+    let secure = if over_tls { "; Secure" } else { "" };
+    format!("{COOKIE}={id}; Path=/; Max-Age={}; HttpOnly; SameSite=Strict{secure}", lifetime.as_secs())
+}
+
+/// Works on bytes, because other programs on the same host may set cookies that are not ASCII.
+fn keys(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
+    let pairs =
+        headers.get_all(header::COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    pairs.filter_map(|pair| pair.trim_ascii().strip_prefix(COOKIE.as_bytes())?.strip_prefix(b"=")).map(Fingerprint::of)
+}

@@ -1,0 +1,73 @@
+//! Links and forms. Names travel in the query, where slashes and dots mean nothing.
+
+use std::fmt;
+
+use axum::http::Uri;
+
+/// The fields of a query or a form, in their order.
+#[derive(Clone, Debug, Default)]
+pub struct Fields(pub Vec<(String, String)>);
+
+impl Fields {
+    pub fn parse(encoded: &[u8]) -> Self {
+        Self(form_urlencoded::parse(encoded).into_owned().collect())
+    }
+
+    /// Empty when absent.
+    pub fn get(&self, name: &str) -> &str {
+        self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+    }
+
+    pub fn given(&self, name: &str) -> Option<&str> {
+        Some(self.get(name)).filter(|value| !value.is_empty())
+    }
+
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// An empty value removes the field.
+    pub fn with(mut self, name: &str, value: impl fmt::Display) -> Self {
+        self.0.retain(|(key, _)| key != name);
+        self.0.extend(Some((name.to_owned(), value.to_string())).filter(|(_, value)| !value.is_empty()));
+        self
+    }
+}
+
+impl fmt::Display for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub path: String,
+    pub query: Fields,
+}
+
+impl Address {
+    pub fn of(path: &str) -> Self {
+        Self { path: path.to_owned(), query: Fields::default() }
+    }
+
+    pub fn of_group(cloud: &str, id: &str) -> Self {
+        Self::of("/node-group").with("cloud", cloud).with("id", id)
+    }
+
+    pub fn with(self, name: &str, value: impl fmt::Display) -> Self {
+        Self { query: self.query.with(name, value), ..self }
+    }
+}
+
+impl From<&Uri> for Address {
+    fn from(uri: &Uri) -> Self {
+        Self { path: uri.path().to_owned(), query: Fields::parse(uri.query().unwrap_or_default().as_bytes()) }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.path, if self.query.0.is_empty() { "" } else { "?" }, self.query)
+    }
+}

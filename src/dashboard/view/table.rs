@@ -1,0 +1,163 @@
+//! Tables, which become cards on a phone, and their pages.
+
+use std::ops::Range;
+
+use askama::Template;
+use chrono::{DateTime, Utc};
+
+use super::{Address, Tone, words};
+
+const ROWS_PER_PAGE: usize = 50;
+const LONGEST_NOTE: usize = 400;
+
+#[derive(Default, Template)]
+#[template(path = "parts/cell.html")]
+pub struct Cell {
+    text: String,
+    /// Shown on hovering.
+    hint: String,
+    note: String,
+    link: Option<String>,
+    tone: Tone,
+    is_badge: bool,
+    is_code: bool,
+    is_number: bool,
+    /// How full its bar is, in percent, and the bar's colour.
+    meter: Option<(String, Tone)>,
+    chips: Vec<String>,
+    /// The form, the field and the value of its checkbox.
+    checkbox: Option<(&'static str, &'static str, String)>,
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn maybe(text: Option<impl Into<String>>) -> Self {
+        Self::text(text.map_or_else(|| words::NONE.to_owned(), Into::into))
+    }
+
+    pub fn count(number: impl TryInto<i64>) -> Self {
+        Self::text(words::count(number)).aligned()
+    }
+
+    /// A count that is bad news unless it is zero.
+    pub fn tally(number: u64, tone: Tone) -> Self {
+        Self::count(number).toned_if(number > 0, tone)
+    }
+
+    pub fn badge(text: impl Into<String>, tone: Tone) -> Self {
+        Self { is_badge: true, tone, ..Self::text(text) }
+    }
+
+    pub fn time(time: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Self {
+        let hint = time.map(|time| time.format("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default();
+        Self { hint, ..Self::maybe(time.map(|time| words::from_now(time, now))) }
+    }
+
+    pub fn chips(chips: impl IntoIterator<Item = String>) -> Self {
+        let chips = Vec::from_iter(chips);
+        Self { text: if chips.is_empty() { words::NONE.to_owned() } else { String::new() }, chips, ..Self::default() }
+    }
+
+    pub fn aligned(self) -> Self {
+        Self { is_number: true, ..self }
+    }
+
+    pub fn code(self) -> Self {
+        Self { is_code: true, ..self }
+    }
+
+    pub fn link(self, address: &Address) -> Self {
+        Self { link: Some(address.to_string()), ..self }
+    }
+
+    pub fn note(self, note: impl AsRef<str>) -> Self {
+        Self { note: words::shortened(note.as_ref(), LONGEST_NOTE), ..self }
+    }
+
+    pub fn toned_if(self, applies: bool, tone: Tone) -> Self {
+        if applies { Self { tone, ..self } } else { self }
+    }
+
+    pub fn meter(self, part: f64, whole: f64, tone: Tone) -> Self {
+        let share = if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 };
+        Self { meter: Some((format!("{:.1}", share * 100.0), tone)), is_number: false, ..self }
+    }
+
+    pub fn checkbox(self, form: &'static str, field: &'static str, value: &str) -> Self {
+        Self { checkbox: Some((form, field, value.to_owned())), ..self }
+    }
+}
+
+pub struct Row {
+    /// What the row is about. A live update never turns a row into one with another key, so focus and ticks stay put.
+    key: String,
+    cells: Vec<Cell>,
+}
+
+impl Row {
+    pub fn new(key: impl Into<String>, cells: impl Into<Vec<Cell>>) -> Self {
+        Self { key: key.into(), cells: cells.into() }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "parts/table.html")]
+pub struct Table {
+    columns: &'static [&'static str],
+    rows: Vec<Row>,
+    /// Why there might be no rows, and what to do about it.
+    when_empty: String,
+    pager: Option<Pager>,
+}
+
+impl Table {
+    pub fn new(columns: &'static [&'static str], rows: impl IntoIterator<Item = Row>, when_empty: &str) -> Self {
+        Self { columns, rows: Vec::from_iter(rows), when_empty: when_empty.to_owned(), pager: None }
+    }
+
+    /// The page of `items` that `address` asks for. Only those become rows.
+    pub fn paged<T>(
+        columns: &'static [&'static str],
+        address: &Address,
+        items: &[T],
+        row: impl FnMut(&T) -> Row,
+        when_empty: &str,
+    ) -> Self {
+        let (shown, pager) = Self::page_of(address, items.len());
+        Self::new(columns, items[shown].iter().map(row), when_empty).with_pager(pager)
+    }
+
+    /// Which of `total` rows `address` asks for. A page past the end is the last.
+    pub fn page_of(address: &Address, total: usize) -> (Range<usize>, Pager) {
+        let pages = total.div_ceil(ROWS_PER_PAGE).max(1);
+        let page = address.query.get("page").parse().unwrap_or(1).clamp(1, pages);
+        let shown = (page - 1) * ROWS_PER_PAGE..total.min(page * ROWS_PER_PAGE);
+        let link = |page: usize| address.clone().with("done", "").with("page", page);
+        let [first, last, total] = [shown.start + 1, shown.end, total].map(words::count);
+        let pager = Pager {
+            position: format!("{first}–{last} of {total}"),
+            back: (page > 1).then(|| ("Previous", link(page - 1))),
+            next: (page < pages).then(|| ("Next", link(page + 1))),
+        };
+        (shown, pager)
+    }
+
+    pub fn with_pager(self, pager: Pager) -> Self {
+        Self { pager: Some(pager).filter(|pager| pager.back.is_some() || pager.next.is_some()), ..self }
+    }
+
+    /// Each heading, and whether its column holds numbers.
+    fn headings(&self) -> impl Iterator<Item = (&str, bool)> {
+        let cells = self.rows.first().into_iter().flat_map(|row| &row.cells);
+        self.columns.iter().zip(cells).map(|(column, cell)| (*column, cell.is_number))
+    }
+}
+
+pub struct Pager {
+    pub position: String,
+    pub back: Option<(&'static str, Address)>,
+    pub next: Option<(&'static str, Address)>,
+}

@@ -1,0 +1,13 @@
+// Starts Swagger UI on the gateway's own document. Its validator would send that document's address to another site.
+
+/** @type {(options: object) => void} */
+const start = Reflect.get(window, "SwaggerUIBundle");
+
+start({
+  url: "/openapi.json",
+  dom_id: "#explorer",
+  validatorUrl: null,
+  deepLinking: true,
+  defaultModelsExpandDepth: 0,
+  displayRequestDuration: true,
+});
