@@ -115,8 +115,9 @@ fn groups(sim: &Sim, method: &str, path: &[&str], body: &[u8]) -> Result<Value, 
         (_, [id]) if !sim.state.world().groups.by_id.contains_key(*id) => return Err(not_found("group")),
         ("GET", [id]) => (*id).to_owned(),
         ("PATCH", [id]) => {
-            let GroupChange { desired, launches } = parse(body)?;
+            let GroupChange { attach, desired, launches } = parse(body)?;
             check_size(desired.unwrap_or(0))?;
+            attach.iter().for_each(|node| sim.groups().attach(id, node));
             sim.groups().update(id, |spec| {
                 spec.desired = desired.unwrap_or(spec.desired);
                 spec.launches = launches.unwrap_or(spec.launches.clone());
@@ -234,6 +235,8 @@ struct InstanceChange {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct GroupChange {
+    #[serde(default)]
+    attach: Vec<String>,
     desired: Option<u32>,
     launches: Option<Launches>,
 }
