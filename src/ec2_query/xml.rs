@@ -32,13 +32,13 @@ pub fn instances(
         let shares_reservation = |other: Option<usize>| {
             other.and_then(|other| instances.get(other)).is_some_and(|other| other.reservation_xml == *reservation)
         };
-        let mut write = |parts: &[&str]| parts.iter().for_each(|part| chunk.extend_from_slice(part.as_bytes()));
+
         if !shares_reservation(index.checked_sub(1)) {
-            write(&["<item>", reservation, "<instancesSet>"]);
+            chunk.extend_from_slice(format!("<item>{reservation}<instancesSet>").as_bytes());
         }
-        write(&[&instances[index].xml]);
+        instances[index].xml.append_to(chunk);
         if !shares_reservation(Some(index + 1)) {
-            write(&["</instancesSet></item>"]);
+            chunk.extend_from_slice(b"</instancesSet></item>");
         }
     });
     response(body, &request_id, provenance)

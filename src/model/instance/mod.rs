@@ -6,6 +6,7 @@ mod filter;
 mod id;
 mod inventory;
 mod listing;
+mod packed_xml;
 mod pattern;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use self::filter::{FilterError, FilterSet, LocalFilters};
 pub use self::id::InstanceId;
 pub use self::inventory::Inventory;
 pub use self::listing::Listing;
+pub use self::packed_xml::{PackedXml, Packer};
 use crate::fingerprint::Fingerprint;
 
 /// One instance as it was read. It never changes, so caches, listings and replies all share it.
@@ -27,7 +29,7 @@ pub struct Instance {
     /// The children of its reservation's element, other than the instances, as EC2 sent them.
     pub reservation_xml: Arc<str>,
     /// Its own element as EC2 sent it, with the fields that nothing here knows.
-    pub xml: Box<str>,
+    pub xml: PackedXml,
     /// Its [`Details`], ready to send.
     pub json: Bytes,
     pub fingerprint: Fingerprint,
@@ -35,10 +37,15 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn new(id: InstanceId, reservation_xml: Arc<str>, xml: &str, details: &Details) -> serde_json::Result<Self> {
+    pub fn new(
+        id: InstanceId,
+        reservation_xml: Arc<str>,
+        xml: PackedXml,
+        details: &Details,
+    ) -> serde_json::Result<Self> {
         let json = Bytes::copy_from_slice(&serde_json::to_vec(details)?);
         let fingerprint = Fingerprint::of(&json);
-        Ok(Self { id, reservation_xml, xml: xml.into(), json, fingerprint, attributes: Attributes::of(details) })
+        Ok(Self { id, reservation_xml, xml, json, fingerprint, attributes: Attributes::of(details) })
     }
 
     pub fn details(&self) -> serde_json::Result<Details> {

@@ -7,7 +7,7 @@ use roxmltree::Node;
 use crate::cloud::CloudError;
 use crate::cloud::aws::whole_reply::parse_response;
 use crate::model::instance::{
-    BlockDevice, Details, Instance, InstanceId, NetworkInterface, SecurityGroup, StateReason,
+    BlockDevice, Details, Instance, InstanceId, NetworkInterface, Packer, SecurityGroup, StateReason,
 };
 
 #[derive(Debug)]
@@ -17,7 +17,11 @@ pub struct Page {
 }
 
 /// `known` gives the record already held for an id, which is shared instead of rebuilt if it has not changed.
-pub fn parse_page(xml: &[u8], known: impl Fn(InstanceId) -> Option<Arc<Instance>>) -> Result<Page, CloudError> {
+pub fn parse_page(
+    xml: &[u8],
+    packer: &Packer,
+    known: impl Fn(InstanceId) -> Option<Arc<Instance>>,
+) -> Result<Page, CloudError> {
     let document = parse_response(xml, "DescribeInstancesResponse").map_err(CloudError::unreadable)?;
     let root = Element(document.root_element());
     let mut instances = Vec::new();
@@ -27,12 +31,16 @@ pub fn parse_page(xml: &[u8], known: impl Fn(InstanceId) -> Option<Arc<Instance>
         for item in reservation.required("instancesSet")?.elements() {
             let id: InstanceId = item.text("instanceId").unwrap_or_default().parse().map_err(CloudError::unreadable)?;
             let unchanged =
-                |held: &Arc<Instance>| *held.xml == *item.source() && held.reservation_xml == reservation_xml;
+                |held: &Arc<Instance>| held.reservation_xml == reservation_xml && held.xml.equals(item.source());
             instances.push(match known(id).filter(unchanged) {
                 Some(held) => held,
                 None => {
-                    let record =
-                        Instance::new(id, reservation_xml.clone(), item.source(), &details(id, item, reservation)?);
+                    let record = Instance::new(
+                        id,
+                        reservation_xml.clone(),
+                        packer.pack(item.source()),
+                        &details(id, item, reservation)?,
+                    );
                     Arc::new(record.map_err(CloudError::unreadable)?)
                 }
             });
@@ -163,13 +171,15 @@ mod tests {
     }
 
     fn only_instance(xml: &str, known: Option<&Arc<Instance>>) -> Arc<Instance> {
-        parse_page(xml.as_bytes(), |_| known.cloned()).unwrap().instances.remove(0)
+        parse_page(xml.as_bytes(), &Packer::default(), |_| known.cloned()).unwrap().instances.remove(0)
     }
 
     #[test]
     fn a_record_keeps_unknown_fields_and_is_shared_until_it_changes() {
         let first = only_instance(&reply("a"), None);
-        assert!(first.xml.starts_with("<item><instanceId>i-0000000a</instanceId><novel>1</novel>"));
+        let mut kept = Vec::new();
+        first.xml.append_to(&mut kept);
+        assert!(kept.starts_with(b"<item><instanceId>i-0000000a</instanceId><novel>1</novel>"));
         assert_eq!(&*first.reservation_xml, "<reservationId>r-1</reservationId><ownerId>1</ownerId>");
         assert_eq!(first.details().unwrap().public_dns_name, None);
         assert!(Arc::ptr_eq(&first, &only_instance(&reply("a"), Some(&first))));
@@ -181,7 +191,7 @@ mod tests {
         let whole = reply("a");
         let others = ["<html><body>Sign in</body></html>", "<DescribeInstancesResponse/>"];
         for xml in (0..whole.len()).map(|end| &whole[..end]).chain(others) {
-            assert!(parse_page(xml.as_bytes(), |_| None).is_err(), "{xml}");
+            assert!(parse_page(xml.as_bytes(), &Packer::default(), |_| None).is_err(), "{xml}");
         }
     }
 

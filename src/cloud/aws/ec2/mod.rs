@@ -17,7 +17,7 @@ use super::whole_reply::parse_response;
 use super::{Sdk, classify};
 use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, PermissionCheck, off_the_runtime};
-use crate::model::instance::{FilterSet, Instance, InstanceId};
+use crate::model::instance::{FilterSet, Instance, InstanceId, Packer};
 
 pub const DESCRIBE_INSTANCES: Action = Action::new("DescribeInstances");
 const PAGE_SIZE: i32 = 1000;
@@ -26,11 +26,14 @@ const PAGE_SIZE: i32 = 1000;
 pub type Known = Arc<dyn Fn(InstanceId) -> Option<Arc<Instance>> + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Ec2(aws_sdk_ec2::Client);
+pub struct Ec2 {
+    client: aws_sdk_ec2::Client,
+    packer: Arc<Packer>,
+}
 
 impl Ec2 {
     pub fn new(sdk: &Sdk) -> Self {
-        Self(sdk.ec2.clone())
+        Self { client: sdk.ec2.clone(), packer: Arc::default() }
     }
 
     /// One page. Without ids it lists everything that the filters select.
@@ -41,7 +44,7 @@ impl Ec2 {
         token: Option<&str>,
         known: &Known,
     ) -> Result<Page, CloudError> {
-        let mut request = self.0.describe_instances().set_next_token(token.map(str::to_owned));
+        let mut request = self.client.describe_instances().set_next_token(token.map(str::to_owned));
         // EC2 refuses a page size beside ids.
         request = match ids {
             [] => request.max_results(PAGE_SIZE),
@@ -51,16 +54,16 @@ impl Ec2 {
             request = request
                 .filters(Filter::builder().name(name).set_values(Some(values.iter().cloned().collect())).build());
         }
-        let (reply, known) = (RawReply::default(), known.clone());
+        let (reply, packer, known) = (RawReply::default(), self.packer.clone(), known.clone());
         request.customize().interceptor(reply.clone()).send().await.map_err(classify)?;
-        off_the_runtime(move || instance_xml::parse_page(&reply.bytes(), &*known)).await?
+        off_the_runtime(move || instance_xml::parse_page(&reply.bytes(), &packer, &*known)).await?
     }
 
     /// Sends any form-encoded request with the gateway's own signature.
     pub async fn forward(&self, action: &str, form: Bytes) -> Result<Bytes, CloudError> {
         let reply = RawReply::default();
         // All of EC2's actions share one endpoint and one error format, so any operation can carry the form.
-        let carrier = self.0.describe_instances().customize().interceptor(reply.clone());
+        let carrier = self.client.describe_instances().customize().interceptor(reply.clone());
         let request = carrier.mutate_request(move |request| {
             request.headers_mut().insert("content-length", form.len().to_string());
             *request.body_mut() = SdkBody::from(form.clone());
