@@ -13,12 +13,14 @@ CREATE TABLE registrations (
 CREATE TABLE node_groups (
     cloud       TEXT NOT NULL,
     node_group  TEXT NOT NULL,
-    observed_at INTEGER NOT NULL,
-    target_size INTEGER NOT NULL,
+    -- Rises with each save, so that a slow one cannot replace a later one.
+    revision    INTEGER NOT NULL,
+    observed_at INTEGER,
+    target_size INTEGER,
     discovered  INTEGER NOT NULL,
     -- The gateway's own recent writes, which the cloud may not show yet.
     recent      TEXT NOT NULL,
-    state       TEXT NOT NULL,
+    state       TEXT,
     PRIMARY KEY (cloud, node_group)
 ) STRICT;
 

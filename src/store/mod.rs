@@ -1,8 +1,11 @@
 //! All SQL. A method that returns `Ok` has its change on disk.
 
 mod file;
+mod freezes;
 mod idempotency;
 pub mod node_classes;
+mod node_groups;
+mod operations;
 pub mod reservations;
 
 use std::fs::File;
@@ -12,6 +15,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::{Sqlite, SqlitePool, Transaction};
+
+pub use self::node_groups::GroupRecord;
 
 #[derive(Clone)]
 pub struct Store {

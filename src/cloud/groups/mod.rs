@@ -11,6 +11,7 @@ use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
 use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
+use crate::config::Provider;
 use crate::model::node_group::{Fault, Group, Launch, Machine};
 
 /// The most that one call takes.
@@ -142,9 +143,9 @@ fn unsupported(what: &str) -> CloudError {
 /// Makes no call. The error names the cause and the fix.
 pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
     match connection.settings.provider {
-        crate::config::Provider::Aws => Err("no provider".into()),
-        crate::config::Provider::Tencent => super::tencent::connect(connection),
-        crate::config::Provider::Oci => super::oci::connect(connection),
+        Provider::Aws => super::aws::autoscaling::connect(connection),
+        Provider::Tencent => super::tencent::connect(connection),
+        Provider::Oci => super::oci::connect(connection),
     }
 }
 

@@ -1,12 +1,26 @@
-//! Node groups as every provider describes them.
+//! Node groups as every provider describes them, and the rules for changing them.
 
+mod bounds;
+mod census;
+mod limits;
+mod plan;
+mod recent;
+mod step;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::bounds::Bounds;
+pub use self::census::{Census, NodeCounts};
+pub use self::limits::{Footprint, ResourceLimits};
+pub use self::plan::{Change, Objection, Plan, Situation};
+pub use self::recent::Recent;
+pub use self::step::{Leaving, Step, Verdict};
 pub use self::template::{Launch, Machine, Taint, from_template_tags};
 
 /// One group as one read of the cloud showed it.
@@ -90,4 +104,44 @@ pub struct Fault {
     pub message: String,
     /// Whether capacity or quota ran out, so that another group may do better.
     pub out_of_capacity: bool,
+}
+
+impl Group {
+    pub fn node(&self, id: &str) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.id.as_deref() == Some(id))
+    }
+
+    /// How much of the target is met by instances that exist and are staying.
+    pub fn delivered(&self) -> u32 {
+        self.nodes.iter().filter(|node| node.is_live()).fold(0, |sum, node| sum.saturating_add(node.weight))
+    }
+
+    /// What one more node is taken to weigh: as little as the lightest, which errs towards more nodes.
+    pub fn unit(&self) -> u32 {
+        self.nodes.iter().map(|node| node.weight).min().unwrap_or(1).max(1)
+    }
+
+    /// Whether removing a node stops it and leaves it a member.
+    pub fn stops_nodes(&self) -> bool {
+        self.scaling_mode == Some(ScalingMode::WakeUpStopped)
+    }
+}
+
+impl Node {
+    /// Whether lowering the target could cost this node its life.
+    pub fn is_live(&self) -> bool {
+        self.id.is_some() && !matches!(self.state, NodeState::Deleting | NodeState::Stopped)
+    }
+
+    /// Whether it is where a removal would put it.
+    pub fn is_removed(&self, by_stopping: bool) -> bool {
+        self.state == NodeState::Deleting || (by_stopping && self.state == NodeState::Stopped)
+    }
+}
+
+/// The instance id in a Kubernetes provider id such as `aws:///us-east-1a/i-0abc`. Anything else is kept as it is.
+pub fn instance_id_of(reference: &str) -> &str {
+    let reference = reference.trim();
+    let path = ["aws://", "qcloud://", "oci://"].iter().find_map(|scheme| reference.strip_prefix(scheme));
+    path.and_then(|path| path.rsplit('/').next()).unwrap_or(reference)
 }

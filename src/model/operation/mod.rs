@@ -2,6 +2,7 @@
 
 mod freeze;
 mod key;
+mod tracking;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use utoipa::ToSchema;
 
 pub use self::freeze::Freeze;
 pub use self::key::{IdempotencyKey, KEY_LIFETIME};
+pub use self::tracking::{Doubt, FollowUp, Tracked, Tracking};
 
 /// One write, as it now stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -152,10 +154,6 @@ impl OperationState {
             Self::Unknown => "unknown",
             Self::Failed => "failed",
         }
-    }
-
-    pub fn is_settled(self) -> bool {
-        !matches!(self, Self::Pending | Self::Unknown)
     }
 }
 

@@ -10,6 +10,7 @@ use crate::model::operation::IdempotencyKey;
 use crate::rest::reply::to_json;
 use crate::rest::{Context, Problem};
 use crate::service::Error;
+use crate::service::operations::Author;
 
 /// The answer to a write that succeeded, in a form that can be kept and given again.
 #[derive(Serialize, Deserialize)]
@@ -37,6 +38,16 @@ impl IntoResponse for Written {
 }
 
 impl Context {
+    pub fn author(&self, body: &impl Serialize) -> Result<Author, Error> {
+        Ok(Author { client: self.caller.name.clone(), scope: self.scope(), key: self.key_for(body)? })
+    }
+
+    /// The clouds that the caller may see; all when absent.
+    pub fn scope(&self) -> Option<Vec<String>> {
+        let names = self.caller.clouds(&self.state.fleet).map(|cloud| cloud.name().to_owned());
+        (!self.caller.sees_every_cloud()).then(|| names.collect())
+    }
+
     /// The request's key, bound to its method, path, query and parsed `body`, so that spacing and order do not count.
     pub fn key_for(&self, body: &impl Serialize) -> Result<Option<IdempotencyKey>, Error> {
         let Some(header) = &self.idempotency_key else { return Ok(None) };

@@ -1,1 +1,170 @@
-//! autoscaling
+//! Node groups on EC2 Auto Scaling.
+
+mod activities;
+mod describe;
+mod group;
+mod templates;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use aws_sdk_autoscaling::operation::RequestId;
+use chrono::{DateTime, Utc};
+use tokio::time::Instant;
+
+use super::{Sdk, classify};
+use crate::budget::Priority;
+use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
+use crate::cloud::{Action, CloudError, Connection, Effort, Kind, PermissionCheck, Upstream};
+use crate::model::instance::InstanceId;
+use crate::model::node_group::{Fault, Group, Launch, Machine, NodeState};
+use crate::text::quoted;
+
+const MAX_NAME_CHARS: usize = 255;
+/// Bounds a listing whose tokens never end.
+const MAX_PAGES: usize = 2000;
+
+/// All of Auto Scaling's actions share one throttling bucket.
+const fn action(name: &'static str) -> Action {
+    Action::in_bucket(name, "autoscaling")
+}
+
+struct AutoScaling {
+    sdk: Sdk,
+    upstream: Arc<Upstream>,
+}
+
+pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
+    let sdk = connection.aws.clone().ok_or("this is not an AWS cloud")?;
+    Ok(Arc::new(AutoScaling { sdk, upstream: connection.upstream.clone() }))
+}
+
+impl AutoScaling {
+    /// Reads to the last token. A page may be short, or empty.
+    async fn pages<T, Page>(
+        &self,
+        name: &'static str,
+        effort: Effort,
+        page: impl Fn(Option<String>) -> Page,
+    ) -> Result<Vec<T>, CloudError>
+    where
+        Page: Future<Output = Result<(Vec<T>, Option<String>), CloudError>>,
+    {
+        let (mut all, mut token) = (Vec::new(), None);
+        for _ in 0..MAX_PAGES {
+            let (items, next) = self.upstream.read(&action(name), effort, || page(token.clone())).await?;
+            all.extend(items);
+            match next.filter(|next| !next.is_empty()) {
+                None => return Ok(all),
+                next if next == token => break,
+                next => token = next,
+            }
+        }
+        Err(CloudError::unreadable(format_args!("the pages of {name} do not end")))
+    }
+}
+
+#[async_trait]
+impl GroupProvider for AutoScaling {
+    fn batch_sizes(&self) -> BatchSizes {
+        // What the batch form of termination does when it fails in part is not documented.
+        BatchSizes { groups: 100, removals: 1, owners: Some(50) }
+    }
+
+    fn check_group_id(&self, id: &str) -> Result<(), String> {
+        let is_foreign = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+        if (1..=MAX_NAME_CHARS).contains(&id.chars().count()) && !id.contains(is_foreign) {
+            return Ok(());
+        }
+        Err(format!("{} is not an Auto Scaling group's name, which is 1 to 255 printable characters", quoted(id)))
+    }
+
+    fn check_instance_id(&self, id: &str) -> Result<(), String> {
+        id.parse::<InstanceId>().map(drop).map_err(|error| error.to_string())
+    }
+
+    async fn read_groups(
+        &self,
+        ids: &[String],
+        effort: Effort,
+    ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
+        self.describe_groups(Some(ids), &BTreeMap::new(), effort).await
+    }
+
+    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError> {
+        let found = self.describe_groups(None, tags, effort).await?;
+        Ok(found.into_iter().map(|(id, group)| Discovered { id, group: Some(group) }).collect())
+    }
+
+    async fn owners(&self, instances: &[String], effort: Effort) -> Result<HashMap<String, String>, CloudError> {
+        let listed = self.pages("DescribeAutoScalingInstances", effort, |token| async move {
+            let request = self.sdk.autoscaling.describe_auto_scaling_instances().set_next_token(token);
+            let reply = request.set_instance_ids(Some(instances.to_vec())).send().await.map_err(classify)?;
+            Ok((reply.auto_scaling_instances.unwrap_or_default(), reply.next_token))
+        });
+        let members = listed.await?.into_iter().filter(|it| it.lifecycle_state().is_none_or(group::is_member));
+        Ok(members.filter_map(|member| member.instance_id.zip(member.auto_scaling_group_name)).collect())
+    }
+
+    async fn instance_types(&self, launches: &[Launch], effort: Effort) -> Vec<Result<String, CloudError>> {
+        self.launched_types(launches, effort).await
+    }
+
+    async fn machine(&self, instance_type: &str, _scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
+        self.describe_type(instance_type, effort).await
+    }
+
+    async fn launch_failure(&self, group: &str, effort: Effort) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
+        self.latest_launch_failure(group, effort).await
+    }
+
+    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
+        let target = i32::try_from(target).map_err(|_| CloudError::new(Kind::Rejected, "the size is too large"))?;
+        let request = self.sdk.autoscaling.set_desired_capacity().auto_scaling_group_name(&group.id);
+        let call = async { request.desired_capacity(target).honor_cooldown(false).send().await.map_err(classify) };
+        let reply = self.upstream.write(&action("SetDesiredCapacity"), deadline, call).await?;
+        Ok(Receipt { request_id: reply.request_id().map(str::to_owned), follow_up: None })
+    }
+
+    async fn remove_nodes(
+        &self,
+        group: &Group,
+        nodes: &[String],
+        decrement: bool,
+        deadline: Instant,
+    ) -> Result<Receipt, CloudError> {
+        let [id] = nodes else { return Err(CloudError::new(Kind::Unsupported, "nodes are terminated one at a time")) };
+        // A node on standby is already outside the desired capacity.
+        let decrement = decrement && group.node(id).is_none_or(|node| node.state != NodeState::Stopped);
+        let request = self.sdk.autoscaling.terminate_instance_in_auto_scaling_group().instance_id(id);
+        let call = async { request.should_decrement_desired_capacity(decrement).send().await.map_err(classify) };
+        let reply = self.upstream.write(&action("TerminateInstanceInAutoScalingGroup"), deadline, call).await?;
+        let activity = reply.activity().and_then(|activity| activity.activity_id()).filter(|id| !id.is_empty());
+        let follow_up = activity.map(|activity| activities::follow_up(activity, &group.id));
+        Ok(Receipt { request_id: reply.request_id().map(str::to_owned), follow_up })
+    }
+
+    async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
+        self.activity_progress(follow_up, effort).await
+    }
+
+    async fn check_permissions(&self) -> Vec<PermissionCheck> {
+        const NAME: &str = "fleetgate-permission-check";
+        let effort = Effort::from(Priority::Background);
+        let template = Launch::Template { id: None, name: Some(NAME.into()), version: "$Default".into() };
+        let mut launches = self.launched_types(&[Launch::Configuration(NAME.into()), template], effort).await;
+        let instance = ["i-0123456789abcdef0".to_owned()];
+        vec![
+            PermissionCheck::new(
+                "autoscaling:DescribeAutoScalingGroups",
+                self.read_groups(&[NAME.into()], effort).await,
+            ),
+            PermissionCheck::new("autoscaling:DescribeAutoScalingInstances", self.owners(&instance, effort).await),
+            PermissionCheck::new("autoscaling:DescribeScalingActivities", self.launch_failure(NAME, effort).await),
+            PermissionCheck::new("autoscaling:DescribeLaunchConfigurations", launches.remove(0)),
+            PermissionCheck::new("ec2:DescribeLaunchTemplateVersions", launches.remove(0)),
+            PermissionCheck::new("ec2:DescribeInstanceTypes", self.describe_type("m5.large", effort).await),
+        ]
+    }
+}

@@ -1,0 +1,71 @@
+//! Scaling activities: why launches fail, and whether a termination that was accepted went through.
+
+use aws_sdk_autoscaling::types::Activity;
+use chrono::{DateTime, Utc};
+
+use super::{AutoScaling, action};
+use crate::cloud::aws::classify;
+use crate::cloud::groups::Progress;
+use crate::cloud::{CloudError, Effort, Kind};
+use crate::model::node_group::Fault;
+
+/// An activity has no error code, only a message. These words mark one about capacity or quota.
+const OUT_OF_CAPACITY: [&str; 4] = ["capacity", "quota", "limit", "insufficient"];
+
+/// An activity is asked about by its id and its group. The id holds no space.
+pub fn follow_up(activity: &str, group: &str) -> String {
+    format!("{activity} {group}")
+}
+
+impl AutoScaling {
+    pub(super) async fn latest_launch_failure(
+        &self,
+        group: &str,
+        effort: Effort,
+    ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
+        let activities = self.latest_activities(group, None, effort).await?;
+        let latest = activities.iter().find(|activity| {
+            activity.description().is_some_and(|it| it.starts_with("Launching"))
+                && progress(activity) != Progress::Running
+        });
+        Ok(latest.and_then(|activity| {
+            let Progress::Failed { fault, .. } = progress(activity) else { return None };
+            Some((fault, DateTime::from_timestamp(activity.start_time()?.secs(), 0)?))
+        }))
+    }
+
+    pub(super) async fn activity_progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
+        let unlisted = || CloudError::new(Kind::NotFound, "the activity is not listed");
+        let (id, group) = follow_up.split_once(' ').ok_or_else(unlisted)?;
+        let activities = self.latest_activities(group, Some(id), effort).await?;
+        activities.iter().find(|activity| activity.activity_id() == Some(id)).map(progress).ok_or_else(unlisted)
+    }
+
+    /// The first page: those in progress, then the newest.
+    async fn latest_activities(
+        &self,
+        group: &str,
+        id: Option<&str>,
+        effort: Effort,
+    ) -> Result<Vec<Activity>, CloudError> {
+        let call = || async {
+            let request = self.sdk.autoscaling.describe_scaling_activities().auto_scaling_group_name(group);
+            request.set_activity_ids(id.map(|id| vec![id.to_owned()])).send().await.map_err(classify)
+        };
+        let reply = self.upstream.read(&action("DescribeScalingActivities"), effort, call).await?;
+        Ok(reply.activities.unwrap_or_default())
+    }
+}
+
+fn progress(activity: &Activity) -> Progress {
+    match activity.status_code().map(|code| code.as_str()) {
+        Some("Successful") => Progress::Succeeded,
+        Some(status @ ("Failed" | "Cancelled")) => {
+            let message = activity.status_message().unwrap_or(status).to_owned();
+            let lower = message.to_lowercase();
+            let out_of_capacity = OUT_OF_CAPACITY.iter().any(|word| lower.contains(word));
+            Progress::Failed { fault: Fault { code: None, message, out_of_capacity }, nodes: Vec::new() }
+        }
+        _ => Progress::Running,
+    }
+}

@@ -1,0 +1,58 @@
+//! A group's nodes counted, with capacity that has not arrived shown as nodes without an id.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Fault, Group, Node, NodeState};
+
+/// Keeps an absurd target from becoming an absurd list.
+const MAX_AWAITED_NODES: u32 = 10_000;
+
+/// Nodes by state. Those that have no instance yet count as `creating`, or as `failed` while launches fail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct NodeCounts {
+    pub creating: u32,
+    pub running: u32,
+    pub deleting: u32,
+    pub stopped: u32,
+    pub failed: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Census {
+    pub counts: NodeCounts,
+    /// The part of the target that no instance meets.
+    pub undelivered: u32,
+    /// Why, if the cloud has said.
+    pub launch_error: Option<Fault>,
+    awaited: Vec<Node>,
+}
+
+impl Census {
+    /// `reason` is from the group's activities, for clouds that do not list their failed launches as nodes.
+    pub fn of(group: &Group, reason: Option<&Fault>) -> Self {
+        let (undelivered, weight) = (group.target_size.saturating_sub(group.delivered()), group.unit());
+        let state = if reason.is_some() { NodeState::Failed } else { NodeState::Creating };
+        let unlisted = Node { id: None, provider_id: None, state, zone: None, weight, error: reason.cloned() };
+        let listed = group.nodes.iter().filter(|node| node.id.is_none() && node.state != NodeState::Deleting);
+        let count = undelivered.div_ceil(weight).min(MAX_AWAITED_NODES) as usize;
+        let awaited: Vec<Node> = listed.chain(std::iter::repeat(&unlisted)).take(count).cloned().collect();
+
+        let mut counts = NodeCounts::default();
+        for node in group.nodes.iter().filter(|node| node.id.is_some()).chain(&awaited) {
+            *match node.state {
+                NodeState::Creating => &mut counts.creating,
+                NodeState::Running => &mut counts.running,
+                NodeState::Deleting => &mut counts.deleting,
+                NodeState::Stopped => &mut counts.stopped,
+                NodeState::Failed => &mut counts.failed,
+            } += 1;
+        }
+        Self { counts, undelivered, launch_error: awaited.iter().find_map(|node| node.error.clone()), awaited }
+    }
+
+    /// The nodes of the group that this was taken of: those with an id, then the awaited.
+    pub fn nodes(&self, group: &Group) -> Vec<Node> {
+        group.nodes.iter().filter(|node| node.id.is_some()).chain(&self.awaited).cloned().collect()
+    }
+}

@@ -1,0 +1,182 @@
+//! Decides, from one fresh read, whether a change may be made and which calls make it. It is allowed or refused whole.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+use super::step::lowered;
+use super::{Bounds, Group, Leaving, Node, Recent, Step};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// `force` lets the cloud choose nodes to terminate.
+    SetTarget {
+        target: u32,
+        force: bool,
+    },
+    Increase(u32),
+    DecreaseTarget(u32),
+    /// Without `decrement`, the cloud replaces them.
+    Remove {
+        ids: Vec<String>,
+        decrement: bool,
+    },
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Objection {
+    /// `max` is absent when nobody has given the group one.
+    AboveMax {
+        target: u32,
+        max: Option<u32>,
+    },
+    BelowMin {
+        target: i64,
+        min: u32,
+    },
+    WouldRemoveNodes {
+        target: i64,
+        delivered: u32,
+    },
+    NotMembers(Vec<String>),
+    SizeChanged {
+        expected: u32,
+        found: u32,
+    },
+    /// The cloud does not show an earlier write, and what is safe depends on whether it will.
+    Lagging,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub from: u32,
+    pub to: u32,
+    /// Empty when the cloud is already as asked.
+    pub steps: Vec<Step>,
+    pub already_leaving: Vec<String>,
+}
+
+pub struct Situation<'a> {
+    /// As the cloud showed it, in a read that began `at`.
+    pub group: &'a Arc<Group>,
+    pub at: DateTime<Utc>,
+    pub recent: &'a Recent,
+    pub bounds: Bounds,
+    /// The most nodes that one call removes.
+    pub removals_per_call: usize,
+    /// An earlier read of this same write showed the named nodes to be members, so one that is missing has left.
+    pub members_verified: bool,
+}
+
+impl Situation<'_> {
+    pub fn plan(&self, change: &Change, expected: Option<u32>) -> Result<Plan, Objection> {
+        let known = self.recent.correct(self.group, self.at);
+        // Either size may be the true one. A target below the true one would have the cloud terminate nodes.
+        let from = known.target_size.max(self.group.target_size);
+        match expected {
+            Some(expected) if expected != known.target_size => {
+                return Err(Objection::SizeChanged { expected, found: known.target_size });
+            }
+            Some(expected) if expected != from => return Err(Objection::Lagging),
+            _ => {}
+        }
+        match *change {
+            Change::Remove { ref ids, decrement } => self.removal(&known, ids, decrement),
+            Change::Increase(delta) => self.growth(&known, from, from.saturating_add(delta)),
+            Change::SetTarget { target, .. } if target >= from => self.growth(&known, from, target),
+            Change::SetTarget { target, force } => {
+                self.require_agreement(&known)?;
+                self.require_max(target)?;
+                self.require_min(target.into())?;
+                if !force {
+                    self.require_room(&known, target.into())?;
+                }
+                Ok(self.resize(from, target))
+            }
+            Change::DecreaseTarget(delta) => {
+                self.require_agreement(&known)?;
+                let target = i64::from(from) - i64::from(delta);
+                self.require_room(&known, target)?;
+                self.require_min(target)?;
+                Ok(self.resize(from, from - delta))
+            }
+        }
+    }
+
+    fn growth(&self, known: &Group, from: u32, to: u32) -> Result<Plan, Objection> {
+        if to == known.target_size && to == self.group.target_size {
+            return Ok(Plan { from, to, steps: Vec::new(), already_leaving: Vec::new() });
+        }
+        if self.bounds.max.is_none() {
+            return Err(Objection::AboveMax { target: to, max: None });
+        }
+        self.require_max(to)?;
+        Ok(self.resize(from, to))
+    }
+
+    fn resize(&self, from: u32, to: u32) -> Plan {
+        let (seen, owed) = (self.group.target_size, self.recent.owed(self.group));
+        let step = Step { seen, from, to, owed, nodes: Vec::new(), stops: false };
+        Plan { from, to, steps: vec![step], already_leaving: Vec::new() }
+    }
+
+    fn removal(&self, known: &Group, ids: &[String], decrement: bool) -> Result<Plan, Objection> {
+        let members: HashMap<&str, &Node> =
+            known.nodes.iter().filter_map(|node| Some((node.id.as_deref()?, node))).collect();
+        let stops = known.stops_nodes();
+        let (mut leaving, mut already_leaving, mut strangers) = (Vec::new(), Vec::new(), Vec::new());
+        for id in ids.iter().cloned() {
+            match members.get(id.as_str()) {
+                Some(node) if !node.is_removed(stops) => {
+                    leaving.push(Leaving { id, decrement: if decrement && node.is_live() { node.weight } else { 0 } });
+                }
+                None if !self.members_verified && !self.recent.was_removed(&id) => strangers.push(id),
+                _ => already_leaving.push(id),
+            }
+        }
+        if !strangers.is_empty() {
+            return Err(Objection::NotMembers(strangers));
+        }
+        if ids.iter().any(|id| self.recent.is_unsure_of(id, self.at)) {
+            return Err(Objection::Lagging);
+        }
+        let (from, to) = (known.target_size, lowered(known.target_size, &leaving));
+        let fall: i64 = leaving.iter().map(|node| i64::from(node.decrement)).sum();
+        if fall > 0 {
+            self.require_agreement(known)?;
+            self.require_min(i64::from(from) - fall)?;
+        }
+        let (mut size, seen, owed) = (from, self.group.target_size, self.recent.owed(self.group));
+        let steps = leaving.chunks(self.removals_per_call.max(1)).map(|nodes| {
+            let from = size;
+            size = lowered(from, nodes);
+            Step { seen, from, to: size, owed, nodes: nodes.to_vec(), stops }
+        });
+        Ok(Plan { from, to, steps: steps.collect(), already_leaving })
+    }
+
+    fn require_agreement(&self, known: &Group) -> Result<(), Objection> {
+        if known.target_size == self.group.target_size { Ok(()) } else { Err(Objection::Lagging) }
+    }
+
+    fn require_max(&self, target: u32) -> Result<(), Objection> {
+        match self.bounds.max {
+            Some(max) if target > max => Err(Objection::AboveMax { target, max: Some(max) }),
+            _ => Ok(()),
+        }
+    }
+
+    fn require_min(&self, target: i64) -> Result<(), Objection> {
+        let (target, min) = (target - i64::from(self.recent.owed(self.group)), self.bounds.min.unwrap_or(0));
+        if target < min.into() { Err(Objection::BelowMin { target, min }) } else { Ok(()) }
+    }
+
+    fn require_room(&self, known: &Group, target: i64) -> Result<(), Objection> {
+        let (target, delivered) = (target - i64::from(self.recent.owed(self.group)), known.delivered());
+        if delivered > 0 && target < delivered.into() {
+            return Err(Objection::WouldRemoveNodes { target, delivered });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Groups as callers see them. Nothing here asks the cloud or counts as a read of a cache.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::slot::{Slot, State};
+use super::{NodeGroups, refusal};
+use crate::model::node_group::{Fault, Node, NodeCounts, ScalingMode};
+use crate::model::operation::{OperationError, OperationState};
+
+/// A node group. In a listing, one that could not be read has its `error`, and null for what is not known.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = NodeGroup)]
+pub struct GroupView {
+    #[schema(example = "workers")]
+    pub id: String,
+    /// The display name, where it is not the id.
+    #[schema(required)]
+    pub name: Option<String>,
+    /// The cloud's bound, narrowed by the settings and the registration.
+    #[schema(required, example = 1)]
+    pub min_size: Option<u32>,
+    /// As `min_size`. A group that has none cannot be grown.
+    #[schema(required, example = 50)]
+    pub max_size: Option<u32>,
+    /// In weight units, where the group weighs its instance types.
+    #[schema(required, example = 5)]
+    pub target_size: Option<u32>,
+    /// Of a new node. Null until it has been looked up, which a listing does not wait for.
+    #[schema(required, example = "m5.large")]
+    pub instance_type: Option<String>,
+    #[schema(required)]
+    pub scaling_mode: Option<ScalingMode>,
+    /// The cloud's word for a condition that is not normal, such as being deleted or disabled.
+    #[schema(required)]
+    pub status: Option<String>,
+    #[schema(required)]
+    pub node_counts: Option<NodeCounts>,
+    /// The part of the target that no instance meets yet, and that `decrease-target` can cancel.
+    #[schema(required, example = 0)]
+    pub undelivered: Option<u32>,
+    /// The cloud's reason, while capacity is undelivered because launches fail.
+    #[schema(required)]
+    pub launch_error: Option<Fault>,
+    /// When the read behind these figures began.
+    #[schema(required)]
+    pub observed_at: Option<DateTime<Utc>>,
+    /// Why the latest read failed.
+    #[schema(required)]
+    pub error: Option<OperationError>,
+    /// Why the gateway serves this group.
+    pub sources: Vec<GroupSource>,
+}
+
+/// The settings file, a match of `discover_tags`, or a registration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum GroupSource {
+    Settings,
+    Discovery,
+    Api,
+}
+
+pub struct GroupDetail {
+    pub group: GroupView,
+    pub nodes: Vec<Node>,
+    /// A sample for each change since the gateway started, oldest first; the last 256.
+    pub history: Vec<SizeSample>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SizeSample {
+    pub at: DateTime<Utc>,
+    pub target_size: u32,
+    pub running: u32,
+}
+
+impl NodeGroups {
+    /// Every group as last seen, however long ago, in the order of their ids.
+    pub fn overview(&self) -> Vec<GroupView> {
+        self.registry.members().iter().map(|slot| self.view(slot, &slot.state.lock(), true)).collect()
+    }
+
+    pub fn detail(&self, id: &str) -> Option<GroupDetail> {
+        let slot = self.registry.member(id)?;
+        let state = slot.state.lock();
+        Some(GroupDetail {
+            group: self.view(&slot, &state, true),
+            nodes: state.known.as_ref().map(|known| known.census.nodes(&known.group)).unwrap_or_default(),
+            history: state.history.iter().copied().collect(),
+        })
+    }
+
+    /// Writes whose reply was lost, and that no read has settled yet. Each keeps its group from taking another.
+    pub fn unsettled(&self) -> usize {
+        let is_unknown =
+            |state: &State| state.doubt().is_some_and(|(it, _)| it.operation.state == OperationState::Unknown);
+        self.registry.all().iter().filter(|slot| is_unknown(&slot.state.lock())).count()
+    }
+
+    /// The age of the group that was read longest ago.
+    pub fn data_age(&self) -> Option<Duration> {
+        let read_at = |slot: &Slot| slot.state.lock().known.as_ref().map(|known| known.read.at);
+        self.registry.members().iter().filter_map(|slot| read_at(slot)).min().map(|at| self.shared.clock.since(at))
+    }
+
+    /// Without `with_figures`, what was read is left out, as too old for this caller.
+    pub(super) fn view(&self, slot: &Slot, state: &State, with_figures: bool) -> GroupView {
+        let known = state.known.as_ref().filter(|_| with_figures);
+        let (group, census) = (known.map(|known| &*known.group), known.map(|known| &*known.census));
+        let (membership, bounds) = (state.membership, state.membership.bounds(group));
+        let sources = [
+            membership.settings.map(|_| GroupSource::Settings),
+            membership.discovered.then_some(GroupSource::Discovery),
+            membership.api.map(|_| GroupSource::Api),
+        ];
+        GroupView {
+            id: slot.id.clone(),
+            name: group.and_then(|group| group.name.clone()),
+            min_size: bounds.min.or(group.map(|_| 0)),
+            max_size: bounds.max,
+            target_size: group.map(|group| group.target_size),
+            instance_type: group.and_then(|group| self.templates.last_instance_type(&group.launch)),
+            scaling_mode: group.and_then(|group| group.scaling_mode),
+            status: group.and_then(|group| group.status.clone()),
+            node_counts: census.map(|census| census.counts),
+            undelivered: census.map(|census| census.undelivered),
+            launch_error: census.and_then(|census| census.launch_error.clone()),
+            observed_at: known.map(|known| known.read.observed_at),
+            error: state.failure.as_ref().map(|failure| (&refusal::unread(&slot.id, failure.value.clone())).into()),
+            sources: sources.into_iter().flatten().collect(),
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! One write, from taking its group's turn to recording its outcome.
+//!
+//! No call is sent before it is on disk as being in doubt. A call is repeated only when the cloud is known not to
+//! have applied it, and then only after a new read has passed every check again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::limits::Reservation;
+use super::refusal::{self, WriteError};
+use super::settle::conclude;
+use super::slot::{MAX_QUEUED_WRITES, Read, Slot};
+use super::{NodeGroups, WriteRequest};
+use crate::budget::{Priority, backoff};
+use crate::cloud::groups::Receipt;
+use crate::cloud::{CloudError, Effort, Kind};
+use crate::config::Provider;
+use crate::model::node_group::{Change, Group, Objection, Plan, Situation, Step, Verdict};
+use crate::model::operation::{Doubt, FollowUp, IdempotencyKey, NodeOutcome, Operation, OperationState, Tracked};
+use crate::service::{Code, Error};
+
+pub struct Write<'a> {
+    groups: &'a Arc<NodeGroups>,
+    slot: &'a Arc<Slot>,
+    request: WriteRequest,
+    /// Until the first intent has used it up.
+    key: Option<IdempotencyKey>,
+    record: Tracked,
+    deadline: Instant,
+    /// Whether an intent is on disk, so that the cloud may have been called.
+    begun: bool,
+    reservation: Option<Reservation>,
+}
+
+/// Why an attempt ended short.
+enum Setback {
+    Final(Error),
+    /// Known not to have happened, and may succeed later.
+    Passing(Error),
+    /// The cloud does not show an earlier write yet.
+    Lagging,
+    /// A refusal that may only mean that the nodes are already leaving.
+    Ambiguous(Error),
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl<'a> Write<'a> {
+    pub fn new(
+        groups: &'a Arc<NodeGroups>,
+        slot: &'a Arc<Slot>,
+        request: WriteRequest,
+        key: Option<IdempotencyKey>,
+        record: Tracked,
+        deadline: Instant,
+    ) -> Self {
+        Self { groups, slot, request, key, record, deadline, begun: false, reservation: None }
+    }
+
+    pub async fn run(mut self) -> Result<Operation, WriteError> {
+        let slot = self.slot;
+        let Ok(_queued) = slot.queue.try_acquire() else {
+            let detail = format!("{MAX_QUEUED_WRITES} writes are waiting for this group; slow down and try again");
+            return Err(Error::new(Code::Overloaded, detail).into());
+        };
+        if let Err(refused) = self.require_permission() {
+            return self.finish(Err(refused)).await;
+        }
+        let Ok(_turn) = timeout_at(self.deadline, slot.turn.lock()).await else {
+            let detail = "earlier writes to this group took until the timeout, so this one was not sent; try again";
+            return self.finish(Err(Error::new(Code::Timeout, detail))).await;
+        };
+        let result = self.persevere().await;
+        self.finish(result).await
+    }
+
+    async fn persevere(&mut self) -> Result<(), Error> {
+        let settings = &self.groups.settings;
+        // Other writes queue behind this one, and most of them need not wait for the cloud to catch up.
+        let patience = self.deadline.min(Instant::now() + settings.timeout / 3);
+        let (mut refusal, mut calls, mut waits) = (None, 0, 0);
+        loop {
+            let (error, pause, until) = match self.attempt(refusal.take()).await {
+                Ok(()) => return Ok(()),
+                Err(Setback::Final(error)) => return Err(error),
+                Err(Setback::Ambiguous(error)) => {
+                    refusal = Some(error);
+                    continue;
+                }
+                Err(Setback::Lagging) => {
+                    waits += 1;
+                    let error = Error { retry_after: self.until_shown(), ..refusal::objected(Objection::Lagging) };
+                    (error, backoff(waits), if self.begun { self.deadline } else { patience })
+                }
+                Err(Setback::Passing(error)) => {
+                    calls += 1;
+                    if calls >= settings.max_attempts {
+                        // One last read, since a busy cloud may be busy with this very removal.
+                        if error.code != Code::CloudBusy || self.record.operation.nodes.is_empty() {
+                            return Err(error);
+                        }
+                        refusal = Some(error);
+                        continue;
+                    }
+                    (error, backoff(calls), self.deadline)
+                }
+            };
+            if Instant::now() + pause >= until {
+                return Err(error);
+            }
+            tokio::select! {
+                () = sleep(pause) => {}
+                () = self.groups.shared.tasks.stopping() => return Err(error),
+            }
+        }
+    }
+
+    /// Reads, checks and makes the calls. After a `refusal` it only reads, to see whether anything is left to do.
+    async fn attempt(&mut self, refusal: Option<Error>) -> Result<(), Setback> {
+        let planned = self.read_and_plan().await;
+        let (read, plan) = match refusal {
+            Some(refusal) if !planned.as_ref().is_ok_and(|(_, plan)| plan.steps.is_empty()) => {
+                return Err(refusal.into());
+            }
+            _ => planned?,
+        };
+        if !plan.steps.is_empty() {
+            let provider = &self.groups.provider;
+            let supported = match self.request.change {
+                Change::Remove { decrement, .. } => provider.check_removal(&read.group, decrement),
+                _ => provider.check_resize(&read.group),
+            };
+            supported.map_err(Error::from)?;
+            self.reservation = None;
+            let reserving = self.groups.reserve(self.slot, &read.group, &plan, self.request.dry_run);
+            let late = |_| Error::new(Code::Timeout, "the resource limits could not be checked in time; try again");
+            self.reservation = Some(timeout_at(self.deadline, reserving).await.map_err(late)??);
+        }
+        if self.request.dry_run {
+            plan.steps.iter().for_each(|step| self.record.mark(&step.node_ids(), NodeOutcome::Planned));
+            return Ok(());
+        }
+        let mut group = Group::clone(&read.group);
+        for step in &plan.steps {
+            self.send(&group, step).await?;
+            group.version = None;
+        }
+        Ok(())
+    }
+
+    async fn read_and_plan(&mut self) -> Result<(Read, Plan), Setback> {
+        self.require_permission()?;
+        let read = self.groups.read_now(self.slot, self.effort(self.deadline)).await;
+        let read = read.map_err(|error| refusal::unread(&self.slot.id, error))?;
+        if !self.begun {
+            self.groups.settle(self.slot, Some(&read.group), read.observed_at).await?;
+        }
+        let has_applied = self.record.tracking.reached.is_some();
+        let mut change = self.request.change.clone();
+        if let Change::Remove { ids, .. } = &mut change {
+            let left = self.record.operation.nodes.iter().filter(|node| node.outcome == NodeOutcome::NotRemoved);
+            *ids = left.map(|node| node.id.clone()).collect();
+        }
+        let (recent, bounds) = {
+            let state = self.slot.state.lock();
+            (state.recent.clone(), state.membership.bounds(Some(&read.group)))
+        };
+        let situation = Situation {
+            group: &read.group,
+            at: read.observed_at,
+            recent: &recent,
+            bounds,
+            removals_per_call: self.groups.provider.batch_sizes().removals,
+            members_verified: self.begun,
+        };
+        let plan = situation.plan(&change, self.request.expected_target_size.filter(|_| !has_applied));
+        let operation = &mut self.record.operation;
+        if !has_applied {
+            let shown = recent.size(&read.group, read.observed_at);
+            operation.previous_target_size = Some(plan.as_ref().map_or(shown, |plan| plan.from));
+        }
+        let plan = plan.map_err(|objection| match objection {
+            Objection::Lagging => Setback::Lagging,
+            objection => refusal::objected(objection).into(),
+        })?;
+        operation.target_size = Some(plan.to);
+        self.record.mark(&plan.already_leaving, NodeOutcome::AlreadyLeaving);
+        Ok((read, plan))
+    }
+
+    async fn send(&mut self, group: &Group, step: &Step) -> Result<(), Setback> {
+        let (groups, nodes) = (self.groups, step.node_ids());
+        let (settings, clock) = (&groups.settings, &groups.shared.clock);
+        // A call waits for the budget until the deadline at most, and then for its reply one timeout at most.
+        let shows_by = clock.now() + settings.timeout * 2 + settings.lag_window;
+        self.record.tracking.doubt = Some(Doubt { step: step.clone(), shows_by });
+        self.record.mark(&nodes, NodeOutcome::Unknown);
+        let recorded = groups.commit(self.slot, &mut self.record, self.key.as_ref()).await;
+        if recorded.is_ok() {
+            (self.begun, self.key) = (true, None);
+        }
+        if let Err(error) = recorded.and_then(|()| self.require_permission()) {
+            self.record.end_doubt();
+            return Err(error.into());
+        }
+        let reply = match self.request.change {
+            Change::Remove { decrement, .. } => groups.provider.remove_nodes(group, &nodes, decrement, self.deadline),
+            _ => groups.provider.set_target_size(group, step.to, self.deadline),
+        };
+        let reply = reply.await;
+        let shows_by = clock.now() + settings.lag_window;
+        let request_id = reply.as_ref().map_or_else(|error| &error.request_id, |receipt| &receipt.request_id);
+        self.record.operation.cloud_request_ids.extend(request_id.clone());
+        match reply {
+            Ok(Receipt { follow_up, .. }) => {
+                groups.note_applied(self.slot, &mut self.record, step, shows_by);
+                self.record.tracking.follow_ups.extend(follow_up.map(|id| FollowUp { id, nodes }));
+                Ok(())
+            }
+            // A cloud that misses one node of a call may have removed the others.
+            Err(error) if error.may_have_applied() || (error.kind == Kind::NotFound && nodes.len() > 1) => {
+                self.record.tracking.doubt = Some(Doubt { step: step.clone(), shows_by });
+                self.look_for(step, shows_by).await.then_some(()).ok_or_else(|| Error::from(error).into())
+            }
+            Err(error) => {
+                self.record.end_doubt();
+                Err(self.refused(error, !nodes.is_empty()))
+            }
+        }
+    }
+
+    /// Whether a read shows that a call whose reply was lost took effect. If not, the call stays in doubt.
+    async fn look_for(&mut self, step: &Step, shows_by: chrono::DateTime<chrono::Utc>) -> bool {
+        let effort = self.effort(Instant::now() + self.groups.settings.timeout / 3);
+        let Ok(read) = self.groups.read_now(self.slot, effort).await else { return false };
+        let verdict = step.judge(Some(&read.group), &self.slot.state.lock().recent, read.observed_at, shows_by);
+        let is_whole = verdict == Verdict::Applied(step.clone());
+        if is_whole {
+            self.groups.note_applied(self.slot, &mut self.record, step, shows_by);
+        }
+        is_whole
+    }
+
+    fn refused(&self, mut error: CloudError, is_removal: bool) -> Setback {
+        match error.kind {
+            Kind::Throttled | Kind::Busy | Kind::Unreachable => Setback::Passing(error.into()),
+            Kind::NotFound | Kind::Rejected => {
+                // OCI says the same of what is missing and what is forbidden, and the read has just found it.
+                if error.kind == Kind::NotFound && self.groups.settings.provider == Provider::Oci {
+                    error.kind = Kind::Denied;
+                }
+                if is_removal { Setback::Ambiguous(error.into()) } else { Setback::Final(error.into()) }
+            }
+            _ => Setback::Final(error.into()),
+        }
+    }
+
+    async fn finish(mut self, result: Result<(), Error>) -> Result<Operation, WriteError> {
+        let mut error = result.err().map(|cause| conclude(&mut self.record, cause));
+        if error.is_none() {
+            let dry_run = self.request.dry_run;
+            self.record.operation.state = if dry_run { OperationState::Planned } else { OperationState::Applied };
+        }
+        if !self.request.dry_run {
+            let saved = match error {
+                // It may not hold the turn, and has left nothing in the slot.
+                Some(_) if !self.begun => {
+                    self.groups.shared.store.save_write(&self.record, None, None).await.map_err(Error::from)
+                }
+                _ => self.groups.commit(self.slot, &mut self.record, self.key.as_ref()).await,
+            };
+            match saved {
+                Err(cause) if self.begun => error = Some(self.groups.unrecorded(self.slot, &mut self.record, cause)),
+                Err(cause) if error.is_none() => error = Some(conclude(&mut self.record, cause)),
+                _ => {}
+            }
+            let Operation { id, cloud, node_group, client, summary, state, .. } = &self.record.operation;
+            tracing::info!(id, cloud, ?node_group, client, summary, state = state.as_str(), "write");
+        }
+        match error {
+            Some(error) => Err(WriteError { error, operation: Some(Box::new(self.record.operation)) }),
+            None => Ok(self.record.operation),
+        }
+    }
+
+    fn require_permission(&self) -> Result<(), Error> {
+        let cloud = &self.groups.settings.name;
+        if !self.groups.settings.allow_writes {
+            let detail = format!("this cloud is read-only; set `allow_writes = true` under [clouds.{cloud}]");
+            return Err(Error::new(Code::WritesDisabled, detail));
+        }
+        self.groups.require_member(self.slot)?;
+        self.groups.operations.require_unfrozen(cloud, &self.slot.id)
+    }
+
+    fn until_shown(&self) -> Option<Duration> {
+        (self.slot.state.lock().recent.shows_by()? - self.groups.shared.clock.now()).to_std().ok()
+    }
+
+    fn effort(&self, deadline: Instant) -> Effort {
+        Effort { priority: Priority::Write, deadline: Some(deadline), attempts: None }
+    }
+}

@@ -1,0 +1,146 @@
+//! The audit trail, and the retention that bounds it and the idempotency records.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use sqlx::{QueryBuilder, SqliteConnection};
+
+use super::node_groups::save_group;
+use super::{GroupRecord, Store, StoreError, from_json, idempotency, to_json};
+use crate::model::operation::{
+    IdempotencyKey, KEY_LIFETIME, Operation, OperationFilter, OperationState, Tracked, Tracking,
+};
+
+const RETENTION: TimeDelta = TimeDelta::days(30);
+const MAX_OPERATIONS: i64 = 100_000;
+/// Rows deleted in one transaction, so that writes never wait long for the clean-up.
+const PRUNE_BATCH: u32 = 2000;
+
+impl Store {
+    /// Saves how a write stands together with its group. `key` is used up with it, and freed again by a rejection.
+    pub async fn save_write(
+        &self,
+        write: &Tracked,
+        key: Option<&IdempotencyKey>,
+        group: Option<&GroupRecord>,
+    ) -> Result<(), StoreError> {
+        let (operation, tracking) = (&write.operation, Some(&write.tracking).filter(|it| !it.is_finished()));
+        let mut transaction = self.begin().await?;
+        save(&mut transaction, operation, tracking, key).await?;
+        if operation.state == OperationState::Rejected {
+            let release = "DELETE FROM idempotency_keys \
+                 WHERE (client, key) = (SELECT client, key FROM operations WHERE id = ?) AND reply = ?";
+            sqlx::query(release).bind(&operation.id).bind(to_json(&operation.id)?).execute(&mut *transaction).await?;
+        } else {
+            idempotency::remember(&mut transaction, key, &operation.id).await?;
+        }
+        if let Some(group) = group {
+            save_group(&mut transaction, group).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn operation(&self, id: &str) -> Result<Option<Operation>, StoreError> {
+        let query = sqlx::query_scalar("SELECT operation FROM operations WHERE id = ?").bind(id);
+        let found: Option<String> = query.fetch_optional(&self.readers).await?;
+        found.as_deref().map(from_json).transpose()
+    }
+
+    /// Newest first, beginning after the operation `before`.
+    pub async fn operations(
+        &self,
+        filter: &OperationFilter,
+        before: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<Operation>, StoreError> {
+        let mut query = QueryBuilder::new("SELECT operation FROM operations WHERE true");
+        for (column, wanted) in [
+            (" AND cloud = ", filter.cloud.as_deref()),
+            (" AND node_group = ", filter.node_group.as_deref()),
+            (" AND client = ", filter.client.as_deref()),
+            (" AND state = ", filter.state.map(OperationState::as_str)),
+        ] {
+            if let Some(wanted) = wanted {
+                query.push(column).push_bind(wanted);
+            }
+        }
+        if let Some(clouds) = &filter.visible_clouds {
+            query.push(" AND (cloud IS NULL OR cloud IN (SELECT value FROM json_each(");
+            query.push_bind(to_json(clouds)?).push(")))");
+        }
+        if let Some(before) = before {
+            query.push(" AND sequence < (SELECT sequence FROM operations WHERE id = ").push_bind(before).push(")");
+        }
+        query.push(" ORDER BY sequence DESC LIMIT ").push_bind(limit);
+        let rows: Vec<String> = query.build_query_scalar().fetch_all(&self.readers).await?;
+        rows.iter().map(|row| from_json(row)).collect()
+    }
+
+    /// The writes of a cloud about which something is left to find out, oldest first.
+    pub async fn tracked_writes(&self, cloud: &str) -> Result<Vec<Tracked>, StoreError> {
+        let tracked =
+            "SELECT operation, tracking FROM operations WHERE cloud = ? AND tracking IS NOT NULL ORDER BY sequence";
+        let rows: Vec<(String, String)> = sqlx::query_as(tracked).bind(cloud).fetch_all(&self.readers).await?;
+        let read = |(operation, tracking): &(String, String)| {
+            Ok(Tracked { operation: from_json(operation)?, tracking: from_json(tracking)? })
+        };
+        rows.iter().map(read).collect()
+    }
+
+    /// Deletes what is past its retention. An operation stays while its key is good, and while it is in doubt.
+    pub async fn prune(&self, now: DateTime<Utc>) -> Result<(), StoreError> {
+        let keys = "DELETE FROM idempotency_keys WHERE rowid IN \
+             (SELECT rowid FROM idempotency_keys WHERE created_at <= ?1 LIMIT ?2)";
+        let old = "DELETE FROM operations WHERE sequence IN \
+             (SELECT sequence FROM operations WHERE created_at <= ?1 AND tracking ->> 'doubt' IS NULL LIMIT ?2)";
+        let surplus = "DELETE FROM operations WHERE sequence IN (SELECT sequence FROM operations \
+             WHERE sequence <= (SELECT max(sequence) FROM operations) - ?3 \
+             AND tracking IS NULL AND (key IS NULL OR state = 'rejected' OR created_at <= ?1) LIMIT ?2)";
+        for (statement, age, kept) in
+            [(keys, KEY_LIFETIME, None), (old, RETENTION, None), (surplus, KEY_LIFETIME, Some(MAX_OPERATIONS))]
+        {
+            loop {
+                let query = sqlx::query(statement).bind((now - age).timestamp_millis()).bind(PRUNE_BATCH);
+                let query = kept.into_iter().fold(query, |query, kept| query.bind(kept));
+                if query.execute(&self.writer).await?.rows_affected() < PRUNE_BATCH.into() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Records a change of the gateway's own state, in the transaction that makes it.
+pub(super) async fn audit(connection: &mut SqliteConnection, operation: &Operation) -> Result<(), StoreError> {
+    save(connection, operation, None, None).await
+}
+
+async fn save(
+    connection: &mut SqliteConnection,
+    operation: &Operation,
+    tracking: Option<&Tracking>,
+    key: Option<&IdempotencyKey>,
+) -> Result<(), StoreError> {
+    // An upsert would use up a sequence number each time, and retention counts by them.
+    let (state, tracking, json) = (operation.state.as_str(), tracking.map(to_json).transpose()?, to_json(operation)?);
+    let update = sqlx::query("UPDATE operations SET state = ?, tracking = ?, operation = ? WHERE id = ?");
+    let update = update.bind(state).bind(&tracking).bind(&json).bind(&operation.id);
+    if update.execute(&mut *connection).await?.rows_affected() > 0 {
+        return Ok(());
+    }
+    sqlx::query(
+        "INSERT INTO operations (id, cloud, node_group, client, state, created_at, key, tracking, operation) \
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )
+    .bind(&operation.id)
+    .bind(&operation.cloud)
+    .bind(&operation.node_group)
+    .bind(&operation.client)
+    .bind(state)
+    .bind(operation.created_at.timestamp_millis())
+    .bind(key.map(|key| key.key.as_str()))
+    .bind(tracking)
+    .bind(json)
+    .execute(connection)
+    .await?;
+    Ok(())
+}
