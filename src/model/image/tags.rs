@@ -20,8 +20,14 @@ pub type Tags = BTreeMap<String, String>;
 pub struct TagSelector(Tags);
 
 impl TagSelector {
-    pub fn parse(tags: Option<&Tags>) -> Result<Self, String> {
-        let tags = tags.cloned().unwrap_or_default();
+    /// Spaces around a key or a value are taken for slips. `?` matches one that is really there.
+    pub fn parse(given: Option<&Tags>) -> Result<Self, String> {
+        let mut tags = Tags::new();
+        for (key, value) in given.into_iter().flatten() {
+            if tags.insert(key.trim().to_owned(), value.trim().to_owned()).is_some() {
+                return Err(format!("tag {} is given twice", quoted(key.trim())));
+            }
+        }
         if tags.len() > MAX_TAGS {
             return Err(format!("`tags` may hold {MAX_TAGS} tags, and has {}", tags.len()));
         }

@@ -56,8 +56,9 @@ impl ReservationId {
 }
 
 impl ClaimId {
-    pub fn from_random(bits: u128) -> Self {
-        Self(format!("claim-{bits:032x}").into())
+    /// It starts with the time, so that new claims land together in the database's index.
+    pub fn new(now: Time, random: u64) -> Self {
+        Self(format!("claim-{:016x}{random:016x}", now.timestamp_micros()).into())
     }
 }
 

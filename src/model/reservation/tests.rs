@@ -144,14 +144,14 @@ fn selector(terms: serde_json::Value) -> Result<ReservationSelector, String> {
 fn order_repeats_spelling_and_spaces_do_not_change_a_selector() {
     let plain = json!([{ "id": "cr-1" }, { "tags": { "a": "1", "b": "*" }, "owner_id": "123456789012" }]);
     let other = json!([
-        { "ownerID": " 123456789012", "tags": { "b": "*", "a": "1" } }, { "id": "cr-1\r\n" }, { "id": "cr-1", "tags": {} }
+        { "ownerID": " 123456789012", "tags": { "b": "* ", " a": "1" } }, { "id": "cr-1\r\n" }, { "id": "cr-1", "tags": {} }
     ]);
     assert_eq!(selector(plain).unwrap(), selector(other).unwrap());
     assert_ne!(selector(json!([{ "tags": { "a": "a" } }])), selector(json!([{ "tags": { "b": "b" } }])));
 }
 
 fn request(kind: u8, number: u32, now: i64) -> Request {
-    let claim = ClaimId::from_random(number.into());
+    let claim = ClaimId::new(at(0), number.into());
     match kind {
         0 => launch(number),
         1 => Request::Launch { instance: instance(number), launched_at: Some(at(now - 7)), claim: Some(claim) },

@@ -81,7 +81,7 @@ impl From<Loser> for ImageCandidate {
 /// Terms that select images.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"terms": [{"alias": "al2023@latest"}], "kubernetes_version": "1.32"}))]
+#[schema(example = json!({"terms": [{"alias": "al2023@latest"}], "kubernetes_version": "1.33"}))]
 struct ImageSearch {
     /// An image competes if any term selects it.
     #[serde(alias = "ami_selector_terms", alias = "amiSelectorTerms")]
@@ -89,7 +89,7 @@ struct ImageSearch {
     terms: Vec<ImageTerm>,
     /// Needed by an alias.
     #[serde(alias = "kubernetesVersion")]
-    #[schema(pattern = r"^v?[0-9]+\.[0-9]+(\.[0-9].*)?$", example = "1.32")]
+    #[schema(pattern = r"^v?[0-9]+\.[0-9]+(\.[0-9].*)?$", example = "1.33")]
     kubernetes_version: Option<String>,
 }
 

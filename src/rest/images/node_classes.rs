@@ -27,7 +27,7 @@ pub fn routes() -> OpenApiRouter<AppState> {
 /// What nodes of a class boot from, and which reservations they may use.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"ami_selector_terms": [{"alias": "al2023@latest"}], "kubernetes_version": "1.32"}))]
+#[schema(example = json!({"ami_selector_terms": [{"alias": "al2023@latest"}], "kubernetes_version": "1.33"}))]
 struct NodeClassSpec {
     /// Also spelled `amiSelectorTerms`.
     #[serde(alias = "amiSelectorTerms")]
@@ -39,7 +39,7 @@ struct NodeClassSpec {
     capacity_reservation_selector_terms: Option<Vec<ReservationTerm>>,
     /// Needed by an alias.
     #[serde(alias = "kubernetesVersion")]
-    #[schema(pattern = r"^v?[0-9]+\.[0-9]+(\.[0-9].*)?$", example = "1.32")]
+    #[schema(pattern = r"^v?[0-9]+\.[0-9]+(\.[0-9].*)?$", example = "1.33")]
     kubernetes_version: Option<String>,
 }
 
@@ -50,7 +50,7 @@ struct NodeClass {
     name: String,
     ami_selector_terms: Vec<ImageTerm>,
     capacity_reservation_selector_terms: Vec<ReservationTerm>,
-    #[schema(required, example = "1.32")]
+    #[schema(required, example = "1.33")]
     kubernetes_version: Option<String>,
     /// Rises by one with each change of the terms.
     #[schema(minimum = 1, example = 1)]

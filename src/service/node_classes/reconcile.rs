@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt};
 use tokio::task::JoinSet;
 
@@ -38,7 +39,7 @@ impl NodeClasses {
             tokio::select! {
                 Some(ended) = running.join_next() => if ended.is_err() { return },
                 () = self.rescheduled.notified() => {}
-                Some(()) = async { Some(self.shared.clock.sleep_until(next?).await) } => {}
+                Some(()) = OptionFuture::from(next.map(|next| self.shared.clock.sleep_until(next))) => {}
             }
         }
     }

@@ -112,7 +112,7 @@ impl Watches {
         let new = Watch { members, latest: None, due_at, due: now, hurried: now, running: false, failures: 0 };
         let watch = self.all.entry(selector.clone()).or_insert(new);
         watch.members.insert(name.clone());
-        if waiting && !watch.running {
+        if waiting {
             watch.schedule(Duration::ZERO, &self.clock);
         }
     }

@@ -142,7 +142,7 @@ impl Reservations {
             return Err(Error::invalid(format!("`ttl_seconds` must be from 1 to {MAX_CLAIM_SECONDS}")));
         }
         self.get(&id, freshness, priority).await?;
-        let (claim, ttl) = (ClaimId::from_random(fastrand::u128(..)), TimeDelta::seconds(ttl_seconds.into()));
+        let (claim, ttl) = (ClaimId::new(self.clock.now(), fastrand::u64(..)), TimeDelta::seconds(ttl_seconds.into()));
         let request = Request::Claim { id: claim, client: client.to_owned(), count, ttl };
         self.ledger.write(Write { ids: vec![id], request, key }).await
     }

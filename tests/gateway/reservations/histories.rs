@@ -36,9 +36,9 @@ struct Model {
 impl Model {
     fn available(&self) -> u32 {
         let since_sync = || self.said.iter().filter(|(when, _)| *when > self.sync_began);
-        let last_set =
+        let mut last_set =
             since_sync().filter_map(|(when, said)| if let Said::Set(n) = said { Some((*when, *n)) } else { None });
-        let (base, mut free) = last_set.last().unwrap_or((self.sync_began, self.cloud_free));
+        let (base, mut free) = last_set.next_back().unwrap_or((self.sync_began, self.cloud_free));
         let mut held = 0;
         for &(when, said) in &self.said {
             match said {

@@ -66,6 +66,7 @@ async fn bad_terms_name_their_cause_and_reach_nothing() {
         (json!([{ "id": ID }, { "owner_id": "123456789012" }]), "`terms[1]`: the term needs"),
         (json!([{ "id": "cr-*" }]), "not a reservation id"),
         (json!([{ "tags": { "a": "" } }]), "is empty"),
+        (json!([{ "tags": { "a": "b", "a ": "c" } }]), "given twice"),
         (json!([{ "tags": { "a": "b" }, "owner_id": "self" }]), "12-digit"),
         (json!([{ "instance_match_criteria": "any" }]), "`open` or `targeted`"),
     ] {
