@@ -19,6 +19,7 @@ pub struct ScalingGroup {
     min_size: u32,
     max_size: u32,
     desired_capacity: u32,
+    pub instance_count: Option<usize>,
     pub in_service_instance_count: Option<usize>,
     launch_configuration_id: Option<String>,
     subnet_id_set: Option<Vec<String>>,

@@ -7,19 +7,20 @@ use futures::future::join_all;
 use super::api::Api;
 use super::group::{Instance, ScalingGroup};
 use super::listing::{GROUPS, INSTANCES, Item, MAX_FILTER_VALUES, filter};
+use crate::budget::Priority;
 use crate::cloud::{CloudError, Effort, Kind};
 use crate::model::node_group::{Group, Node};
 
 /// Listings of instances that run at once. When all of them fail, the cloud is at fault and no more are tried.
 const WAVE: usize = 4;
-/// Of a listing that several groups share, before each is tried alone.
-const SHARED_ATTEMPTS: u32 = 2;
+/// Of each listing in a batch, before its groups are tried alone.
+const BATCH_ATTEMPTS: u32 = 3;
 
 type ByGroup<T> = HashMap<String, Result<T, CloudError>>;
 
 pub async fn read_groups(api: &Api, ids: &[String], effort: Effort) -> Result<ByGroup<Group>, CloudError> {
     let (mut groups, torn) = read_once(api, ids, effort).await?;
-    // Nodes may have left between the two listings, and then a second look agrees.
+    // Nodes may have come or gone between the two listings, and then a second look agrees.
     if let Ok((mut again, _)) = read_once(api, &torn, effort).await {
         for id in torn {
             match again.remove(&id) {
@@ -36,24 +37,32 @@ pub async fn owners(api: &Api, instances: &[String], effort: Effort) -> Result<H
     listed.iter().map(|instance| Ok((instance.key.clone(), instance.group_id()?.to_owned()))).collect()
 }
 
-/// Also names the groups that count more instances in service than were listed. Taken as whole, such a group would
-/// seem to have undelivered capacity, and cancelling that would destroy nodes.
+/// Also names the groups whose two listings disagree.
 async fn read_once(api: &Api, ids: &[String], effort: Effort) -> Result<(ByGroup<Group>, Vec<String>), CloudError> {
+    // A write has no precondition, so the size that it builds on is read last, not before many pages of instances.
+    let for_write = effort.priority == Priority::Write;
+    let mut nodes = if for_write { list_nodes(api, ids, effort).await } else { HashMap::new() };
     let mut described = HashMap::<_, Result<ScalingGroup, _>>::new();
     for item in describe(api, ids, effort).await? {
         described.insert(item.group_id()?.to_owned(), item.read());
     }
-    let readable: Vec<_> = ids.iter().filter(|id| matches!(described.get(*id), Some(Ok(_)))).cloned().collect();
-    let mut nodes = list_nodes(api, &readable, effort).await;
+    if !for_write {
+        let readable: Vec<_> = ids.iter().filter(|id| matches!(described.get(*id), Some(Ok(_)))).cloned().collect();
+        nodes = list_nodes(api, &readable, effort).await;
+    }
     let (mut groups, mut torn) = (HashMap::new(), Vec::new());
     for id in ids {
         let Some(group) = described.remove(id) else { continue };
         let group = group.and_then(|group| {
             let nodes = nodes.remove(id).unwrap_or(Ok(Vec::new()))?;
-            if let Some(count) = group.in_service_instance_count.filter(|count| *count > nodes.len()) {
+            let (listed, in_service) = (nodes.len(), group.in_service_instance_count.unwrap_or(0));
+            if in_service > listed || (for_write && group.instance_count.is_some_and(|count| count != listed)) {
                 torn.push(id.clone());
-                let listed = nodes.len();
-                return Err(CloudError::unreadable(format_args!("{count} instances are in service, {listed} listed")));
+            }
+            // Taken as whole, it would seem to have undelivered capacity, and cancelling that would destroy nodes.
+            if in_service > listed {
+                let counts = format!("{in_service} instances are in service, but {listed} are listed");
+                return Err(CloudError::unreadable(counts));
             }
             Ok(group.with_nodes(nodes))
         });
@@ -82,6 +91,8 @@ async fn describe(api: &Api, ids: &[String], effort: Effort) -> Result<Vec<Item>
 
 /// Has an entry for each of `ids`.
 async fn list_nodes(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<Node>> {
+    // The caller repeats a batch only if it fails as a whole, so its parts are repeated here.
+    let effort = if ids.len() > 1 { Effort { attempts: Some(BATCH_ATTEMPTS), ..effort } } else { effort };
     let mut all = HashMap::new();
     let mut outage: Option<CloudError> = None;
     for wave in ids.chunks(WAVE * MAX_FILTER_VALUES) {
@@ -100,19 +111,16 @@ async fn list_nodes(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<No
 
 /// A failure that one group could have caused must not reach the others that share its call.
 async fn list_apart_if_needed(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<Node>> {
-    let at_most =
-        |attempts: u32| Effort { attempts: Some(effort.attempts.unwrap_or(attempts).min(attempts)), ..effort };
-    let is_shared = ids.len() > 1;
-    let error = match list_together(api, ids, if is_shared { at_most(SHARED_ATTEMPTS) } else { effort }).await {
+    let error = match list_together(api, ids, effort).await {
         Ok(nodes) => return nodes,
         Err(error) => error,
     };
-    if !is_shared || !matches!(error.kind, Kind::Unavailable | Kind::NotFound | Kind::Rejected) {
+    if ids.len() == 1 || !matches!(error.kind, Kind::Unavailable | Kind::NotFound | Kind::Rejected) {
         return failed(ids, &error);
     }
-    let alone = ids
-        .chunks(1)
-        .map(|id| async { list_together(api, id, at_most(1)).await.unwrap_or_else(|error| failed(id, &error)) });
+    let once = Effort { attempts: Some(1), ..effort };
+    let alone =
+        ids.chunks(1).map(|id| async { list_together(api, id, once).await.unwrap_or_else(|error| failed(id, &error)) });
     join_all(alone).await.into_iter().flatten().collect()
 }
 

@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::api::{Api, Operation};
+use crate::budget::Priority;
 use crate::clock::Clock;
 use crate::cloud::{Connection, Effort};
 use crate::model::node_group::Node;
@@ -47,7 +48,8 @@ impl Zones {
 
     pub async fn set_provider_ids(&self, api: &Api, nodes: Vec<&mut Node>, effort: Effort) {
         let is_new = |zone: &String| !self.numbers.read().contains_key(zone);
-        if nodes.iter().any(|node| node.zone.as_ref().is_some_and(is_new)) {
+        // A write must not act on a read that has grown old meanwhile.
+        if effort.priority != Priority::Write && nodes.iter().any(|node| node.zone.as_ref().is_some_and(is_new)) {
             self.learn(api, effort).await;
         }
         let numbers = self.numbers.read();
