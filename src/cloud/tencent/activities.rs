@@ -67,21 +67,24 @@ pub async fn launch_failure(
 pub async fn progress(api: &Api, id: &str, effort: Effort) -> Result<Progress, CloudError> {
     let listed = ACTIVITIES.by_ids(api, &[id.to_owned()], effort).await?;
     let item = listed.iter().find(|item| item.key == id);
-    let activity: Activity =
-        item.ok_or_else(|| CloudError::new(Kind::NotFound, "the activity is not listed"))?.read()?;
-    Ok(match activity.status_code.as_str() {
-        "SUCCESSFUL" => Progress::Succeeded,
-        "FAILED" | "CANCELLED" => Progress::Failed { fault: activity.fault(), nodes: Vec::new() },
-        "PARTIALLY_SUCCESSFUL" => {
-            let related = activity.related_instance_set.iter().flatten();
-            let failed = related.filter(|instance| instance.instance_status.as_deref() != Some("SUCCESSFUL"));
-            Progress::Failed { fault: activity.fault(), nodes: failed.map(|it| it.instance_id.clone()).collect() }
-        }
-        _ => Progress::Running,
-    })
+    let item = item.ok_or_else(|| CloudError::new(Kind::NotFound, "the activity is not listed"))?;
+    Ok(item.read::<Activity>()?.progress())
 }
 
 impl Activity {
+    fn progress(&self) -> Progress {
+        match self.status_code.as_str() {
+            "SUCCESSFUL" => Progress::Succeeded,
+            "FAILED" | "CANCELLED" => Progress::Failed { fault: self.fault(), nodes: Vec::new() },
+            "PARTIALLY_SUCCESSFUL" => {
+                let related = self.related_instance_set.iter().flatten();
+                let failed = related.filter(|instance| instance.instance_status.as_deref() != Some("SUCCESSFUL"));
+                Progress::Failed { fault: self.fault(), nodes: failed.map(|it| it.instance_id.clone()).collect() }
+            }
+            _ => Progress::Running,
+        }
+    }
+
     fn began(&self) -> Option<DateTime<Utc>> {
         [&self.start_time, &self.created_time].into_iter().flatten().find_map(|time| time.parse().ok())
     }
@@ -98,5 +101,23 @@ impl Activity {
             None => message.to_lowercase().contains("sold out"),
         };
         Fault { code, message, out_of_capacity }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partial_success_names_only_the_nodes_that_it_failed_for() {
+        let related =
+            [("a", "SUCCESSFUL"), ("b", "FAILED")].map(|(id, it)| json!({ "InstanceId": id, "InstanceStatus": it }));
+        let activity =
+            json!({ "StatusCode": "PARTIALLY_SUCCESSFUL", "StatusMessage": "", "RelatedInstanceSet": related });
+        let message = "the activity ended as PARTIALLY_SUCCESSFUL".into();
+        assert_eq!(
+            serde_json::from_value::<Activity>(activity).unwrap().progress(),
+            Progress::Failed { fault: Fault { code: None, message, out_of_capacity: false }, nodes: vec!["b".into()] }
+        );
     }
 }

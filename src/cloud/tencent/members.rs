@@ -21,14 +21,9 @@ type ByGroup<T> = HashMap<String, Result<T, CloudError>>;
 pub async fn read_groups(api: &Api, ids: &[String], effort: Effort) -> Result<ByGroup<Group>, CloudError> {
     let (mut groups, torn) = read_once(api, ids, effort).await?;
     // Nodes may have come or gone between the two listings, and then a second look agrees.
-    if let Ok((mut again, _)) = read_once(api, &torn, effort).await {
-        for id in torn {
-            match again.remove(&id) {
-                Some(group) => groups.insert(id, group),
-                None => groups.remove(&id),
-            };
-        }
-    }
+    let again = read_once(api, &torn, effort).await.map_or_else(|error| failed(&torn, &error), |(groups, _)| groups);
+    groups.retain(|id, _| !torn.contains(id));
+    groups.extend(again);
     Ok(groups)
 }
 

@@ -99,3 +99,38 @@ fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpSocket;
+
+    use super::*;
+    use crate::clock::Clock;
+    use crate::config::{Environment, Settings};
+
+    #[tokio::test]
+    async fn only_a_connection_that_was_never_made_proves_that_nothing_was_sent() {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let url = format!("http://{}", socket.local_addr().unwrap());
+        let text = format!("[clouds.c]\nprovider = \"oci\"\nendpoint = {url:?}");
+        let settings = Arc::new(Settings::parse(&text, "test").unwrap().clouds.remove("c").unwrap());
+        let connection = Connection::open(settings, Environment::isolated([("", ""); 0]), Clock::default()).await;
+        let transport = Transport::new(&connection.unwrap()).unwrap();
+        let failure = async || transport.send(transport.request(Method::DELETE, url.parse().unwrap())).await.err();
+        assert_eq!(failure().await.unwrap().kind, Kind::Unreachable);
+
+        let listener = socket.listen(1).unwrap();
+        for reply in ["", "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n{}"] {
+            let hang_up = async {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
+                stream.write_all(reply.as_bytes()).await.unwrap();
+            };
+            assert_eq!(tokio::join!(failure(), hang_up).0.unwrap().kind, Kind::Unavailable);
+        }
+    }
+}

@@ -45,3 +45,23 @@ impl<T: Send + 'static> Renewable<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn refusals_reread_at_a_bounded_pace_and_a_bad_file_loses_nothing() {
+        let (clock, loads) = (Clock::default(), AtomicU32::new(0));
+        let load = move || Some(loads.fetch_add(1, Ordering::SeqCst)).filter(|n| *n != 2).ok_or_else(String::new);
+        let credentials = Renewable::new(clock.clone(), load).unwrap();
+        for expected in [1, 1, 3] {
+            credentials.renew().await;
+            credentials.renew().await;
+            assert_eq!(*credentials.current(), expected);
+            clock.advance(REREAD_AFTER);
+        }
+    }
+}

@@ -104,3 +104,22 @@ async fn with_nothing_to_ask_about_oci_still_tries_the_key() {
     assert_eq!((passed, marked(&output, "MISSING")), (false, ["authentication"].into()), "{output}");
     assert_eq!(setup.sim.total_calls(), 2);
 }
+
+#[tokio::test]
+async fn the_settings_in_the_manual_pass() {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/clouds.md")).unwrap();
+    let examples = manual.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    let mut setup = Setup::new().await;
+    let home = setup.folder.path();
+    let files = [setup.sim.write_tencent_credentials(home).unwrap(), setup.sim.write_oci_config(home).unwrap()];
+    for (file, place) in files.iter().zip([".tencentcloud/credentials", ".oci/config"].map(|it| home.join(it))) {
+        std::fs::create_dir(place.parent().unwrap()).unwrap();
+        std::fs::rename(file, place).unwrap();
+    }
+    let pool = setup.sim.groups().create(Provider::Oci, GroupSpec::sized(1));
+    for example in examples.map(|example| example.replace("ocid1.nodepool.oc1.iad.aaaa", &pool)) {
+        setup.settings += &format!("{example}endpoint = {:?}\n", setup.sim.endpoint());
+    }
+    let (passed, output) = check(&setup).await;
+    assert!(passed && ["(aws)", "(tencent)", "(oci)"].iter().all(|cloud| output.contains(cloud)), "{output}");
+}

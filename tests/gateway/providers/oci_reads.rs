@@ -184,3 +184,14 @@ async fn a_shape_that_is_not_offered_is_an_error_and_not_a_missing_pool() {
     assert!(detail.contains("VM.Retired1.1"), "{detail}");
     assert_eq!(cloud.sim.calls("ListShapes"), 1);
 }
+
+#[tokio::test]
+async fn what_only_aws_has_is_unsupported() {
+    for provider in super::fixture::BOTH {
+        let cloud = Cloud::one(provider, GroupSpec::sized(1)).await;
+        for path in ["instances", "reservations", "node-classes"] {
+            cloud.get(path).await.problem(422, "unsupported");
+        }
+        assert_eq!(cloud.sim.total_calls(), 0);
+    }
+}

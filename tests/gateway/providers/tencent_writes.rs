@@ -167,3 +167,18 @@ async fn a_change_while_the_instances_are_listed_is_seen_before_the_write() {
         assert_eq!(cloud.calls(["DescribeAutoScalingInstances", RESIZE]), [2, usize::from(status == 200)]);
     }
 }
+
+#[tokio::test]
+async fn listings_that_disagree_twice_permit_no_write() {
+    let cloud = Cloud::one(Provider::Tencent, GroupSpec::sized(3)).await;
+    let listings = [5, 7].map(|size| (size, cloud.sim.hold_next("DescribeAutoScalingInstances")));
+    let decreasing = cloud.post(cloud.path("/decrease-target"), json!({ "delta": 1 })).spawn();
+    for (size, listed) in listings {
+        listed.arrived().await;
+        cloud.groups().set_desired(&cloud.id, size);
+        listed.release();
+    }
+    let detail = decreasing.await.unwrap().problem(503, "cloud-unavailable");
+    assert!(detail.contains("7 instances are in service, but 5 are listed"), "{detail}");
+    assert_eq!(cloud.calls(["DescribeAutoScalingInstances", RESIZE]), [2, 0]);
+}
