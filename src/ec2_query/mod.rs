@@ -155,7 +155,7 @@ async fn list(
     };
     let count = snapshot.0.instances().len();
     let page = start.min(count)..request.max_results.map_or(count, |size| start.saturating_add(size).min(count));
-    let next_token =
-        (page.end < count).then(|| tokens.pin(&scope(), snapshot.0.serial, &snapshot, count, page.end, now()));
+    let next_token = (page.end < count)
+        .then(|| tokens.pin(&scope(), snapshot.0.serial, &snapshot, snapshot.0.own_bytes(), page.end, now()));
     Ok(xml::instances(snapshot.0, page, next_token, snapshot.1))
 }

@@ -7,6 +7,7 @@ use axum::extract::{FromRequest, Request};
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::Problem;
 use crate::service::{Code, Error};
@@ -52,11 +53,43 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
             if error.is_data() { format!("in the body{place}") } else { "the body is not valid JSON".to_owned() };
         Error::invalid(format!("{intro}: {}", &cause[..cause.floor_char_boundary(1000)]))
     };
-    let mut input = serde_json::Deserializer::from_str(text);
-    let value = serde_path_to_error::deserialize(&mut input).map_err(|error| {
+    let explain = |error: serde_path_to_error::Error<serde_json::Error>| {
         let place = if error.path().iter().len() == 0 { String::new() } else { format!(", at `{}`", error.path()) };
         invalid(&place, error.inner())
-    })?;
-    input.end().map_err(|error| invalid("", &error))?;
-    Ok(value)
+    };
+    let mut document: Value = serde_json::from_str(text).map_err(|error| invalid("", &error))?;
+    if make_whole_numbers_integers(&mut document) {
+        return serde_path_to_error::deserialize(document).map_err(explain);
+    }
+    // From the text where possible: its errors have a line, and it notices a field that is given twice.
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(explain)
+}
+
+/// JSON Schema counts `2.0` as an integer, and Python writes it. Returns whether there was one.
+fn make_whole_numbers_integers(value: &mut Value) -> bool {
+    let in_any = |found, child| make_whole_numbers_integers(child) || found;
+    match value {
+        Value::Array(items) => items.iter_mut().fold(false, in_any),
+        Value::Object(members) => members.values_mut().fold(false, in_any),
+        _ => {
+            let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15);
+            whole.map(|number| *value = Value::from(number as i64)).is_some()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_whole_number_is_an_integer_however_it_is_written() {
+        let counts = |text: &str| parse::<BTreeMap<String, Vec<u32>>>(text.as_bytes()).map_err(|error| error.detail);
+        assert_eq!(counts(r#"{"a": [2, 2.0, 2e1]}"#).unwrap()["a"], [2, 2, 20]);
+        for fractional in [r#"{"a": [1, 2.5]}"#, r#"{"a": [1.0, 2.5]}"#] {
+            assert!(counts(fractional).unwrap_err().contains("at `a[1]`"));
+        }
+    }
 }

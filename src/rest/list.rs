@@ -1,6 +1,6 @@
 //! Lists. Every page of one comes from the snapshot that its first page came from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +23,7 @@ const DEFAULT_LIMIT: usize = 1000;
 pub const MAX_LIMIT: u32 = 10_000;
 const CURSOR_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_SNAPSHOTS: usize = 1024;
-const MAX_SNAPSHOT_ROWS: usize = 500_000;
+const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 const CHUNK_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -58,6 +58,8 @@ pub trait Rows: Send + Sync {
     fn count(&self) -> usize;
     fn json(&self, index: usize) -> &[u8];
     fn fingerprint(&self) -> Fingerprint;
+    /// The bytes that keeping it costs.
+    fn weight(&self) -> usize;
 }
 
 impl Rows for Vec<Bytes> {
@@ -71,6 +73,10 @@ impl Rows for Vec<Bytes> {
 
     fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of_parts(self)
+    }
+
+    fn weight(&self) -> usize {
+        self.iter().map(|row| row.len() + size_of::<Bytes>()).sum()
     }
 }
 
@@ -94,14 +100,15 @@ impl Context {
         paging: &Paging,
         snapshot: impl Future<Output = Result<Snapshot, Error>>,
     ) -> Result<Response, Problem> {
-        self.list_and(paging, snapshot, "").await
+        self.list_and(paging, snapshot, "", "").await
     }
 
-    /// `members` are further members of the list's object, each with a comma before it.
+    /// `selector` is whatever beyond the URL chose the items. `members` are further members of the list's object, each with a comma before it.
     pub(super) async fn list_and(
         &self,
         paging: &Paging,
         snapshot: impl Future<Output = Result<Snapshot, Error>>,
+        selector: &str,
         members: &str,
     ) -> Result<Response, Problem> {
         let limit = match paging.limit {
@@ -110,7 +117,9 @@ impl Context {
             None => DEFAULT_LIMIT,
         };
         let (cursors, now) = (&self.state.cursors, || self.state.fleet.shared.clock.instant());
-        let scope = format!("{} {}", self.caller.name, self.uri.path());
+        let query = form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes());
+        let chosen_by: BTreeSet<_> = query.filter(|(name, _)| name != "limit" && name != "cursor").collect();
+        let scope = format!("{} {} {chosen_by:?} {selector}", self.caller.name, self.uri.path());
         let (snapshot, start) = match paging.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
             Some(cursor) => {
                 let (Pinned { mut snapshot, at }, start) = cursors.resume(&scope, cursor, now())?;
@@ -122,7 +131,9 @@ impl Context {
         let (count, fingerprint) = (snapshot.rows.count(), snapshot.rows.fingerprint());
         let page = start.min(count)..start.saturating_add(limit).min(count);
         let next = match page.end < count {
-            true => format!("\"{}\"", cursors.pin(&scope, fingerprint, &snapshot, count, page.end, now())),
+            true => {
+                format!("\"{}\"", cursors.pin(&scope, fingerprint, &snapshot, snapshot.rows.weight(), page.end, now()))
+            }
             false => "null".to_owned(),
         };
         let tail = format!("],\"next_cursor\":{next}{members}}}");
@@ -188,8 +199,8 @@ pub struct Cursors<T>(Mutex<HashMap<Fingerprint, Entry<T>>>);
 
 struct Entry<T> {
     pinned: Pinned<T>,
-    scope: String,
-    rows: usize,
+    scope: Fingerprint,
+    weight: usize,
 }
 
 impl<T> Default for Cursors<T> {
@@ -205,7 +216,7 @@ impl<T: Clone> Cursors<T> {
         scope: &str,
         content: Fingerprint,
         snapshot: &T,
-        rows: usize,
+        weight: usize,
         offset: usize,
         now: Instant,
     ) -> String {
@@ -213,7 +224,7 @@ impl<T: Clone> Cursors<T> {
         let mut entries = self.0.lock();
         entries.retain(|other, entry| *other != id && now - entry.pinned.at < CURSOR_LIFETIME);
         while entries.len() >= MAX_SNAPSHOTS
-            || entries.values().map(|entry| entry.rows).sum::<usize>() + rows > MAX_SNAPSHOT_ROWS
+            || entries.values().map(|entry| entry.weight).sum::<usize>() + weight > MAX_SNAPSHOT_BYTES
         {
             let Some(oldest) = entries.iter().min_by_key(|(_, entry)| entry.pinned.at).map(|(id, _)| *id) else {
                 break;
@@ -222,7 +233,11 @@ impl<T: Clone> Cursors<T> {
         }
         entries.insert(
             id,
-            Entry { pinned: Pinned { snapshot: snapshot.clone(), at: now }, scope: scope.to_owned(), rows },
+            Entry {
+                pinned: Pinned { snapshot: snapshot.clone(), at: now },
+                scope: Fingerprint::of(scope.as_bytes()),
+                weight,
+            },
         );
         format!("v1.{}.{offset}", hex::encode(id))
     }
@@ -236,9 +251,15 @@ impl<T: Clone> Cursors<T> {
         let (id, offset) =
             parsed.ok_or_else(|| Error::invalid("this is not a cursor; pass one back as it was given"))?;
         let entries = self.0.lock();
-        let entry = entries.get(&id).filter(|entry| entry.scope == scope && now - entry.pinned.at < CURSOR_LIFETIME);
-        let expired =
-            || Error::new(Code::CursorExpired, "this cursor has expired or is another list's; start again without it");
+        let entry = entries.get(&id).filter(|entry| {
+            entry.scope == Fingerprint::of(scope.as_bytes()) && now - entry.pinned.at < CURSOR_LIFETIME
+        });
+        let expired = || {
+            Error::new(
+                Code::CursorExpired,
+                "this cursor has expired, or the filters are not its first page's; start again without it",
+            )
+        };
         Ok((entry.ok_or_else(expired)?.pinned.clone(), offset))
     }
 }

@@ -67,7 +67,7 @@ impl IntoResponse for Problem {
         let mut response = (status, axum::Json(body)).into_response();
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-        if retry_after.is_some() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+        if retry_after.is_some() || code == Code::Timeout || status == StatusCode::SERVICE_UNAVAILABLE {
             let seconds = retry_after.map_or(2, |wait| wait.as_secs_f64().ceil() as u64);
             headers.insert(header::RETRY_AFTER, seconds.max(1).into());
         }

@@ -34,6 +34,11 @@ impl Listing {
         &self.instances
     }
 
+    /// What it costs beyond its records, which the caches hold too for as long as they do not change.
+    pub fn own_bytes(&self) -> usize {
+        self.instances.len() * (size_of::<Arc<Instance>>() + size_of::<u32>())
+    }
+
     /// The instance at `index` in the order of ids, which is stable where the cloud's is not.
     pub fn nth_by_id(&self, index: usize) -> &Instance {
         &self.instances[self.sorted().0[index] as usize]

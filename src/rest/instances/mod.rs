@@ -138,8 +138,12 @@ async fn search_instances(
     let filters =
         filter_set(search.filters.into_iter().flatten().map(|filter| (filter.name, filter.values)).collect())?;
     let Some(ids) = search.ids else {
-        return request.list_and(&request.params, listing(instances, &filters, reader), ",\"missing\":[]").await;
+        let found = listing(instances, &filters, reader);
+        return request.list_and(&request.params, found, &format!("{filters:?}"), ",\"missing\":[]").await;
     };
+    if request.params.limit.is_some() || request.params.cursor.is_some() {
+        return Err(Error::invalid("a search by ids is answered in one page; leave out `limit` and `cursor`").into());
+    }
     if ids.len() > MAX_IDS {
         let detail = format!("a search takes at most {MAX_IDS} ids and this has {}; split it", ids.len());
         return Err(Error::new(Code::TooLarge, detail).into());
@@ -151,7 +155,7 @@ async fn search_instances(
     let missing = format!(",\"missing\":{}", serde_json::Value::from_iter(missing.map(|(id, _)| id.as_str())));
     let rows = Listing::new(answers.into_iter().filter_map(Lookup::found).collect());
     let whole = Paging { limit: Some(MAX_LIMIT), cursor: None };
-    request.list_and(&whole, async { Ok(Snapshot { rows, provenance }) }, &missing).await
+    request.list_and(&whole, async { Ok(Snapshot { rows, provenance }) }, "", &missing).await
 }
 
 fn reader(request: &Context) -> Reader {
@@ -174,5 +178,9 @@ impl Rows for Listing {
 
     fn fingerprint(&self) -> Fingerprint {
         self.content()
+    }
+
+    fn weight(&self) -> usize {
+        self.own_bytes()
     }
 }

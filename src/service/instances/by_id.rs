@@ -46,8 +46,17 @@ impl Instances {
             return Ok(self.presence(id, reader).await.map_err(explain)?.map(Lookup::from));
         }
         // Boxed to keep the future of the plain lookup, which is most of all traffic, small.
-        let answers = Box::pin(self.lookup_each(&[id], filters, reader)).await.map_err(explain)?;
-        answers.into_iter().next().ok_or_else(|| Error::internal("a lookup had no answer"))
+        let judged = |reader| async move {
+            let answers = Box::pin(self.lookup_each(&[id], filters, reader)).await.map_err(explain)?;
+            answers.into_iter().next().ok_or_else(|| Error::internal("a lookup had no answer"))
+        };
+        match judged(reader).await? {
+            // "No match" is a 404, and a 404 never rests on a stale record.
+            Served { value: Lookup::NoMatch, provenance: Provenance { source: Source::Stale, .. } } => {
+                judged(Reader { freshness: Freshness { allow_stale: false, ..reader.freshness }, ..reader }).await
+            }
+            served => Ok(served),
+        }
     }
 
     /// One answer per id, in order, or an error if any could not be had. There is no provenance without ids.
@@ -74,14 +83,6 @@ impl Instances {
         let presences =
             self.batcher.together(&plain, || ids.iter().map(|id| self.presence(*id, reader)).collect::<Vec<_>>());
         let presences = try_join_all(presences).await?;
-
-        // "No match" is a 404, and a 404 never rests on a stale record.
-        let never_stale = Reader { freshness: Freshness { allow_stale: false, ..reader.freshness }, ..reader };
-        let confirmed = ids.iter().zip(presences).map(|(id, served)| match served.provenance.source {
-            Source::Stale if fails(&served.value) => Either::Left(self.presence(*id, never_stale)),
-            _ => Either::Right(std::future::ready(Ok(served))),
-        });
-        let presences = try_join_all(confirmed.collect::<Vec<_>>()).await?;
 
         let judge = |served: Served<Presence>| match &served.value {
             presence if fails(presence) => Either::Left(std::future::ready(Ok(served.map(|_| Lookup::NoMatch)))),
@@ -114,7 +115,8 @@ impl Instances {
         let cache = self.inventory.as_ref()?;
         let crawl = cache.peek(&())?;
         let value = Presence::Found(crawl.value.inventory.get(id)?.clone());
-        if self.singles.peek(&id).is_some_and(|entry| entry.at > crawl.at) {
+        let learnt = self.singles.peek(&id).map(|entry| entry.at).max(self.disproved.read().get(&id).copied());
+        if learnt.is_some_and(|at| at > crawl.at) {
             return None;
         }
         let listed = Observed { value, at: crawl.at };

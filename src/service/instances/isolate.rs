@@ -8,17 +8,17 @@ use super::lookup::{Batch, Failed, Jobs};
 use crate::cloud::Kind;
 
 /// How many single ids must fail, beside every known zone, before the whole cloud is taken to be down.
-const PROBES: usize = 8;
-/// Fewer failed parts than this could all be in one zone.
-const ENOUGH_FOR_AN_OUTAGE: usize = 3;
+pub const PROBES: usize = 8;
+/// Fewer failed parts than this do not suggest an outage.
+pub const FEWEST_PROBES: usize = 3;
 const LARGEST_ROUND: usize = 32;
 
 impl Batch<'_> {
     /// Tries each known zone, and the other ids singly in growing rounds. It stops when a whole round fails, which is
     /// an outage, and as soon as the remaining ids succeed together, which means that no id among them is at fault.
-    pub async fn isolate(&self, Failed { jobs, error }: Failed) -> Vec<Failed> {
+    pub async fn isolate(&self, Failed { jobs, error }: Failed, mut singles: usize) -> Vec<Failed> {
         let (mut round, mut untried) = self.split_by_zone(jobs);
-        let (mut failures, mut singles, mut any_answered) = (Vec::new(), PROBES, false);
+        let (mut failures, mut any_answered) = (Vec::new(), false);
         loop {
             round.extend(take_spread(&mut untried, singles).into_iter().map(|job| vec![job]));
             let tried = round.len();
@@ -30,7 +30,7 @@ impl Batch<'_> {
             let all_failed = failed.len() == tried;
             failures.extend(failed);
             if all_failed || throttle.is_some() {
-                if throttle.is_none() && !any_answered && tried >= ENOUGH_FOR_AN_OUTAGE {
+                if throttle.is_none() && !any_answered && tried >= FEWEST_PROBES {
                     self.note_outage();
                 }
                 failures.push(Failed { jobs: untried, error: throttle.unwrap_or(error) });

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use quick_cache::Weighter;
@@ -10,7 +11,7 @@ use tokio::time::Instant;
 use super::{Instances, Lookup, Presence, Reader, explain};
 use crate::budget::Priority;
 use crate::cache::{Cacheable, Observed, Provenance, Served};
-use crate::cloud::{CloudError, off_the_runtime};
+use crate::cloud::{CloudError, Kind, off_the_runtime};
 use crate::model::instance::{FilterSet, Inventory, Listing, LocalFilters};
 use crate::service::Error;
 
@@ -85,18 +86,25 @@ impl Instances {
     }
 
     async fn crawl_for(self: &Arc<Self>, reader: Reader) -> Result<Option<Served<Arc<Crawl>>>, Error> {
-        let Some(cache) = &self.inventory else { return Ok(None) };
+        let Some(cache) = self.inventory.as_ref().filter(|_| !self.too_many_to_crawl.load(Relaxed)) else {
+            return Ok(None);
+        };
         // One reader's tight bound must not cost a crawl of everything; its own filters are cheaper.
         if !reader.freshness.accepts(cache.ttl()) {
             return Ok(cache.hit(&(), reader.freshness));
         }
         let instances = self.clone();
         let load = move |_| instances.crawl(Priority::Read(reader.lane));
-        Ok(Some(cache.get(&(), reader.freshness, load).await?))
+        match cache.get(&(), reader.freshness, load).await {
+            Err(error) if error.kind == Kind::Unsupported => Ok(None),
+            crawl => Ok(Some(crawl?)),
+        }
     }
 
     async fn crawl(self: Arc<Self>, priority: Priority) -> Result<Observed<Arc<Crawl>>, CloudError> {
-        let Observed { value, at } = self.source.read(&[], &FilterSet::default(), priority.into(), None).await?;
+        let read = self.source.read(&[], &FilterSet::default(), priority.into(), None).await;
+        self.too_many_to_crawl.store(read.as_ref().is_err_and(|error| error.kind == Kind::Unsupported), Relaxed);
+        let Observed { value, at } = read?;
         off_the_runtime(move || {
             let inventory = Inventory::new(Listing::new(value));
             for (id, _) in self.singles.entries().filter(|(_, entry)| entry.at < at).collect::<Vec<_>>() {
@@ -105,6 +113,7 @@ impl Instances {
                     None => self.singles.evict_older(&id, at),
                 }
             }
+            self.disproved.write().retain(|_, proof| *proof > at);
             let selections = quick_cache::sync::Cache::with_weighter(32, SELECTION_CAPACITY, BySize);
             Observed { value: Arc::new(Crawl { inventory, selections }), at }
         })
@@ -140,7 +149,19 @@ impl Instances {
                 && !listed.contains(id)
                 && matches!(&entry.value, Presence::Found(held) if local.matches(held))
         });
-        for (id, _) in outdated.collect::<Vec<_>>() {
+        let outdated: Vec<_> = outdated.map(|(id, _)| id).collect();
+        // First, or an eviction would uncover the inventory's still older record.
+        if let Some(crawl) = self.inventory.as_ref().and_then(|cache| cache.peek(&())) {
+            let inventory = &crawl.value.inventory;
+            let expected = inventory.select(&local);
+            let unlisted = expected.instances().iter().map(|instance| instance.id).filter(|id| !listed.contains(id));
+            let held = outdated.iter().copied().filter(|id| inventory.get(*id).is_some());
+            let mut disproved = self.disproved.write();
+            for id in unlisted.chain(held) {
+                disproved.entry(id).and_modify(|proof| *proof = at.max(*proof)).or_insert(at);
+            }
+        }
+        for id in outdated {
             self.singles.evict_older(&id, at);
         }
     }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Presence;
+use super::isolate::{FEWEST_PROBES, PROBES};
 use super::source::Source;
 use crate::batch::{Executor, Job};
 use crate::budget::{Priority, backoff};
@@ -19,8 +20,16 @@ use crate::cloud::{CloudError, Effort, Kind, Ticket};
 use crate::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Instance, InstanceId};
 
-/// For this long after probes showed an outage, a failed batch is neither repeated nor probed.
+/// For this long after probes suggested an outage, a failed batch is not repeated.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
+/// Meanwhile one batch this often is still probed a little, since those probes may all have hit one zone.
+const OUTAGE_PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Outage {
+    seen: Option<Instant>,
+    probed: Option<Instant>,
+}
 
 pub type Answer = Result<Observed<Presence>, CloudError>;
 pub type Jobs = Vec<Job<InstanceId, Answer>>;
@@ -34,7 +43,7 @@ pub struct Failed {
 pub struct Lookups {
     pub source: Source,
     pub max_attempts: u32,
-    pub outage_seen: Mutex<Option<Instant>>,
+    pub outage: Mutex<Outage>,
 }
 
 impl Executor for Lookups {
@@ -81,15 +90,19 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     async fn run(&self, ticket: Ticket, jobs: Jobs) -> Vec<Failed> {
         let Err(mut failed) = self.ask(jobs, Some(ticket)).await else { return Vec::new() };
+        if self.in_outage() {
+            let may_probe = failed.may_be_one_zone() && self.take_probing_turn();
+            return if may_probe { self.isolate(failed, FEWEST_PROBES).await } else { vec![failed] };
+        }
         for attempt in 1..self.lookups.max_attempts {
             let pause = backoff(attempt);
             let may_pass = matches!(failed.error.kind, Kind::Unavailable | Kind::Unreachable);
             if !may_pass || self.in_outage() || Instant::now() + pause >= self.deadline {
                 break;
             }
-            // Twice is no blip, and an endpoint that answers may be failing for the sake of one zone.
-            if attempt >= 2 && failed.jobs.len() > 1 && failed.error.kind == Kind::Unavailable {
-                return self.isolate(failed).await;
+            // Twice is no blip.
+            if attempt >= 2 && failed.may_be_one_zone() {
+                return self.isolate(failed, PROBES).await;
             }
             tokio::time::sleep(pause).await;
             match self.ask(failed.jobs, None).await {
@@ -151,23 +164,37 @@ impl Batch<'_> {
     ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
         let once = Effort { priority: self.priority, deadline: Some(self.deadline), attempts: Some(1) };
         let found = self.lookups.source.read(ids, filters, once, ticket).await?;
-        *self.lookups.outage_seen.lock() = None;
+        *self.lookups.outage.lock() = Outage::default();
         Ok(found)
     }
 
     fn in_outage(&self) -> bool {
-        self.lookups.outage_seen.lock().is_some_and(|seen| self.lookups.source.clock.since(seen) < OUTAGE_MEMORY)
+        self.lookups.outage.lock().seen.is_some_and(|seen| self.lookups.source.clock.since(seen) < OUTAGE_MEMORY)
+    }
+
+    fn take_probing_turn(&self) -> bool {
+        let (mut outage, now) = (self.lookups.outage.lock(), self.lookups.source.clock.instant());
+        let is_due = outage.probed.is_none_or(|probed| now - probed >= OUTAGE_PROBE_INTERVAL);
+        if is_due {
+            outage.probed = Some(now);
+        }
+        is_due
     }
 
     pub fn note_outage(&self) {
         // A filter that EC2 chokes on says nothing about other lookups.
         if self.filters.is_empty() {
-            *self.lookups.outage_seen.lock() = Some(self.lookups.source.clock.instant());
+            self.lookups.outage.lock().seen = Some(self.lookups.source.clock.instant());
         }
     }
 }
 
 impl Failed {
+    /// An endpoint that answers at all may be failing for the sake of some of these ids.
+    fn may_be_one_zone(&self) -> bool {
+        self.jobs.len() > 1 && self.error.kind == Kind::Unavailable
+    }
+
     /// Running out of time or budget while retrying says less than the failure that caused the retry.
     pub fn or_earlier(self, earlier: &CloudError) -> Self {
         let unsent = matches!(self.error.kind, Kind::Timeout | Kind::Overloaded);

@@ -8,10 +8,13 @@ mod listings;
 mod lookup;
 mod source;
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
+use tokio::time::Instant;
 
 pub use self::by_id::{Lookup, MAX_IDS};
 use self::listings::Crawl;
@@ -58,6 +61,10 @@ pub struct Instances {
     verdicts: Arc<Cache<(FilterSet, InstanceId, Fingerprint), Presence, CloudError>>,
     listings: Arc<Cache<FilterSet, Arc<Listing>, CloudError>>,
     inventory: Option<Arc<Cache<(), Arc<Crawl>, CloudError>>>,
+    /// Ids in the inventory whose record a later listing proved outdated, and when. A later crawl clears them.
+    disproved: RwLock<HashMap<InstanceId, Instant>>,
+    /// Set while crawls end at `max_instances`. Only the background loop then tries again.
+    too_many_to_crawl: AtomicBool,
 }
 
 impl Instances {
@@ -87,8 +94,7 @@ impl Instances {
             known,
             max_instances: settings.cache.max_instances,
         };
-        let lookups =
-            Lookups { source: source.clone(), max_attempts: settings.max_attempts, outage_seen: Mutex::default() };
+        let lookups = Lookups { source: source.clone(), max_attempts: settings.max_attempts, outage: Mutex::default() };
         let batch = settings.batch;
         let instances = Arc::new(Self {
             source,
@@ -101,6 +107,8 @@ impl Instances {
             // Twice, so that the largest listing allowed fits beside others.
             listings: Cache::new("listings", Policy { capacity: policy.capacity * 2 + 64, ..policy }, clock.clone()),
             inventory,
+            disproved: RwLock::default(),
+            too_many_to_crawl: AtomicBool::new(false),
         });
         if let Some(interval) = settings.inventory {
             let crawler = instances.clone();

@@ -111,3 +111,33 @@ async fn invalidating_an_id_reaches_past_the_inventory() {
     app.get(format!("instances/{}", ids[0])).await.problem(404, "not-found");
     assert_eq!(ids_of(&app.get("instances").await.ok()).len(), 9);
 }
+
+#[tokio::test]
+async fn a_record_that_a_later_listing_disproves_is_not_served_again() {
+    for read_singly in [false, true] {
+        let setup = Setup::new().await.aws(INVENTORY);
+        let id = setup.sim.ec2().launch(InstanceSpec::default().tag("team", "web"));
+        let (app, path) = (setup.start().await, format!("instances/{id}"));
+        app.get("instances").await.ok();
+        if read_singly {
+            app.get(&path).no_cache().await.ok();
+        }
+        app.sim.ec2().remove(&id);
+        assert_eq!(app.get("instances?filter=tag:team=web").no_cache().await.ok()["items"], json!([]));
+        app.get(&path).await.problem(404, "not-found");
+        assert_eq!(app.sim.calls(DESCRIBE), 3 + usize::from(read_singly));
+    }
+}
+
+#[tokio::test]
+async fn a_fleet_too_large_to_crawl_is_listed_by_each_callers_filters() {
+    let setup = Setup::new().await.aws(&format!("{INVENTORY}cache = {{ max_instances = 5 }}"));
+    let ids: Vec<_> =
+        (0..6).map(|n| setup.sim.ec2().launch(InstanceSpec::default().tag("n", &n.to_string()))).collect();
+    let app = setup.start().await;
+    for n in 0..3 {
+        assert_eq!(ids_of(&app.get(format!("instances?filter=tag:n={n}")).await.ok()), ids[n..=n]);
+        app.advance(2);
+    }
+    assert_eq!(app.sim.calls(DESCRIBE), 1 + 3);
+}

@@ -63,7 +63,7 @@ async fn pages_come_from_one_snapshot_until_the_cursor_expires() {
 
     let rest = app.get(format!("instances?cursor={cursor}")).await.ok();
     assert_eq!(([ids_of(&first), ids_of(&rest)].concat(), &rest["next_cursor"]), (ids, &Value::Null));
-    app.get(format!("node-groups?cursor={cursor}")).await.problem(400, "cursor-expired");
+    app.get(format!("instances?filter=tag:team=web&cursor={cursor}")).await.problem(400, "cursor-expired");
     app.get("instances?cursor=nonsense").await.problem(400, "invalid-request");
     app.advance(301);
     app.get(format!("instances?cursor={cursor}")).await.problem(400, "cursor-expired");

@@ -46,18 +46,34 @@ async fn ids_of_no_known_zone_are_tried_singly_in_an_impaired_region() {
 }
 
 #[tokio::test]
-async fn an_outage_costs_a_few_probes_and_the_next_batch_one_call() {
+async fn an_outage_costs_a_few_probes_and_the_next_batch_fewer() {
     let app = TestApp::start(&batches_of(500)).await;
     let ids = app.sim.ec2().seed(1000);
     app.sim.fail(DESCRIBE, Fault::Unavailable);
     search(&app, &ids[..500]).await.problem(503, "cloud-unavailable");
     assert_eq!(app.sim.calls(DESCRIBE), 2 + 8);
     search(&app, &ids[500..]).await.problem(503, "cloud-unavailable");
-    assert_eq!(app.sim.calls(DESCRIBE), 2 + 8 + 1);
+    assert_eq!(app.sim.calls(DESCRIBE), 2 + 8 + 1 + 3);
 
     app.sim.heal();
     app.advance(2);
     assert_eq!(ids_of(&search(&app, &ids).await.ok()).len(), 1000);
+}
+
+#[tokio::test]
+async fn a_batch_wholly_in_an_impaired_zone_does_not_condemn_the_next() {
+    let app = TestApp::start(ROOMY_BUDGET).await;
+    let ids = launch_in_zones(&app, 30);
+    app.sim.ec2().configure(|ec2| ec2.impaired_zone = Some("us-east-1b".into()));
+    let in_zone = |zone: usize| Vec::from_iter(ids.iter().skip(zone).step_by(3).cloned());
+    search(&app, &in_zone(1)[..4]).await.problem(503, "cloud-unavailable");
+    assert_eq!(app.sim.calls(DESCRIBE), 2 + 4);
+
+    // One more of that zone spoils the next batch too, which must still be probed.
+    let mixed = [&ids[0], &ids[2], &ids[3], &ids[13]].map(String::clone);
+    search(&app, &mixed).await.problem(503, "cloud-unavailable");
+    crate::harness::eventually(async || app.sim.calls(DESCRIBE), |calls| *calls >= 2 + 4 + 1 + 4).await;
+    assert_eq!(app.sim.log(DESCRIBE).iter().skip(7).filter(|call| call.params.list("InstanceId").len() > 1).count(), 0);
 }
 
 #[tokio::test]
@@ -76,6 +92,9 @@ async fn cached_instances_are_served_stale_until_the_limit_and_then_fail() {
     app.get("instances").await.ok();
     app.sim.fail(DESCRIBE, Fault::Unavailable);
     app.advance(100);
+    let running = json!({ "ids": ids, "filters": [{ "name": "instance-state-name", "values": ["running"] }] });
+    let filtered = app.post("instances/search", running).await;
+    assert!(filtered.is_stale() && (1..300).contains(&ids_of(&filtered.ok()).len()));
     for reply in [app.get("instances").await, search(&app, &ids).await] {
         assert_eq!((ids_of(&reply.ok()).len(), reply.is_stale()), (300, true));
         assert!(reply.header("age").parse::<u32>().unwrap() >= 100);
@@ -83,7 +102,7 @@ async fn cached_instances_are_served_stale_until_the_limit_and_then_fail() {
     app.advance(531);
     app.get("instances").await.problem(503, "cloud-unavailable");
     search(&app, &ids).await.problem(503, "cloud-unavailable");
-    assert!(app.sim.calls(DESCRIBE) <= 5, "{}", app.sim.calls(DESCRIBE));
+    assert!(app.sim.calls(DESCRIBE) <= 6, "{}", app.sim.calls(DESCRIBE));
 }
 
 #[tokio::test]
