@@ -19,6 +19,9 @@ ROUNDS = 7
 SECONDS = 5
 AUTHORIZATION = f"Authorization: Bearer {TOKEN}"
 
+# No cache and no lookup: about the most that any server can do beside wrk on this hardware.
+CEILING = "nginx returning a constant"
+
 NGINX = """
 daemon off; worker_processes auto; pid {folder}/nginx.pid;
 events {{ worker_connections 1024; }}
@@ -29,7 +32,7 @@ http {{
   proxy_cache_path {folder}/cache keys_zone=hits:1m;
   server {{
     listen 127.0.0.1:{port} reuseport;
-    location / {{ proxy_pass http://127.0.0.1:{origin}; proxy_cache hits; proxy_cache_valid 200 1h; }}
+    location / {{ {location} }}
   }}
 }}
 """
@@ -59,7 +62,7 @@ class Run:
 
 def load(server: Server, path: str, script: Path) -> Run:
     url, before = f"http://127.0.0.1:{server.port}{path}", server.cpu_seconds()
-    command = ["wrk", "-t1", "-c64", f"-d{SECONDS}s", "-s", str(script), "-H", AUTHORIZATION, url]
+    command = ["wrk", "-t2", "-c64", f"-d{SECONDS}s", "-s", str(script), "-H", AUTHORIZATION, url]
     report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
     if report["errors"]:
         raise RuntimeError(f"{report['errors']} requests to {url} failed")
@@ -67,17 +70,24 @@ def load(server: Server, path: str, script: Path) -> Run:
     return Run(report["requests"] * 1e6 / report["micros"], report["p99"] / 1000, cpu_micros)
 
 
-async def start_peers(stack: AsyncExitStack, folder: str, origin: Server) -> dict[str, Server]:
+async def start_peers(stack: AsyncExitStack, folder: str, origin: Server, body: bytes) -> dict[str, Server]:
     # Both drop their privileges, and must still reach this folder.
     os.chmod(folder, 0o755)
-    port, config = free_port(), Path(folder, "nginx.conf")
-    config.write_text(NGINX.format(folder=folder, port=port, origin=origin.port))
-    nginx = await stack.enter_async_context(running(port, "nginx", "-e", "stderr", "-c", str(config)))
+    peers = {}
+    for name, location in [
+        ("nginx", f"proxy_pass http://127.0.0.1:{origin.port}; proxy_cache hits; proxy_cache_valid 200 1h;"),
+        (CEILING, f"return 200 '{body.decode()}';"),
+    ]:
+        port, own = free_port(), Path(folder, str(len(peers)))
+        own.mkdir()
+        config = own / "nginx.conf"
+        config.write_text(NGINX.format(folder=own, port=port, location=location))
+        peers[name] = await stack.enter_async_context(running(port, "nginx", "-e", "stderr", "-c", str(config)))
     port, config = free_port(), Path(folder, "default.vcl")
     config.write_text(VARNISH.format(origin=origin.port))
     options = ["-F", "-T", "none", "-n", f"{folder}/varnish", "-s", "malloc,64m", "-f", str(config)]
     varnish = await stack.enter_async_context(running(port, "varnishd", "-a", f"127.0.0.1:{port}", *options))
-    return {"nginx": nginx, "Varnish": varnish}
+    return {**peers, "Varnish": varnish}
 
 
 async def run() -> AsyncIterator[Row]:
@@ -87,9 +97,10 @@ async def run() -> AsyncIterator[Row]:
         sim = await stack.enter_async_context(simulator(100))
         settings = 'cache = { ttl = "1h" }\n[clients.bench]\ntoken_env = "BENCH_TOKEN"'
         ours = await stack.enter_async_context(gateway(sim, settings))
-        servers = {"fleetgate": ours, **await start_peers(stack, folder, ours)}
-
         path = f"{CLOUD}/instances/{(await sim.instance_ids())[0]}"
+        body = (await ours.request("GET", path, headers=f"{AUTHORIZATION}\r\n")).body
+        servers = {"fleetgate": ours, **await start_peers(stack, folder, ours, body)}
+
         replies = [await server.request("GET", path, headers=f"{AUTHORIZATION}\r\n") for server in servers.values()]
         if len({(reply.status, reply.body) for reply in replies}) != 1:
             raise RuntimeError(f"the servers do not serve the same bytes: {replies}")

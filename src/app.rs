@@ -13,7 +13,7 @@ use crate::clock::Clock;
 use crate::config::{Environment, Settings};
 use crate::rest::list::Cursors;
 use crate::rest::{App, AppState};
-use crate::server::{self, Guard, Server};
+use crate::server::{self, Guard, Server, Workers};
 use crate::service::status::Status;
 use crate::service::{Fleet, Shared};
 use crate::store::Store;
@@ -30,6 +30,7 @@ pub struct Gateway {
     state: AppState,
     connections: TaskTracker,
     listening: DropGuard,
+    _workers: Workers,
 }
 
 impl Gateway {
@@ -40,6 +41,7 @@ impl Gateway {
         let listener: TcpListener = server::bind(settings.listen)?;
         let address = listener.local_addr().map_err(|error| server::cannot_listen(settings.listen, &error))?;
 
+        let workers = Workers::start()?;
         let store = Store::open(&environment.expand_home(&settings.database)).await?;
         let shared = Shared { tasks: Tasks::new(clock.clone()), clock, store };
         let fleet = match Fleet::start(shared.clone(), settings.clouds.into_values(), &environment).await {
@@ -60,8 +62,8 @@ impl Gateway {
         let max_connections = server::connection_limit(settings.max_connections);
         let server =
             Arc::new(Server { guard, tls, max_connections, stop: stop.clone(), connections: connections.clone() });
-        connections.spawn(server.run(listener));
-        Ok(Self { address, state, connections, listening: stop.drop_guard() })
+        connections.spawn(server.run(listener, workers.in_turn()));
+        Ok(Self { address, state, connections, listening: stop.drop_guard(), _workers: workers })
     }
 
     /// The base URL, without a trailing slash.

@@ -3,6 +3,7 @@
 mod capacity;
 mod guard;
 pub mod tls;
+mod workers;
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::Handle;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -22,6 +24,7 @@ use tokio_util::task::TaskTracker;
 pub use self::capacity::connection_limit;
 use self::capacity::{MAX_BEING_REFUSED, REFUSAL_TIMEOUT, refusal};
 pub use self::guard::Guard;
+pub use self::workers::Workers;
 
 const BACKLOG: u32 = 4096;
 /// For a TLS handshake, for a request's headers, between requests, and for a reply that is not being read.
@@ -58,16 +61,11 @@ pub struct Server {
 
 impl Server {
     /// Accepts until `stop`; each connection then finishes the request that it is serving.
-    pub async fn run(self: Arc<Self>, listener: TcpListener) {
-        while let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await {
-            match accepted {
-                Ok((stream, _)) => match self.connections.len().saturating_sub(self.max_connections) {
-                    0 => drop(self.connections.spawn(self.clone().open(stream, true))),
-                    1..=MAX_BEING_REFUSED => {
-                        self.connections.spawn(tokio::time::timeout(REFUSAL_TIMEOUT, self.clone().open(stream, false)));
-                    }
-                    _ => drop(stream),
-                },
+    pub async fn run(self: Arc<Self>, listener: TcpListener, workers: impl Iterator<Item = Handle>) {
+        for worker in workers {
+            let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await else { return };
+            match accepted.and_then(|(stream, _)| stream.into_std()) {
+                Ok(stream) => self.hand_over(stream, &worker),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -76,7 +74,18 @@ impl Server {
         }
     }
 
-    async fn open(self: Arc<Self>, stream: TcpStream, has_room: bool) {
+    fn hand_over(self: &Arc<Self>, stream: std::net::TcpStream, worker: &Handle) {
+        match self.connections.len().saturating_sub(self.max_connections) {
+            0 => drop(self.connections.spawn_on(self.clone().open(stream, true), worker)),
+            1..=MAX_BEING_REFUSED => {
+                drop(self.connections.spawn(tokio::time::timeout(REFUSAL_TIMEOUT, self.clone().open(stream, false))))
+            }
+            _ => drop(stream),
+        }
+    }
+
+    async fn open(self: Arc<Self>, stream: std::net::TcpStream, has_room: bool) {
+        let Ok(stream) = TcpStream::from_std(stream) else { return };
         let _ = stream.set_nodelay(true);
         // The kernel ends a connection whose client has stopped reading its reply.
         #[cfg(target_os = "linux")]
@@ -99,9 +108,13 @@ impl Server {
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
+            // Copying a small reply next to its headers is cheaper than a vectored write.
+            .writev(false)
             .serve_connection(TokioIo::new(stream), service_fn(answer));
         let mut connection = pin!(connection);
-        if self.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        // A token of its own, since polling one takes its lock.
+        let stop = self.stop.child_token();
+        if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
