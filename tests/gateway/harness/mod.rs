@@ -10,7 +10,7 @@ use std::time::Duration;
 use fleetgate::sim::{Sim, SimOptions};
 use fleetgate::testing::{Clock, Environment, Gateway, Settings};
 
-pub use self::http::{Api, Reply, eventually};
+pub use self::http::{Api, Reply, Request, eventually};
 pub use self::process::{Process, fleetgate};
 
 const FAKE_CREDENTIALS: [(&str, &str); 4] = [
