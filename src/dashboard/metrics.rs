@@ -139,15 +139,17 @@ impl Families {
             let help = "Age of the oldest piece of data that is refreshed in the background.";
             self.gauge("data_age_seconds", help, &[cloud, ("kind", kind.as_str())], age.as_secs_f64());
         }
-        for (state, count) in [("pending", held.pending_operations), ("unknown", held.unknown_operations)] {
-            let help = "Writes whose outcome is not known yet.";
-            self.gauge("unsettled_operations", help, &[cloud, ("state", state)], count as f64);
-        }
         for (name, help, count) in [
             ("node_groups", "Registered node groups.", held.groups),
-            ("node_groups_off_target", "Node groups with other than their target running.", held.groups_off_target),
+            ("node_groups_off_target", "Node groups with nodes on their way or failed.", held.off_target.len()),
             ("node_groups_unreadable", "Node groups whose latest read failed.", held.unreadable_groups),
-            ("node_classes_unready", "Node classes without a usable image, or degraded.", held.unready_classes),
+            (
+                "unsettled_operations",
+                "Writes whose reply was lost and whose outcome is unknown.",
+                held.unsettled_operations,
+            ),
+            ("node_classes_without_image", "Node classes whose terms match no usable image.", held.imageless_classes),
+            ("node_classes_degraded", "Node classes whose latest read failed.", held.degraded_classes),
             ("freezes", "Freezes that cover the cloud or one of its groups.", held.freezes),
         ] {
             self.gauge(name, help, &[cloud], count as f64);

@@ -16,6 +16,7 @@ use crate::config::Role;
 use crate::fingerprint::Fingerprint;
 use crate::model::operation::IdempotencyKey;
 use crate::rest::{AppState, read_body, status_of};
+use crate::service::operations::Author;
 use crate::service::status::{Report, Span};
 use crate::service::{Cloud, Code, Error};
 
@@ -94,10 +95,19 @@ impl Visit {
         self.caller.find_cloud(&self.state.fleet, name)
     }
 
-    /// The key that a form was rendered with, bound to all that it asks.
-    pub fn key_of(&self, form: &Fields) -> Result<IdempotencyKey, Error> {
-        let request = Fingerprint::of_parts([&self.address.path, &form.to_string()]);
-        IdempotencyKey::new(&self.caller.name, form.get("key").as_bytes(), request, self.now()).map_err(Error::invalid)
+    /// The names of the clouds in scope; all when absent.
+    pub fn scope(&self) -> Option<Vec<String>> {
+        (!self.caller.sees_every_cloud()).then(|| self.clouds().map(|cloud| cloud.name().to_owned()).collect())
+    }
+
+    /// Holds the key that `form` was rendered with, bound to all that it asks. A dry run passes no form.
+    pub fn author(&self, form: Option<&Fields>) -> Result<Author, Error> {
+        let key_of = |form: &Fields| {
+            let request = Fingerprint::of_parts([&self.address.path, &form.to_string()]);
+            let key = IdempotencyKey::new(&self.caller.name, form.get("key").as_bytes(), request, self.now());
+            key.map_err(|_| Error::invalid("this form has lost its key; load its page again"))
+        };
+        Ok(Author { client: self.caller.name.clone(), scope: self.scope(), key: form.map(key_of).transpose()? })
     }
 }
 

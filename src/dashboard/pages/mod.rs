@@ -1,10 +1,15 @@
 //! A module for each section of the dashboard.
 
 mod caches;
+mod freezes;
 mod instances;
 mod node_classes;
+mod node_group;
+mod node_groups;
+mod operations;
 mod overview;
 mod reservations;
+mod resize;
 mod search;
 
 use askama::Template;
@@ -22,6 +27,15 @@ pub fn routes() -> Router<AppState> {
         .route("/caches/invalidate", post(caches::invalidate))
         .route("/caches/refresh", post(caches::refresh))
         .route("/instances", get(instances::search))
+        .route("/node-groups", get(node_groups::list))
+        .route("/node-groups/freeze", post(freezes::freeze))
+        .route("/node-groups/unfreeze", post(freezes::unfreeze))
+        .route("/node-group", get(node_group::show))
+        .route("/node-group/refresh", post(node_group::refresh))
+        .route("/node-group/preview", post(resize::preview))
+        .route("/node-group/apply", post(resize::apply))
+        .route("/operations", get(operations::list))
+        .route("/operation", get(operations::show))
         .route("/reservations", get(reservations::list))
         .route("/node-classes", get(node_classes::list))
         .route("/node-class", get(node_classes::show))

@@ -1,19 +1,24 @@
 //! The first page: whether calls are being saved, which cloud is in trouble, who causes it and how old the data is.
 
+use std::cmp::Reverse;
+
 use askama::Template;
 use chrono::{DateTime, Utc};
 
 use super::caches::batch_sizes;
+use super::freezes::Freezes;
+use super::{node_groups, operations};
 use crate::cloud::Outcome;
 use crate::dashboard::view::{Address, Cell, Chart, Frame, Histogram, Plot, Row, Table, Tile, Tone, words};
 use crate::dashboard::visit::{Page, Read, render};
 use crate::meter::Distribution;
+use crate::model::operation::OperationFilter;
 use crate::service::status::{
-    ClientLoad, CloudState, CloudStatus, Health, Reading, Report, Severity, Window, bound_of, mean,
+    ClientLoad, CloudState, CloudStatus, Health, Holdings, Reading, Report, Window, bound_of, mean,
 };
 
 /// Of clients, of groups and of operations.
-const SHOWN: usize = 6;
+const SHOWN: usize = 4;
 
 #[derive(Template)]
 #[template(path = "overview.html")]
@@ -27,9 +32,14 @@ struct Overview {
     batch_sizes: Option<Histogram>,
     clouds: Table,
     clients: Table,
+    freezes: Freezes,
+    off_target: Table,
+    off_target_count: usize,
+    operations: Table,
 }
 
 pub async fn show(visit: Read) -> Page {
+    let operations = operations::recent(&visit, OperationFilter::default(), SHOWN as u32).await;
     let report = visit.report();
     let window = &report.window;
     let ended =
@@ -38,11 +48,7 @@ pub async fn show(visit: Read) -> Page {
         &["Cloud", "Health", "Calls", "Budget left", "Queued", "Throttles", "Latency", "Data age", "Last error"];
     render(&Overview {
         frame: Frame::with_charts(&visit, "Overview"),
-        tone: match report.health.status {
-            Severity::Ok => Tone::Good,
-            Severity::Degraded => Tone::Warn,
-            Severity::Failing => Tone::Bad,
-        },
+        tone: report.health.status.into(),
         tiles: tiles(&report),
         traffic: Plot::of_rates("per second", window)
             .rate("Failed requests", Tone::Bad, window, |reading| reading.requests.failed)
@@ -61,6 +67,10 @@ pub async fn show(visit: Read) -> Page {
             "No cloud is in your scope.",
         ),
         clients: top_clients(&report.clients),
+        freezes: Freezes::all(&visit),
+        off_target: off_target(&report),
+        off_target_count: report.clouds.iter().map(|cloud| cloud.holdings.off_target.len()).sum(),
+        operations,
         health: report.health,
     })
 }
@@ -134,7 +144,9 @@ fn cloud_row(status: &CloudStatus, now: DateTime<Utc>) -> Row {
         Some((kind, age)) => Cell::text(words::age(age))
             .note(kind.as_str().replace('-', " "))
             .toned_if(kind.is_overdue(&status.cloud, age), Tone::Warn),
-        None => Cell::maybe(status.since_last_answer.map(words::age)).note("last answer"),
+        None => status
+            .since_last_answer
+            .map_or_else(|| Cell::text(words::NONE), |age| Cell::text(words::age(age)).note("last answer")),
     };
     let error = status.last_error.as_ref().map_or_else(
         || Cell::text(words::NONE),
@@ -173,6 +185,25 @@ fn budget(status: &CloudStatus) -> Cell {
     let text =
         format!("{} of {}, at {}/s", words::count(tokens as u64), words::count(limits.burst), words::amount(rate));
     Cell::text(text).meter(tokens, burst, if is_tight { Tone::Warn } else { Tone::Good })
+}
+
+fn off_target(report: &Report) -> Table {
+    let all =
+        report.clouds.iter().flat_map(|status| status.holdings.off_target.iter().map(|group| (&status.cloud, group)));
+    let mut groups: Vec<_> = all.collect();
+    groups.sort_by_key(|(_, group)| Reverse(group.node_counts.map(|counts| (counts.failed, counts.creating))));
+    let rows = groups.into_iter().take(SHOWN).map(|(cloud, group)| {
+        let cells = [node_groups::name(cloud, group), node_groups::size(group), node_groups::condition(group)];
+        Row::new(format!("{}/{}", cloud.name(), group.id), cells)
+    });
+    let total =
+        |count: fn(&Holdings) -> usize| report.clouds.iter().map(|status| count(&status.holdings)).sum::<usize>();
+    let when_empty = match (total(|held| held.groups), total(|held| held.unreadable_groups)) {
+        (0, _) => "No node group is known yet.".to_owned(),
+        (_, 0) => "No group is waiting for nodes.".to_owned(),
+        (_, unread) => format!("None as last seen, but {} cannot be read.", words::counted(unread, "group", "groups")),
+    };
+    Table::new(&["Node group", "Running of target", "State"], rows, &when_empty)
 }
 
 fn top_clients(clients: &[ClientLoad]) -> Table {

@@ -1,8 +1,8 @@
 //! What surrounds every page: the navigation, who is looking, and the span of the charts.
 
-use super::{Address, words};
+use super::{Address, Notice, words};
 use crate::dashboard::visit::Visit;
-use crate::service::status::Span;
+use crate::service::status::{Severity, Span};
 
 /// Each section's title, its address, and how the addresses of its pages begin.
 const SECTIONS: [(&str, &str, &str); 8] = [
@@ -41,6 +41,8 @@ pub struct Frame {
     /// Set only where asking for the page again calls no cloud and changes nothing.
     pub is_live: bool,
     pub time: String,
+    /// The sentence on health, while something is wrong. The overview has its own.
+    pub trouble: Option<Notice>,
 }
 
 impl Frame {
@@ -65,7 +67,10 @@ impl Frame {
     }
 
     pub fn live(visit: &Visit, title: &str) -> Self {
-        Self { is_live: true, ..Self::still(visit, title) }
+        let health = (visit.address.path != "/").then(|| visit.state.status.report(&visit.caller, None).health);
+        let trouble = health.filter(|health| health.status != Severity::Ok);
+        let trouble = trouble.map(|health| Notice::new(health.status.into(), health.summary));
+        Self { is_live: true, trouble, ..Self::still(visit, title) }
     }
 
     pub fn with_charts(visit: &Visit, title: &str) -> Self {

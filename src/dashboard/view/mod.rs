@@ -14,6 +14,7 @@ pub use self::bars::{Histogram, Shares};
 pub use self::chart::{Chart, Plot};
 pub use self::frame::{Choice, Frame};
 pub use self::table::{Cell, Pager, Row, Table};
+use crate::service::status::Severity;
 
 /// What a colour means. The style sheets say which colour that is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,6 +26,16 @@ pub enum Tone {
     Good,
     Warn,
     Bad,
+}
+
+impl From<Severity> for Tone {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Ok => Self::Good,
+            Severity::Degraded => Self::Warn,
+            Severity::Failing => Self::Bad,
+        }
+    }
 }
 
 impl std::fmt::Display for Tone {

@@ -101,7 +101,7 @@ struct CloudStats {
     data_age_seconds: BTreeMap<String, f64>,
     node_groups: usize,
     node_groups_off_target: usize,
-    /// Writes that are `pending` or `unknown`.
+    /// Writes in the state `unknown`: their reply was lost, and no read has settled them yet.
     unsettled_operations: usize,
 }
 
@@ -252,8 +252,8 @@ impl From<&CloudStatus> for CloudStats {
                 .map(|(kind, age)| (kind.as_str().to_owned(), age.as_secs_f64()))
                 .collect(),
             node_groups: held.groups,
-            node_groups_off_target: held.groups_off_target,
-            unsettled_operations: held.pending_operations + held.unknown_operations,
+            node_groups_off_target: held.off_target.len(),
+            unsettled_operations: held.unsettled_operations,
         }
     }
 }

@@ -113,9 +113,9 @@ fn symptoms(cloud: &CloudStatus) -> impl Iterator<Item = Concern> {
     let counted = [
         (failed, ["request to", "requests to"], ["has just failed", "have just failed"]),
         (stale, ["read of", "reads of"], ["has just been answered stale", "have just been answered stale"]),
-        (held.unknown_operations, ["write to", "writes to"], ["has an unknown outcome", "have an unknown outcome"]),
+        (held.unsettled_operations, ["write to", "writes to"], ["has an unknown outcome", "have an unknown outcome"]),
         (held.unreadable_groups, ["node group of", "node groups of"], ["cannot be read"; 2]),
-        (held.unready_classes, ["node class of", "node classes of"], ["is not ready", "are not ready"]),
+        (held.degraded_classes, ["node class of", "node classes of"], ["cannot be resolved"; 2]),
     ];
     counted.into_iter().filter(|(count, ..)| *count > 0).map(move |(count, subject, predicate)| {
         let form = usize::from(count > 1);

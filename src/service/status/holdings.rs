@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::image::{ClassStatus, ConditionKind, Truth};
+use crate::model::image::{ConditionKind, Truth};
+use crate::service::node_groups::GroupView;
 use crate::service::{Cloud, Fleet};
 
 /// Data that is read again in the background, whether or not anyone asks.
@@ -35,24 +36,41 @@ pub struct Holdings {
     /// The age of the oldest piece of each kind that is held.
     pub ages: Vec<(Kept, Duration)>,
     pub groups: usize,
-    pub groups_off_target: usize,
+    pub off_target: Vec<GroupView>,
     pub unreadable_groups: usize,
-    pub pending_operations: usize,
-    pub unknown_operations: usize,
+    /// Writes whose outcome is unknown.
+    pub unsettled_operations: usize,
     pub freezes: usize,
-    pub unready_classes: usize,
+    /// Node classes whose terms match no usable image.
+    pub imageless_classes: usize,
+    /// Node classes whose latest read failed.
+    pub degraded_classes: usize,
 }
 
 impl Holdings {
     pub(super) fn of(fleet: &Fleet, cloud: &Cloud) -> Self {
         let now = fleet.shared.clock.now();
-        let mut held = Self::default();
+        let groups = cloud.node_groups.overview();
+        let mut held = Self {
+            ages: cloud.node_groups.data_age().map(|age| (Kept::NodeGroups, age)).into_iter().collect(),
+            groups: groups.len(),
+            unreadable_groups: groups.iter().filter(|group| group.error.is_some()).count(),
+            off_target: groups.into_iter().filter(is_off_target).collect(),
+            unsettled_operations: cloud.node_groups.unsettled(),
+            freezes: fleet.operations.freezes(Some(&[cloud.name().to_owned()])).len(),
+            ..Self::default()
+        };
         if let Ok(aws) = cloud.aws() {
             held.ages.extend(aws.instances.inventory_age().map(|age| (Kept::Inventory, age)));
             let synced = aws.reservations.known().iter().filter(|one| one.active).map(|one| one.synced_at).min();
             held.ages.extend(synced.map(|at| (Kept::Reservations, (now - at).to_std().unwrap_or_default())));
-            held.unready_classes =
-                aws.node_classes.known().iter().filter(|view| is_unready(&view.class.status)).count();
+            let classes = aws.node_classes.known();
+            let count = |kind, truth| {
+                let conditions = classes.iter().filter_map(|view| view.class.status.condition(kind));
+                conditions.filter(|condition| condition.status == truth).count()
+            };
+            held.imageless_classes = count(ConditionKind::AMIsReady, Truth::False);
+            held.degraded_classes = count(ConditionKind::Degraded, Truth::True);
         }
         held
     }
@@ -62,7 +80,7 @@ impl Holdings {
     }
 }
 
-fn is_unready(status: &ClassStatus) -> bool {
-    let is = |kind, truth| status.condition(kind).is_some_and(|condition| condition.status == truth);
-    is(ConditionKind::AMIsReady, Truth::False) || is(ConditionKind::Degraded, Truth::True)
+/// Whether nodes are still on their way or have failed. Comparing sizes would not do: nodes can have weights.
+pub fn is_off_target(group: &GroupView) -> bool {
+    group.undelivered > Some(0) || group.node_counts.is_some_and(|counts| counts.creating + counts.failed > 0)
 }

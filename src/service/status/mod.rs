@@ -22,7 +22,7 @@ pub use self::cloud::{CloudState, CloudStatus};
 pub use self::health::{Health, Severity};
 pub use self::history::Span;
 use self::history::{History, SAMPLE_EVERY, Sample};
-pub use self::holdings::{Holdings, Kept};
+pub use self::holdings::{Holdings, Kept, is_off_target};
 use self::reading::Load;
 pub use self::reading::Reading;
 use self::requests::Meters;
