@@ -1,1 +1,111 @@
-//! dashboard
+//! The dashboard, the figures behind it, and who may do what.
+
+mod actions;
+mod browsers;
+mod clients;
+mod figures;
+mod pages;
+mod roles;
+mod scope;
+mod sessions;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetgate::sim::{GroupSpec, Provider};
+use serde_json::Value;
+
+use crate::harness::{Api, Reply, Setup, TestApp, eventually};
+
+const AWS: &str = "provider = \"aws\"\nregion = \"us-east-1\"";
+/// A cloud with the group `workers`, which is not read again in the background while a test runs.
+const WITH_WORKERS: &str = "allow_writes = true\nrefresh = \"1h\"\nnode_groups = [{ id = \"workers\" }]";
+
+/// The cloud `aws`, whose group `workers` has three nodes and may have from one to ten.
+async fn with_workers() -> Setup {
+    let setup = Setup::new().await.aws(WITH_WORKERS);
+    setup.sim.groups().create(Provider::Aws, GroupSpec::sized(3).named("workers").bounds(1, 10));
+    setup
+}
+
+/// One client for each role, named after it.
+fn with_roles(setup: Setup) -> Setup {
+    ["read", "write", "admin"].iter().fold(setup, |setup, role| setup.client(role, &format!("role = \"{role}\"")))
+}
+
+async fn stats(api: &Api) -> Value {
+    api.get("/v1/stats").await.ok()
+}
+
+/// Waits until background work has stopped calling the cloud, and returns the calls so far.
+async fn calls_at_rest(app: &TestApp, api: &Api) -> usize {
+    let look = async || {
+        let before = app.sim.total_calls();
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        (before, stats(api).await["totals"]["cloud_calls"].clone(), app.sim.total_calls())
+    };
+    eventually(look, |(before, ended, after)| before == after && ended == after).await.0
+}
+
+/// Each series, written with its labels as in the text, and its value.
+async fn metrics(api: &Api) -> BTreeMap<String, f64> {
+    let text = page(api, "/metrics").await;
+    let series = text.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
+    series.map(|(name, value)| (name.trim_start_matches("fleetgate_").to_owned(), value.parse().unwrap())).collect()
+}
+
+async fn page(api: &Api, path: &str) -> String {
+    let reply = api.get(path).await;
+    assert_eq!(reply.status, 200, "{path}: {}", reply.text);
+    reply.text
+}
+
+fn encoded(fields: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+}
+
+async fn submit(api: &Api, path: &str, fields: &[(impl AsRef<str>, impl AsRef<str>)]) -> Reply {
+    api.request("POST", path).body(encoded(fields)).await
+}
+
+/// The page that a form led to.
+async fn follow(api: &Api, reply: &Reply) -> String {
+    reply.expect(303);
+    page(api, reply.header("location")).await
+}
+
+fn between<'a>(text: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Item = &'a str> {
+    text.split(start).skip(1).map(move |rest| rest.split(end).next().unwrap())
+}
+
+fn unescaped(html: &str) -> String {
+    let entities = [("&#60;", "<"), ("&#62;", ">"), ("&#34;", "\""), ("&#39;", "'"), ("&#38;", "&")];
+    entities.iter().fold(html.to_owned(), |text, (entity, plain)| text.replace(entity, plain))
+}
+
+/// The hidden fields of the first form that is sent to `action`.
+fn hidden_fields(html: &str, action: &str) -> Vec<(String, String)> {
+    let start = format!("action=\"{action}\"");
+    let form = between(html, &start, "</form>").next().unwrap_or_else(|| panic!("no form for {action} in {html}"));
+    let fields = between(form, "type=\"hidden\" name=\"", "\">").map(|field| field.split_once("\" value=\"").unwrap());
+    fields.map(|(name, value)| (name.to_owned(), unescaped(value))).collect()
+}
+
+/// The figure in a tile of that label.
+fn tile(html: &str, label: &str) -> String {
+    let after = html.split_once(&format!("<h2>{label}</h2>")).unwrap().1;
+    between(after, "<strong>", "</strong>").next().unwrap().to_owned()
+}
+
+/// Every page that links lead to from the overview, by its address.
+async fn crawl(api: &Api) -> BTreeMap<String, String> {
+    let (mut seen, mut ahead) = (BTreeMap::new(), BTreeSet::from(["/".to_owned()]));
+    while let Some(path) = ahead.pop_first() {
+        let html = page(api, &path).await;
+        let links: Vec<_> = between(&html, " href=\"", "\"").map(unescaped).collect();
+        seen.insert(path, html);
+        let is_page =
+            |link: &String| link.starts_with('/') && !link.starts_with("/static/") && !link.starts_with("/docs/");
+        ahead.extend(links.into_iter().filter(|link| is_page(link) && !seen.contains_key(link)));
+    }
+    seen
+}

@@ -1,0 +1,84 @@
+# Example alert rules for Prometheus. The thresholds suit the default settings; monitoring.md describes the metrics.
+groups:
+  - name: fleetgate
+    rules:
+      - alert: FleetgateDown
+        expr: up{job="fleetgate"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Prometheus cannot scrape the gateway {{ $labels.instance }}."
+
+      - alert: FleetgateCloudFailing
+        expr: sum without (state) (fleetgate_cloud_state{state=~"failing|unreachable|denied"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Calls to {{ $labels.cloud }} fail. The dashboard shows the last error."
+
+      - alert: FleetgateCloudThrottling
+        expr: sum without (action) (rate(fleetgate_cloud_calls_total{outcome="throttled"}[5m])) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.cloud }} is throttling. Find the client under Top clients, or lower the cloud's budget."
+
+      - alert: FleetgateRequestsFailing
+        expr: >
+          sum without (result) (rate(fleetgate_requests_total{result="failed"}[5m]))
+          / sum without (result) (rate(fleetgate_requests_total[5m])) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "More than 5% of the requests for {{ $labels.cloud }} fail."
+
+      - alert: FleetgateRequestsSlow
+        expr: histogram_quantile(0.99, rate(fleetgate_request_duration_seconds_bucket[5m])) > 5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "One request in a hundred for {{ $labels.cloud }} takes more than five seconds."
+
+      - alert: FleetgateServingStale
+        expr: rate(fleetgate_cache_requests_total{result="stale"}[2m]) > 0
+        for: 4m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.cache }} of {{ $labels.cloud }} is served stale, and fails once stale_if_error has passed."
+
+      - alert: FleetgateDataOld
+        expr: fleetgate_data_age_seconds > 300
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "Some {{ $labels.kind }} data of {{ $labels.cloud }} has not been read for five minutes."
+
+      - alert: FleetgateBudgetExhausted
+        expr: min_over_time(fleetgate_budget_queued_calls[5m]) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Calls keep waiting for the {{ $labels.bucket }} budget of {{ $labels.cloud }}."
+
+      - alert: FleetgateWriteUnsettled
+        expr: fleetgate_unsettled_operations > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "A write to {{ $labels.cloud }} has an unknown outcome, and its group takes no other."
+
+      - alert: FleetgateFreezeForgotten
+        expr: fleetgate_freezes > 0
+        for: 4h
+        labels: { severity: warning }
+        annotations:
+          summary: "Writes to {{ $labels.cloud }} have been frozen for four hours."
+
+      - alert: FleetgateTaskRestarted
+        # The series appears with the first death, which increase() alone would miss.
+        expr: >
+          increase(fleetgate_task_restarts_total[15m]) > 0
+          or (fleetgate_task_restarts_total unless fleetgate_task_restarts_total offset 15m)
+        labels: { severity: warning }
+        annotations:
+          summary: "The background task {{ $labels.task }} died and was restarted. The log has the cause."

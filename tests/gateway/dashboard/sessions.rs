@@ -1,0 +1,90 @@
+//! Signing in and out.
+
+use super::{submit, with_roles};
+use crate::harness::{Setup, TestApp, token_of};
+
+const HOUR: u64 = 3600;
+
+async fn start() -> TestApp {
+    with_roles(Setup::new().await.aws("")).start().await
+}
+
+async fn sign_in(app: &TestApp, client: &str) -> String {
+    let reply = submit(app, "/sign-in", &[("token", token_of(client))]).await;
+    reply.header("set-cookie").split(';').next().unwrap().to_owned()
+}
+
+async fn works(app: &TestApp, cookie: &str) -> bool {
+    app.get("/").header("cookie", cookie).await.status == 200
+}
+
+#[tokio::test]
+async fn a_pasted_token_becomes_a_guarded_cookie_with_that_clients_role() {
+    let app = start().await;
+    assert_eq!(app.get("/caches?span=1h").await.header("location"), "/sign-in?next=%2Fcaches%3Fspan%3D1h");
+    let pasted = format!("\u{feff} Bearer {}\r\n", token_of("read"));
+    let reply = submit(&app, "/sign-in", &[("token", pasted.as_str()), ("next", "/caches?span=1h")]).await;
+    assert_eq!(reply.header("location"), "/caches?span=1h");
+    let (cookie, attributes) = reply.header("set-cookie").split_once("; ").unwrap();
+    assert_eq!(attributes, "Path=/; Max-Age=2592000; HttpOnly; SameSite=Strict");
+    assert!(!cookie.contains(&token_of("read")));
+
+    assert!(works(&app, &format!("theirs=a=b; {cookie}; other=1")).await);
+    app.get("/v1/clouds").header("cookie", cookie).await.ok();
+    app.delete("cache").header("cookie", cookie).await.problem(403, "forbidden");
+    app.as_client("unknown").get("/v1/clouds").header("cookie", cookie).await.problem(401, "unauthenticated");
+    assert!(!works(&app, &format!("fleetgate_session={}", token_of("read"))).await);
+}
+
+#[tokio::test]
+async fn the_cookie_is_secure_behind_a_proxy_that_ends_tls() {
+    let app = start().await;
+    let request = app.request("POST", "/sign-in").header("origin", "https://gateway.example");
+    let reply = request.header("sec-fetch-site", "same-origin").body(format!("token={}", token_of("read"))).await;
+    assert!(reply.header("set-cookie").ends_with("; Secure"));
+}
+
+#[tokio::test]
+async fn signing_in_never_leads_to_another_site() {
+    let app = start().await;
+    for next in ["//other.example", "https://other.example", "/\\other.example", "/\t/other.example", "/\r\nX: y", ""] {
+        let reply = submit(&app, "/sign-in", &[("token", token_of("read").as_str()), ("next", next)]).await;
+        assert_eq!(reply.header("location"), "/", "{next:?}");
+    }
+}
+
+#[tokio::test]
+async fn signing_out_ends_that_session_on_the_server_and_no_other() {
+    let app = start().await;
+    let (first, second) = (sign_in(&app, "read").await, sign_in(&app, "read").await);
+    let reply = app.request("POST", "/sign-out").header("cookie", &first).await;
+    assert!(reply.header("set-cookie").contains("Max-Age=0;"));
+    assert_eq!((works(&app, &first).await, works(&app, &second).await), (false, true));
+}
+
+#[tokio::test]
+async fn a_session_ends_after_twelve_idle_hours_or_thirty_days_of_use() {
+    let app = start().await;
+    let (idle, used) = (sign_in(&app, "read").await, sign_in(&app, "read").await);
+    for hours in (10..720).step_by(10) {
+        app.advance(10 * HOUR);
+        assert!(works(&app, &used).await, "after {hours} hours");
+        assert!(hours < 20 || !works(&app, &idle).await);
+    }
+    app.advance(10 * HOUR);
+    assert!(!works(&app, &used).await);
+}
+
+#[tokio::test]
+async fn too_many_sessions_end_only_the_same_clients_oldest() {
+    let app = start().await;
+    let [admin, oldest, second] =
+        [sign_in(&app, "admin").await, sign_in(&app, "read").await, sign_in(&app, "read").await];
+    for _ in 0..63 {
+        sign_in(&app, "read").await;
+    }
+    assert_eq!(
+        [works(&app, &admin).await, works(&app, &oldest).await, works(&app, &second).await],
+        [true, false, true]
+    );
+}
