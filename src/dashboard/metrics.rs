@@ -207,8 +207,7 @@ impl Collector for Families {
                     Value::Counter(count) => metric.encode_counter::<NoLabelSet, _, u64>(count, None)?,
                     Value::Gauge(level) => metric.encode_gauge(level)?,
                     Value::Histogram(values) => {
-                        // The library writes the greatest float as `+Inf`.
-                        let bounds = values.bounds.iter().copied().chain([f64::MAX]);
+                        let bounds = values.bounds.iter().copied().chain([f64::INFINITY]);
                         let buckets: Vec<_> = bounds.zip(values.counts.iter().copied()).collect();
                         metric.encode_histogram::<NoLabelSet>(values.sum, values.count(), &buckets, None)?;
                     }

@@ -112,7 +112,9 @@ async fn notices(visit: &Visit, group: &GroupView) -> Vec<Notice> {
         None => None,
     };
     let done = done.filter(|operation| operation.node_group.as_ref() == Some(&group.id));
-    let unread = group.error.as_ref().map(|error| Notice::new(Tone::Bad, words::sentence(&error.detail)));
+    let unread = group.error.as_ref().map(|error| {
+        Notice::new(Tone::Bad, format!("The latest read of this group failed. {}", words::sentence(&error.detail)))
+    });
     let launches =
         group.launch_error.as_ref().map(|why| Notice::new(Tone::Warn, format!("Launches fail: {}", why.message)));
     done.iter().map(operations::outcome).chain(unread).chain(launches).collect()
@@ -144,8 +146,8 @@ fn sizes(history: &[SizeSample], now: DateTime<Utc>, span: Duration) -> Chart {
     let twice =
         |size: fn(&SizeSample) -> u32| held.iter().flat_map(|(sample, _)| [f64::from(size(sample)); 2]).collect();
     Plot::of_counts("nodes", held.iter().flat_map(|(sample, end)| [ago(sample), *end]).collect())
-        .series("Running", Tone::Good, twice(|sample| sample.running))
         .series("Target", Tone::Accent, twice(|sample| sample.target_size))
+        .series("Running", Tone::Good, twice(|sample| sample.running))
         .overlaid()
 }
 

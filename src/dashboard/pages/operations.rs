@@ -14,7 +14,7 @@ use crate::service::node_groups::GroupView;
 
 const PER_PAGE: usize = 50;
 const STATES: [&str; 6] = ["pending", "applied", "partial", "rejected", "unknown", "failed"];
-const NONE_YET: &str = "Nothing has been written through the gateway yet.";
+const NONE_YET: &str = "No write is on record. Resizes, removals and freezes appear here.";
 
 pub async fn list(visit: Read) -> Page {
     visit.chosen_clouds()?;

@@ -51,9 +51,9 @@ pub async fn show(visit: Read) -> Page {
         tone: report.health.status.into(),
         tiles: tiles(&report),
         traffic: Plot::of_rates("per second", window)
-            .rate("Failed requests", Tone::Bad, window, |reading| reading.requests.failed)
-            .rate("Cloud calls", Tone::Good, window, Reading::calls_sent)
             .rate("Requests", Tone::Accent, window, |reading| reading.requests.total())
+            .rate("Cloud calls", Tone::Good, window, Reading::calls_sent)
+            .rate("Failed requests", Tone::Bad, window, |reading| reading.requests.failed)
             .overlaid(),
         calls: Plot::of_rates("per second", window)
             .rate("Answered", Tone::Good, window, ended(&[Outcome::Ok, Outcome::Refused]))
@@ -219,8 +219,13 @@ fn top_clients(clients: &[ClientLoad]) -> Table {
         ];
         Row::new(&client.name, cells)
     };
-    let active =
-        clients.iter().filter(|client| client.requests + client.own_calls + client.rate_limited.unwrap_or(0) > 0);
+    // By its largest share of anything, since a client with few requests can cause most of the calls.
+    let loads = |client: &ClientLoad| {
+        [client.requests + client.rate_limited.unwrap_or(0), client.batched_ids, client.own_calls]
+    };
+    let totals = [0, 1, 2].map(|kind| clients.iter().map(|client| loads(client)[kind]).sum::<u64>().max(1));
+    let mut active: Vec<_> = clients.iter().filter(|client| loads(client) != [0; 3]).collect();
+    active.sort_by_key(|client| Reverse(loads(client).iter().zip(totals).map(|(load, total)| load * 10 / total).max()));
     let advice = "No client has asked about a cloud in this span. The API page lists what they can ask.";
-    Table::new(&["Client", "Requests", "Ids missed", "Own calls"], active.take(SHOWN).map(row), advice)
+    Table::new(&["Client", "Requests", "Ids missed", "Own calls"], active.into_iter().take(SHOWN).map(row), advice)
 }

@@ -68,15 +68,18 @@ impl Plot {
             self.times.iter().zip(levels).map(|(ago, level)| (x(*ago), 100.0 - level / ceiling * 100.0)).collect()
         };
         let curves = self.series.iter().zip(&bands).map(|((label, tone, values), (floor, top))| {
-            // A series that is zero throughout would only hide the one beneath it.
-            let is_drawn = values.iter().any(|value| *value > 0.0);
-            let (top, floor) = if is_drawn { (trace(top), trace(floor)) } else { Default::default() };
+            let (top, floor) = (trace(top), trace(floor));
             Curve {
                 label,
                 tone: *tone,
                 latest: words::amount(values.last().copied().unwrap_or(0.0)),
-                line: points(&top),
-                area: points(top.iter().chain(floor.iter().rev())),
+                line: line(&top, values),
+                area: top
+                    .iter()
+                    .chain(floor.iter().rev())
+                    .map(|(x, y)| format!("{x:.2},{y:.2}"))
+                    .collect::<Vec<_>>()
+                    .join(" "),
             }
         });
         let tips = (1..self.times.len()).filter(|at| self.times[at - 1] > self.times[*at]).map(|at| {
@@ -159,11 +162,14 @@ fn time_axis(extent: f64) -> Vec<Tick> {
     (0..=extent as u64).step_by(step as usize).map(tick).collect()
 }
 
-fn points<'a>(trace: impl IntoIterator<Item = &'a (f64, f64)>) -> String {
-    trace.into_iter().fold(String::new(), |mut text, (x, y)| {
-        let _ = write!(text, "{x:.2},{y:.2} ");
-        text
-    })
+/// The pen lifts where the series stays at zero, as it would only hide the line beneath it.
+fn line(points: &[(f64, f64)], values: &[f64]) -> String {
+    let mut path = String::new();
+    for (index, (x, y)) in points.iter().enumerate() {
+        let is_drawn = index > 0 && values[index - 1] + values[index] > 0.0;
+        let _ = write!(path, "{}{x:.2},{y:.2}", if is_drawn { 'L' } else { 'M' });
+    }
+    path
 }
 
 #[cfg(test)]

@@ -6,10 +6,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{ClientLoad, CloudState, CloudStatus};
+use crate::cloud::Kind;
 use crate::tasks::Restarted;
 
 /// More than this many would no longer read as one sentence.
-const NAMED_IN_SUMMARY: usize = 2;
+const MOST_NAMED: usize = 3;
 
 /// `degraded` needs a look. `failing` means that a cloud gives no answers to some calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
@@ -30,6 +31,8 @@ pub struct Health {
     pub summary: String,
     /// The worst first.
     pub concerns: Vec<Concern>,
+    #[serde(skip)]
+    named: usize,
 }
 
 /// One thing that is wrong.
@@ -37,36 +40,38 @@ pub struct Health {
 #[schema(as = HealthConcern)]
 pub struct Concern {
     pub status: Severity,
-    /// Null when it concerns the gateway itself.
-    #[schema(required)]
-    pub cloud: Option<String>,
+    /// Empty when it concerns the gateway itself.
+    pub clouds: Vec<String>,
     #[schema(example = "aws is throttling DescribeInstances")]
     pub text: String,
 }
 
 impl Health {
     pub(super) fn of(clouds: &[CloudStatus], restarted: &[Restarted]) -> Self {
-        let deaths = restarted.iter().filter(|dead| dead.recently).map(|dead| Concern {
-            status: Severity::Degraded,
-            cloud: None,
-            text: format!("the background task {} died and was restarted", dead.task),
-        });
-        // A cloud's own trouble comes before what follows from it.
-        let of_clouds = clouds.iter().filter_map(trouble).chain(clouds.iter().flat_map(symptoms));
-        let mut concerns: Vec<_> = of_clouds.chain(deaths).collect();
+        let mut concerns: Vec<_> = clouds.iter().filter_map(trouble).collect();
         concerns.sort_by_key(|concern| Reverse(concern.status));
-        let named: Vec<_> = concerns.iter().take(NAMED_IN_SUMMARY).map(|concern| concern.text.as_str()).collect();
-        let summary = match concerns.len() - named.len() {
+        let troubles = concerns.len();
+        concerns.extend(symptoms(clouds));
+        concerns.extend(restarted.iter().filter(|dead| dead.recently).map(|dead| Concern {
+            status: Severity::Degraded,
+            clouds: Vec::new(),
+            text: format!("the background task {} died and was restarted", dead.task),
+        }));
+        // Where a cloud is in trouble, the sentence names that and not what follows from it.
+        let worth_naming = if troubles > 0 { troubles } else { concerns.len() };
+        let named = worth_naming.min(MOST_NAMED);
+        let texts = concerns[..named].iter().map(|concern| concern.text.as_str()).collect::<Vec<_>>().join("; ");
+        let summary = match worth_naming - named {
             _ if concerns.is_empty() => all_is_well(clouds),
-            0 => format!("{}.", named.join("; ")),
-            more => format!("{}; and {more} more.", named.join("; ")),
+            0 => format!("{texts}."),
+            more => format!("{texts}; and {more} more."),
         };
-        Self { status: concerns.first().map_or(Severity::Ok, |worst| worst.status), summary, concerns }
+        Self { status: concerns.first().map_or(Severity::Ok, |worst| worst.status), summary, concerns, named }
     }
 
-    /// The concerns that the summary has no room for.
+    /// The concerns that the summary leaves out.
     pub fn unnamed(&self) -> &[Concern] {
-        self.concerns.get(NAMED_IN_SUMMARY..).unwrap_or_default()
+        &self.concerns[self.named..]
     }
 }
 
@@ -81,7 +86,13 @@ fn all_is_well(clouds: &[CloudStatus]) -> String {
 
 fn trouble(cloud: &CloudStatus) -> Option<Concern> {
     let actions = match &cloud.troubled_actions[..] {
-        [] => "calls".to_owned(),
+        // Its retry has since succeeded.
+        [] => cloud
+            .last_error
+            .as_ref()
+            .filter(|last| last.error.kind == Kind::Throttled)
+            .map_or("calls", |last| &last.action)
+            .to_owned(),
         [only] => only.clone(),
         several => format!("{} kinds of call", several.len()),
     };
@@ -96,7 +107,7 @@ fn trouble(cloud: &CloudStatus) -> Option<Concern> {
         CloudState::Unreachable => (Severity::Failing, "cannot be reached".to_owned()),
         CloudState::Denied => (Severity::Failing, format!("denies {actions} for want of credentials or permission")),
     };
-    Some(Concern { status, cloud: Some(cloud.name().to_owned()), text: format!("{} {text}", cloud.name()) })
+    Some(Concern { status, clouds: vec![cloud.name().to_owned()], text: format!("{} {text}", cloud.name()) })
 }
 
 /// The client, if any, behind more than half of what the caches could not answer.
@@ -106,20 +117,39 @@ fn main_source_of_misses(clients: &[ClientLoad]) -> Option<&str> {
     clients.iter().find(|client| weight(client) * 2 > total).map(|client| client.name.as_str())
 }
 
-fn symptoms(cloud: &CloudStatus) -> impl Iterator<Item = Concern> {
-    let (name, held) = (cloud.name(), &cloud.holdings);
-    let stale = cloud.recent.rise(|reading| reading.cached(None, |cache| cache.stale)) as usize;
-    let failed = cloud.recent.rise(|reading| reading.requests.failed) as usize;
-    let counted = [
-        (failed, ["request to", "requests to"], ["has just failed", "have just failed"]),
-        (stale, ["read of", "reads of"], ["has just been answered stale", "have just been answered stale"]),
-        (held.unsettled_operations, ["write to", "writes to"], ["has an unknown outcome", "have an unknown outcome"]),
-        (held.unreadable_groups, ["node group of", "node groups of"], ["cannot be read"; 2]),
-        (held.degraded_classes, ["node class of", "node classes of"], ["cannot be resolved"; 2]),
+/// One concern for each kind of symptom, however many clouds show it.
+fn symptoms(clouds: &[CloudStatus]) -> impl Iterator<Item = Concern> {
+    type Count = fn(&CloudStatus) -> u64;
+    let kinds: [(Count, [&str; 2]); 5] = [
+        (
+            |cloud| cloud.holdings.unsettled_operations as u64,
+            ["write has an unknown outcome", "writes have an unknown outcome"],
+        ),
+        (|cloud| cloud.recent.rise(|reading| reading.requests.failed), ["request just failed", "requests just failed"]),
+        (
+            |cloud| cloud.recent.rise(|reading| reading.cached(None, |cache| cache.stale)),
+            ["read was just answered stale", "reads were just answered stale"],
+        ),
+        (|cloud| cloud.holdings.unreadable_groups as u64, ["node group cannot be read", "node groups cannot be read"]),
+        (|cloud| cloud.holdings.degraded_classes as u64, ["node class is degraded", "node classes are degraded"]),
     ];
-    counted.into_iter().filter(|(count, ..)| *count > 0).map(move |(count, subject, predicate)| {
-        let form = usize::from(count > 1);
-        let text = format!("{count} {} {name} {}", subject[form], predicate[form]);
-        Concern { status: Severity::Degraded, cloud: Some(name.to_owned()), text }
+    kinds.into_iter().filter_map(|(count, forms)| {
+        let total: u64 = clouds.iter().map(count).sum();
+        let names: Vec<_> =
+            clouds.iter().filter(|cloud| count(cloud) > 0).map(|cloud| cloud.name().to_owned()).collect();
+        let text = format!("{total} {} on {}", forms[usize::from(total > 1)], names.join(", "));
+        (total > 0).then_some(Concern { status: Severity::Degraded, clouds: names, text })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_recent_restart_degrades_health() {
+        let health = |recently| Health::of(&[], &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }]);
+        assert_eq!((health(true).status, health(false).status), (Severity::Degraded, Severity::Ok));
+        assert_eq!(health(true).summary, "the background task aws/inventory died and was restarted.");
+    }
 }

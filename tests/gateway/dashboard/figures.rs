@@ -80,12 +80,10 @@ async fn an_outage_is_named_and_never_looks_like_success() {
     assert!(app.get(format!("instances/{}", ids[0])).await.is_stale());
     app.get(format!("instances/{}", ids[1])).await.problem(503, "cloud-unavailable");
     let during = eventually(async || stats(&app).await, |stats| stats["totals"]["cloud_calls"] == 3).await;
-    assert_eq!(
-        during["health"]["summary"],
-        "aws is failing DescribeInstances; 1 request to aws has just failed; and 1 more."
-    );
+    assert_eq!(during["health"]["summary"], "aws is failing DescribeInstances.");
     assert_eq!((&during["totals"]["hit_rate"], &during["totals"]["calls_saved"]), (&json!(0.0), &json!(-1)));
     assert_eq!(cache(&during, "instances")["stale"], 1);
+    assert_eq!(during["health"]["concerns"][1]["text"], "1 request just failed on aws");
     assert!(page(&app, "/").await.contains("<strong>aws is failing DescribeInstances"));
     assert_eq!(metrics(&app).await["cloud_state{cloud=\"aws\",state=\"failing\"}"], 1.0);
     assert_eq!(app.get("/healthz").await.ok(), json!({"status": "ok", "restarted_tasks": {}}));
@@ -107,7 +105,7 @@ async fn a_throttle_names_the_cloud_and_the_client_behind_it() {
         app.as_client(client).on_cloud(cloud).get("instances").no_cache().await.ok();
     }
     let health = &stats(&app.as_client("modest")).await["health"];
-    assert_eq!(health["summary"], "aws is throttling calls, with most cache misses from greedy.");
+    assert_eq!(health["summary"], "aws is throttling DescribeInstances, with most cache misses from greedy.");
 }
 
 #[tokio::test]
@@ -151,5 +149,5 @@ async fn data_age_groups_off_target_and_unsettled_writes_are_reported() {
     assert!((100.0..160.0).contains(&seen["data_age_seconds{cloud=\"aws\",kind=\"node-groups\"}"]));
     assert_eq!(seen["unsettled_operations{cloud=\"aws\"}"], 1.0);
     assert_eq!(stats["clouds"][0]["unsettled_operations"], 1);
-    assert!(stats["health"].to_string().contains("1 write to aws has an unknown outcome"));
+    assert!(stats["health"].to_string().contains("1 write has an unknown outcome on aws"));
 }
