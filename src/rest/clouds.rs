@@ -18,6 +18,7 @@ pub fn routes() -> OpenApiRouter<AppState> {
 #[into_params(parameter_in = Query)]
 struct Invalidation {
     /// Which cache; all when absent.
+    #[param(example = "instances")]
     kind: Option<CacheKind>,
     /// One entry of that cache; all when absent.
     #[param(example = "i-0123456789abcdef0")]
