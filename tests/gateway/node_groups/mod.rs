@@ -1,1 +1,39 @@
-//! node_groups
+//! Node groups: one suite that runs unchanged on every provider, and beside it what is particular to AWS.
+
+/// Makes three tests of each function that takes a provider.
+macro_rules! on_every_provider {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use fleetgate::sim::Provider;
+
+            #[tokio::test]
+            async fn aws() {
+                super::$test(Provider::Aws).await;
+            }
+
+            #[tokio::test]
+            async fn tencent() {
+                super::$test(Provider::Tencent).await;
+            }
+
+            #[tokio::test]
+            async fn oci() {
+                super::$test(Provider::Oci).await;
+            }
+        }
+    )+};
+}
+
+mod aws;
+mod crashes;
+mod database;
+mod fixture;
+mod guards;
+mod keys;
+mod lag;
+mod lost_replies;
+mod membership;
+mod reads;
+mod removals;
+mod resizes;
+mod soak;

@@ -1,0 +1,103 @@
+//! While the cloud may not show a write, reads say what was written and no write builds on a size that is too low.
+
+use fleetgate::sim::{GroupSpec, Launches, Provider, RepeatedRemoval};
+use serde_json::json;
+
+use super::fixture::{LAG_WINDOW, draining, one, outcomes, refused, start};
+use crate::harness::eventually;
+
+on_every_provider!(
+    reads_say_our_size_and_an_increase_builds_on_it,
+    after_a_shrink_an_increase_builds_on_the_larger_size,
+    a_shrink_waits_for_the_cloud_to_agree,
+    a_size_that_we_never_had_is_someone_elses_and_wins,
+    removed_nodes_are_remembered_across_a_restart,
+);
+
+async fn reads_say_our_size_and_an_increase_builds_on_it(provider: Provider) {
+    let (app, group) = one(provider, GroupSpec::sized(4)).await;
+    for size in 5..=8 {
+        group.set(size).await.ok();
+    }
+    // The cloud shows 6, and is at 8.
+    app.sim.groups().set_launches(&group.id, Launches::Stall);
+    app.sim.groups().set_desired(&group.id, 6);
+    app.sim.groups().freeze_reads(&group.id);
+    app.sim.groups().set_desired(&group.id, 8);
+    assert_eq!(group.fresh_size().await, 8);
+    let app = app.restart().await;
+    let group = group.at(&app);
+    assert_eq!(group.fresh_size().await, 8);
+
+    let reply = group.increase(1).await;
+    if provider == Provider::Oci {
+        // The lagging read has an old entity tag, so the cloud itself refuses until it catches up.
+        refused(&reply, 409, "cloud-busy");
+        app.sim.groups().thaw_reads(&group.id);
+        group.increase(1).await.ok();
+    } else {
+        assert_eq!((&reply.ok()["previous_target_size"], group.writes()), (&json!(8), 5));
+    }
+    assert_eq!((group.fresh_size().await, group.desired()), (json!(9), 9));
+}
+
+async fn after_a_shrink_an_increase_builds_on_the_larger_size(provider: Provider) {
+    let (app, [lagging, expired]) = start(provider, [GroupSpec::sized(10), GroupSpec::sized(10)], "").await;
+    for group in [&lagging, &expired] {
+        group.force(6).await.ok();
+        app.sim.groups().set_desired(&group.id, 10);
+        assert_eq!(group.fresh_size().await, 6, "10 could be a lagging read");
+    }
+    // Six may be wrong, so a caller who counts on it is not given eleven.
+    let counting = lagging.post("/increase", json!({"delta": 1, "expected_target_size": 6})).await;
+    refused(&counting, 409, "cloud-busy");
+    assert_eq!(lagging.increase(1).await.ok()["target_size"], 11);
+    assert_eq!((lagging.desired(), lagging.victims(), lagging.writes()), (11, 4, 3));
+
+    app.advance(LAG_WINDOW + 1);
+    eventually(async || expired.size().await, |size| size == 10).await;
+}
+
+async fn a_shrink_waits_for_the_cloud_to_agree(provider: Provider) {
+    let (app, group) = one(provider, GroupSpec { launches: Launches::Stall, ..GroupSpec::sized(5) }).await;
+    app.sim.groups().freeze_reads(&group.id);
+    group.increase(3).await.ok();
+    let node = &group.members()[..1];
+    let reply = group.remove(node).await;
+    refused(&reply, 409, "cloud-busy");
+    assert!(reply.header("retry-after").parse::<u64>().unwrap() <= LAG_WINDOW);
+    assert!(group.reads() <= 10, "{} reads", group.reads());
+
+    let gate = app.sim.hold_next(provider.read_action());
+    let write = group.decrease(1).spawn();
+    gate.arrived().await;
+    app.sim.groups().thaw_reads(&group.id);
+    assert_eq!(group.writes(), 1);
+    gate.release();
+    assert_eq!(write.await.unwrap().ok()["target_size"], 7);
+    assert_eq!((group.desired(), group.victims(), group.writes()), (7, 0, 2));
+}
+
+async fn a_size_that_we_never_had_is_someone_elses_and_wins(provider: Provider) {
+    let (app, group) = one(provider, GroupSpec::sized(5)).await;
+    group.set(8).await.ok();
+    app.sim.groups().set_desired(&group.id, 7);
+    assert_eq!(group.fresh_size().await, 7);
+    assert_eq!(group.increase(2).await.ok()["target_size"], 9);
+    assert_eq!(group.writes(), 2);
+}
+
+async fn removed_nodes_are_remembered_across_a_restart(provider: Provider) {
+    let (app, group) = one(provider, draining(5)).await;
+    app.sim.groups().configure(|cloud| cloud.repeated_removal = RepeatedRemoval::DecrementsAgain);
+    app.sim.groups().freeze_reads(&group.id);
+    let node = &group.members()[..1];
+    group.remove(node).await.ok();
+    let app = app.restart().await;
+    let group = group.at(&app);
+
+    let shown = group.get("").no_cache().await.ok();
+    assert_eq!((&shown["target_size"], &shown["node_counts"]["deleting"]), (&json!(4), &json!(1)));
+    assert_eq!(outcomes(&group.remove(node).await.ok()), ["already-leaving"]);
+    assert_eq!((group.desired(), group.writes()), (4, 1));
+}

@@ -1,0 +1,199 @@
+//! Resizes, removals and claims on every provider at once, while the clouds misbehave and the real binary is killed.
+//!
+//! `FLEETGATE_SOAK_KILLS=200` makes it long, and `FLEETGATE_SOAK_SEED` picks other choices.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use fastrand::Rng;
+use fleetgate::sim::{Fault, GroupSpec, Provider, RemovalCause, RepeatedRemoval, ReservationSpec, Rule, Sim};
+use futures::future::join_all;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::fixture::{Group, database, outcomes, with_cloud};
+use crate::harness::{Api, Reply, Request, Setup, eventually};
+
+const START_SIZE: u32 = 10;
+const SLOTS: u32 = 1_000_000;
+const READ_LAG: Duration = Duration::from_millis(80);
+/// The window also covers a call that a busy simulator gets round to late.
+const SETTINGS: &str = "lag_window = \"1500ms\"\nrefresh = \"2s\"\nmax_attempts = 4";
+
+/// What every caller shares. Each repeats a request under one key until it has a definite answer.
+#[derive(Clone)]
+struct Callers {
+    gateway: watch::Receiver<Api>,
+    ending: Arc<AtomicBool>,
+    sim: Sim,
+}
+
+#[derive(Default)]
+struct Acknowledged {
+    /// Operations that were answered as applied, or as applied in part.
+    operations: Vec<Value>,
+    named: HashSet<String>,
+}
+
+impl Callers {
+    async fn insist(&self, key: &str, request: impl Fn(&Api) -> Request) -> Reply {
+        let deadline = Instant::now() + Duration::from_secs(900);
+        loop {
+            let request = request(&self.gateway.borrow()).header("Idempotency-Key", key);
+            if let Ok(reply) = request.try_send().await {
+                let code = reply.json["code"].as_str().unwrap_or_default();
+                if reply.status < 300 || code == "partly-applied" {
+                    return reply;
+                }
+                let passing =
+                    ["in-progress", "cloud-busy", "cloud-throttled", "cloud-unavailable", "timeout", "outcome-unknown"];
+                assert!(passing.contains(&code) && Instant::now() < deadline, "{key}: {}", reply.text);
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Two of these work on each group, and may well name the same node.
+    async fn scale(self, provider: Provider, id: String, name: String, mut random: Rng) -> Acknowledged {
+        let mut acknowledged = Acknowledged::default();
+        for turn in (0..).take_while(|turn| *turn == 0 || !self.ending.load(Ordering::Relaxed)) {
+            let group = |api: &Api| Group::new(api, &self.sim, provider, &id);
+            let (key, members) = (format!("{name}-{turn}"), self.sim.groups().members(&id));
+            let reply = if members.len() < 8 || (members.len() < 40 && random.bool()) {
+                let delta = random.u32(1..=3);
+                self.insist(&key, |api| group(api).increase(delta)).await
+            } else {
+                // The oldest, which even a lagging read lists.
+                let count = random.usize(1..=2);
+                let nodes = random.choose_multiple(members[..4].iter().cloned(), count);
+                acknowledged.named.extend(nodes.clone());
+                self.insist(&key, |api| group(api).remove(&nodes)).await
+            };
+            acknowledged.operations.push(if reply.status == 200 {
+                reply.json
+            } else {
+                reply.json["operation"].clone()
+            });
+            sleep(Duration::from_millis(random.u64(0..200))).await;
+        }
+        acknowledged
+    }
+
+    async fn claim(self, reservation: String, mut random: Rng) -> u32 {
+        let mut held = 0;
+        for turn in (0..).take_while(|turn| *turn == 0 || !self.ending.load(Ordering::Relaxed)) {
+            let (path, count) = (format!("reservations/{reservation}/claims"), random.u32(1..=3));
+            let claim = |api: &Api| api.post(&path, json!({"count": count, "ttl_seconds": 3600}));
+            self.insist(&format!("claim-{turn}"), claim).await.expect(201);
+            held += count;
+            sleep(Duration::from_millis(random.u64(0..300))).await;
+        }
+        held
+    }
+}
+
+fn number_from(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |value| value.trim().parse().expect("a whole number"))
+}
+
+fn misbehave(sim: &Sim, random: &mut Rng) {
+    sim.groups().configure(|cloud| cloud.repeated_removal = RepeatedRemoval::DecrementsAgain);
+    sim.set_latency("*", Duration::from_millis(10));
+    for action in Provider::ALL.into_iter().flat_map(|it| [it.resize_action(), it.remove_action()]) {
+        // Long enough for kills to fall between a call and its reply.
+        sim.set_latency(action, Duration::from_millis(100));
+        for fault in [Fault::DropReply, Fault::DropRequest, Fault::ErrorAfterApply, Fault::Throttle] {
+            sim.inject(Rule::new(action, fault).randomly(0.05, random.u64(..)));
+        }
+    }
+    for fault in [Fault::Throttle, Fault::Unavailable, Fault::Truncated] {
+        sim.inject(Rule::new("*", fault).randomly(0.01, random.u64(..)));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn no_write_is_lost_or_doubled_and_no_unnamed_node_removed() {
+    let (kills, seed) = (number_from("FLEETGATE_SOAK_KILLS", 4), number_from("FLEETGATE_SOAK_SEED", 1));
+    let (mut setup, mut random, mut groups) = (Setup::new().await, Rng::with_seed(seed), Vec::new());
+    for provider in Provider::ALL {
+        let spec =
+            |read_lag| GroupSpec { read_lag, terminate_delay: Duration::from_secs(1), ..GroupSpec::sized(START_SIZE) };
+        let ids = [Duration::ZERO, READ_LAG].map(|lag| setup.sim.groups().create(provider, spec(lag)));
+        setup = with_cloud(setup, provider, &ids, SETTINGS);
+        groups.extend(ids.map(|id| (provider, id)));
+    }
+    let reservation = setup.sim.ec2().add_reservation(ReservationSpec::sized(SLOTS, SLOTS));
+    misbehave(&setup.sim, &mut random);
+
+    let mut gateway = setup.spawn().await;
+    let (moved, address) = watch::channel(Api::clone(&gateway));
+    let callers = Callers { gateway: address, ending: Arc::default(), sim: setup.sim.clone() };
+    let mut scaling = Vec::new();
+    for (provider, id) in &groups {
+        let scale =
+            |name| tokio::spawn(callers.clone().scale(*provider, id.clone(), format!("{id}-{name}"), random.fork()));
+        scaling.push(["a", "b"].map(scale));
+    }
+    let claiming = tokio::spawn(callers.clone().claim(reservation.clone(), random.fork()));
+    for _ in 0..kills {
+        sleep(Duration::from_millis(random.u64(200..3000))).await;
+        gateway.kill().await;
+        gateway = setup.spawn().await;
+        moved.send_replace(Api::clone(&gateway));
+    }
+    callers.ending.store(true, Ordering::Relaxed);
+    setup.sim.heal();
+
+    let mut writes = 0;
+    for ((provider, id), callers) in groups.iter().zip(scaling) {
+        let acknowledged: Vec<_> = join_all(callers).await.into_iter().map(Result::unwrap).collect();
+        writes += verify(&Group::new(&gateway, &setup.sim, *provider, id), &setup.sim, &acknowledged).await;
+    }
+    let held = claiming.await.unwrap();
+    assert_eq!(gateway.get(format!("reservations/{reservation}")).await.ok()["available"], SLOTS - held);
+    gateway.kill().await;
+    let integrity: String =
+        sqlx::query_scalar("PRAGMA integrity_check").fetch_one(&mut database(&setup).await).await.unwrap();
+    assert_eq!(integrity, "ok");
+    println!("seed {seed}: {kills} kills, {writes} acknowledged writes to groups, {held} slots claimed");
+}
+
+/// Matches what callers were told with what the cloud did, one for one. Returns the number of writes.
+async fn verify(group: &Group, sim: &Sim, acknowledged: &[Acknowledged]) -> usize {
+    let operations: Vec<&Value> = acknowledged.iter().flat_map(|caller| &caller.operations).collect();
+    let recorded = group.api.get(format!("/v1/operations?node_group={}&limit=10000", group.id)).await.ok();
+    let recorded = recorded["items"].as_array().unwrap().iter().filter(|it| it["state"] != "rejected");
+    let recorded: HashMap<_, _> = recorded.map(|operation| (&operation["id"], &operation["state"])).collect();
+    assert_eq!(recorded, operations.iter().map(|it| (&it["id"], &it["state"])).collect(), "{}", group.id);
+
+    let (mut told_sizes, mut told_nodes) = (Vec::new(), Vec::new());
+    for operation in &operations {
+        if operation["kind"] == "increase" {
+            told_sizes.push(operation["target_size"].as_u64().unwrap());
+        }
+        let nodes = operation["nodes"].as_array().unwrap().iter().zip(outcomes(operation));
+        told_nodes
+            .extend(nodes.filter(|(_, it)| *it == "removed").map(|(node, _)| node["id"].as_str().unwrap().to_owned()));
+    }
+    let applied = sim.groups().writes(&group.id);
+    let mut sizes: Vec<u64> = applied.iter().filter(|it| it.node.is_none()).map(|it| it.desired_after.into()).collect();
+    let mut nodes: Vec<String> = applied.iter().filter_map(|write| write.node.clone()).collect();
+    assert!(applied.iter().all(|it| it.node.is_some() || it.desired_after > it.desired_before), "an increase shrank");
+    for list in [&mut sizes, &mut told_sizes] {
+        list.sort_unstable();
+    }
+    for list in [&mut nodes, &mut told_nodes] {
+        list.sort_unstable();
+    }
+    assert_eq!((&sizes, &nodes), (&told_sizes, &told_nodes), "{}", group.id);
+    assert!(nodes.windows(2).all(|pair| pair[0] != pair[1]), "a node lowered the size twice");
+    for removal in sim.groups().removals(&group.id) {
+        let was_named = acknowledged.iter().any(|caller| caller.named.contains(&removal.node));
+        assert!(was_named && removal.cause == RemovalCause::Named, "{removal:?}");
+    }
+    eventually(async || group.size().await, |size| *size == group.desired()).await;
+    operations.len()
+}
