@@ -28,7 +28,7 @@ pub struct RegisterNodeGroup {
 ///
 /// The registration survives restarts. A group that the cloud says does not exist is refused. Needs the admin role.
 #[utoipa::path(
-    put, path = "/v1/clouds/{cloud}/node-groups/{id}/registration", tag = "node groups", params(GroupPath),
+    put, path = "/v1/clouds/{cloud}/node-groups/{id}/registration", tag = "node-groups", params(GroupPath),
     request_body(content = RegisterNodeGroup, description = "The bounds."),
     responses(
         (status = 201, description = "Registered.", body = Registration),
@@ -49,7 +49,7 @@ pub async fn register_node_group(
 ///
 /// Never touches the cloud. A group that is also in the settings, or discovered, stays. Needs the admin role.
 #[utoipa::path(
-    delete, path = "/v1/clouds/{cloud}/node-groups/{id}/registration", tag = "node groups", params(GroupPath),
+    delete, path = "/v1/clouds/{cloud}/node-groups/{id}/registration", tag = "node-groups", params(GroupPath),
     responses((status = 204, description = "Unregistered."))
 )]
 pub async fn unregister_node_group(request: CloudAdmin) -> Result<StatusCode, Problem> {
@@ -61,7 +61,7 @@ pub async fn unregister_node_group(request: CloudAdmin) -> Result<StatusCode, Pr
 ///
 /// Needs the admin role.
 #[utoipa::path(
-    post, path = "/v1/clouds/{cloud}/node-groups/{id}/refresh", tag = "node groups", params(GroupPath),
+    post, path = "/v1/clouds/{cloud}/node-groups/{id}/refresh", tag = "node-groups", params(GroupPath),
     responses((status = 200, description = "The group as the cloud has just shown it.", body = GroupView))
 )]
 pub async fn refresh_node_group(request: CloudAdmin) -> Result<Written, Problem> {
@@ -75,7 +75,7 @@ pub async fn refresh_node_group(request: CloudAdmin) -> Result<Written, Problem>
 ///
 /// Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/resource-limits", tag = "node groups",
+    get, path = "/v1/clouds/{cloud}/resource-limits", tag = "node-groups",
     responses((status = 200, description = "The limits.", body = ResourceLimits))
 )]
 pub async fn get_resource_limits(request: CloudRead) -> Result<Response, Problem> {
@@ -86,7 +86,7 @@ pub async fn get_resource_limits(request: CloudRead) -> Result<Response, Problem
 ///
 /// Replaces them all. They stop writes that would cross them, and never resize a group themselves. Needs the admin role.
 #[utoipa::path(
-    put, path = "/v1/clouds/{cloud}/resource-limits", tag = "node groups",
+    put, path = "/v1/clouds/{cloud}/resource-limits", tag = "node-groups",
     request_body(content = ResourceLimits, description = "The limits; `{}` removes them."),
     responses((status = 200, description = "The limits now in force.", body = ResourceLimits))
 )]

@@ -29,7 +29,7 @@ struct TargetSize {
 /// Those from the settings, from discovery and from registrations, by id. A group that cannot be read is listed with
 /// its `error`; the listing fails only if none can be. Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/node-groups", tag = "node groups", params(Paging),
+    get, path = "/v1/clouds/{cloud}/node-groups", tag = "node-groups", params(Paging),
     responses((status = 200, description = "One page of groups.", body = NodeGroupList))
 )]
 pub async fn list_node_groups(request: CloudRead<Paging>) -> Result<Response, Problem> {
@@ -44,7 +44,7 @@ pub async fn list_node_groups(request: CloudRead<Paging>) -> Result<Response, Pr
 ///
 /// Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/node-groups/{id}", tag = "node groups", params(GroupPath),
+    get, path = "/v1/clouds/{cloud}/node-groups/{id}", tag = "node-groups", params(GroupPath),
     responses((status = 200, description = "The group.", body = GroupView))
 )]
 pub async fn get_node_group(request: CloudRead) -> Result<Response, Problem> {
@@ -56,7 +56,7 @@ pub async fn get_node_group(request: CloudRead) -> Result<Response, Problem> {
 ///
 /// By id. Capacity that has not arrived comes last, as nodes whose `id` is null. Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/node-groups/{id}/nodes", tag = "node groups", params(GroupPath, Paging),
+    get, path = "/v1/clouds/{cloud}/node-groups/{id}/nodes", tag = "node-groups", params(GroupPath, Paging),
     responses((status = 200, description = "One page of nodes.", body = NodeList))
 )]
 pub async fn list_nodes(request: CloudRead<Paging>) -> Result<Response, Problem> {
@@ -72,7 +72,7 @@ pub async fn list_nodes(request: CloudRead<Paging>) -> Result<Response, Problem>
 ///
 /// Works for a group without nodes too. Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/node-groups/{id}/template", tag = "node groups", params(GroupPath),
+    get, path = "/v1/clouds/{cloud}/node-groups/{id}/template", tag = "node-groups", params(GroupPath),
     responses((status = 200, description = "What a new node would be.", body = Template))
 )]
 pub async fn get_node_template(request: CloudRead) -> Result<Response, Problem> {
@@ -85,7 +85,7 @@ pub async fn get_node_template(request: CloudRead) -> Result<Response, Problem> 
 ///
 /// Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/node-groups/{id}/target-size", tag = "node groups", params(GroupPath),
+    get, path = "/v1/clouds/{cloud}/node-groups/{id}/target-size", tag = "node-groups", params(GroupPath),
     responses((status = 200, description = "The target size.", body = TargetSize))
 )]
 pub async fn get_target_size(request: CloudRead) -> Result<Response, Problem> {
@@ -99,7 +99,7 @@ pub async fn get_target_size(request: CloudRead) -> Result<Response, Problem> {
 ///
 /// Answers `no-node-group` if no registered group holds it. Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/instances/{id}/node-group", tag = "node groups",
+    get, path = "/v1/clouds/{cloud}/instances/{id}/node-group", tag = "node-groups",
     params((
         "id" = String, Path, example = "i-0123456789abcdef0",
         description = "An instance id, or a Kubernetes provider id with its slashes written %2F."

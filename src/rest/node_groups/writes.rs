@@ -77,7 +77,7 @@ fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
 ///
 /// A size below the nodes that exist needs `force`; `remove-nodes` lets you choose them instead. Needs the write role.
 #[utoipa::path(
-    put, path = "/v1/clouds/{cloud}/node-groups/{id}/target-size", tag = "node groups", params(GroupPath),
+    put, path = "/v1/clouds/{cloud}/node-groups/{id}/target-size", tag = "node-groups", params(GroupPath),
     request_body(content = SetTargetSize, description = "The size."),
     responses((status = 200, description = "Applied and on disk, or planned.", body = Operation))
 )]
@@ -93,7 +93,7 @@ pub async fn set_target_size(
 ///
 /// Builds on a fresh read of the cloud, never on the cache. Needs the write role.
 #[utoipa::path(
-    post, path = "/v1/clouds/{cloud}/node-groups/{id}/increase", tag = "node groups", params(GroupPath),
+    post, path = "/v1/clouds/{cloud}/node-groups/{id}/increase", tag = "node-groups", params(GroupPath),
     request_body(content = SizeDelta, description = "How much to add."),
     responses((status = 200, description = "Applied and on disk, or planned.", body = Operation))
 )]
@@ -108,7 +108,7 @@ pub async fn increase_node_group(
 ///
 /// Refused if it would take the target size below the nodes that exist. Needs the write role.
 #[utoipa::path(
-    post, path = "/v1/clouds/{cloud}/node-groups/{id}/decrease-target", tag = "node groups", params(GroupPath),
+    post, path = "/v1/clouds/{cloud}/node-groups/{id}/decrease-target", tag = "node-groups", params(GroupPath),
     request_body(content = SizeDelta, description = "How much to cancel, as a positive number."),
     responses((status = 200, description = "Applied and on disk, or planned.", body = Operation))
 )]
@@ -124,7 +124,7 @@ pub async fn decrease_target_size(
 /// Checked whole before any is removed. A node that is already leaving does not lower the target size again.
 /// Needs the write role.
 #[utoipa::path(
-    post, path = "/v1/clouds/{cloud}/node-groups/{id}/remove-nodes", tag = "node groups", params(GroupPath),
+    post, path = "/v1/clouds/{cloud}/node-groups/{id}/remove-nodes", tag = "node-groups", params(GroupPath),
     request_body(content = RemoveNodes, description = "The nodes."),
     responses((status = 200, description = "Applied and on disk, or planned.", body = Operation))
 )]

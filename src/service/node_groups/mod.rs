@@ -170,6 +170,6 @@ impl NodeGroups {
         Run: Future<Output = ()> + Send + 'static,
     {
         let this = self.clone();
-        self.shared.tasks.supervise(format!("{name} of {}", self.settings.name), move || run(this.clone()));
+        self.shared.tasks.supervise(format!("{}/{name}", self.settings.name), move || run(this.clone()));
     }
 }
