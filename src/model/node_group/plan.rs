@@ -67,6 +67,8 @@ pub struct Situation<'a> {
     pub removals_per_call: usize,
     /// An earlier read of this same write showed the named nodes to be members, so one that is missing has left.
     pub members_verified: bool,
+    /// This same write has removed nodes already, which the cloud need not show before it removes more.
+    pub under_way: bool,
 }
 
 impl Situation<'_> {
@@ -88,7 +90,7 @@ impl Situation<'_> {
             Change::SetTarget { target, force } => {
                 self.require_agreement(&known)?;
                 self.require_max(target)?;
-                self.require_min(target.into())?;
+                self.require_min(from, target.into())?;
                 if !force {
                     self.require_room(&known, target.into())?;
                 }
@@ -98,7 +100,7 @@ impl Situation<'_> {
                 self.require_agreement(&known)?;
                 let target = i64::from(from) - i64::from(delta);
                 self.require_room(&known, target)?;
-                self.require_min(target)?;
+                self.require_min(from, target)?;
                 Ok(self.resize(from, from - delta))
             }
         }
@@ -116,7 +118,7 @@ impl Situation<'_> {
     }
 
     fn resize(&self, from: u32, to: u32) -> Plan {
-        let (seen, owed) = (self.group.target_size, self.recent.owed(self.group));
+        let (seen, owed) = (self.group.target_size, self.owed(from));
         let step = Step { seen, from, to, owed, nodes: Vec::new(), stops: false };
         Plan { from, to, steps: vec![step], already_leaving: Vec::new() }
     }
@@ -144,16 +146,22 @@ impl Situation<'_> {
         let (from, to) = (known.target_size, lowered(known.target_size, &leaving));
         let fall: i64 = leaving.iter().map(|node| i64::from(node.decrement)).sum();
         if fall > 0 {
-            self.require_agreement(known)?;
-            self.require_min(i64::from(from) - fall)?;
+            if !(self.under_way && self.group.target_size > from) {
+                self.require_agreement(known)?;
+            }
+            self.require_min(from, i64::from(from) - fall)?;
         }
-        let (mut size, seen, owed) = (from, self.group.target_size, self.recent.owed(self.group));
+        let (mut size, seen, owed) = (from, self.group.target_size, self.owed(from));
         let steps = leaving.chunks(self.removals_per_call.max(1)).map(|nodes| {
             let from = size;
             size = lowered(from, nodes);
             Step { seen, from, to: size, owed, nodes: nodes.to_vec(), stops }
         });
         Ok(Plan { from, to, steps: steps.collect(), already_leaving })
+    }
+
+    fn owed(&self, size: u32) -> u32 {
+        self.recent.owed(self.group, size)
     }
 
     fn require_agreement(&self, known: &Group) -> Result<(), Objection> {
@@ -167,13 +175,17 @@ impl Situation<'_> {
         }
     }
 
-    fn require_min(&self, target: i64) -> Result<(), Objection> {
-        let (target, min) = (target - i64::from(self.recent.owed(self.group)), self.bounds.min.unwrap_or(0));
+    fn require_min(&self, from: u32, target: i64) -> Result<(), Objection> {
+        let (target, min) = (target - i64::from(self.owed(from)), self.bounds.min.unwrap_or(0));
         if target < min.into() { Err(Objection::BelowMin { target, min }) } else { Ok(()) }
     }
 
     fn require_room(&self, known: &Group, target: i64) -> Result<(), Objection> {
-        let (target, delivered) = (target - i64::from(self.recent.owed(self.group)), known.delivered());
+        // A read that is too old to show a removal is too old to show the node that replaced it.
+        if known.nodes != self.group.nodes {
+            return Err(Objection::Lagging);
+        }
+        let (target, delivered) = (target - i64::from(self.owed(known.target_size)), known.delivered());
         if delivered > 0 && target < delivered.into() {
             return Err(Objection::WouldRemoveNodes { target, delivered });
         }

@@ -3,7 +3,7 @@
 //! Everything is judged by when a read began, not by when it is used, so the same rule corrects a read that was slow
 //! to land, a read of a lagging cloud and a read restored from disk.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -73,9 +73,17 @@ impl Recent {
         self.removed.retain(|_, removed| removed.shows_by >= oldest);
     }
 
-    /// The cloud gave up on removing it.
-    pub fn forget_removal(&mut self, node: &str) {
-        self.removed.remove(node);
+    /// The cloud gave up on removing these. Returns how far they were to lower the target.
+    pub fn forget_removals(&mut self, nodes: &[String]) -> u32 {
+        let forgotten = nodes.iter().filter_map(|node| self.removed.remove(node));
+        forgotten.fold(0, |sum, removed| sum.saturating_add(removed.decrement))
+    }
+
+    /// The cloud gave up on a write of `size` that was to show by `shows_by`. A later write stands.
+    pub fn take_back(&mut self, size: u32, shows_by: DateTime<Utc>, back_to: u32) {
+        if let Some(last) = self.last.as_mut().filter(|last| last.size == size && last.shows_by <= shows_by) {
+            last.size = back_to;
+        }
     }
 
     /// When the cloud will show every write noted here.
@@ -118,14 +126,17 @@ impl Recent {
         self.removed.get(node).is_some_and(|removed| removed.may_have_woken && at <= removed.shows_by)
     }
 
-    /// What the target has yet to fall by, on a cloud that lowers it only once a removed node is gone. Taking that
-    /// for undelivered capacity, or for room above the minimum, would cost a node that nobody named.
-    pub fn owed(&self, group: &Group) -> u32 {
-        let Some(last) = &self.last else { return 0 };
+    /// What `size` has yet to fall by, on a cloud that lowers it only once a removed node is gone. Taking that for
+    /// undelivered capacity, or for room above the minimum, would cost a node that nobody named.
+    pub fn owed(&self, group: &Group, size: u32) -> u32 {
+        let settles_at = self.last.as_ref().map_or(size, |last| last.size.saturating_sub(last.owed));
+        size.saturating_sub(settles_at).min(self.still_leaving(group))
+    }
+
+    /// The weight of the nodes that our removals took off the target, and that the group still lists.
+    pub(super) fn still_leaving(&self, group: &Group) -> u32 {
         let leaving = group.nodes.iter().filter(|node| node.state == NodeState::Deleting);
-        let leaving: HashSet<&str> = leaving.filter_map(|node| node.id.as_deref()).collect();
-        let ours = self.removed.iter().filter(|(id, _)| leaving.contains(id.as_str()));
-        let at_most = ours.fold(0, |sum: u32, (_, removed)| sum.saturating_add(removed.decrement));
-        group.target_size.saturating_sub(last.size.saturating_sub(last.owed)).min(at_most)
+        let ours = leaving.filter_map(|node| self.removed.get(node.id.as_ref()?));
+        ours.fold(0, |sum, removed| sum.saturating_add(removed.decrement))
     }
 }

@@ -1,9 +1,12 @@
 //! One call to the cloud, and what a later read proves about it when its reply is lost.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Group, Recent};
+
+/// A group that seems to be missing may only be hidden by a permission that someone will put back.
+const MISSING_GROUP_PATIENCE: TimeDelta = TimeDelta::hours(1);
 
 /// Absolute, so that it can be compared with the cloud whenever and however often.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,28 +48,46 @@ impl Step {
 
     /// What a read that began `at` proves. Until `shows_by`, it can prove only that the step was applied.
     pub fn judge(&self, group: Option<&Group>, recent: &Recent, at: DateTime<Utc>, shows_by: DateTime<Utc>) -> Verdict {
-        let is_final = at > shows_by;
-        let Some(group) = group else { return if is_final { Verdict::Unknowable } else { Verdict::Open } };
-        if self.nodes.is_empty() {
-            let size = group.target_size;
+        match group {
+            Some(group) if self.nodes.is_empty() => self.judge_resize(group, recent, at, at > shows_by),
+            Some(group) => self.judge_removal(group, at > shows_by),
+            None if at > shows_by + MISSING_GROUP_PATIENCE => Verdict::Unknowable,
+            None => Verdict::Open,
+        }
+    }
+
+    fn judge_resize(&self, group: &Group, recent: &Recent, at: DateTime<Utc>, is_final: bool) -> Verdict {
+        let size = group.target_size;
+        // Decrements that earlier removals owed may have landed since, on either size.
+        let landed = self.owed.saturating_sub(recent.still_leaving(group));
+        let follows_from = |start: u32| (start.saturating_sub(landed)..=start).contains(&size);
+        let (if_applied, if_not) = (follows_from(self.to), follows_from(self.from) || follows_from(self.seen));
+        match (if_applied, if_not) {
             // A size that the group had before proves nothing while reads may lag.
-            let is_new = size != self.seen && !recent.could_be_old(size, at);
-            return match (size == self.to, is_final) {
-                (true, _) if is_final || is_new => Verdict::Applied(self.clone()),
-                (_, false) => Verdict::Open,
-                _ if size == self.from || size == self.seen => Verdict::NotApplied,
-                _ => Verdict::Unknowable,
-            };
+            (true, false) if is_final || !recent.could_be_old(size, at) => Verdict::Applied(self.clone()),
+            _ if !is_final => Verdict::Open,
+            (true, true) if landed == 0 => Verdict::Applied(self.clone()),
+            (false, true) => Verdict::NotApplied,
+            _ => Verdict::Unknowable,
         }
+    }
+
+    fn judge_removal(&self, group: &Group, is_final: bool) -> Verdict {
         let has_left = |node: &&Leaving| group.node(&node.id).is_none_or(|node| node.is_removed(self.stops));
-        let nodes: Vec<Leaving> = self.nodes.iter().filter(has_left).cloned().collect();
+        let mut nodes: Vec<Leaving> = self.nodes.iter().filter(has_left).cloned().collect();
         if nodes.len() < self.nodes.len() && !is_final {
-            Verdict::Open
-        } else if nodes.is_empty() {
-            Verdict::NotApplied
-        } else {
-            Verdict::Applied(Self { to: lowered(self.from, &nodes), nodes, ..self.clone() })
+            return Verdict::Open;
         }
+        if nodes.is_empty() {
+            return Verdict::NotApplied;
+        }
+        // A read that no longer lists a node shows its decrement too. If there is none, the node died by itself.
+        let mut fallen = self.from.saturating_sub(group.target_size);
+        for node in nodes.iter_mut().filter(|node| group.node(&node.id).is_none()) {
+            node.decrement = if node.decrement <= fallen { node.decrement } else { 0 };
+            fallen -= node.decrement;
+        }
+        Verdict::Applied(Self { to: lowered(self.from, &nodes), nodes, ..self.clone() })
     }
 }
 

@@ -56,7 +56,7 @@ proptest! {
             let removal = Change::Remove { ids: vec![number.to_string()], decrement: true };
             let change = if grows { Change::Increase(1 + number % 2) } else { removal };
             let bounds = Bounds { min: Some(3), max: Some(1000) };
-            let situation = Situation { group, at, recent: &recent, bounds, removals_per_call: 1, members_verified: false };
+            let situation = Situation { group, at, recent: &recent, bounds, removals_per_call: 1, members_verified: false, under_way: false };
             for step in situation.plan(&change, None).map(|plan| plan.steps).unwrap_or_default() {
                 if grows {
                     prop_assert!(step.to > truth.target_size);

@@ -20,6 +20,9 @@ pub struct Tracking {
     pub follow_ups: Vec<FollowUp>,
     /// The size after the last step that is known to be applied.
     pub reached: Option<u32>,
+    /// When to ask about the follow-ups again.
+    #[serde(skip)]
+    pub follow_at: Option<DateTime<Utc>>,
 }
 
 /// A call that may or may not have taken effect. It is recorded before it is sent.
@@ -62,8 +65,12 @@ impl Tracked {
     }
 
     pub fn applied(&mut self, step: &Step) {
+        let intended = self.tracking.doubt.as_ref().map(|doubt| doubt.step.nodes.clone()).unwrap_or_default();
+        // Those that left without the decrement that the call asked for did not leave because of it.
+        let died = step.nodes.iter().filter(|node| !intended.contains(node)).map(|node| node.id.clone());
         self.end_doubt();
         self.mark(&step.node_ids(), if step.stops { NodeOutcome::Stopped } else { NodeOutcome::Removed });
+        self.mark(&died.collect::<Vec<_>>(), NodeOutcome::AlreadyLeaving);
         self.tracking.reached = Some(step.to);
     }
 

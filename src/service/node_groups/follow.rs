@@ -12,12 +12,12 @@ use crate::budget::Priority;
 use crate::cloud::Effort;
 use crate::cloud::groups::Progress;
 use crate::model::node_group::Fault;
-use crate::model::operation::{FollowUp, NodeOutcome, OperationError, OperationState, Tracked};
+use crate::model::operation::{FollowUp, NodeOutcome, Operation, OperationError, OperationState, Tracked};
 use crate::service::{Code, Error};
 
 /// The pause grows with the age of the work, between these.
-pub const FIRST_PAUSE: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// Draining a node can take an hour.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(2 * 3600);
 const CONCURRENT_GROUPS: usize = 4;
@@ -25,26 +25,28 @@ const CONCURRENT_GROUPS: usize = 4;
 impl NodeGroups {
     pub(super) async fn keep_following(self: Arc<Self>) {
         loop {
-            let (next, now, this) = (self.shared.clock.sleep(TICK), self.shared.clock.instant(), &self);
+            let (next, this) = (self.shared.clock.sleep(TICK), &self);
             let mut due = self.registry.all();
-            due.retain(|slot| {
-                let state = slot.state.lock();
-                state.next_following <= Some(now) && state.tracked.iter().any(|it| !it.tracking.follow_ups.is_empty())
-            });
+            due.retain(|slot| slot.state.lock().tracked.iter().any(|write| self.is_due_for_following(write)));
             let follow = |slot: Arc<Slot>| async move { this.follow(&slot).await };
             stream::iter(due).for_each_concurrent(CONCURRENT_GROUPS, follow).await;
             next.await;
         }
     }
 
+    fn is_due_for_following(&self, write: &Tracked) -> bool {
+        let due = write.tracking.follow_at.unwrap_or(write.operation.updated_at + FIRST_PAUSE);
+        write.tracking.doubt.is_none() && due <= self.shared.clock.now()
+    }
+
     async fn follow(&self, slot: &Slot) {
-        let age = |write: &Tracked| (self.shared.clock.now() - write.operation.created_at).to_std().unwrap_or_default();
-        let writes: Vec<Tracked> = {
-            let mut state = slot.state.lock();
-            let youngest = state.tracked.iter().map(age).min().unwrap_or_default();
-            state.next_following = Some(self.shared.clock.instant() + (youngest / 2).clamp(FIRST_PAUSE, LONGEST_PAUSE));
-            state.tracked.iter().filter(|write| write.tracking.doubt.is_none()).cloned().collect()
-        };
+        let now = self.shared.clock.now();
+        let age = |write: &Tracked| (now - write.operation.created_at).to_std().unwrap_or_default();
+        let mut writes = Vec::new();
+        for write in slot.state.lock().tracked.iter_mut().filter(|write| self.is_due_for_following(write)) {
+            write.tracking.follow_at = Some(now + (age(write) / 2).clamp(FIRST_PAUSE, LONGEST_PAUSE));
+            writes.push(write.clone());
+        }
         for mut write in writes {
             let (mut running, mut failed) = (Vec::new(), Vec::new());
             for follow_up in &write.tracking.follow_ups {
@@ -95,7 +97,15 @@ impl NodeGroups {
         tracing::warn!(id = write.operation.id, reason = ?fault.message, "the cloud gave up on a write");
 
         let (mut state, now) = (slot.state.lock(), self.shared.clock.now());
-        nodes.iter().for_each(|node| state.recent.forget_removal(node));
+        let Operation { previous_target_size, target_size, updated_at, .. } = write.operation;
+        let kept = state.recent.forget_removals(nodes);
+        if let Some((previous, target)) = previous_target_size.zip(target_size) {
+            let back_to = if nodes.is_empty() { previous } else { target.saturating_add(kept) };
+            state.recent.take_back(target, updated_at + self.settings.lag_window, back_to);
+            if in_part {
+                write.operation.target_size = Some(back_to);
+            }
+        }
         state.read_again_at.get_or_insert(now);
         state.show_again(now);
     }

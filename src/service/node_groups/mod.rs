@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
 use self::fetch::Fetcher;
@@ -59,6 +59,8 @@ pub struct NodeGroups {
     limits: Mutex<ResourceLimits>,
     /// Keeps changes of registrations and limits in the same order in memory as on disk.
     administering: tokio::sync::Mutex<()>,
+    /// Writes queue for this before their read, so that they do not queue for the budget between read and call.
+    write_room: Semaphore,
     discovery: Mutex<Discovery>,
     revision: AtomicI64,
     wake: Wake,
@@ -98,6 +100,7 @@ impl NodeGroups {
             templates: Templates::new(&settings, &shared.clock),
             limits: Mutex::default(),
             administering: Default::default(),
+            write_room: Semaphore::new((settings.budget.rate as usize / 2).clamp(2, 64)),
             discovery: Mutex::default(),
             revision: AtomicI64::new(0),
             wake: Wake::default(),

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::NodeGroups;
-use super::follow::FIRST_PAUSE;
+
 use super::refresh::TICK;
 use super::slot::Slot;
 use crate::budget::Priority;
@@ -18,7 +18,8 @@ use crate::model::operation::{IdempotencyKey, NodeOutcome, OperationState, Track
 use crate::service::{Code, Error};
 
 /// Between reads for a write that is overdue because the cloud or the disk is failing.
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const CONCURRENT_READS: usize = 4;
 /// Past this many of one group, the oldest write is no longer followed.
 const MAX_FOLLOWED: usize = 256;
@@ -50,9 +51,6 @@ impl NodeGroups {
         state.tracked.push(write.clone());
         if let Some(doubt) = &write.tracking.doubt {
             state.next_settling = Some(now + (doubt.shows_by - self.shared.clock.now()).to_std().unwrap_or_default());
-        }
-        if !write.tracking.follow_ups.is_empty() {
-            state.next_following = state.next_following.into_iter().chain([now + FIRST_PAUSE]).min();
         }
     }
 
@@ -171,6 +169,7 @@ impl NodeGroups {
         let (mut state, now) = (slot.state.lock(), self.shared.clock.instant());
         let Some((_, doubt)) = state.doubt().filter(|_| slot.turn.try_lock().is_ok()) else { return false };
         let remaining = (doubt.shows_by - self.shared.clock.now()).to_std().ok();
+        let overdue = (self.shared.clock.now() - doubt.shows_by).to_std().unwrap_or_default();
         let is_shown = remaining.is_some()
             && state.failure.is_none()
             && state.known.as_ref().is_some_and(|known| {
@@ -179,7 +178,7 @@ impl NodeGroups {
             });
         let is_due = is_shown || state.next_settling <= Some(now);
         if is_due {
-            state.next_settling = Some(now + remaining.unwrap_or(RETRY_PAUSE));
+            state.next_settling = Some(now + remaining.unwrap_or(overdue.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)));
         }
         is_due
     }
@@ -188,6 +187,9 @@ impl NodeGroups {
 /// Ends a write that `cause` stopped, in whatever state its calls have left it. Returns what its caller is told.
 pub fn conclude(write: &mut Tracked, cause: Error) -> Error {
     write.operation.state = write.state_so_far();
+    if matches!(write.operation.state, OperationState::Applied | OperationState::Partial) {
+        write.operation.target_size = write.tracking.reached;
+    }
     let error = match write.operation.state {
         OperationState::Unknown => {
             let what = cause.cloud.as_ref().map_or(cause.detail, |cloud| cloud.to_string());
@@ -197,7 +199,6 @@ pub fn conclude(write: &mut Tracked, cause: Error) -> Error {
             Error { code: Code::OutcomeUnknown, detail, ..cause }
         }
         OperationState::Partial => {
-            write.operation.target_size = write.tracking.reached;
             let left = write.operation.nodes.iter().filter(|node| node.outcome == NodeOutcome::NotRemoved).count();
             let detail = format!("{left} of {} nodes were not removed: {cause}", write.operation.nodes.len());
             Error { code: Code::PartlyApplied, detail, ..cause }

@@ -71,7 +71,7 @@ pub struct State {
     /// As on disk, oldest first. Changed only in the group's turn.
     pub tracked: Vec<Tracked>,
     pub next_settling: Option<Instant>,
-    pub next_following: Option<Instant>,
+
     /// The size that the write in progress is heading for, as resource limits must count it.
     pub reserved: Option<u32>,
 

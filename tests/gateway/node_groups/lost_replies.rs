@@ -136,7 +136,7 @@ async fn removals_are_settled_node_by_node(provider: Provider) {
     let operation = refused(&group.remove(nodes).await, 504, "outcome-unknown");
     assert_eq!(outcomes(&operation)[1], "unknown");
     if provider == Provider::Tencent {
-        app.sim.groups().terminate(&group.id, &nodes[0]);
+        // The simulator's own choice of victim is the oldest, which is the first.
         app.sim.groups().set_desired(&group.id, 5);
     }
     let calls = group.writes();

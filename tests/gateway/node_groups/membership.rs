@@ -121,8 +121,8 @@ async fn an_instance_without_a_group_is_found_once_it_joins(provider: Provider) 
 
     app.sim.groups().terminate(&group.id, &newcomer);
     group.owner_of(&newcomer).no_cache().await.problem(404, "no-node-group");
-    app.sim.fail("*", Fault::Denied);
-    group.owner_of(&stranger(provider, 2)).no_cache().await.problem(502, "cloud-denied");
+    app.sim.fail("*", Fault::Unavailable);
+    group.owner_of(&stranger(provider, 2)).no_cache().await.problem(503, "cloud-unavailable");
 }
 
 async fn lookups_of_unknown_instances_are_batched_and_remembered(provider: Provider) {

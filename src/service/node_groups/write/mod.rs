@@ -3,10 +3,12 @@
 //! No call is sent before it is on disk as being in doubt. A call is repeated only when the cloud is known not to
 //! have applied it, and then only after a new read has passed every check again.
 
+mod call;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::limits::Reservation;
 use super::refusal::{self, WriteError};
@@ -14,12 +16,13 @@ use super::settle::conclude;
 use super::slot::{MAX_QUEUED_WRITES, Read, Slot};
 use super::{NodeGroups, WriteRequest};
 use crate::budget::{Priority, backoff};
-use crate::cloud::groups::Receipt;
-use crate::cloud::{CloudError, Effort, Kind};
-use crate::config::Provider;
-use crate::model::node_group::{Change, Group, Objection, Plan, Situation, Step, Verdict};
-use crate::model::operation::{Doubt, FollowUp, IdempotencyKey, NodeOutcome, Operation, OperationState, Tracked};
+use crate::cloud::Effort;
+use crate::model::node_group::{Change, Group, Objection, Plan, Situation};
+use crate::model::operation::{IdempotencyKey, NodeOutcome, Operation, OperationState, Tracked};
 use crate::service::{Code, Error};
+
+/// A call that cannot be sent this soon after its read is not sent: someone else may have resized the group since.
+const READ_LIFETIME: Duration = Duration::from_secs(2);
 
 pub struct Write<'a> {
     groups: &'a Arc<NodeGroups>,
@@ -32,6 +35,7 @@ pub struct Write<'a> {
     /// Whether an intent is on disk, so that the cloud may have been called.
     begun: bool,
     reservation: Option<Reservation>,
+    read_lifetime: Duration,
 }
 
 /// Why an attempt ended short.
@@ -43,6 +47,8 @@ enum Setback {
     Lagging,
     /// A refusal that may only mean that the nodes are already leaving.
     Ambiguous(Error),
+    /// What is left to do needs a newer read.
+    ReadAgain,
 }
 
 impl From<Error> for Setback {
@@ -60,7 +66,17 @@ impl<'a> Write<'a> {
         record: Tracked,
         deadline: Instant,
     ) -> Self {
-        Self { groups, slot, request, key, record, deadline, begun: false, reservation: None }
+        Self {
+            groups,
+            slot,
+            request,
+            key,
+            record,
+            deadline,
+            begun: false,
+            reservation: None,
+            read_lifetime: READ_LIFETIME,
+        }
     }
 
     pub async fn run(mut self) -> Result<Operation, WriteError> {
@@ -86,8 +102,9 @@ impl<'a> Write<'a> {
         let patience = self.deadline.min(Instant::now() + settings.timeout / 3);
         let (mut refusal, mut calls, mut waits) = (None, 0, 0);
         loop {
-            let (error, pause, until) = match self.attempt(refusal.take()).await {
+            let (error, pause, until) = match self.attempt_with_room(refusal.take()).await {
                 Ok(()) => return Ok(()),
+                Err(Setback::ReadAgain) => continue,
                 Err(Setback::Final(error)) => return Err(error),
                 Err(Setback::Ambiguous(error)) => {
                     refusal = Some(error);
@@ -121,6 +138,18 @@ impl<'a> Write<'a> {
         }
     }
 
+    async fn attempt_with_room(&mut self, refusal: Option<Error>) -> Result<(), Setback> {
+        let late = |_| Error::new(Code::Timeout, "writes to other groups used the budget until the timeout; try again");
+        let room = timeout_at(self.deadline, self.groups.write_room.acquire()).await.map_err(late)?;
+        let mut attempt = std::pin::pin!(self.attempt(refusal));
+        if let Ok(result) = timeout(READ_LIFETIME, &mut attempt).await {
+            return result;
+        }
+        // A group that hangs must not keep the others out.
+        drop(room);
+        attempt.await
+    }
+
     /// Reads, checks and makes the calls. After a `refusal` it only reads, to see whether anything is left to do.
     async fn attempt(&mut self, refusal: Option<Error>) -> Result<(), Setback> {
         let planned = self.read_and_plan().await;
@@ -130,6 +159,7 @@ impl<'a> Write<'a> {
             }
             _ => planned?,
         };
+        let send_by = self.deadline.min(Instant::now() + self.read_lifetime);
         if !plan.steps.is_empty() {
             let provider = &self.groups.provider;
             let supported = match self.request.change {
@@ -147,9 +177,17 @@ impl<'a> Write<'a> {
             return Ok(());
         }
         let mut group = Group::clone(&read.group);
-        for step in &plan.steps {
-            self.send(&group, step).await?;
-            group.version = None;
+        for (index, step) in plan.steps.iter().enumerate() {
+            match (index, &read.group.version) {
+                // A cloud with versions has no bounds of its own to stop a later call, so each gets its own read.
+                (1.., Some(_)) => return Err(Setback::ReadAgain),
+                (1.., None) => self.send(&group, step, self.deadline).await?,
+                (0, _) => {
+                    // A read that does not show this write's own last call has a version that is known to be old.
+                    group.version.take_if(|_| self.record.tracking.reached.is_some() && step.seen != step.from);
+                    self.send(&group, step, send_by).await?;
+                }
+            }
         }
         Ok(())
     }
@@ -178,6 +216,7 @@ impl<'a> Write<'a> {
             bounds,
             removals_per_call: self.groups.provider.batch_sizes().removals,
             members_verified: self.begun,
+            under_way: has_applied,
         };
         let plan = situation.plan(&change, self.request.expected_target_size.filter(|_| !has_applied));
         let operation = &mut self.record.operation;
@@ -192,73 +231,6 @@ impl<'a> Write<'a> {
         operation.target_size = Some(plan.to);
         self.record.mark(&plan.already_leaving, NodeOutcome::AlreadyLeaving);
         Ok((read, plan))
-    }
-
-    async fn send(&mut self, group: &Group, step: &Step) -> Result<(), Setback> {
-        let (groups, nodes) = (self.groups, step.node_ids());
-        let (settings, clock) = (&groups.settings, &groups.shared.clock);
-        // A call waits for the budget until the deadline at most, and then for its reply one timeout at most.
-        let shows_by = clock.now() + settings.timeout * 2 + settings.lag_window;
-        self.record.tracking.doubt = Some(Doubt { step: step.clone(), shows_by });
-        self.record.mark(&nodes, NodeOutcome::Unknown);
-        let recorded = groups.commit(self.slot, &mut self.record, self.key.as_ref()).await;
-        if recorded.is_ok() {
-            (self.begun, self.key) = (true, None);
-        }
-        if let Err(error) = recorded.and_then(|()| self.require_permission()) {
-            self.record.end_doubt();
-            return Err(error.into());
-        }
-        let reply = match self.request.change {
-            Change::Remove { decrement, .. } => groups.provider.remove_nodes(group, &nodes, decrement, self.deadline),
-            _ => groups.provider.set_target_size(group, step.to, self.deadline),
-        };
-        let reply = reply.await;
-        let shows_by = clock.now() + settings.lag_window;
-        let request_id = reply.as_ref().map_or_else(|error| &error.request_id, |receipt| &receipt.request_id);
-        self.record.operation.cloud_request_ids.extend(request_id.clone());
-        match reply {
-            Ok(Receipt { follow_up, .. }) => {
-                groups.note_applied(self.slot, &mut self.record, step, shows_by);
-                self.record.tracking.follow_ups.extend(follow_up.map(|id| FollowUp { id, nodes }));
-                Ok(())
-            }
-            // A cloud that misses one node of a call may have removed the others.
-            Err(error) if error.may_have_applied() || (error.kind == Kind::NotFound && nodes.len() > 1) => {
-                self.record.tracking.doubt = Some(Doubt { step: step.clone(), shows_by });
-                self.look_for(step, shows_by).await.then_some(()).ok_or_else(|| Error::from(error).into())
-            }
-            Err(error) => {
-                self.record.end_doubt();
-                Err(self.refused(error, !nodes.is_empty()))
-            }
-        }
-    }
-
-    /// Whether a read shows that a call whose reply was lost took effect. If not, the call stays in doubt.
-    async fn look_for(&mut self, step: &Step, shows_by: chrono::DateTime<chrono::Utc>) -> bool {
-        let effort = self.effort(Instant::now() + self.groups.settings.timeout / 3);
-        let Ok(read) = self.groups.read_now(self.slot, effort).await else { return false };
-        let verdict = step.judge(Some(&read.group), &self.slot.state.lock().recent, read.observed_at, shows_by);
-        let is_whole = verdict == Verdict::Applied(step.clone());
-        if is_whole {
-            self.groups.note_applied(self.slot, &mut self.record, step, shows_by);
-        }
-        is_whole
-    }
-
-    fn refused(&self, mut error: CloudError, is_removal: bool) -> Setback {
-        match error.kind {
-            Kind::Throttled | Kind::Busy | Kind::Unreachable => Setback::Passing(error.into()),
-            Kind::NotFound | Kind::Rejected => {
-                // OCI says the same of what is missing and what is forbidden, and the read has just found it.
-                if error.kind == Kind::NotFound && self.groups.settings.provider == Provider::Oci {
-                    error.kind = Kind::Denied;
-                }
-                if is_removal { Setback::Ambiguous(error.into()) } else { Setback::Final(error.into()) }
-            }
-            _ => Setback::Final(error.into()),
-        }
     }
 
     async fn finish(mut self, result: Result<(), Error>) -> Result<Operation, WriteError> {
