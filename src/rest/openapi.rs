@@ -86,7 +86,9 @@ fn add_parameters(operation: &mut Value, traits: Traits) {
     }
     if !traits.reads && parameters.iter().all(|declared| declared["name"] != "Idempotency-Key") {
         let description = "Repeating a request with the same key, within 24 hours, does not repeat its effect.";
-        parameters.push(parameter("Idempotency-Key", "header", description));
+        let mut key = parameter("Idempotency-Key", "header", description);
+        key["schema"] = json!({ "type": "string", "minLength": 1, "maxLength": 255 });
+        parameters.push(key);
     }
     if traits.has_etag {
         parameters.push(parameter("If-None-Match", "header", "An `ETag` that the caller holds."));

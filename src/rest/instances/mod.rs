@@ -53,10 +53,10 @@ struct FilterParameter {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"ids": ["i-0123456789abcdef0"], "filters": [{"name": "instance-state-name", "values": ["running"]}]}))]
+#[schema(example = json!({"filters": [{"name": "instance-state-name", "values": ["running"]}]}))]
 struct InstanceSearch {
     /// Only these instances. An empty list finds nothing; leave it out to search all.
-    #[schema(max_items = 10000)]
+    #[schema(example = json!(["i-0123456789abcdef0"]), max_items = 10000)]
     ids: Option<Vec<String>>,
     /// All must match.
     #[schema(max_items = 50)]
@@ -125,7 +125,8 @@ async fn list_instances(request: CloudRead<FilteredPage>) -> Result<Response, Pr
 
 /// Search instances by ids, filters or both
 ///
-/// A search by ids is answered in one page. It changes nothing, and needs the read role.
+/// A search by ids is answered in one page, and takes neither `limit` nor `cursor`. It changes nothing,
+/// and needs the read role.
 #[utoipa::path(
     post, path = "/v1/clouds/{cloud}/instances/search", tag = "instances", params(Paging), request_body = InstanceSearch,
     responses((status = 200, description = "What was found, and which ids were not.", body = InstanceSearchResult))
