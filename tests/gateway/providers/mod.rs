@@ -5,6 +5,7 @@ mod credentials;
 mod fixture;
 mod oci_reads;
 mod oci_writes;
+mod races;
 mod replies;
 mod switches;
 mod tencent_reads;
