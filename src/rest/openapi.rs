@@ -47,6 +47,7 @@ pub fn document() -> Value {
         "scheme": "bearer",
         "description": "A client's token. A gateway without configured clients needs none.",
     });
+    let schemas = document["components"]["schemas"].clone();
     for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {
             if matches!(path.as_str(), "/healthz" | "/readyz") {
@@ -61,11 +62,21 @@ pub fn document() -> Value {
             };
             operation["security"] = json!([{ "token": [] }]);
             add_parameters(operation, traits);
+            if let Some(body) = operation.get_mut("requestBody") {
+                body["required"] = needs_a_field(body, &schemas).into();
+            }
             add_cache_responses(&mut operation["responses"], traits);
             add_errors(&mut operation["responses"], traits);
         }
     }
     document
+}
+
+/// An empty body counts as `{}`, so a body is required only where one of its fields is.
+fn needs_a_field(body: &Value, schemas: &Value) -> bool {
+    let schema = &body["content"]["application/json"]["schema"];
+    let name = schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next());
+    name.map_or(schema, |name| &schemas[name]).get("required").is_some()
 }
 
 /// The headers have no examples: the explorer would send them, and a reused key would make a second write fail.

@@ -9,7 +9,6 @@ GROUP = "workers"
 
 COMMON = """
 allow_writes = true
-lag_window = "1s"
 budget = { rate = 1000, burst = 1000 }
 discover_tags = { "k8s.io/cluster-autoscaler/enabled" = "true" }
 """
