@@ -10,8 +10,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::auth::Auth;
 use crate::clock::Clock;
-use crate::config::{Environment, Settings};
-use crate::rest::list::Cursors;
+use crate::config::{CloudSettings, Environment, Provider, Settings};
+use crate::rest::cursors::Cursors;
 use crate::rest::{App, AppState};
 use crate::server::{self, Guard, Server, Workers};
 use crate::service::status::Status;
@@ -41,6 +41,7 @@ impl Gateway {
         let listener: TcpListener = server::bind(settings.listen)?;
         let address = listener.local_addr().map_err(|error| server::cannot_listen(settings.listen, &error))?;
 
+        refuse_calling_itself(&settings, &environment, address)?;
         let workers = Workers::start()?;
         let store = Store::open(&environment.expand_home(&settings.database)).await?;
         let shared = Shared { tasks: Tasks::new(clock.clone()), clock, store };
@@ -84,4 +85,19 @@ async fn wind_down(shared: &Shared) {
         tracing::warn!("some writes were still running; they are recorded, and the next start settles them");
     }
     shared.store.close().await;
+}
+
+/// The variable that points other tools at the gateway is easily inherited by the gateway too.
+fn refuse_calling_itself(settings: &Settings, environment: &Environment, address: SocketAddr) -> Result<(), String> {
+    const VARIABLE: &str = "AWS_ENDPOINT_URL_EC2";
+    let is_own = |url: reqwest::Url| {
+        url.port_or_known_default() == Some(address.port()) && url.host_str().is_some_and(server::is_loopback_host)
+    };
+    let follows_it = |cloud: &CloudSettings| cloud.provider == Provider::Aws && cloud.endpoint.is_none();
+    if environment.get(VARIABLE).and_then(|url| url.parse().ok()).is_some_and(is_own)
+        && settings.clouds.values().any(follows_it)
+    {
+        return Err(format!("{VARIABLE} points at this gateway, which would call itself; unset it for this process"));
+    }
+    Ok(())
 }

@@ -34,3 +34,25 @@ pub fn with_suggestion(message: &str) -> String {
         None => message.to_owned(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn text_is_the_same_in_every_encoding_and_half_a_unit_is_refused(text in "[ -~é测🚀]{0,20}") {
+            let marked = format!("\u{feff}{text}");
+            let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+            for bytes in [text.clone().into_bytes(), marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+                prop_assert_eq!(decode(&bytes), Some(Cow::from(&text)));
+            }
+            let odd = [utf16(u16::to_le_bytes), vec![b'a']].concat();
+            prop_assert_eq!(decode(&odd), None);
+        }
+    }
+}

@@ -94,7 +94,7 @@ impl Settings {
 
     /// `source` names the text in errors.
     pub fn parse(text: &str, source: &str) -> Result<Self, String> {
-        let text = &plain_indentation(text);
+        let text = &plain_spaces(text);
         let at = |offset: Option<usize>, message: String| match offset {
             Some(offset) => {
                 format!("{source}, line {}: {message}", text.bytes().take(offset).filter(|b| *b == b'\n').count() + 1)
@@ -117,9 +117,21 @@ impl Settings {
     }
 }
 
-/// Text pasted from a web page is indented with no-break spaces, which TOML refuses.
-fn plain_indentation(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]).collect()
+/// Text pasted from a web page has no-break spaces, which TOML refuses. Those inside quotes are kept.
+fn plain_spaces(text: &str) -> String {
+    let (mut quote, mut escaped) = (None, false);
+    let plain = |c: char| {
+        match (quote, c) {
+            (_, '\n') => quote = None,
+            (None, '"' | '\'') => quote = Some(c),
+            (Some(open), _) if c == open && !escaped => quote = None,
+            (None, _) if c.is_whitespace() => return ' ',
+            _ => {}
+        }
+        escaped = quote == Some('"') && c == '\\' && !escaped;
+        c
+    };
+    text.trim_start_matches('\u{feff}').chars().map(plain).collect()
 }
 
 /// The offset of the deepest part of `path` that the file spells out.

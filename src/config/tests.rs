@@ -49,6 +49,13 @@ fn the_example_is_valid_with_every_line_switched_on_and_shows_the_true_defaults(
 }
 
 #[test]
+fn a_no_break_space_is_a_space_except_inside_quotes() {
+    let pasted = format!("{AWS}{}", r#"discover_tags~=~{~"a\"~b"~=~'c~'~}"#.replace('~', "\u{a0}"));
+    let tags = &Settings::parse(&pasted, "f.toml").unwrap().clouds["prod"].discover_tags;
+    assert_eq!(*tags, BTreeMap::from([("a\"\u{a0}b".to_owned(), "c\u{a0}".to_owned())]));
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let clean = format!("listen = \"localhost:9000\"\n{AWS}region = \"us-east-1\"\ntimeout = \"5s\"\n");
     let untidy =

@@ -22,7 +22,7 @@ use crate::auth::Caller;
 use crate::cache::{Freshness, Provenance};
 use crate::config::Role;
 use crate::model::instance::Listing;
-use crate::rest::list::{Cursors, Pinned, aged};
+use crate::rest::cursors::{Cursors, Pinned, aged};
 use crate::rest::{AppState, freshness, read_body};
 use crate::service::instances::{Lookup, Reader};
 use crate::service::{Cloud, Fleet};

@@ -84,6 +84,14 @@ mod tests {
 
     use super::*;
 
+    #[tokio::test(start_paused = true)]
+    async fn a_body_of_no_stated_length_is_still_bounded_in_size_and_time() {
+        let endless = futures::stream::repeat(Ok::<_, std::convert::Infallible>(Bytes::from(vec![b' '; 4096])));
+        assert_eq!(read_body(Body::from_stream(endless)).await.unwrap_err().code, Code::TooLarge);
+        let stalled = futures::stream::pending::<Result<Bytes, std::convert::Infallible>>();
+        assert_eq!(read_body(Body::from_stream(stalled)).await.unwrap_err().code, Code::RequestTimeout);
+    }
+
     #[test]
     fn a_whole_number_is_an_integer_however_it_is_written() {
         let counts = |text: &str| parse::<BTreeMap<String, Vec<u32>>>(text.as_bytes()).map_err(|error| error.detail);

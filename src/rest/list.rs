@@ -1,29 +1,24 @@
 //! Lists. Every page of one comes from the snapshot that its first page came from.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 use utoipa::IntoParams;
 
+use super::cursors::{Pinned, aged};
 use super::reply::{entity_tag, to_json};
 use super::{Context, Problem};
-use crate::cache::{Provenance, Source};
+use crate::cache::Provenance;
 use crate::fingerprint::Fingerprint;
-use crate::service::{Code, Error};
+use crate::service::Error;
 
 const DEFAULT_LIMIT: usize = 1000;
 pub const MAX_LIMIT: u32 = 10_000;
-const CURSOR_LIFETIME: Duration = Duration::from_secs(300);
-const MAX_SNAPSHOTS: usize = 1024;
-const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 const CHUNK_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -142,13 +137,6 @@ impl Context {
     }
 }
 
-/// The provenance of a later page of a snapshot.
-pub fn aged(provenance: Provenance, by: Duration) -> Provenance {
-    let age = provenance.age + by;
-    let stale = provenance.source == Source::Stale || age > provenance.lifetime;
-    Provenance { source: if stale { Source::Stale } else { Source::Hit }, age, ..provenance }
-}
-
 fn page_body(rows: Arc<dyn Rows>, page: Range<usize>, tail: String) -> Body {
     let first = page.start;
     streamed("{\"items\":[".to_owned(), page, tail, move |index, chunk| {
@@ -186,80 +174,4 @@ pub fn streamed(
         Some(chunk)
     });
     Body::from_stream(futures::stream::iter(std::iter::once(first).chain(rest).map(Ok::<_, std::convert::Infallible>)))
-}
-
-#[derive(Clone)]
-pub struct Pinned<T> {
-    pub snapshot: T,
-    pub at: Instant,
-}
-
-/// The snapshots that cursors point into. When there are too many, the one longest unused goes first.
-pub struct Cursors<T>(Mutex<HashMap<Fingerprint, Entry<T>>>);
-
-struct Entry<T> {
-    pinned: Pinned<T>,
-    scope: Fingerprint,
-    weight: usize,
-}
-
-impl<T> Default for Cursors<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T: Clone> Cursors<T> {
-    /// Returns a cursor for `offset` that works only within `scope`. Equal snapshots share one entry.
-    pub fn pin(
-        &self,
-        scope: &str,
-        content: Fingerprint,
-        snapshot: &T,
-        weight: usize,
-        offset: usize,
-        now: Instant,
-    ) -> String {
-        let id = Fingerprint::of_parts([scope.as_bytes(), content.as_ref()]);
-        let mut entries = self.0.lock();
-        entries.retain(|other, entry| *other != id && now - entry.pinned.at < CURSOR_LIFETIME);
-        while entries.len() >= MAX_SNAPSHOTS
-            || entries.values().map(|entry| entry.weight).sum::<usize>() + weight > MAX_SNAPSHOT_BYTES
-        {
-            let Some(oldest) = entries.iter().min_by_key(|(_, entry)| entry.pinned.at).map(|(id, _)| *id) else {
-                break;
-            };
-            entries.remove(&oldest);
-        }
-        entries.insert(
-            id,
-            Entry {
-                pinned: Pinned { snapshot: snapshot.clone(), at: now },
-                scope: Fingerprint::of(scope.as_bytes()),
-                weight,
-            },
-        );
-        format!("v1.{}.{offset}", hex::encode(id))
-    }
-
-    pub fn resume(&self, scope: &str, cursor: &str, now: Instant) -> Result<(Pinned<T>, usize), Error> {
-        let parsed = cursor
-            .trim()
-            .strip_prefix("v1.")
-            .and_then(|rest| rest.split_once('.'))
-            .and_then(|(id, offset)| Some((Fingerprint(hex::FromHex::from_hex(id).ok()?), offset.parse().ok()?)));
-        let (id, offset) =
-            parsed.ok_or_else(|| Error::invalid("this is not a cursor; pass one back as it was given"))?;
-        let entries = self.0.lock();
-        let entry = entries.get(&id).filter(|entry| {
-            entry.scope == Fingerprint::of(scope.as_bytes()) && now - entry.pinned.at < CURSOR_LIFETIME
-        });
-        let expired = || {
-            Error::new(
-                Code::CursorExpired,
-                "this cursor has expired, or the filters are not its first page's; start again without it",
-            )
-        };
-        Ok((entry.ok_or_else(expired)?.pinned.clone(), offset))
-    }
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod clouds;
+pub mod cursors;
 mod images;
 mod instances;
 pub mod list;
@@ -24,7 +25,8 @@ use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::body::{JsonBody, read_body};
-use self::list::{Cursors, Snapshot};
+use self::cursors::Cursors;
+use self::list::Snapshot;
 pub use self::problem::{Problem, status_of};
 pub use self::request::{CloudAdmin, CloudRead, CloudWrite, Context, FromQuery, GlobalAdmin, GlobalRead, freshness};
 use crate::auth::Auth;

@@ -167,3 +167,29 @@ pub fn freshness(headers: &HeaderMap) -> Result<Freshness, Error> {
     }
     Ok(freshness)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_tightest_bound_in_cache_control_wins(
+            ages in prop::collection::vec(any::<u32>(), 0..3),
+            name in "(?i-u)max-age",
+            gap in " {0,2}",
+            other in "|private|s-maxage=1|x=[!-+]{0,5}",
+        ) {
+            let mut headers = HeaderMap::new();
+            for age in &ages {
+                headers.append(header::CACHE_CONTROL, format!("{other},{gap}{name}={gap}{age}").parse().unwrap());
+            }
+            let tightest = ages.iter().min().map(|age| Duration::from_secs((*age).into()));
+            prop_assert_eq!(freshness(&headers).unwrap().max_age, tightest);
+        }
+    }
+}

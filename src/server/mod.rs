@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::capacity::connection_limit;
 use self::capacity::{MAX_BEING_REFUSED, REFUSAL_TIMEOUT, refusal};
-pub use self::guard::Guard;
+pub use self::guard::{Guard, is_loopback_host};
 pub use self::workers::Workers;
 
 const BACKLOG: u32 = 4096;

@@ -70,6 +70,20 @@ async fn without_a_file_it_serves_the_standard_environment_read_only() {
 }
 
 #[tokio::test]
+async fn a_gateway_that_would_be_its_own_cloud_refuses_to_start() {
+    let setup = Setup::new().await;
+    // Bound but not listening, which keeps the port from other tests and still lets the gateway have it.
+    let reserved = tokio::net::TcpSocket::new_v4().unwrap();
+    reserved.set_reuseaddr(true).unwrap();
+    reserved.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = reserved.local_addr().unwrap().to_string();
+    let mut serve = fleetgate(setup.folder.path());
+    serve.args(["serve", "--listen", &address]).env("AWS_ENDPOINT_URL", setup.sim.endpoint());
+    serve.env("AWS_ENDPOINT_URL_EC2", format!("http://{address}/ec2"));
+    assert_refused(serve.output().await.unwrap(), &["AWS_ENDPOINT_URL_EC2", "unset it"]);
+}
+
+#[tokio::test]
 async fn a_profile_outranks_keys_in_the_environment_and_an_endpoint_outranks_its_variable() {
     let setup = Setup::new().await.aws("profile = \"staging\"");
     let elsewhere = Setup::new().await;
