@@ -16,10 +16,19 @@ struct SignIn<'a> {
     frame: Frame,
     next: &'a str,
     refused: bool,
+    /// A link from another site, such as an alert's, arrives without the cookie even when there is one.
+    may_have_session: bool,
 }
 
-pub async fn ask(uri: Uri) -> Page {
-    render(&SignIn { frame: Frame::bare("Sign in"), next: Address::from(&uri).query.get("next"), refused: false })
+pub async fn ask(uri: Uri, headers: HeaderMap) -> Page {
+    let query = Address::from(&uri).query;
+    let may_have_session = headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
+    render(&SignIn {
+        frame: Frame::bare("Sign in"),
+        next: local_path(query.get("next")),
+        refused: false,
+        may_have_session,
+    })
 }
 
 pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, form: Fields) -> Page {
@@ -27,7 +36,10 @@ pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, form: Fi
     let next = local_path(form.get("next"));
     let Some(caller) = state.auth.by_token(pasted.strip_prefix("Bearer ").unwrap_or(pasted).trim()) else {
         let refusal = Error::new(Code::Unauthenticated, "");
-        let page = render_with(&SignIn { frame: Frame::bare("Sign in"), next, refused: true }, Some(&refusal))?;
+        let page = render_with(
+            &SignIn { frame: Frame::bare("Sign in"), next, refused: true, may_have_session: false },
+            Some(&refusal),
+        )?;
         return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], page).into_response());
     };
     tracing::info!(client = caller.name, "signed in to the dashboard");

@@ -76,7 +76,7 @@ fn show(visit: &Visit, form: &Fields, result: Result<&Operation, &Error>) -> Pag
     let notice = match result {
         Ok(planned) if is_forced(planned) => Some(Notice::new(
             Tone::Warn,
-            "The cloud chooses which nodes to terminate, and does not drain them. To choose yourself, remove nodes instead.",
+            "The cloud chooses which nodes to terminate. To choose them yourself, remove nodes instead.",
         )),
         Ok(planned) if !planned.nodes.is_empty() => Some(Notice::new(
             Tone::Warn,

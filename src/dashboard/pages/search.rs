@@ -42,7 +42,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn only_a_lone_star_lists_everything_and_spaces_change_nothing(text in r"(i-|tag:|aws://)?[a1=*.,/: é]{1,12}") {
+        fn only_a_star_lists_all_and_spaces_change_nothing(text in r"(i-|tag:|aws://)?[a1=*.,/: é]{1,12}") {
             let meaning = interpret(&text).ok();
             prop_assert_eq!(&meaning, &interpret(&format!("\u{feff} {text}\r\n")).ok());
             prop_assert_eq!(meaning.is_some_and(|tries| tries.iter().any(FilterSet::is_empty)), text.trim() == "*");

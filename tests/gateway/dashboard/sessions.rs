@@ -1,6 +1,6 @@
 //! Signing in and out.
 
-use super::{submit, with_roles};
+use super::{encoded, submit, with_roles};
 use crate::harness::{Setup, TestApp, token_of};
 
 const HOUR: u64 = 3600;
@@ -50,6 +50,8 @@ async fn signing_in_never_leads_to_another_site() {
     for next in ["//other.example", "https://other.example", "/\\other.example", "/\t/other.example", "/\r\nX: y", ""] {
         let reply = submit(&app, "/sign-in", &[("token", token_of("read").as_str()), ("next", next)]).await;
         assert_eq!(reply.header("location"), "/", "{next:?}");
+        let linked = app.get(format!("/sign-in?{}", encoded(&[("next", next)]))).header("sec-fetch-site", "cross-site");
+        assert!(linked.await.text.contains("<a href=\"/\">Continue"), "{next:?}");
     }
 }
 
