@@ -54,8 +54,11 @@ impl NodeGroups {
         plan: &Plan,
         dry_run: bool,
     ) -> Result<Reservation, Error> {
-        let growing = plan.to > plan.from;
-        let facing: Vec<_> = self.resource_limits().facing(growing).filter(|_| plan.to != plan.from).collect();
+        // While the cloud may be lagging, a growth may really start from the smaller of two sizes.
+        let shown = slot.state.lock().known.as_ref().map_or(plan.from, |known| known.group.target_size);
+        let from = if plan.to < plan.from { plan.from } else { plan.from.min(shown) };
+        let growing = plan.to > from;
+        let facing: Vec<_> = self.resource_limits().facing(growing).filter(|_| plan.to != from).collect();
         let machines = match facing.as_slice() {
             [] => None,
             names => Some(self.machines(names != ["nodes"], growing).await?),
@@ -73,7 +76,7 @@ impl NodeGroups {
                     others = others.plus(footprint(&other.id, &known.group, counted_size(&state, growing))?);
                 }
             }
-            let (before, after) = (footprint(&slot.id, group, plan.from)?, footprint(&slot.id, group, plan.to)?);
+            let (before, after) = (footprint(&slot.id, group, from)?, footprint(&slot.id, group, plan.to)?);
             limits.check(others, before, after).map_err(|breach| {
                 Error::new(Code::LimitExceeded, format!("{breach}; ask for less, or change the resource limits"))
             })?;

@@ -13,7 +13,7 @@ async fn a_thousand_groups_with_fifty_thousand_nodes_refresh_in_twenty_five_call
     let setup = Setup::new().await;
     let spec = |number: usize| {
         let spec = GroupSpec { launch_source: LaunchSource::Configuration, ..GroupSpec::sized(50) };
-        if number % 2 == 0 { spec.tag("scale", "yes") } else { spec }
+        if number.is_multiple_of(2) { spec.tag("scale", "yes") } else { spec }
     };
     let ids: Vec<_> = (0..1000).map(|number| setup.sim.groups().create(AWS, spec(number))).collect();
     let configured: Vec<_> = ids.iter().skip(1).step_by(2).cloned().collect();

@@ -1,6 +1,7 @@
 //! Freezes, resource limits and read-only clouds stop writes, and the audit trail shows it.
 
 use fleetgate::sim::{Fault, GroupSpec, Provider};
+use futures::future::{join_all, select_all};
 use serde_json::{Value, json};
 
 use super::fixture::{Group, draining, one, prepare, refused, start, with_cloud};
@@ -77,6 +78,48 @@ async fn a_limit_that_cannot_be_checked_stops_the_write() {
     app.put("resource-limits", json!({"nodes": {"max": 100}})).await.ok();
     group.increase(1).await.ok();
     assert_eq!(group.writes(), 1);
+}
+
+#[tokio::test]
+async fn a_lagging_read_does_not_hide_a_growth_from_the_limits() {
+    let (app, group) = one(Provider::Aws, GroupSpec::sized(10)).await;
+    app.sim.groups().freeze_reads(&group.id);
+    group.force(6).await.ok();
+    app.put("resource-limits", json!({"nodes": {"max": 8}})).await.ok();
+    refused(&group.set(10).await, 409, "limit-exceeded");
+    assert_eq!((group.desired(), group.writes()), (6, 1));
+}
+
+#[tokio::test]
+async fn writes_past_the_length_of_a_groups_queue_are_refused_at_once() {
+    let (app, [group]) = start(Provider::Aws, [GroupSpec::sized(0).bounds(0, 1)], "timeout = \"60s\"").await;
+    let gate = app.sim.hold_next("SetDesiredCapacity");
+    let first = group.increase(1).spawn();
+    gate.arrived().await;
+    let (refusal, _, queued) = select_all((0..128).map(|_| group.increase(1).spawn())).await;
+    refusal.unwrap().problem(503, "overloaded");
+    gate.release();
+    first.await.unwrap().ok();
+    for reply in join_all(queued).await {
+        refused(&reply.unwrap(), 409, "above-max-size");
+    }
+    assert_eq!(group.writes(), 1);
+}
+
+#[tokio::test]
+async fn many_groups_scale_at_once_on_a_small_budget_without_wasting_it() {
+    let lines = "budget = { rate = 20, burst = 2 }\ntimeout = \"60s\"";
+    let (_app, groups) = start(
+        Provider::Aws,
+        [1; 60].map(|size| GroupSpec { launch_name: Some("shared".into()), ..GroupSpec::sized(size) }),
+        lines,
+    )
+    .await;
+    for reply in join_all(groups.iter().map(|group| group.increase(1).spawn())).await {
+        assert_eq!(reply.unwrap().ok()["target_size"], 2);
+    }
+    assert_eq!(groups[0].writes(), 60);
+    assert!(groups[0].reads() <= 80, "{} reads", groups[0].reads());
 }
 
 #[tokio::test]
