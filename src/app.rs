@@ -56,8 +56,7 @@ impl Gateway {
         let loopback_hosts_only = auth.anonymous().is_some() && address.ip().is_loopback();
         let state = Arc::new(App { fleet, auth, status, tls: tls.is_some(), cursors: Cursors::default() });
 
-        let router =
-            rest::routes().merge(ec2_query::routes()).merge(dashboard::routes(&state)).with_state(state.clone());
+        let router = rest::routes().merge(ec2_query::routes()).merge(dashboard::routes()).with_state(state.clone());
         let guard = Guard { router, state: state.clone(), loopback_hosts_only };
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
         let max_connections = server::connection_limit(settings.max_connections);
@@ -100,4 +99,42 @@ fn refuse_calling_itself(settings: &Settings, environment: &Environment, address
         return Err(format!("{VARIABLE} points at this gateway, which would call itself; unset it for this process"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::{Sim, SimOptions};
+
+    #[tokio::test]
+    async fn a_background_task_that_died_shows_in_health_for_five_minutes() {
+        let (sim, folder, clock) =
+            (Sim::start(SimOptions::default()).await.unwrap(), tempfile::tempdir().unwrap(), Clock::default());
+        let top = format!("listen = '127.0.0.1:0'\ndatabase = {:?}", folder.path().join("test.db"));
+        let text =
+            format!("{top}\n[clouds.aws]\nprovider = 'aws'\nregion = 'us-east-1'\nendpoint = '{}'", sim.endpoint());
+        let keys = Environment::isolated([("AWS_ACCESS_KEY_ID", "fake"), ("AWS_SECRET_ACCESS_KEY", "fake")]);
+        let gateway = Gateway::start(Settings::parse(&text, "test").unwrap(), keys, clock.clone()).await.unwrap();
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let health = async || {
+            let reply = client.get(format!("{}/healthz", gateway.url())).send().await.unwrap();
+            reply.json::<serde_json::Value>().await.unwrap()["status"].clone()
+        };
+        assert_eq!(health().await, "ok");
+
+        let (started, mut starts) = tokio::sync::mpsc::unbounded_channel();
+        let has_died = Arc::new(std::sync::atomic::AtomicBool::new(false));
+        gateway.state.fleet.shared.tasks.supervise("fragile", move || {
+            let (started, is_restart) = (started.clone(), has_died.swap(true, std::sync::atomic::Ordering::SeqCst));
+            async move {
+                assert!(is_restart, "a bug");
+                started.send(()).unwrap();
+                std::future::pending().await
+            }
+        });
+        starts.recv().await.unwrap();
+        assert_eq!(health().await, "degraded");
+        clock.advance(Duration::from_secs(300));
+        assert_eq!(health().await, "ok");
+    }
 }

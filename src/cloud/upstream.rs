@@ -213,10 +213,12 @@ impl Upstream {
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
         let started = Instant::now();
+        let mut abandoned = Abandoned { log: &self.log, action: Some(action.name.clone()) };
         let result = tokio::time::timeout_at(deadline, call).await.unwrap_or_else(|_| {
             let waited = started.elapsed().as_secs_f64();
             Err(CloudError::new(Kind::Unavailable, format!("{} got no reply in {waited:.1} s", action.name)))
         });
+        abandoned.action = None;
         self.latency.observe(started.elapsed().as_secs_f64());
         let outcome = result.as_ref().err().map_or(Outcome::Ok, Outcome::of);
         match outcome {
@@ -255,5 +257,39 @@ impl Upstream {
             let (cloud, action) = (&self.settings.name, &*action.name);
             tracing::warn!(cloud, action, outcome = outcome.as_str(), error = ?error.to_string(), "cloud call failed");
         }
+    }
+}
+
+/// Counts a call whose caller stopped waiting, since the cloud received it all the same.
+struct Abandoned<'a> {
+    log: &'a Mutex<CallLog>,
+    action: Option<Cow<'static, str>>,
+}
+
+impl Drop for Abandoned<'_> {
+    fn drop(&mut self) {
+        if let Some(action) = self.action.take() {
+            *self.log.lock().calls.entry((action, Outcome::Failed)).or_default() += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::config::Settings;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_counts_once_whether_it_ends_or_is_abandoned() {
+        let settings = Settings::load(None).unwrap().clouds.remove("aws").unwrap();
+        let (upstream, action) = (Upstream::new(Arc::new(settings), Clock::default()), Action::new("Read"));
+        upstream.read(&action, Priority::Background, || async { Ok(()) }).await.unwrap();
+        let hung = upstream.read(&action, Priority::Background, std::future::pending::<Result<(), CloudError>>);
+        assert!(hung.now_or_never().is_none());
+        let counts =
+            Vec::from_iter(upstream.stats().log.calls.into_iter().map(|((_, outcome), count)| (outcome, count)));
+        assert_eq!(counts, [(Outcome::Ok, 1), (Outcome::Failed, 1)]);
     }
 }

@@ -5,6 +5,7 @@ pub mod capacity;
 pub mod ec2;
 mod error;
 pub mod images;
+mod pages;
 mod sdk;
 mod whole_reply;
 

@@ -3,7 +3,7 @@
 use aws_sdk_ec2::types::CapacityReservation;
 use chrono::DateTime;
 
-use super::images::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
+use super::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
 use super::{Sdk, classify};
 use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, PermissionCheck};

@@ -1,11 +1,9 @@
 //! Images from EC2, and the SSM parameters that point to them. A parameter's value leaves here only as an image id.
 
-pub(super) mod pages;
-
 use aws_sdk_ec2::types::{self, Filter};
 use chrono::DateTime;
 
-use self::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
+use super::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
 use super::{Sdk, classify};
 use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, Kind, PermissionCheck};
