@@ -27,6 +27,21 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
     }
 }
 
+/// Like [`JsonBody`] where `{}` removes something, so that an empty file or an unset variable does not.
+pub struct NonEmptyBody<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for NonEmptyBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let bytes = read_body(request.into_body()).await?;
+        if decode(&bytes).is_some_and(|text| text.trim().is_empty()) {
+            return Err(Error::invalid("the body is empty; to remove everything, send `{}`").into());
+        }
+        Ok(Self(parse(&bytes)?))
+    }
+}
+
 pub async fn read_body(body: Body) -> Result<Bytes, Error> {
     let too_large = || Error::new(Code::TooLarge, "the body is larger than 1 MiB; split the request");
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {

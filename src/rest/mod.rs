@@ -24,7 +24,7 @@ use axum::routing::get;
 use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::body::{JsonBody, read_body};
+pub use self::body::{JsonBody, NonEmptyBody, read_body};
 use self::cursors::Cursors;
 use self::list::Snapshot;
 pub use self::problem::{Problem, status_of};

@@ -63,7 +63,7 @@ pub fn document() -> Value {
             operation["security"] = json!([{ "token": [] }]);
             add_parameters(operation, traits);
             if let Some(body) = operation.get_mut("requestBody") {
-                body["required"] = needs_a_field(body, &schemas).into();
+                body["required"] = (needs_a_field(body, &schemas) || path.ends_with("/resource-limits")).into();
             }
             add_cache_responses(&mut operation["responses"], traits);
             add_errors(&mut operation["responses"], traits);
@@ -72,7 +72,7 @@ pub fn document() -> Value {
     document
 }
 
-/// An empty body counts as `{}`, so a body is required only where one of its fields is.
+/// An empty body counts as `{}`, except where that would remove the limits.
 fn needs_a_field(body: &Value, schemas: &Value) -> bool {
     let schema = &body["content"]["application/json"]["schema"];
     let name = schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next());

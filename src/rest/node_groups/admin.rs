@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::GroupPath;
 use crate::model::node_group::{Bounds, ResourceLimits};
 use crate::rest::operations::Written;
-use crate::rest::{CloudAdmin, CloudRead, JsonBody, Problem};
+use crate::rest::{CloudAdmin, CloudRead, JsonBody, NonEmptyBody, Problem};
 use crate::service::node_groups::{GroupView, Registration};
 
 /// Bounds for a group. They can only narrow the cloud's own.
@@ -92,7 +92,7 @@ pub async fn get_resource_limits(request: CloudRead) -> Result<Response, Problem
 )]
 pub async fn set_resource_limits(
     request: CloudAdmin,
-    JsonBody(limits): JsonBody<ResourceLimits>,
+    NonEmptyBody(limits): NonEmptyBody<ResourceLimits>,
 ) -> Result<Json<ResourceLimits>, Problem> {
     request.cloud.node_groups.set_resource_limits(request.author(&limits)?, limits).await?;
     Ok(Json(limits))

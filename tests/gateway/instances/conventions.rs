@@ -28,6 +28,7 @@ async fn each_mistake_is_named_and_costs_no_call() {
         (post(r#"{"ids": [],}"#), 400, "invalid-request", "line 1"),
         (post(r#"{"ids": []} {}"#), 400, "invalid-request", "trailing"),
         (post(r#"["i-0000000a"]"#), 400, "invalid-request", "JSON object"),
+        (app.request("PUT", "resource-limits").body("\r\n"), 400, "invalid-request", "send `{}`"),
         (post("").body(vec![b' '; (1 << 20) + 1]), 413, "too-large", "1 MiB"),
     ] {
         let detail = request.await.problem(status, code);
