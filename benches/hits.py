@@ -73,7 +73,7 @@ def load(server: Server, path: str, script: Path) -> Run:
 async def start_peers(stack: AsyncExitStack, folder: str, origin: Server, body: bytes) -> dict[str, Server]:
     # Both drop their privileges, and must still reach this folder.
     os.chmod(folder, 0o755)
-    peers = {}
+    peers: dict[str, Server] = {}
     for name, location in [
         ("nginx", f"proxy_pass http://127.0.0.1:{origin.port}; proxy_cache hits; proxy_cache_valid 200 1h;"),
         (CEILING, f"return 200 '{body.decode()}';"),
