@@ -253,7 +253,15 @@ impl<'a> Write<'a> {
                 _ => {}
             }
             let Operation { id, cloud, node_group, client, summary, state, .. } = &self.record.operation;
-            tracing::info!(id, cloud, ?node_group, client, summary, state = state.as_str(), "write");
+            tracing::info!(
+                id,
+                cloud,
+                node_group = node_group.as_deref(),
+                client,
+                summary,
+                state = state.as_str(),
+                "write"
+            );
         }
         match error {
             Some(error) => Err(WriteError { error, operation: Some(Box::new(self.record.operation)) }),
