@@ -91,6 +91,7 @@ struct Loads<K, V, E> {
     /// Bounded by the queues that the loads wait in, which refuse at once when full.
     flights: HashMap<K, Flights<V, E>>,
     failures: quick_cache::unsync::Cache<K, Observed<E>>,
+    swept: Option<Instant>,
     invalidated: Option<Instant>,
 }
 
@@ -110,7 +111,7 @@ where
             .expect("both capacities are set");
         let entries = quick_cache::sync::Cache::with_options(options, ByWeight, Default::default(), Default::default());
         let failures = quick_cache::unsync::Cache::new(MAX_FAILURES);
-        let loads = Mutex::new(Loads { flights: HashMap::new(), failures, invalidated: None });
+        let loads = Mutex::new(Loads { flights: HashMap::new(), failures, swept: None, invalidated: None });
         Arc::new(Self { name, policy, clock, entries, loads, counters: CacheCounters::default() })
     }
 
@@ -328,7 +329,13 @@ where
                 }
             }
             Err(error) if error.is_shared() => {
-                loads.failures.insert(key, Observed { value: error.clone(), at: self.clock.instant() });
+                let now = self.clock.instant();
+                // Keys can be large, so spent failures must not pile up through a long outage.
+                if loads.swept.is_none_or(|swept| now - swept >= FAILURE_TTL) {
+                    loads.failures.retain(|_, failure| now - failure.at < FAILURE_TTL);
+                    loads.swept = Some(now);
+                }
+                loads.failures.insert(key, Observed { value: error.clone(), at: now });
             }
             Err(_) => {}
         }

@@ -156,6 +156,16 @@ async fn a_failure_is_shared_for_a_second_unless_it_was_the_readers_own() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn spent_failures_do_not_pile_up() {
+    let rig = Rig::new();
+    for key in 0..50 {
+        assert_eq!(rig.cache.refresh(&key, |_| async { Err("down") }).await, Err("down"));
+        sleep(secs(1)).await;
+    }
+    assert_eq!(rig.cache.loads.lock().failures.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_load_that_panics_does_not_strand_its_key() {
     let rig = Rig::new();
     let read = rig.get(Freshness::ANY);

@@ -168,7 +168,7 @@ fn node(node: &Node, may_remove: bool) -> Row {
         Cell::badge(words::name_of(&node.state), tone).note(node.error.as_ref().map_or("", |fault| &fault.message));
     Row::new(
         node.id.clone().unwrap_or_default(),
-        [id, Cell::maybe(node.zone.as_ref()), Cell::count(node.weight), state],
+        [id, Cell::maybe(node.zone.as_ref()).code(), Cell::count(node.weight), state],
     )
 }
 
