@@ -21,7 +21,7 @@ FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --system --uid 10001 --user-group --home-dir /data fleetgate \
+    && useradd --uid 10001 --user-group --home-dir /data --shell /usr/sbin/nologin fleetgate \
     && install -d -o fleetgate -g fleetgate /data
 COPY --from=build /build/target/release/fleetgate /usr/local/bin/fleetgate
 USER 10001:10001
