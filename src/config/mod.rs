@@ -60,6 +60,9 @@ pub enum Role {
 }
 
 impl Role {
+    /// Indexed by `role as usize`, for extractors that carry their role as a number.
+    pub const ALL: [Self; 3] = [Self::Read, Self::Write, Self::Admin];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Read => "read",

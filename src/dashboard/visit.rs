@@ -43,7 +43,7 @@ impl<const ROLE: u8> FromRequestParts<AppState> for WithRole<ROLE> {
             let sign_in = Address::of("/sign-in").with("next", wanted.map_or("", |wanted| wanted.as_str()));
             return Err(Redirect::to(&sign_in.to_string()).into_response());
         };
-        let needed = [Role::Read, Role::Write, Role::Admin][usize::from(ROLE)];
+        let needed = Role::ALL[usize::from(ROLE)];
         caller.admit(needed).map_err(|refusal| Failure(refusal).into_response())?;
         let has_session = state.auth.sessions.caller(&parts.headers).is_some();
         Ok(Self(Visit { state: state.clone(), caller, address: Address::from(&parts.uri), has_session }))

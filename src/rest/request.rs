@@ -44,7 +44,7 @@ pub struct Context {
 impl Context {
     async fn admit(parts: &mut Parts, state: &AppState, role: u8) -> Result<Self, Error> {
         let caller = state.auth.authenticate(&parts.headers)?;
-        caller.admit([Role::Read, Role::Write, Role::Admin][usize::from(role)])?;
+        caller.admit(Role::ALL[usize::from(role)])?;
         let path = RawPathParams::from_request_parts(parts, state).await;
         Ok(Self {
             path: path.map_err(|_| Error::invalid("the path is not UTF-8 once its percent-encoding is undone"))?,

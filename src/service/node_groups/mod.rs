@@ -96,7 +96,7 @@ impl NodeGroups {
         let groups = Arc::new(Self {
             registry: Registry::default(),
             fetcher: Fetcher::new(&provider, &settings, &shared.clock),
-            owners: Owners::new(&provider, &settings, &shared.clock),
+            owners: Owners::new(&provider, connection),
             templates: Templates::new(&settings, &shared.clock),
             limits: Mutex::default(),
             administering: Default::default(),

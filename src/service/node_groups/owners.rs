@@ -8,11 +8,10 @@ use super::fetch::{batch_limits, lane_of, queue_full};
 use super::{GroupView, NodeGroups, refusal};
 use crate::batch::{Batcher, Executor, Jobs};
 use crate::budget::Priority;
-use crate::cache::{Cache, CacheCounters, CacheStats, Freshness, LoadError, Observed, Policy, Served, Source};
+use crate::cache::{Cache, CacheCounters, CacheStats, Freshness, LoadError, Observed, Served, Source};
 use crate::clock::Clock;
 use crate::cloud::groups::GroupProvider;
-use crate::cloud::{CloudError, Kind};
-use crate::config::CloudSettings;
+use crate::cloud::{CloudError, Connection, Kind};
 use crate::fair_queue::Lane;
 use crate::model::node_group::instance_id_of;
 use crate::service::{Code, Error};
@@ -29,14 +28,9 @@ pub struct Owners {
 }
 
 impl Owners {
-    pub fn new(provider: &Arc<dyn GroupProvider>, settings: &CloudSettings, clock: &Clock) -> Self {
-        let policy = Policy {
-            ttl: settings.cache.ttl,
-            absent_ttl: settings.cache.not_found_ttl,
-            stale_if_error: settings.cache.stale_if_error,
-            timeout: settings.timeout,
-            capacity: settings.cache.max_instances,
-        };
+    pub fn new(provider: &Arc<dyn GroupProvider>, connection: &Connection) -> Self {
+        let Connection { settings, clock, .. } = connection;
+        let policy = connection.cache_policy(settings.cache.max_instances);
         let batcher = provider.batch_sizes().owners.map(|max_items| {
             let room = Arc::new(tokio::sync::Semaphore::new(CONCURRENT_LOOKUPS));
             Batcher::new(
