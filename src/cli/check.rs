@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::print;
 use crate::auth::Auth;
+use crate::budget::Priority;
 use crate::clock::Clock;
-use crate::cloud::{self, Connection, Kind, PermissionCheck, aws};
+use crate::cloud::{self, Connection, Identity, Kind, PermissionCheck, aws};
 use crate::config::{CloudSettings, Environment, Settings};
 
 /// A person is waiting, so a cloud that is down is reported rather than waited for.
@@ -36,7 +37,7 @@ pub async fn run(settings: Settings) -> Result<(), String> {
                 Ok(()) => print(format_args!("  ok       {permission}"))?,
                 Err(error) => {
                     let verdict = if error.kind == Kind::Denied { "MISSING" } else { "FAILED " };
-                    print(format_args!("  {verdict}  {permission}: {}", error.to_string().escape_debug()))?;
+                    print(format_args!("  {verdict}  {permission}: {}", printable(&error.to_string())))?;
                 }
             }
         }
@@ -53,6 +54,7 @@ async fn probe(
     clock: &Clock,
 ) -> Result<Vec<PermissionCheck>, String> {
     let connection = Connection::open(Arc::new(settings), environment.clone(), clock.clone()).await?;
+    print(format_args!("  Region {}, {}", connection.region, describe_account(&connection).await))?;
     let mut checks = Vec::new();
     if let Some(sdk) = &connection.aws {
         checks.push(aws::ec2::check_permission(&connection, sdk).await);
@@ -61,4 +63,18 @@ async fn probe(
     }
     checks.extend(cloud::groups::check_permissions(&connection).await?);
     Ok(checks)
+}
+
+/// The gateway works without knowing its account, so a failure here fails no check.
+async fn describe_account(connection: &Connection) -> String {
+    match connection.identity(Priority::Background).await {
+        Ok(Some(Identity { account, principal })) => printable(&format!("account {account}, as {principal}")),
+        Ok(None) => "account unknown: the cloud does not tell these keys".to_owned(),
+        Err(error) => printable(&format!("account unknown: {error}")),
+    }
+}
+
+/// Keeps a cloud's text on one line, and its control characters away from the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }

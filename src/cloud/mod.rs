@@ -3,6 +3,7 @@
 pub mod aws;
 mod error;
 pub mod groups;
+mod identity;
 pub mod oci;
 pub mod tencent;
 mod upstream;
@@ -11,6 +12,7 @@ mod wire;
 use std::sync::Arc;
 
 pub use self::error::{CloudError, Kind, with_causes};
+pub use self::identity::Identity;
 pub use self::upstream::{Action, Effort, LastError, Outcome, Ticket, Upstream, UpstreamStats};
 use crate::cache::Policy;
 use crate::clock::Clock;
@@ -23,6 +25,8 @@ pub struct Connection {
     pub environment: Environment,
     pub clock: Clock,
     pub upstream: Arc<Upstream>,
+    /// From the settings, or else from where the provider's own tools find it.
+    pub region: String,
     /// Present exactly when the provider is AWS.
     pub aws: Option<aws::Sdk>,
 }
@@ -34,8 +38,13 @@ impl Connection {
             Provider::Aws => Some(aws::Sdk::load(&settings, &environment).await?),
             Provider::Tencent | Provider::Oci => None,
         };
+        let region = match (&aws, settings.provider) {
+            (Some(sdk), _) => sdk.region.clone(),
+            (None, Provider::Oci) => oci::region(&settings, &environment)?,
+            (None, _) => settings.region.clone().ok_or("a Tencent cloud needs a `region`, such as \"ap-guangzhou\"")?,
+        };
         let upstream = Upstream::new(settings.clone(), clock.clone());
-        Ok(Self { settings, environment, clock, upstream, aws })
+        Ok(Self { settings, environment, clock, upstream, region, aws })
     }
 
     /// The lifetimes in this cloud's `cache` settings.

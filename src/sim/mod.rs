@@ -183,6 +183,12 @@ impl Sim {
         Ssm(&self.state)
     }
 
+    /// The account that `GetCallerIdentity` names on AWS and Tencent, and the end of the tenancy's id in OCI config
+    /// files that are written from now on. Resources keep their owners.
+    pub fn set_account(&self, account: &str) {
+        self.state.world().account = Some(account.to_owned());
+    }
+
     /// Calls of `action` that have arrived, whether answered, throttled, failed or held.
     pub fn calls(&self, action: &str) -> usize {
         self.state.calls.lock().count(action)

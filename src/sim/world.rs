@@ -23,6 +23,8 @@ pub(super) struct World {
     pub groups: groups::Registry,
     /// Public keys as DER, by key id.
     pub oci_keys: HashMap<String, Vec<u8>>,
+    /// Replaces each cloud's usual account.
+    pub account: Option<String>,
 }
 
 impl World {
@@ -35,7 +37,7 @@ impl World {
     pub fn answer(&mut self, request: &Request) -> Answer {
         match request.service {
             Service::Ec2 => ec2::answer(self, request),
-            Service::Sts => sts::answer(self.now, request),
+            Service::Sts => sts::answer(self, request),
             Service::AutoScaling => autoscaling::answer(self, request),
             Service::Ssm => ssm::answer(self, request),
             Service::Tencent => tencent::answer(self, request),

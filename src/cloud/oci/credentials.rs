@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::rsa::KeyPair;
 use secrecy::SecretString;
 
-use super::key;
+use super::{key, regions};
 use crate::cloud::wire::{Profile, Profiles};
 use crate::config::{CloudSettings, Environment, read_text};
 
@@ -18,6 +18,8 @@ pub struct Credentials {
     pub key_id: SecretString,
     pub key: KeyPair,
     pub tenancy: String,
+    /// Absent with a session token.
+    pub user: Option<String>,
     pub region: String,
 }
 
@@ -40,15 +42,16 @@ impl Credentials {
         let files = Files { profile: &profile, config: &file, environment };
 
         let tenancy = ocid(&profile, "tenancy")?;
-        let key_id = if is_api_key || profile.get(TOKEN_FILE).is_none() {
-            format!("{tenancy}/{}/{}", ocid(&profile, "user")?, fingerprint(&profile)?)
-        } else {
-            files.read(TOKEN_FILE, session_key_id)?
+        let user = if is_api_key || profile.get(TOKEN_FILE).is_none() { Some(ocid(&profile, "user")?) } else { None };
+        let key_id = match user {
+            Some(user) => format!("{tenancy}/{user}/{}", fingerprint(&profile)?),
+            None => files.read(TOKEN_FILE, session_key_id)?,
         };
         Ok(Self {
             key_id: key_id.into(),
             key: files.read("key_file", key::parse)?,
             tenancy: tenancy.to_owned(),
+            user: user.map(str::to_owned),
             region: region(settings, &profile, environment)?,
         })
     }
@@ -102,15 +105,10 @@ fn session_key_id(text: &str) -> Result<String, &'static str> {
     if is_token { Ok(format!("ST${token}")) } else { Err("holds no session token") }
 }
 
-/// The region becomes part of a host name.
 fn region(settings: &CloudSettings, profile: &Profile, environment: &Environment) -> Result<String, String> {
     let region = settings.region.clone().or_else(|| profile.get("region").map(str::to_owned));
     let region = region.or_else(|| environment.get("OCI_REGION"));
     let region =
         region.ok_or("no region is set; set `region` in the settings or the OCI config file, or OCI_REGION")?;
-    if region.contains('-') && region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        Ok(region.to_ascii_lowercase())
-    } else {
-        Err(format!("{} is not an OCI region; write it like \"us-ashburn-1\"", crate::text::quoted(&region)))
-    }
+    regions::full_name(&region)
 }

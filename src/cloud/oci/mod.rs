@@ -7,6 +7,7 @@ mod ids;
 mod key;
 mod permissions;
 mod pool;
+mod regions;
 mod shapes;
 mod signer;
 mod taints;
@@ -21,20 +22,33 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use self::api::{Api, Change};
+use self::credentials::Credentials;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
 use crate::cloud::wire::Reply;
-use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
-use crate::config::CloudSettings;
+use crate::cloud::{CloudError, Connection, Effort, Identity, Kind, PermissionCheck, off_the_runtime};
+use crate::config::{CloudSettings, Environment};
 use crate::model::node_group::{Group, Machine};
 
-/// Reads the config file and makes no call. The error names the cause and the fix.
-pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
-    let settings = connection.settings.clone();
+/// Checks the settings and the config file, and gives the region that they name.
+pub fn region(settings: &CloudSettings, environment: &Environment) -> Result<String, String> {
     // The root compartment goes by the tenancy's id.
     if let Some(id) = settings.compartment_id.as_deref().filter(|id| !ids::is_ocid(id, "tenancy")) {
         ids::check(id, "compartment").map_err(|error| format!("`compartment_id`: {error}"))?;
     }
-    Ok(Arc::new(Oci { api: Api::new(connection)?, settings }))
+    Ok(Credentials::load(settings, environment)?.region)
+}
+
+/// The config file names the tenancy, so no call is made.
+pub async fn identity(connection: &Connection) -> Result<Identity, CloudError> {
+    let Connection { settings, environment, .. } = connection.clone();
+    let loaded = off_the_runtime(move || Credentials::load(&settings, &environment)).await?;
+    let Credentials { tenancy, user, .. } = loaded.map_err(|cause| CloudError::new(Kind::Denied, cause))?;
+    Ok(Identity { account: tenancy, principal: user.unwrap_or_else(|| "the user of a session token".to_owned()) })
+}
+
+/// Reads the config file and makes no call. The error names the cause and the fix.
+pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
+    Ok(Arc::new(Oci { api: Api::new(connection)?, settings: connection.settings.clone() }))
 }
 
 struct Oci {

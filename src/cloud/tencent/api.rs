@@ -31,6 +31,10 @@ impl Operation {
         Self { service: "cvm", version: "2017-03-12", action }
     }
 
+    pub const fn sts(action: &'static str) -> Self {
+        Self { service: "sts", version: "2018-08-13", action }
+    }
+
     pub const fn vpc(action: &'static str) -> Self {
         Self { service: "vpc", version: "2017-03-12", action }
     }
@@ -47,9 +51,9 @@ pub struct Api {
 
 impl Api {
     pub fn new(connection: &Connection) -> Result<Self, String> {
-        let Connection { settings, environment, clock, upstream, .. } = connection.clone();
+        let Connection { settings, environment, clock, upstream, region, .. } = connection.clone();
         Ok(Self {
-            region: settings.region.clone().ok_or("a Tencent cloud needs a `region`, such as \"ap-guangzhou\"")?,
+            region,
             endpoint: settings.endpoint.clone(),
             credentials: Renewable::new(clock.clone(), move || Credentials::load(&settings, &environment))?,
             transport: Transport::new(connection)?,
@@ -77,7 +81,12 @@ impl Api {
         self.upstream.write(&Action::new(operation.action), deadline, self.call(operation, request)).await
     }
 
-    async fn call<T: DeserializeOwned>(&self, operation: Operation, request: &Value) -> Result<Answer<T>, CloudError> {
+    /// One attempt; the caller holds the budget.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        operation: Operation,
+        request: &Value,
+    ) -> Result<Answer<T>, CloudError> {
         let Operation { service, version, action } = operation;
         let url = self.endpoint.clone().unwrap_or_else(|| public_endpoint(service, &self.region));
         let url = Url::parse(&url).map_err(|error| CloudError::new(Kind::Rejected, format!("{url}: {error}")))?;

@@ -5,6 +5,7 @@ mod api;
 mod credentials;
 mod error;
 mod group;
+mod identity;
 mod listing;
 mod members;
 mod paging;
@@ -23,6 +24,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use self::api::Api;
+pub use self::identity::identity;
 use self::paging::PAGE_SIZE;
 use self::zones::Zones;
 use crate::budget::Priority;

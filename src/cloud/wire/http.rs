@@ -116,7 +116,7 @@ mod tests {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let url = format!("http://{}", socket.local_addr().unwrap());
-        let text = format!("[clouds.c]\nprovider = \"oci\"\nendpoint = {url:?}");
+        let text = format!("[clouds.c]\nprovider = \"tencent\"\nregion = \"r\"\nendpoint = {url:?}");
         let settings = Arc::new(Settings::parse(&text, "test").unwrap().clouds.remove("c").unwrap());
         let connection = Connection::open(settings, Environment::isolated([("", ""); 0]), Clock::default()).await;
         let transport = Transport::new(&connection.unwrap()).unwrap();

@@ -135,7 +135,7 @@ fn cloud_row(status: &CloudStatus, now: DateTime<Utc>) -> Row {
         CloudState::Throttled => Tone::Warn,
         CloudState::Failing | CloudState::Unreachable | CloudState::Denied => Tone::Bad,
     };
-    let place = [Some(settings.provider.as_str()).filter(|provider| *provider != status.name()), status.region()];
+    let place = [Some(settings.provider.as_str()).filter(|provider| *provider != status.name()), Some(status.region())];
     let place: Vec<_> = place.into_iter().flatten().chain((!settings.allow_writes).then_some("read-only")).collect();
     let (calls, ids) = (status.queued_calls(), status.queued_ids());
     let latency = window.call_latency();

@@ -105,8 +105,8 @@ impl CloudStatus {
         self.cloud.name()
     }
 
-    pub fn region(&self) -> Option<&str> {
-        self.cloud.aws().ok().map(|aws| aws.region.as_str()).or(self.cloud.settings().region.as_deref())
+    pub fn region(&self) -> &str {
+        &self.cloud.connection.region
     }
 
     pub fn queued_calls(&self) -> usize {

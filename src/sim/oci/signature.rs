@@ -40,7 +40,8 @@ impl Sim {
     /// A throwaway key that the simulator accepts for [`OCI_TENANCY`], [`OCI_USER`] and [`OCI_FINGERPRINT`].
     pub fn oci_key(&self) -> io::Result<OciKey> {
         let (private, public) = THROWAWAY.as_ref().ok_or_else(|| io::Error::other("could not generate an RSA key"))?;
-        self.state.world().oci_keys.insert(format!("{OCI_TENANCY}/{OCI_USER}/{OCI_FINGERPRINT}"), public.clone());
+        let key_id = format!("{}/{OCI_USER}/{OCI_FINGERPRINT}", self.oci_tenancy());
+        self.state.world().oci_keys.insert(key_id, public.clone());
         let pkcs1_pem = pem("RSA PRIVATE KEY", &private[PKCS8_HEADER_BYTES..]);
         Ok(OciKey { pkcs8_pem: pem("PRIVATE KEY", private), pkcs1_pem })
     }
@@ -49,8 +50,9 @@ impl Sim {
     pub fn write_oci_config(&self, directory: &Path) -> io::Result<PathBuf> {
         let (key_file, config_file) = (directory.join("oci_api_key.pem"), directory.join("oci_config"));
         std::fs::write(&key_file, self.oci_key()?.pkcs8_pem)?;
+        let tenancy = self.oci_tenancy();
         let config = format!(
-            "[DEFAULT]\nuser={OCI_USER}\nfingerprint={OCI_FINGERPRINT}\ntenancy={OCI_TENANCY}\nregion={OCI_REGION}\n\
+            "[DEFAULT]\nuser={OCI_USER}\nfingerprint={OCI_FINGERPRINT}\ntenancy={tenancy}\nregion={OCI_REGION}\n\
              key_file={}\n",
             key_file.display()
         );
@@ -66,6 +68,13 @@ impl Sim {
         let der = der.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "not an RSA public key in PEM"))?;
         self.state.world().oci_keys.insert(key_id.to_owned(), der);
         Ok(())
+    }
+
+    fn oci_tenancy(&self) -> String {
+        match &self.state.world().account {
+            Some(account) => format!("ocid1.tenancy.oc1..{account}"),
+            None => OCI_TENANCY.to_owned(),
+        }
     }
 }
 

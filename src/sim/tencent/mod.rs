@@ -13,13 +13,20 @@ use super::world::{World, tencent_id};
 
 pub const TENCENT_REGION: &str = "ap-guangzhou";
 
+const ROOT_ACCOUNT: &str = "100000000001";
+const USER: &str = "100000000002";
 const MAX_DESIRED: u64 = 2000;
 
 type Outcome = Result<Value, Refusal>;
 
 pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
     let service = signature::verify(request, world.now)?;
-    if request.header("x-tc-version") != Some(if service == "as" { "2018-04-19" } else { "2017-03-12" }) {
+    let version = match service {
+        "as" => "2018-04-19",
+        "sts" => "2018-08-13",
+        _ => "2017-03-12",
+    };
+    if request.header("x-tc-version") != Some(version) {
         return Err(refusal("NoSuchVersion", "The API version does not exist."));
     }
     if request.header("x-tc-region").is_none_or(str::is_empty) {
@@ -37,11 +44,18 @@ pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
         ("as", "RemoveInstances" | "StopAutoScalingInstances") => remove(world, request),
         ("cvm", "DescribeInstanceTypeConfigs") => reads::types(request),
         ("cvm", "DescribeZones") => Ok(reads::zones()),
+        ("sts", "GetCallerIdentity") => Ok(caller_identity(world)),
         ("vpc", "DescribeSubnets") => Ok(reads::subnets(request)),
         (_, action) => Err(refusal("InvalidAction", format!("The action {action} does not exist in {service}."))),
     }?;
     response["RequestId"] = request.id.as_str().into();
     Ok(Reply::json(&json!({ "Response": response })))
+}
+
+fn caller_identity(world: &World) -> Value {
+    let account = world.account.as_deref().unwrap_or(ROOT_ACCOUNT);
+    let arn = format!("qcs::cam:{account}:uin/{USER}");
+    json!({ "Arn": arn, "AccountId": account, "UserId": USER, "PrincipalId": USER, "Type": "CAMUser" })
 }
 
 fn resize(world: &mut World, request: &Request) -> Outcome {

@@ -3,6 +3,7 @@
 mod check;
 mod credentials;
 mod fixture;
+mod identity;
 mod oci_reads;
 mod oci_writes;
 mod races;
