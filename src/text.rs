@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// Comparing names takes quadratic time, and none that is valid is this long.
+const MAX_TYPED_BYTES: usize = 64;
+
 /// UTF-8, or the UTF-16 that Windows tools write, without its byte-order mark.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
@@ -22,17 +25,25 @@ pub fn quoted(text: &str) -> String {
     format!("{:?}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }
 
-/// Adds the nearest valid name to serde's message about an unknown field or variant.
+/// Adds a valid name to serde's message about an unknown field or variant, if one is near what was typed.
 pub fn with_suggestion(message: &str) -> String {
     let unknown = message.find("unknown field `").or_else(|| message.find("unknown variant `"));
     let mut names = message[unknown.unwrap_or(message.len())..].split('`').skip(1).step_by(2);
-    let Some(typed) = names.next().filter(|typed| typed.len() <= 64) else { return message.to_owned() };
-    let typed = typed.to_lowercase();
-    let likeness = |name: &&str| (strsim::jaro_winkler(&typed, name) * 1e6) as u32;
-    match names.max_by_key(likeness) {
+    match names.next().and_then(|typed| nearest(typed, names)) {
         Some(nearest) => format!("{message}; did you mean `{nearest}`?"),
         None => message.to_owned(),
     }
+}
+
+/// The name that `typed` is likeliest a slip for: apart from case, it differs by one edit in three characters at most.
+fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if typed.len() > MAX_TYPED_BYTES {
+        return None;
+    }
+    let typed = typed.to_lowercase();
+    let edits = |name: &&str| strsim::osa_distance(&typed, &name.to_lowercase());
+    let allowed = (typed.chars().count() / 3).max(1);
+    names.into_iter().min_by_key(edits).filter(|name| edits(name) <= allowed)
 }
 
 #[cfg(test)]
