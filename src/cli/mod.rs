@@ -2,6 +2,7 @@
 
 mod check;
 mod run;
+mod signals;
 
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
@@ -143,7 +144,8 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(cause) => {
-            eprintln!("error: {cause}");
+            // `eprintln!` would panic if nobody reads it.
+            let _ = writeln!(std::io::stderr(), "error: {cause}");
             ExitCode::FAILURE
         }
     }

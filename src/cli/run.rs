@@ -2,9 +2,8 @@
 
 use std::net::SocketAddr;
 
-use tokio::signal::unix::{SignalKind, signal};
-
 use super::print;
+use super::signals::stop_signal;
 use crate::app::Gateway;
 use crate::clock::Clock;
 use crate::config::{Environment, Settings};
@@ -14,8 +13,8 @@ pub async fn serve(settings: Settings) -> Result<(), String> {
     let stop = stop_signal()?;
     let gateway = Gateway::start(settings, Environment::process(), Clock::default()).await?;
     tracing::info!(url = gateway.url(), "listening");
-    stop.await;
-    tracing::info!("stopping: finishing the requests and writes in flight");
+    let signal = stop.await;
+    tracing::info!(signal, "stopping: finishing the requests and writes in flight");
     gateway.shutdown().await;
     Ok(())
 }
@@ -35,16 +34,4 @@ pub async fn sim(listen: SocketAddr, instances: usize) -> Result<(), String> {
     print(welcome)?;
     stop.await;
     Ok(())
-}
-
-/// Listens from now on, so that a signal during start-up is not lost.
-fn stop_signal() -> Result<impl Future<Output = ()>, String> {
-    let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

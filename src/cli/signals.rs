@@ -1,0 +1,38 @@
+//! Handles the signals that people and supervisors send. Unhandled, each would end the process in the middle of a write.
+
+use futures::future::select_all;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+const STOPPING: [(&str, SignalKind); 3] =
+    [("SIGTERM", SignalKind::terminate()), ("SIGINT", SignalKind::interrupt()), ("SIGQUIT", SignalKind::quit())];
+const IGNORED: [(&str, SignalKind); 4] = [
+    ("SIGHUP", SignalKind::hangup()),
+    ("SIGUSR1", SignalKind::user_defined1()),
+    ("SIGUSR2", SignalKind::user_defined2()),
+    ("SIGALRM", SignalKind::alarm()),
+];
+
+/// Resolves to the name of the first signal that asks to stop. Listens from now on, so that none is lost in start-up.
+pub fn stop_signal() -> Result<impl Future<Output = &'static str>, String> {
+    for (name, kind) in IGNORED {
+        let mut arrivals = listen(kind)?;
+        tokio::spawn(async move {
+            while arrivals.recv().await.is_some() {
+                tracing::info!(signal = name, "ignoring a signal; restart the gateway to change its settings");
+            }
+        });
+    }
+    let mut stopping = Vec::new();
+    for (name, kind) in STOPPING {
+        let mut arrivals = listen(kind)?;
+        stopping.push(Box::pin(async move {
+            arrivals.recv().await;
+            name
+        }));
+    }
+    Ok(async move { select_all(stopping).await.0 })
+}
+
+fn listen(kind: SignalKind) -> Result<Signal, String> {
+    signal(kind).map_err(|error| format!("cannot listen for signals: {error}"))
+}
