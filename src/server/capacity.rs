@@ -1,17 +1,18 @@
 //! How many connections the listener holds, and what happens to the next one.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
+use tokio::task::JoinHandle;
 
 use crate::rest::Problem;
 use crate::service::{Code, Error};
 
-/// Connections past the limit that are told so. Any more are closed without a word.
-pub const MAX_BEING_REFUSED: usize = 128;
-pub const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
-/// Kept for refusals, the database and the connections to the clouds, so that clients cannot use them up.
+const MAX_OVERFLOW: usize = 128;
+/// How long a connection past the limit has for its handshake and its one request.
+pub const OVERFLOW_TIMEOUT: Duration = Duration::from_secs(1);
+/// Kept for the overflow, the database and the connections to the clouds, so that clients cannot use them up.
 const RESERVED_FILES: u64 = 512;
 
 /// Raises the process's limit on open files as far as allowed, and returns how many connections fit in it.
@@ -25,9 +26,35 @@ pub fn connection_limit(wanted: u32) -> usize {
     limit as usize
 }
 
+/// The connections past the limit. Each gets one answer: a probe its own, and any other request a refusal.
+#[derive(Default)]
+pub struct Overflow {
+    oldest_first: VecDeque<JoinHandle<()>>,
+}
+
+impl Overflow {
+    /// Closes the oldest if it must. A probe speaks at once, so connections that stay silent cannot keep it out.
+    pub async fn make_room(&mut self) {
+        self.oldest_first.retain(|connection| !connection.is_finished());
+        if self.oldest_first.len() == MAX_OVERFLOW
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            oldest.abort();
+            // Its file must be closed before another is opened.
+            let _ = oldest.await;
+        }
+    }
+
+    pub fn push(&mut self, connection: JoinHandle<()>) {
+        self.oldest_first.push_back(connection);
+    }
+}
+
+pub fn is_probe(path: &str) -> bool {
+    matches!(path, "/healthz" | "/readyz")
+}
+
 pub fn refusal() -> Response {
     let detail = "too many connections are open; reuse them, or raise `max_connections`";
-    let mut response = Problem::from(Error::new(Code::Overloaded, detail)).into_response();
-    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    response
+    Problem::from(Error::new(Code::Overloaded, detail)).into_response()
 }

@@ -11,18 +11,21 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::capacity::connection_limit;
-use self::capacity::{MAX_BEING_REFUSED, REFUSAL_TIMEOUT, refusal};
+use self::capacity::{OVERFLOW_TIMEOUT, Overflow, is_probe, refusal};
 pub use self::guard::{Guard, is_loopback_host};
 pub use self::workers::Workers;
 
@@ -62,25 +65,23 @@ pub struct Server {
 impl Server {
     /// Accepts until `stop`; each connection then finishes the request that it is serving.
     pub async fn run(self: Arc<Self>, listener: TcpListener, workers: impl Iterator<Item = Handle>) {
+        let places = Arc::new(Semaphore::new(self.max_connections));
+        let mut overflow = Overflow::default();
         for worker in workers {
-            let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await else { return };
-            match accepted.and_then(|(stream, _)| stream.into_std()) {
-                Ok(stream) => self.hand_over(stream, &worker),
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
+            let Some(stream) = self.stop.run_until_cancelled(accept(&listener)).await else { return };
+            let server = self.clone();
+            if let Ok(place) = places.clone().try_acquire_owned() {
+                let connection = async move {
+                    server.open(stream, true).await;
+                    drop(place);
+                };
+                self.connections.spawn_on(connection, &worker);
+            } else {
+                overflow.make_room().await;
+                overflow.push(self.connections.spawn(async move {
+                    let _ = tokio::time::timeout(OVERFLOW_TIMEOUT, server.open(stream, false)).await;
+                }));
             }
-        }
-    }
-
-    fn hand_over(self: &Arc<Self>, stream: std::net::TcpStream, worker: &Handle) {
-        match self.connections.len().saturating_sub(self.max_connections) {
-            0 => drop(self.connections.spawn_on(self.clone().open(stream, true), worker)),
-            1..=MAX_BEING_REFUSED => {
-                drop(self.connections.spawn(tokio::time::timeout(REFUSAL_TIMEOUT, self.clone().open(stream, false))))
-            }
-            _ => drop(stream),
         }
     }
 
@@ -103,8 +104,11 @@ impl Server {
     }
 
     async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, has_room: bool) {
-        let answer = |request| async move { if has_room { self.guard.handle(request).await } else { Ok(refusal()) } };
+        let answer = |request: Request<Incoming>| async move {
+            if has_room || is_probe(request.uri().path()) { self.guard.handle(request).await } else { Ok(refusal()) }
+        };
         let connection = http1::Builder::new()
+            .keep_alive(has_room)
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
@@ -117,6 +121,18 @@ impl Server {
         if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
+        }
+    }
+}
+
+async fn accept(listener: &TcpListener) -> std::net::TcpStream {
+    loop {
+        match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
+            Ok(stream) => return stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
         }
     }
 }

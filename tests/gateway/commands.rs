@@ -148,7 +148,7 @@ async fn connections_past_the_limit_are_refused_at_once_and_served_again_when_ot
         assert_eq!(stream.read_u8().await.unwrap(), b'H');
         slow_clients.push(stream);
     }
-    assert!(app.get("/healthz").await.problem(503, "overloaded").contains("max_connections"));
+    assert!(app.get("/v1/clouds").await.problem(503, "overloaded").contains("max_connections"));
     drop(slow_clients);
-    eventually(async || app.get("/healthz").await.status, |status| *status == 200).await;
+    eventually(async || app.get("/v1/clouds").await.status, |status| *status == 200).await;
 }

@@ -84,3 +84,26 @@ def test_tls_serves_a_token_from_the_token_command_and_makes_the_cookie_secure(s
     assert send("GET", "/metrics").status == 401
     assert send("GET", "/metrics", None, {"Authorization": f"Bearer {token}"}).status == 200
     assert send("POST", "/sign-in", f"token={token}").headers["Set-Cookie"].endswith("SameSite=Strict; Secure")
+
+
+def test_probes_over_tls_are_answered_while_idle_connections_fill_the_limit(sim, launch, tmp_path):
+    write_certificate(tmp_path)
+    (tmp_path / "tls.toml").write_text(f"""
+        max_connections = 50
+        tls = {{ cert_file = "cert.pem", key_file = "key.pem" }}
+        clouds.aws = {{ provider = "aws", region = "us-east-1", endpoint = "{sim.url}" }}
+    """)
+    gateway = launch(BINARY, "serve", "--config", "tls.toml", "--listen", "127.0.0.1:{port}")
+    eventually(lambda: "listening" in gateway.log.read_text())
+    address = gateway.url.removeprefix("http://")
+    trust = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+
+    def status(path):
+        connection = http.client.HTTPSConnection(address, timeout=60, context=trust)
+        connection.request("GET", path)
+        return connection.getresponse().status
+
+    never_shake_hands = [http.client.HTTPConnection(address) for _ in range(300)]
+    for connection in never_shake_hands:
+        connection.connect()
+    assert [status("/healthz"), status("/readyz"), status("/v1/clouds")] == [200, 200, 503]
