@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::clock::Clock;
@@ -13,6 +14,9 @@ use crate::fair_queue::Lane;
 use crate::meter::Counter;
 use crate::service::{Cloud, Code, Error, Fleet};
 use crate::text::quoted;
+
+/// How many of one caller's large request bodies may be arriving at once.
+pub const MAX_LARGE_BODIES: usize = 32;
 
 #[derive(Debug)]
 pub struct Caller {
@@ -23,6 +27,7 @@ pub struct Caller {
     pub max_age: Option<Duration>,
     /// Requests refused for being past its `rate`.
     pub rate_limited: Counter,
+    pub large_bodies: Semaphore,
     /// The clouds in its scope, each with the requests that it has made there.
     clouds: BTreeMap<String, Counter>,
     sees_every_cloud: bool,
@@ -50,6 +55,7 @@ impl Caller {
             lane: Lane(1),
             max_age: None,
             rate_limited: Counter::default(),
+            large_bodies: Semaphore::new(MAX_LARGE_BODIES),
             clouds: settings.clouds.keys().map(|name| (name.clone(), Counter::default())).collect(),
             sees_every_cloud: true,
             quota: None,

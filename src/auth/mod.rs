@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, header};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-pub use self::caller::Caller;
+pub use self::caller::{Caller, MAX_LARGE_BODIES};
 use self::sessions::Sessions;
 use crate::clock::Clock;
 use crate::config::{ClientSettings, Environment, Role, Settings, read_text};

@@ -1,6 +1,7 @@
 //! Trades a token for a session cookie. The token is never sent back, not even in a form that failed.
 
 use askama::Template;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -8,7 +9,11 @@ use axum::response::{IntoResponse, Redirect, Response};
 use super::view::{Address, Fields, Frame};
 use super::visit::{Page, render, render_with};
 use crate::rest::AppState;
+use crate::rest::upload::read_small_body;
 use crate::service::{Code, Error};
+
+/// Even with every byte escaped, the address to return to must leave room for the token in a small body.
+const MAX_NEXT_BYTES: usize = 4096;
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
@@ -31,7 +36,8 @@ pub async fn ask(uri: Uri, headers: HeaderMap) -> Page {
     })
 }
 
-pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, form: Fields) -> Page {
+pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, body: Body) -> Page {
+    let form = Fields::parse(&read_small_body(body).await?);
     let pasted = form.get("token").trim_start_matches('\u{feff}').trim();
     let next = local_path(form.get("next"));
     let Some(caller) = state.auth.by_token(pasted.strip_prefix("Bearer ").unwrap_or(pasted).trim()) else {
@@ -58,8 +64,9 @@ fn is_over_tls(state: &AppState, headers: &HeaderMap) -> bool {
     state.tls || headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"))
 }
 
-/// `wanted`, unless a browser could read it as an address on another site.
+/// `wanted`, unless a browser could read it as an address on another site, or it is too long for the form.
 fn local_path(wanted: &str) -> &str {
-    let is_plain = wanted.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    let is_plain =
+        wanted.len() <= MAX_NEXT_BYTES && wanted.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if is_plain && wanted.starts_with('/') && !wanted.starts_with("//") { wanted } else { "/" }
 }

@@ -15,7 +15,7 @@ use crate::auth::Caller;
 use crate::config::Role;
 use crate::fingerprint::Fingerprint;
 use crate::model::operation::IdempotencyKey;
-use crate::rest::{AppState, read_body, status_of};
+use crate::rest::{AppState, read_callers_body, status_of};
 use crate::service::operations::Author;
 use crate::service::status::{Report, Span};
 use crate::service::{Cloud, Code, Error};
@@ -115,11 +115,11 @@ pub fn new_key() -> String {
     format!("dashboard-{:032x}", fastrand::u128(..))
 }
 
-impl<S: Sync> FromRequest<S> for Fields {
+impl FromRequest<AppState> for Fields {
     type Rejection = Failure;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        Ok(Self::parse(&read_body(request.into_body()).await?))
+    async fn from_request(request: Request, state: &AppState) -> Result<Self, Failure> {
+        Ok(Self::parse(&read_callers_body(request, state).await?))
     }
 }
 

@@ -1,7 +1,9 @@
 //! EC2's own Query protocol, so that existing tools need only another endpoint. Nothing here can write.
 
+mod authenticate;
 mod fault;
 mod params;
+mod regions;
 mod signature;
 mod xml;
 
@@ -9,54 +11,61 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header;
-use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::get;
-use secrecy::ExposeSecret;
 
+use self::authenticate::{Admitted, admit};
 use self::fault::Fault;
 use self::params::{Call, DescribeInstances, malformed};
-use self::signature::{SCHEME, Signature};
 use crate::auth::Caller;
 use crate::cache::{Freshness, Provenance};
-use crate::config::Role;
 use crate::model::instance::Listing;
 use crate::rest::cursors::{Cursors, Pinned, aged};
-use crate::rest::{AppState, freshness, read_body};
+use crate::rest::upload::UnverifiedBodies;
+use crate::rest::{AppState, freshness};
 use crate::service::instances::{Lookup, Reader};
 use crate::service::{Cloud, Fleet};
 use crate::text::quoted;
 
 type Tokens = Cursors<(Arc<Listing>, Option<Provenance>)>;
 
+/// What the endpoint keeps between requests.
+#[derive(Default)]
+struct Endpoint {
+    tokens: Tokens,
+    unverified: UnverifiedBodies,
+}
+
 pub fn routes() -> Router<AppState> {
-    let tokens = Arc::new(Tokens::default());
+    let endpoint = Arc::new(Endpoint::default());
     let handler =
-        move |State(state): State<AppState>, request: Request| async move { answer(&state, &tokens, request).await };
+        move |State(state): State<AppState>, request: Request| async move { answer(&state, &endpoint, request).await };
     let methods = get(handler.clone()).post(handler);
     let paths = ["/ec2", "/ec2/", "/ec2/{cloud}", "/ec2/{cloud}/"];
     paths.into_iter().fold(Router::new(), |router, path| router.route(path, methods.clone()))
 }
 
-async fn answer(state: &AppState, tokens: &Tokens, request: Request) -> Result<Response, Fault> {
+async fn answer(state: &AppState, endpoint: &Endpoint, request: Request) -> Result<Response, Fault> {
     let (head, body) = request.into_parts();
-    let body = read_body(body).await?;
-    let (caller, region) = authenticate(state, &head, &body)?;
-    caller.admit(Role::Read)?;
-    let name = head.uri.path().trim_start_matches("/ec2").trim_matches('/');
-    let cloud = choose_cloud(&state.fleet, &caller, name, region)?;
-
-    // These clients cannot see that an answer is stale.
-    let allow_stale = cloud.settings().cache.stale_over_ec2;
-    let freshness = Freshness { allow_stale, ..freshness(&head.headers)?.at_most(caller.max_age) };
-    let reader = Reader { lane: caller.lane, freshness };
+    let Admitted { caller, region, body } = admit(state, &endpoint.unverified, &head, body).await?;
+    let name = Some(head.uri.path().trim_start_matches("/ec2").trim_matches('/')).filter(|name| !name.is_empty());
+    let freshness = freshness(&head.headers)?.at_most(caller.max_age);
+    let reader_of = |cloud: &Cloud| {
+        // These clients cannot see that an answer is stale.
+        let allow_stale = cloud.settings().cache.stale_over_ec2;
+        Reader { lane: caller.lane, freshness: Freshness { allow_stale, ..freshness } }
+    };
     let call = Call::parse(head.uri.query().unwrap_or_default().as_bytes(), &body)?;
+    if call.action == regions::ACTION {
+        return regions::describe(&state.fleet, &caller, name, &call, reader_of).await;
+    }
+    let cloud = choose_cloud(&state.fleet, &caller, name, region)?;
+    let reader = reader_of(cloud);
     if call.action == "DescribeInstances"
         && let Some(request) = DescribeInstances::parse(&call.parameters)?
     {
         return match request.ids.is_empty() {
-            true => list(cloud, &caller, tokens, request, reader).await,
+            true => list(cloud, &caller, &endpoint.tokens, request, reader).await,
             false => look_up(cloud, request, reader).await,
         };
     }
@@ -64,37 +73,15 @@ async fn answer(state: &AppState, tokens: &Tokens, request: Request) -> Result<R
     Ok(xml::response(reply.value.into(), &xml::new_request_id(), Some(reply.provenance)))
 }
 
-/// The caller, and the region that it signed for.
-fn authenticate<'a>(state: &AppState, head: &'a Parts, body: &[u8]) -> Result<(Arc<Caller>, Option<&'a str>), Fault> {
-    let authorization = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let Some(authorization) = authorization.filter(|value| value.starts_with("AWS")) else {
-        return Ok((state.auth.authenticate(&head.headers)?, None));
-    };
-    let unreadable =
-        || Fault::auth(format!("The Authorization header is not an {SCHEME} signature for the service ec2"));
-    let signature = Signature::parse(authorization).ok_or_else(unreadable)?;
-    let caller = match state.auth.anonymous() {
-        Some(anonymous) => anonymous,
-        None => {
-            // An unknown client is verified too, so that neither timing nor the error tells which names exist.
-            let client = state.auth.signing_secret(signature.access_key);
-            let secret = client.map_or("", |(_, token)| token.expose_secret());
-            signature.verify(head, body, secret, state.fleet.shared.clock.now())?;
-            client.ok_or_else(signature::refusal)?.0
-        }
-    };
-    Ok((caller.clone(), Some(signature.region)))
-}
-
 fn choose_cloud<'a>(
     fleet: &'a Fleet,
     caller: &'a Caller,
-    name: &str,
+    name: Option<&str>,
     region: Option<&str>,
 ) -> Result<&'a Arc<Cloud>, Fault> {
     let serves = |cloud: &Cloud| cloud.aws().is_ok_and(|aws| region.is_none_or(|region| region == aws.region));
     let signed = region.map_or_else(|| "any region".to_owned(), quoted);
-    if !name.is_empty() {
+    if let Some(name) = name {
         let cloud = caller.cloud(fleet, name)?;
         let own = &cloud.aws()?.region;
         let foreign = || Fault::auth(format!("The request is signed for {signed}, but the cloud `{name}` is in {own}"));

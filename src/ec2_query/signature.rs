@@ -13,7 +13,9 @@ use super::fault::Fault;
 
 /// EC2's own limit.
 const MAX_SKEW: TimeDelta = TimeDelta::minutes(15);
-pub const SCHEME: &str = "AWS4-HMAC-SHA256";
+const SCHEME: &str = "AWS4-HMAC-SHA256";
+/// SDKs sign fewer than ten.
+const MAX_SIGNED_HEADERS: usize = 32;
 
 /// An `Authorization` header, not yet verified.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,7 +27,15 @@ pub struct Signature<'a> {
 }
 
 impl<'a> Signature<'a> {
-    pub fn parse(header: &'a str) -> Option<Self> {
+    pub fn parse(header: &'a str) -> Result<Self, Fault> {
+        let unreadable =
+            || Fault::auth(format!("The Authorization header is not an {SCHEME} signature for the service ec2"));
+        let signature = Self::from_fields(header).ok_or_else(unreadable)?;
+        check_signed_headers(signature.signed_headers)?;
+        Ok(signature)
+    }
+
+    fn from_fields(header: &'a str) -> Option<Self> {
         let fields: HashMap<_, _> =
             header.strip_prefix(SCHEME)?.split(',').filter_map(|field| field.trim().split_once('=')).collect();
         let scope: Vec<&str> = fields.get("Credential")?.rsplitn(5, '/').collect();
@@ -38,16 +48,7 @@ impl<'a> Signature<'a> {
         })
     }
 
-    pub fn verify(&self, request: &Parts, body: &[u8], secret: &str, now: DateTime<Utc>) -> Result<(), Fault> {
-        let date = request.headers.get("x-amz-date").and_then(|date| date.to_str().ok());
-        let date = date.and_then(|date| NaiveDateTime::parse_from_str(date, "%Y%m%dT%H%M%SZ").ok());
-        let signed_at = date.ok_or_else(|| Fault::auth("The request has no valid X-Amz-Date header"))?.and_utc();
-        if (now - signed_at).abs() > MAX_SKEW {
-            let message = format!(
-                "Request has expired. It was signed at {signed_at}, over 15 minutes from {now}; check the clock"
-            );
-            return Err(Fault::new(400, "RequestExpired", message));
-        }
+    pub fn verify(&self, request: &Parts, body: &[u8], secret: &str, signed_at: DateTime<Utc>) -> Result<(), Fault> {
         let expected = self.expected(request, body, secret, signed_at).ok_or_else(refusal)?;
         if expected.as_bytes().ct_eq(self.digest.as_bytes()).into() { Ok(()) } else { Err(refusal()) }
     }
@@ -59,8 +60,6 @@ impl<'a> Signature<'a> {
                 headers.push((name, value.to_str().ok()?));
             }
         }
-        // Without it the signature would be good at any other gateway that knows this client.
-        headers.iter().find(|(name, _)| *name == "host")?;
         let mut settings = SigningSettings::default();
         settings.excluded_headers = None;
         let identity = Credentials::new(self.access_key, secret, None, None, "client").into();
@@ -71,6 +70,35 @@ impl<'a> Signature<'a> {
             SignableRequest::new(request.method.as_str(), target, headers.into_iter(), SignableBody::Bytes(body));
         Some(sign(signable.ok()?, &params).ok()?.signature().to_owned())
     }
+}
+
+/// Names that are in lower case and ascend are distinct, so no more is hashed than was sent.
+fn check_signed_headers(list: &str) -> Result<(), Fault> {
+    let names = || list.split(';');
+    let is_canonical = names().is_sorted_by(|a, b| a < b) && !list.bytes().any(|byte| byte.is_ascii_uppercase());
+    if !is_canonical || names().count() > MAX_SIGNED_HEADERS {
+        return Err(Fault::auth(format!(
+            "SignedHeaders must name at most {MAX_SIGNED_HEADERS} headers, each once, in lower case and in order"
+        )));
+    }
+    // Without it the signature would be good at any other gateway that knows this client.
+    if !names().any(|name| name == "host") {
+        return Err(Fault::auth("SignedHeaders must include host"));
+    }
+    Ok(())
+}
+
+/// When the request says that it was signed, if that is near enough to `now`.
+pub fn signing_time(request: &Parts, now: DateTime<Utc>) -> Result<DateTime<Utc>, Fault> {
+    let date = request.headers.get("x-amz-date").and_then(|date| date.to_str().ok());
+    let date = date.and_then(|date| NaiveDateTime::parse_from_str(date, "%Y%m%dT%H%M%SZ").ok());
+    let signed_at = date.ok_or_else(|| Fault::auth("The request has no valid X-Amz-Date header"))?.and_utc();
+    if (now - signed_at).abs() > MAX_SKEW {
+        let message =
+            format!("Request has expired. It was signed at {signed_at}, over 15 minutes from {now}; check the clock");
+        return Err(Fault::new(400, "RequestExpired", message));
+    }
+    Ok(signed_at)
 }
 
 /// The same for an unknown client and a wrong token.
@@ -93,9 +121,9 @@ mod tests {
         fn a_header_parses_with_any_spacing(key in "[A-Za-z0-9/._-]{1,20}", region in "[a-z0-9-]{1,12}", gap in " {0,2}") {
             let header = format!("{SCHEME} Credential={key}/20260101/{region}/ec2/aws4_request,{gap}SignedHeaders=host,{gap}Signature=ab");
             let expected = Signature { access_key: &key, region: &region, signed_headers: "host", digest: "ab" };
-            prop_assert_eq!(Signature::parse(&header), Some(expected));
+            prop_assert_eq!(Signature::parse(&header), Ok(expected));
             for broken in [header.replace("/ec2/aws4", "/s3/aws4"), header.replace("Signature=", "Sig=")] {
-                prop_assert_eq!(Signature::parse(&broken), None);
+                prop_assert!(Signature::parse(&broken).is_err());
             }
         }
     }

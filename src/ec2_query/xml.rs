@@ -44,6 +44,13 @@ pub fn instances(
     response(body, &request_id, provenance)
 }
 
+pub fn regions(items: &str, provenance: Option<Provenance>) -> Response {
+    let request_id = new_request_id();
+    let root = format!("<DescribeRegionsResponse xmlns=\"http://ec2.amazonaws.com/doc/{VERSION}/\">");
+    let content = format!("<requestId>{request_id}</requestId><regionInfo>{items}</regionInfo>");
+    response(format!("{DECLARATION}{root}{content}</DescribeRegionsResponse>").into(), &request_id, provenance)
+}
+
 pub fn response(body: Body, request_id: &str, provenance: Option<Provenance>) -> Response {
     let mut response = Response::new(body);
     let headers = response.headers_mut();

@@ -1,40 +1,34 @@
-//! Request bodies: bounded in size and time, and JSON whatever their content type says.
+//! Request bodies as JSON, whatever their content type says.
 
-use std::time::Duration;
-
-use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Problem;
-use crate::service::{Code, Error};
+use super::upload::read_body;
+use super::{AppState, Problem};
+use crate::service::Error;
 use crate::text::{decode, with_suggestion};
-
-const MAX_BODY_BYTES: usize = 1 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A JSON object. An empty body counts as `{}`. Give the type `#[serde(deny_unknown_fields)]`.
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
+impl<T: DeserializeOwned> FromRequest<AppState> for JsonBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        Ok(Self(parse(&read_body(request.into_body()).await?)?))
+    async fn from_request(request: Request, state: &AppState) -> Result<Self, Problem> {
+        Ok(Self(parse(&read_callers_body(request, state).await?)?))
     }
 }
 
 /// Like [`JsonBody`] where `{}` removes something, so that an empty file or an unset variable does not.
 pub struct NonEmptyBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for NonEmptyBody<T> {
+impl<T: DeserializeOwned> FromRequest<AppState> for NonEmptyBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let bytes = read_body(request.into_body()).await?;
+    async fn from_request(request: Request, state: &AppState) -> Result<Self, Problem> {
+        let bytes = read_callers_body(request, state).await?;
         if decode(&bytes).is_some_and(|text| text.trim().is_empty()) {
             return Err(Error::invalid("the body is empty; to remove everything, send `{}`").into());
         }
@@ -42,17 +36,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for NonEmptyBody<T> {
     }
 }
 
-pub async fn read_body(body: Body) -> Result<Bytes, Error> {
-    let too_large = || Error::new(Code::TooLarge, "the body is larger than 1 MiB; split the request");
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Error::invalid(format!("the body could not be read: {error}"))),
-        Err(_) => Err(Error::new(Code::RequestTimeout, "the body did not arrive within 10 seconds")),
-    }
+/// Checks the credentials itself, so that no route can read a stranger's body by the order of its extractors.
+pub async fn read_callers_body(request: Request, state: &AppState) -> Result<Bytes, Error> {
+    let caller = state.auth.authenticate(request.headers())?;
+    read_body(request.into_body(), &caller).await
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
@@ -98,14 +85,6 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_body_of_no_stated_length_is_still_bounded_in_size_and_time() {
-        let endless = futures::stream::repeat(Ok::<_, std::convert::Infallible>(Bytes::from(vec![b' '; 4096])));
-        assert_eq!(read_body(Body::from_stream(endless)).await.unwrap_err().code, Code::TooLarge);
-        let stalled = futures::stream::pending::<Result<Bytes, std::convert::Infallible>>();
-        assert_eq!(read_body(Body::from_stream(stalled)).await.unwrap_err().code, Code::RequestTimeout);
-    }
 
     #[test]
     fn a_whole_number_is_an_integer_however_it_is_written() {

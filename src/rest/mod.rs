@@ -14,6 +14,7 @@ pub mod reply;
 mod request;
 mod reservations;
 mod status;
+pub mod upload;
 
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ use axum::routing::get;
 use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::body::{JsonBody, NonEmptyBody, read_body};
+pub use self::body::{JsonBody, NonEmptyBody, read_callers_body};
 use self::cursors::Cursors;
 use self::list::Snapshot;
 pub use self::problem::{Problem, status_of};

@@ -6,6 +6,8 @@ mod ec2_query;
 mod harness;
 mod images;
 mod instances;
+mod listener;
 mod node_groups;
 mod providers;
 mod reservations;
+mod suggestions;

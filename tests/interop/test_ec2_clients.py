@@ -62,7 +62,7 @@ def test_the_cli_and_boto3_give_identical_output(cloud, serve, inventory):
         ("describe_instances", {"InstanceIds": ids[:1], "MaxResults": 5}),
         ("describe_instances", {"DryRun": True}),
         ("describe_availability_zones", {}),
-        ("describe_regions", {}),
+        ("describe_regions", {"RegionNames": ["us-east-1"]}),
         ("describe_subnets", {}),
         ("describe_vpcs", {}),
         ("describe_security_groups", {}),
@@ -70,6 +70,9 @@ def test_the_cli_and_boto3_give_identical_output(cloud, serve, inventory):
         ("describe_instance_types", {"InstanceTypes": ["m5.large"]}),
     ]:
         assert outcome(through, method, **arguments) == outcome(direct, method, **arguments), (method, arguments)
+
+    assert len(direct.describe_regions()["Regions"]) > 1
+    assert outcome(through, "describe_regions") == outcome(direct, "describe_regions", RegionNames=["us-east-1"])
 
     pages = list(through.get_paginator("describe_instances").paginate(PaginationConfig={"PageSize": 5}))
     assert len(pages) > 1

@@ -7,6 +7,8 @@ use crate::sim::world::{World, aws_id, hash};
 use crate::sim::xml::Xml;
 use crate::sim::{AWS_ACCOUNT, AWS_REGION};
 
+/// Any region's endpoint lists every region that the account may use.
+const REGIONS: [&str; 4] = ["ap-south-1", "eu-west-1", AWS_REGION, "us-west-2"];
 pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 pub const VPCS: [&str; 2] = ["vpc-0a1b2c3d4e5f60001", "vpc-0a1b2c3d4e5f60002"];
 pub const SECURITY_GROUPS: [(&str, &str); 4] = [
@@ -94,14 +96,12 @@ fn describe(world: &World, request: &Request, names: [&str; 3], resources: Vec<R
 }
 
 pub fn describe_regions(world: &mut World, request: &Request) -> Answer {
-    let endpoint = format!("ec2.{AWS_REGION}.amazonaws.com");
-    let elements = [("regionName", AWS_REGION), ("regionEndpoint", &endpoint), ("optInStatus", "opt-in-not-required")];
-    describe(
-        world,
-        request,
-        ["RegionName", "InvalidParameterValue", "regionInfo"],
-        vec![Resource::new(&elements, None)],
-    )
+    let regions = REGIONS.map(|region| {
+        let endpoint = format!("ec2.{region}.amazonaws.com");
+        let elements = [("regionName", region), ("regionEndpoint", &endpoint), ("optInStatus", "opt-in-not-required")];
+        Resource::new(&elements, None)
+    });
+    describe(world, request, ["RegionName", "InvalidParameterValue", "regionInfo"], regions.into())
 }
 
 pub fn describe_zones(world: &mut World, request: &Request) -> Answer {

@@ -1,6 +1,8 @@
 //! EC2's own protocol. Real clients and their signatures are in `tests/interop`.
 
 mod agreement;
+mod regions;
+pub mod signatures;
 
 use fleetgate::sim::Fault;
 use futures::future::join_all;

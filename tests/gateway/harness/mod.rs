@@ -11,7 +11,7 @@ use fleetgate::sim::{Sim, SimOptions};
 use fleetgate::testing::{Clock, Environment, Gateway, Settings};
 
 pub use self::http::{Api, Reply, Request, eventually};
-pub use self::process::{Process, fleetgate};
+pub use self::process::{Process, fleetgate, send_signal};
 
 const FAKE_CREDENTIALS: [(&str, &str); 4] = [
     ("AWS_ACCESS_KEY_ID", "FAKE-ACCESS-KEY"),

@@ -23,6 +23,12 @@ pub fn fleetgate(home: &Path) -> Command {
     command
 }
 
+/// `name` is as `kill` takes it, such as `HUP`.
+pub async fn send_signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+}
+
 /// A running `fleetgate serve`. Dropping it kills it.
 pub struct Process {
     child: Child,
@@ -63,8 +69,11 @@ impl Process {
 
     /// Sends SIGTERM and returns without waiting.
     pub async fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.child.id().unwrap());
-        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+        self.signal("TERM").await;
+    }
+
+    pub async fn signal(&self, name: &str) {
+        send_signal(&self.child, name).await;
     }
 
     pub async fn exit(mut self) -> ExitStatus {
