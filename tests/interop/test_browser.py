@@ -145,6 +145,21 @@ def test_focus_typing_and_ticks_survive_updates_that_change_the_page(visit, gate
     expect(link).to_be_focused()
 
 
+@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without JavaScript"])
+def test_going_back_never_moves_a_tick_to_another_node(visit, gateway, sim, scripts):
+    page = visit(WORKERS, java_script_enabled=scripts)
+    first, chosen, _ = sorted(sim.ok("GET", "/_sim/groups/mine")["members"])
+    page.get_by_label(f"Select {chosen}").check()
+    page.get_by_role("button", name="Preview removal").click()
+    expect(page.get_by_role("button", name="Confirm")).to_be_visible()
+
+    gateway.ok("POST", "/v1/clouds/aws/node-groups/mine/remove-nodes", {"ids": [first]}, token=TOKEN)
+    gateway.ok("POST", "/v1/clouds/aws/node-groups/mine/refresh", token=TOKEN)
+    page.go_back()
+    expect(page.get_by_label(f"Select {first}")).to_have_count(0)
+    assert {box.get_attribute("value") for box in page.locator("[name=node]:checked").all()} <= {chosen}
+
+
 def test_a_search_is_sent_once_however_long_its_result_stays_open(visit, sim):
     page = visit("/instances")
     page.clock.install()
