@@ -74,19 +74,20 @@ pub struct Situation<'a> {
 impl Situation<'_> {
     pub fn plan(&self, change: &Change, expected: Option<u32>) -> Result<Plan, Objection> {
         let known = self.recent.correct(self.group, self.at);
-        // Either size may be the true one. A target below the true one would have the cloud terminate nodes.
-        let from = known.target_size.max(self.group.target_size);
+        let from = known.target_size;
+        // The cloud's may be from before our shrink, or someone may have put it back. Building on it could undo the
+        // shrink, and building on ours could have the cloud terminate nodes.
+        let shows_more = self.group.target_size > from;
         match expected {
-            Some(expected) if expected != known.target_size => {
-                return Err(Objection::SizeChanged { expected, found: known.target_size });
-            }
-            Some(expected) if expected != from => return Err(Objection::Lagging),
+            Some(expected) if expected != from => return Err(Objection::SizeChanged { expected, found: from }),
+            Some(_) if shows_more => return Err(Objection::Lagging),
             _ => {}
         }
         match *change {
             Change::Remove { ref ids, decrement } => self.removal(&known, ids, decrement),
-            Change::Increase(delta) => self.growth(&known, from, from.saturating_add(delta)),
-            Change::SetTarget { target, .. } if target >= from => self.growth(&known, from, target),
+            Change::Increase(_) if shows_more => Err(Objection::Lagging),
+            Change::Increase(delta) => self.growth(from, from.saturating_add(delta)),
+            Change::SetTarget { target, .. } if target >= from.max(self.group.target_size) => self.growth(from, target),
             Change::SetTarget { target, force } => {
                 self.require_agreement(&known)?;
                 self.require_max(target)?;
@@ -106,8 +107,8 @@ impl Situation<'_> {
         }
     }
 
-    fn growth(&self, known: &Group, from: u32, to: u32) -> Result<Plan, Objection> {
-        if to == known.target_size && to == self.group.target_size {
+    fn growth(&self, from: u32, to: u32) -> Result<Plan, Objection> {
+        if to == from && to == self.group.target_size {
             return Ok(Plan { from, to, steps: Vec::new(), already_leaving: Vec::new() });
         }
         if self.bounds.max.is_none() {
@@ -118,8 +119,8 @@ impl Situation<'_> {
     }
 
     fn resize(&self, from: u32, to: u32) -> Plan {
-        let (seen, owed) = (self.group.target_size, self.owed(from));
-        let step = Step { seen, from, to, owed, nodes: Vec::new(), stops: false };
+        let seen = self.group.target_size;
+        let step = Step { seen, from, to, owed: self.owed(from.max(seen)), nodes: Vec::new(), stops: false };
         Plan { from, to, steps: vec![step], already_leaving: Vec::new() }
     }
 
@@ -148,6 +149,9 @@ impl Situation<'_> {
         if fall > 0 {
             if !(self.under_way && self.group.target_size > from) {
                 self.require_agreement(known)?;
+            }
+            if !self.under_way && self.recent.may_hide_victims(self.group, self.at) {
+                return Err(Objection::Lagging);
             }
             self.require_min(from, i64::from(from) - fall)?;
         }

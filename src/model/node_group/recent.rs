@@ -22,6 +22,8 @@ pub struct Recent {
     /// Sizes that writes replaced, each with the time until which a read may still show it.
     replaced: BTreeMap<u32, DateTime<Utc>>,
     removed: BTreeMap<String, Removed>,
+    /// When reads will show which nodes the cloud chose for our last lowering of the size.
+    victims_show_by: Option<DateTime<Utc>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +57,9 @@ impl Recent {
         }
         if step.to > step.from {
             self.removed.values_mut().for_each(|removed| removed.may_have_woken |= removed.stopped);
+        }
+        if step.nodes.is_empty() && step.to < step.from {
+            self.victims_show_by = Some(shows_by);
         }
         // A replacement leaves the size, and any doubt about it, as it was.
         if step.nodes.is_empty() || step.to != step.from {
@@ -93,6 +98,11 @@ impl Recent {
 
     pub fn could_be_old(&self, size: u32, at: DateTime<Utc>) -> bool {
         self.replaced.get(&size).is_some_and(|shows_by| at <= *shows_by)
+    }
+
+    /// Whether a read that began `at` may list nodes as running that the cloud has since chosen to terminate.
+    pub fn may_hide_victims(&self, group: &Group, at: DateTime<Utc>) -> bool {
+        Some(at) <= self.victims_show_by && self.could_be_old(group.target_size, at)
     }
 
     /// Our last size if the cloud's could be an old one. Any other size is someone else's, and wins.

@@ -59,7 +59,7 @@ proptest! {
             let situation = Situation { group, at, recent: &recent, bounds, removals_per_call: 1, members_verified: false, under_way: false };
             for step in situation.plan(&change, None).map(|plan| plan.steps).unwrap_or_default() {
                 if grows {
-                    prop_assert!(step.to > truth.target_size);
+                    prop_assert_eq!(step.to, truth.target_size + 1 + number % 2);
                     let first = truth.nodes.len() as u32;
                     truth.nodes.extend((first..first + step.to - truth.target_size).map(node));
                     truth.target_size = step.to;

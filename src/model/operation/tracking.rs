@@ -57,6 +57,10 @@ impl Tracked {
         self.operation.nodes.iter().any(|node| node.outcome == outcome)
     }
 
+    pub fn has_removed_any(&self) -> bool {
+        self.has(NodeOutcome::Removed) || self.has(NodeOutcome::Stopped)
+    }
+
     /// Ends the doubt: the call changed nothing, but for what is then passed to [`Self::applied`].
     pub fn end_doubt(&mut self) {
         if let Some(doubt) = self.tracking.doubt.take() {
@@ -76,11 +80,14 @@ impl Tracked {
 
     /// How it stands if no further call is made.
     pub fn state_so_far(&self) -> OperationState {
-        match (self.tracking.reached, self.has(NodeOutcome::NotRemoved)) {
-            _ if self.tracking.doubt.is_some() => OperationState::Unknown,
-            (None, _) => OperationState::Rejected,
-            (Some(_), true) => OperationState::Partial,
-            (Some(_), false) => OperationState::Applied,
+        if self.tracking.doubt.is_some() {
+            OperationState::Unknown
+        } else if self.tracking.reached.is_some() && !self.has(NodeOutcome::NotRemoved) {
+            OperationState::Applied
+        } else if self.has_removed_any() {
+            OperationState::Partial
+        } else {
+            OperationState::Rejected
         }
     }
 }

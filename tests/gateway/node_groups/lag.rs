@@ -1,4 +1,4 @@
-//! While the cloud may not show a write, reads say what was written and no write builds on a size that is too low.
+//! While the cloud may not show a write, reads say what was written and no write builds on an old size.
 
 use fleetgate::sim::{GroupSpec, Launches, Provider, RepeatedRemoval};
 use serde_json::json;
@@ -8,7 +8,10 @@ use crate::harness::eventually;
 
 on_every_provider!(
     reads_say_our_size_and_an_increase_builds_on_it,
-    after_a_shrink_an_increase_builds_on_the_larger_size,
+    a_lagging_read_never_undoes_a_shrink,
+    a_size_that_was_put_back_wins_after_the_lag_window,
+    a_size_that_is_set_during_lag_starts_from_ours,
+    a_node_that_a_forced_shrink_may_have_taken_is_not_removed_again,
     a_shrink_waits_for_the_cloud_to_agree,
     a_size_that_we_never_had_is_someone_elses_and_wins,
     removed_nodes_are_remembered_across_a_restart,
@@ -41,21 +44,54 @@ async fn reads_say_our_size_and_an_increase_builds_on_it(provider: Provider) {
     assert_eq!((group.fresh_size().await, group.desired()), (json!(9), 9));
 }
 
-async fn after_a_shrink_an_increase_builds_on_the_larger_size(provider: Provider) {
-    let (app, [lagging, expired]) = start(provider, [GroupSpec::sized(10), GroupSpec::sized(10)], "").await;
-    for group in [&lagging, &expired] {
-        group.force(6).await.ok();
-        app.sim.groups().set_desired(&group.id, 10);
-        assert_eq!(group.fresh_size().await, 6, "10 could be a lagging read");
-    }
-    // Six may be wrong, so a caller who counts on it is not given eleven.
-    let counting = lagging.post("/increase", json!({"delta": 1, "expected_target_size": 6})).await;
+async fn a_lagging_read_never_undoes_a_shrink(provider: Provider) {
+    let (app, [group]) = start(provider, [GroupSpec::sized(100).bounds(0, 200)], "timeout = \"3s\"").await;
+    app.sim.groups().freeze_reads(&group.id);
+    group.force(10).await.ok();
+    let operation = refused(&group.increase(1).await, 409, "cloud-busy");
+    assert_eq!((&operation["previous_target_size"], group.desired(), group.writes()), (&json!(10), 10, 1));
+
+    app.sim.groups().thaw_reads(&group.id);
+    assert_eq!(group.increase(1).await.ok()["target_size"], 11);
+    assert_eq!((group.desired(), group.victims(), group.writes()), (11, 90, 2));
+}
+
+async fn a_size_that_was_put_back_wins_after_the_lag_window(provider: Provider) {
+    let (app, [group]) = start(provider, [GroupSpec::sized(10)], "timeout = \"3s\"").await;
+    group.force(6).await.ok();
+    app.sim.groups().set_desired(&group.id, 10);
+    assert_eq!(group.fresh_size().await, 6, "10 could be a lagging read");
+    // Seven would cost three nodes if ten is true.
+    refused(&group.increase(1).await, 409, "cloud-busy");
+    let counting = group.put("/target-size", json!({"target_size": 11, "expected_target_size": 6})).await;
     refused(&counting, 409, "cloud-busy");
-    assert_eq!(lagging.increase(1).await.ok()["target_size"], 11);
-    assert_eq!((lagging.desired(), lagging.victims(), lagging.writes()), (11, 4, 3));
 
     app.advance(LAG_WINDOW + 1);
-    eventually(async || expired.size().await, |size| size == 10).await;
+    eventually(async || group.size().await, |size| size == 10).await;
+    assert_eq!(group.increase(1).await.ok()["target_size"], 11);
+    assert_eq!((group.desired(), group.victims(), group.writes()), (11, 4, 2));
+}
+
+async fn a_size_that_is_set_during_lag_starts_from_ours(provider: Provider) {
+    let (app, group) = one(provider, GroupSpec::sized(10)).await;
+    group.force(6).await.ok();
+    app.sim.groups().set_desired(&group.id, 10);
+    assert_eq!(group.set(12).await.ok()["previous_target_size"], 6);
+    assert_eq!((group.desired(), group.writes()), (12, 2));
+}
+
+async fn a_node_that_a_forced_shrink_may_have_taken_is_not_removed_again(provider: Provider) {
+    let (app, [group]) = start(provider, [draining(10)], "timeout = \"3s\"").await;
+    app.sim.groups().configure(|cloud| cloud.repeated_removal = RepeatedRemoval::DecrementsAgain);
+    let oldest = &group.members()[..1];
+    app.sim.groups().freeze_reads(&group.id);
+    group.force(8).await.ok();
+    // The size is back where reads show it, so they agree with us and are old all the same.
+    let regrowth = group.set(10).await;
+    assert_eq!(regrowth.status, if provider == Provider::Oci { 409 } else { 200 }, "OCI checks its entity tag");
+
+    refused(&group.remove(oldest).await, 409, "cloud-busy");
+    assert_eq!((group.victims(), app.sim.calls(provider.remove_action())), (2, 0));
 }
 
 async fn a_shrink_waits_for_the_cloud_to_agree(provider: Provider) {

@@ -15,6 +15,7 @@ on_every_provider!(
     a_write_stays_unknown_while_the_group_cannot_be_read,
     a_write_hidden_by_someone_elses_stays_unknown_but_blocks_nothing,
     removals_are_settled_node_by_node,
+    our_own_earlier_size_is_not_taken_for_someone_elses,
 );
 
 async fn a_read_proves_a_write_applied_at_once(provider: Provider) {
@@ -147,4 +148,24 @@ async fn removals_are_settled_node_by_node(provider: Provider) {
         (vec!["removed", "not-removed", "not-removed"], &json!(5))
     );
     assert_eq!((group.size().await, group.writes()), (json!(5), calls));
+}
+
+async fn our_own_earlier_size_is_not_taken_for_someone_elses(provider: Provider) {
+    for is_absolute in [false, true] {
+        let (app, [group]) = start(provider, [GroupSpec::sized(10)], "timeout = \"3s\"").await;
+        app.sim.groups().freeze_reads(&group.id);
+        group.remove(&group.members()[..1]).await.ok();
+        app.sim.fail(provider.resize_action(), Fault::Unavailable);
+        let grow = || if is_absolute { group.set(11) } else { group.increase(2) }.header("Idempotency-Key", "grow");
+        let operation = grow().await.json["operation"].clone();
+        // An increase does not build on a read that may hide a shrink, so only the other is sent.
+        assert_eq!(app.sim.calls(provider.resize_action()), usize::from(is_absolute));
+
+        app.sim.heal();
+        app.sim.groups().thaw_reads(&group.id);
+        app.advance(LAG_WINDOW + 1);
+        group.becomes(&operation, "rejected").await;
+        assert_eq!(grow().await.ok()["target_size"], 11);
+        assert_eq!((group.desired(), app.sim.groups().writes(&group.id).len()), (11, 2));
+    }
 }

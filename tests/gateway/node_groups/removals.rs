@@ -4,6 +4,7 @@ use fleetgate::sim::{Fault, GroupSpec, Provider, RepeatedRemoval, Rule};
 use serde_json::json;
 
 use super::fixture::{LAG_WINDOW, draining, one, outcomes, refused, start, stranger};
+use crate::harness::eventually;
 
 on_every_provider!(
     a_node_removed_five_times_lowers_the_size_once,
@@ -16,6 +17,7 @@ on_every_provider!(
     a_removal_that_stops_halfway_says_what_became_of_each_node,
     a_removal_that_fails_later_shows_on_its_operation,
     bad_ids_never_reach_the_cloud,
+    a_node_that_vanishes_does_not_stop_the_others_removal,
 );
 
 async fn a_node_removed_five_times_lowers_the_size_once(provider: Provider) {
@@ -155,4 +157,65 @@ async fn bad_ids_never_reach_the_cloud(provider: Provider) {
     group.owner_of("*").await.problem(400, "invalid-request");
     group.api.get("node-groups/a%00b").await.problem(400, "invalid-request");
     assert_eq!(app.sim.total_calls(), 0);
+}
+
+async fn a_node_that_vanishes_does_not_stop_the_others_removal(provider: Provider) {
+    let (app, [group]) = start(provider, [GroupSpec::sized(6)], "timeout = \"600s\"").await;
+    let nodes = &group.members()[..3];
+    let gate = app.sim.hold_next_request(provider.remove_action());
+    let write = group.remove(nodes).spawn();
+    gate.arrived().await;
+    // The first call names the first node alone, except on Tencent, where it names all three.
+    let vanishing = if provider == Provider::Oci { 0 } else { 1 };
+    app.sim.groups().terminate(&group.id, &nodes[vanishing]);
+    gate.release();
+    if provider == Provider::Tencent {
+        // Only a read after the lag window proves that the refused call took none of the others.
+        eventually(async || group.reads(), |reads| *reads >= 2).await;
+        assert_eq!(group.writes(), 1);
+        app.advance(LAG_WINDOW + 1);
+    }
+    let operation = write.await.unwrap().ok();
+    let mut expected = ["removed"; 3];
+    expected[vanishing] = "already-leaving";
+    assert_eq!((outcomes(&operation), &operation["target_size"]), (expected.to_vec(), &json!(4)));
+    let calls = if provider == Provider::Tencent { 2 } else { 3 };
+    assert_eq!((group.desired(), group.victims(), group.writes()), (4, 0, calls));
+}
+
+#[tokio::test]
+async fn a_node_that_vanished_unseen_by_lagging_reads_does_not_stop_the_others_removal() {
+    let (app, group) = one(Provider::Aws, GroupSpec::sized(6)).await;
+    let nodes = &group.members()[..3];
+    app.sim.groups().freeze_reads(&group.id);
+    app.sim.groups().terminate(&group.id, &nodes[1]);
+    let operation = refused(&group.remove(nodes).await, 502, "partly-applied");
+    assert_eq!(outcomes(&operation), ["removed", "not-removed", "removed"]);
+    assert_eq!((&operation["target_size"], group.desired(), group.writes()), (&json!(4), 4, 3));
+}
+
+#[tokio::test]
+async fn a_second_refusal_that_no_read_explains_ends_a_removal() {
+    let (app, group) = one(Provider::Aws, GroupSpec::sized(20)).await;
+    app.sim.fail(Provider::Aws.remove_action(), Fault::code(400, "ValidationError", "refused"));
+    let operation = refused(&group.remove(&group.members()).await, 502, "cloud-error");
+    assert_eq!((&operation["state"], group.reads(), group.writes()), (&json!("rejected"), 3, 2));
+}
+
+#[tokio::test]
+async fn a_refused_batch_that_took_no_node_leaves_its_key_free() {
+    let (app, group) = one(Provider::Tencent, GroupSpec::sized(6)).await;
+    let nodes = &group.members()[..3];
+    let remove = || group.remove(nodes).header("Idempotency-Key", "batch");
+    let gate = app.sim.hold_next_request("RemoveInstances");
+    let write = remove().spawn();
+    gate.arrived().await;
+    app.sim.groups().terminate(&group.id, &nodes[1]);
+    gate.release();
+    // The lag window is longer than the timeout, so the write cannot wait for its proof.
+    let operation = refused(&write.await.unwrap(), 504, "outcome-unknown");
+    app.advance(LAG_WINDOW + 1);
+    group.becomes(&operation, "rejected").await;
+    assert_eq!(outcomes(&remove().await.ok()), ["removed", "already-leaving", "removed"]);
+    assert_eq!((group.desired(), group.writes()), (4, 2));
 }

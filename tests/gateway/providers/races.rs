@@ -129,7 +129,8 @@ async fn a_new_write_does_not_hurry_the_polling_of_older_ones() {
 #[tokio::test]
 async fn a_refused_batch_is_reported_as_what_it_did() {
     for partial in [false, true] {
-        let cloud = Cloud::one(Provider::Tencent, GroupSpec::sized(5)).await;
+        let cloud =
+            Cloud::start(Setup::new().await, Provider::Tencent, [GroupSpec::sized(5)], "timeout = \"60s\"").await;
         cloud.groups().configure(|switches| switches.partial_batches = partial);
         let members = cloud.members();
         let in_flight = cloud.sim.hold_next_request("RemoveInstances");
@@ -137,13 +138,15 @@ async fn a_refused_batch_is_reported_as_what_it_did() {
         in_flight.arrived().await;
         cloud.groups().terminate(&cloud.id, &members[0]);
         in_flight.release();
-        let reply = removing.await.unwrap();
-        let operation = if reply.status == 200 { &reply.json } else { &reply.json["operation"] };
-        // The node that died by itself was replaced, so only the other can have lowered the size.
-        let size = cloud.desired();
-        assert_eq!((size, cloud.members().contains(&members[1])), (5 - u32::from(partial), !partial));
-        assert!(partial || reply.status != 200, "{}", reply.text);
-        assert_eq!(cloud.target().await, size, "{operation}");
-        assert_eq!(cloud.sim.calls("RemoveInstances"), 1);
+        if !partial {
+            eventually(async || cloud.sim.calls("DescribeAutoScalingGroups"), |reads| *reads >= 2).await;
+            assert_eq!((cloud.desired(), cloud.sim.calls("RemoveInstances")), (5, 1));
+            cloud.app.advance(11);
+        }
+        let operation = removing.await.unwrap().ok();
+        // The node that died by itself was replaced, so only the other has lowered the size.
+        assert_eq!((cloud.desired(), cloud.members().contains(&members[1])), (4, false));
+        assert_eq!((cloud.target().await, &operation["target_size"]), (json!(4), &json!(4)), "{operation}");
+        assert_eq!(cloud.sim.calls("RemoveInstances"), if partial { 1 } else { 2 });
     }
 }

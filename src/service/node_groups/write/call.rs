@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
-use super::{Setback, Write};
+use super::{Guards, RefusedCall, Setback, Write};
 use crate::cloud::groups::Receipt;
 use crate::cloud::{CloudError, Kind};
 use crate::config::Provider;
@@ -12,21 +12,29 @@ use crate::model::operation::{Doubt, FollowUp, NodeOutcome};
 use crate::service::Error;
 
 impl Write<'_> {
-    /// The call is dropped, unsent, unless the budget admits it by `send_by`.
-    pub(super) async fn send(&mut self, group: &Group, step: &Step, send_by: Instant) -> Result<(), Setback> {
+    /// The call is dropped, unsent, unless the budget admits it by `send_by` and `guards` are still in force then.
+    pub(super) async fn send(
+        &mut self,
+        group: &Group,
+        step: &Step,
+        guards: Guards,
+        send_by: Instant,
+    ) -> Result<(), Setback> {
         let (groups, nodes) = (self.groups, step.node_ids());
         let (settings, clock) = (&groups.settings, &groups.shared.clock);
         // A call waits for the budget until the deadline at most, and then for its reply one timeout at most.
         let shows_by = clock.now() + settings.timeout * 2 + settings.lag_window;
         self.record.tracking.doubt = Some(Doubt { step: step.clone(), shows_by });
         self.record.mark(&nodes, NodeOutcome::Unknown);
-        let recorded = groups.commit(self.slot, &mut self.record, self.key.as_ref()).await;
-        if recorded.is_ok() {
-            (self.begun, self.key) = (true, None);
-        }
-        if let Err(error) = recorded.and_then(|()| self.require_permission()) {
+        if let Err(error) = groups.commit(self.slot, &mut self.record, self.key.as_ref()).await {
             self.record.end_doubt();
             return Err(error.into());
+        }
+        self.begun = true;
+        self.key = None;
+        if !self.is_still_allowed(guards) {
+            self.record.end_doubt();
+            return Err(Setback::ReadAgain);
         }
         let reply = match self.request.change {
             Change::Remove { decrement, .. } => groups.provider.remove_nodes(group, &nodes, decrement, send_by),
@@ -45,11 +53,12 @@ impl Write<'_> {
             // A cloud that misses one node of a call may have removed the others.
             Err(error) if error.may_have_applied() || (error.kind == Kind::NotFound && nodes.len() > 1) => {
                 self.record.tracking.doubt = Some(Doubt { step: step.clone(), shows_by });
-                match self.look_for(step, shows_by).await {
-                    Some(applied) if applied == *step => Ok(()),
-                    Some(_) => Err(Setback::ReadAgain),
-                    None => Err(Error::from(error).into()),
-                }
+                self.find_out(step, shows_by, error).await
+            }
+            // The next attempt finds out what has changed, and says so.
+            Err(_) if !self.is_still_allowed(guards) => {
+                self.record.end_doubt();
+                Err(Setback::ReadAgain)
             }
             Err(CloudError { kind: Kind::Timeout | Kind::Throttled, status: None, .. }) if send_by < self.deadline => {
                 self.record.end_doubt();
@@ -59,36 +68,61 @@ impl Write<'_> {
             }
             Err(error) => {
                 self.record.end_doubt();
-                Err(self.refused(error, !nodes.is_empty()))
+                Err(self.setback_of(error, nodes))
             }
         }
     }
 
-    /// What a call whose reply was lost did, if a read shows all of it done. If not, the call stays in doubt.
-    async fn look_for(&mut self, step: &Step, shows_by: DateTime<Utc>) -> Option<Step> {
-        let effort = self.effort(Instant::now() + self.groups.settings.timeout / 3);
-        let read = self.groups.read_now(self.slot, effort).await.ok()?;
-        let verdict = step.judge(Some(&read.group), &self.slot.state.lock().recent, read.observed_at, shows_by);
+    /// Settles the call that ended in `error` by reading the group. If no read can, the call stays in doubt.
+    async fn find_out(&mut self, step: &Step, shows_by: DateTime<Utc>, error: CloudError) -> Result<(), Setback> {
+        let mut verdict = self.judge(step, shows_by).await;
+        // The other nodes of a refused batch are still to be removed, which is worth a wait if there is time.
+        if verdict == Verdict::Open && !error.may_have_applied() && self.wait_until(shows_by).await {
+            verdict = self.judge(step, shows_by).await;
+        }
         match verdict {
-            Verdict::Applied(applied) if applied.nodes.len() == step.nodes.len() => {
+            Verdict::Applied(applied) => {
                 self.groups.note_applied(self.slot, &mut self.record, &applied, shows_by);
-                Some(applied)
+                if applied == *step { Ok(()) } else { Err(Setback::ReadAgain) }
             }
-            _ => None,
+            Verdict::NotApplied if !error.may_have_applied() => {
+                self.record.end_doubt();
+                Err(self.setback_of(error, step.node_ids()))
+            }
+            _ => Err(Error::from(error).into()),
         }
     }
 
-    fn refused(&self, mut error: CloudError, is_removal: bool) -> Setback {
-        match error.kind {
-            Kind::Throttled | Kind::Busy | Kind::Unreachable => Setback::Passing(error.into()),
-            Kind::NotFound | Kind::Rejected => {
-                // OCI says the same of what is missing and what is forbidden, and the read has just found it.
-                if error.kind == Kind::NotFound && self.groups.settings.provider == Provider::Oci {
-                    error.kind = Kind::Denied;
-                }
-                if is_removal { Setback::Ambiguous(error.into()) } else { Setback::Final(error.into()) }
-            }
-            _ => Setback::Final(error.into()),
+    async fn judge(&self, step: &Step, shows_by: DateTime<Utc>) -> Verdict {
+        let effort = self.effort(Instant::now() + self.groups.settings.timeout / 3);
+        let Ok(read) = self.groups.read_now(self.slot, effort).await else { return Verdict::Open };
+        step.judge(Some(&read.group), &self.slot.state.lock().recent, read.observed_at, shows_by)
+    }
+
+    /// False, and at once, if `time` is past the write's deadline. Also false if the gateway stops first.
+    async fn wait_until(&self, time: DateTime<Utc>) -> bool {
+        let shared = &self.groups.shared;
+        let wait = (time - shared.clock.now()).to_std().unwrap_or_default();
+        if Instant::now() + wait >= self.deadline {
+            return false;
+        }
+        tokio::select! {
+            () = shared.clock.sleep(wait) => true,
+            () = shared.tasks.stopping() => false,
+        }
+    }
+
+    fn setback_of(&self, mut error: CloudError, nodes: Vec<String>) -> Setback {
+        let kind = error.kind;
+        // OCI says the same of what is missing and what is forbidden, and the read has just found it.
+        if kind == Kind::NotFound && self.groups.settings.provider == Provider::Oci {
+            error.kind = Kind::Denied;
+        }
+        let call = RefusedCall { nodes, error: error.into() };
+        match kind {
+            Kind::Throttled | Kind::Busy | Kind::Unreachable => Setback::Passing(call),
+            Kind::NotFound | Kind::Rejected if !call.nodes.is_empty() => Setback::Ambiguous(call),
+            _ => Setback::Final(call.error),
         }
     }
 }

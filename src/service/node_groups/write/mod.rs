@@ -17,12 +17,14 @@ use super::slot::{MAX_QUEUED_WRITES, Read, Slot};
 use super::{NodeGroups, WriteRequest};
 use crate::budget::{Priority, backoff};
 use crate::cloud::Effort;
-use crate::model::node_group::{Change, Group, Objection, Plan, Situation};
+use crate::model::node_group::{Bounds, Change, Group, Objection, Plan, ResourceLimits, Situation};
 use crate::model::operation::{IdempotencyKey, NodeOutcome, Operation, OperationState, Tracked};
 use crate::service::{Code, Error};
 
 /// A call that cannot be sent this soon after its read is not sent: someone else may have resized the group since.
 const READ_LIFETIME: Duration = Duration::from_secs(2);
+/// One refusal may concern only the node that it names. A second is taken to concern them all.
+const MAX_REFUSED_CALLS: usize = 2;
 
 pub struct Write<'a> {
     groups: &'a Arc<NodeGroups>,
@@ -36,17 +38,40 @@ pub struct Write<'a> {
     begun: bool,
     reservation: Option<Reservation>,
     read_lifetime: Duration,
+    /// Refused removals that no read has explained yet. Their nodes are not asked for again.
+    refused: Vec<RefusedCall>,
+}
+
+/// A call that is known not to have happened.
+struct RefusedCall {
+    /// Empty for a resize.
+    nodes: Vec<String>,
+    error: Error,
+}
+
+/// A plan, with what it was checked against.
+struct Checked {
+    read: Read,
+    plan: Plan,
+    guards: Guards,
+}
+
+/// What an admin can tighten while a write is under way, apart from freezing or unregistering its group.
+#[derive(Clone, Copy, PartialEq)]
+struct Guards {
+    bounds: Bounds,
+    limits: ResourceLimits,
 }
 
 /// Why an attempt ended short.
 enum Setback {
     Final(Error),
     /// Known not to have happened, and may succeed later.
-    Passing(Error),
+    Passing(RefusedCall),
     /// The cloud does not show an earlier write yet.
     Lagging,
     /// A refusal that may only mean that the nodes are already leaving.
-    Ambiguous(Error),
+    Ambiguous(RefusedCall),
     /// What is left to do needs a newer read.
     ReadAgain,
 }
@@ -76,6 +101,7 @@ impl<'a> Write<'a> {
             begun: false,
             reservation: None,
             read_lifetime: READ_LIFETIME,
+            refused: Vec::new(),
         }
     }
 
@@ -100,14 +126,14 @@ impl<'a> Write<'a> {
         let settings = &self.groups.settings;
         // Other writes queue behind this one, and most of them need not wait for the cloud to catch up.
         let patience = self.deadline.min(Instant::now() + settings.timeout / 3);
-        let (mut refusal, mut calls, mut waits) = (None, 0, 0);
+        let (mut calls, mut waits) = (0, 0);
         loop {
-            let (error, pause, until) = match self.attempt_with_room(refusal.take()).await {
+            let (error, pause, until) = match self.attempt_with_room().await {
                 Ok(()) => return Ok(()),
                 Err(Setback::ReadAgain) => continue,
                 Err(Setback::Final(error)) => return Err(error),
-                Err(Setback::Ambiguous(error)) => {
-                    refusal = Some(error);
+                Err(Setback::Ambiguous(call)) => {
+                    self.refused.push(call);
                     continue;
                 }
                 Err(Setback::Lagging) => {
@@ -115,17 +141,17 @@ impl<'a> Write<'a> {
                     let error = Error { retry_after: self.until_shown(), ..refusal::objected(Objection::Lagging) };
                     (error, backoff(waits), if self.begun { self.deadline } else { patience })
                 }
-                Err(Setback::Passing(error)) => {
+                Err(Setback::Passing(call)) => {
                     calls += 1;
                     if calls >= settings.max_attempts {
-                        // One last read, since a busy cloud may be busy with this very removal.
-                        if error.code != Code::CloudBusy || self.record.operation.nodes.is_empty() {
-                            return Err(error);
+                        if call.error.code != Code::CloudBusy || call.nodes.is_empty() {
+                            return Err(call.error);
                         }
-                        refusal = Some(error);
+                        // A busy cloud may be busy with this very removal.
+                        self.refused.push(call);
                         continue;
                     }
-                    (error, backoff(calls), self.deadline)
+                    (call.error, backoff(calls), self.deadline)
                 }
             };
             if Instant::now() + pause >= until {
@@ -138,10 +164,10 @@ impl<'a> Write<'a> {
         }
     }
 
-    async fn attempt_with_room(&mut self, refusal: Option<Error>) -> Result<(), Setback> {
+    async fn attempt_with_room(&mut self) -> Result<(), Setback> {
         let late = |_| Error::new(Code::Timeout, "writes to other groups used the budget until the timeout; try again");
         let room = timeout_at(self.deadline, self.groups.write_room.acquire()).await.map_err(late)?;
-        let mut attempt = std::pin::pin!(self.attempt(refusal));
+        let mut attempt = std::pin::pin!(self.attempt());
         if let Ok(result) = timeout(READ_LIFETIME, &mut attempt).await {
             return result;
         }
@@ -150,15 +176,17 @@ impl<'a> Write<'a> {
         attempt.await
     }
 
-    /// Reads, checks and makes the calls. After a `refusal` it only reads, to see whether anything is left to do.
-    async fn attempt(&mut self, refusal: Option<Error>) -> Result<(), Setback> {
-        let planned = self.read_and_plan().await;
-        let (read, plan) = match refusal {
-            Some(refusal) if !planned.as_ref().is_ok_and(|(_, plan)| plan.steps.is_empty()) => {
-                return Err(refusal.into());
+    /// Reads, checks and makes the calls.
+    async fn attempt(&mut self) -> Result<(), Setback> {
+        let checked = self.read_and_plan().await;
+        if let Some(call) = self.refused.first() {
+            let has_more_to_do = checked.as_ref().is_ok_and(|checked| !checked.plan.steps.is_empty());
+            let concerns_all = matches!(call.error.code, Code::CloudBusy | Code::CloudDenied);
+            if !has_more_to_do || concerns_all || self.refused.len() >= MAX_REFUSED_CALLS {
+                return Err(call.error.clone().into());
             }
-            _ => planned?,
-        };
+        }
+        let Checked { read, plan, guards } = checked?;
         let send_by = self.deadline.min(Instant::now() + self.read_lifetime);
         if !plan.steps.is_empty() {
             let provider = &self.groups.provider;
@@ -181,18 +209,18 @@ impl<'a> Write<'a> {
             match (index, &read.group.version) {
                 // A cloud with versions has no bounds of its own to stop a later call, so each gets its own read.
                 (1.., Some(_)) => return Err(Setback::ReadAgain),
-                (1.., None) => self.send(&group, step, self.deadline).await?,
+                (1.., None) => self.send(&group, step, guards, self.deadline).await?,
                 (0, _) => {
                     // A read that does not show this write's own last call has a version that is known to be old.
                     group.version.take_if(|_| self.record.tracking.reached.is_some() && step.seen != step.from);
-                    self.send(&group, step, send_by).await?;
+                    self.send(&group, step, guards, send_by).await?;
                 }
             }
         }
-        Ok(())
+        if self.refused.is_empty() { Ok(()) } else { Err(Setback::ReadAgain) }
     }
 
-    async fn read_and_plan(&mut self) -> Result<(Read, Plan), Setback> {
+    async fn read_and_plan(&mut self) -> Result<Checked, Setback> {
         self.require_permission()?;
         let read = self.groups.read_now(self.slot, self.effort(self.deadline)).await;
         let read = read.map_err(|error| refusal::unread(&self.slot.id, error))?;
@@ -200,11 +228,12 @@ impl<'a> Write<'a> {
             self.groups.settle(self.slot, Some(&read.group), read.observed_at).await?;
         }
         let has_applied = self.record.tracking.reached.is_some();
-        let mut change = self.request.change.clone();
-        if let Change::Remove { ids, .. } = &mut change {
-            let left = self.record.operation.nodes.iter().filter(|node| node.outcome == NodeOutcome::NotRemoved);
-            *ids = left.map(|node| node.id.clone()).collect();
-        }
+        let stops = read.group.stops_nodes();
+        // A refusal is explained once one of its nodes turns out to have left.
+        self.refused
+            .retain(|call| !call.nodes.iter().any(|id| read.group.node(id).is_none_or(|node| node.is_removed(stops))));
+        let change = self.remaining_change();
+        let guards = self.guards();
         let (recent, bounds) = {
             let state = self.slot.state.lock();
             (state.recent.clone(), state.membership.bounds(Some(&read.group)))
@@ -221,8 +250,7 @@ impl<'a> Write<'a> {
         let plan = situation.plan(&change, self.request.expected_target_size.filter(|_| !has_applied));
         let operation = &mut self.record.operation;
         if !has_applied {
-            let shown = recent.size(&read.group, read.observed_at);
-            operation.previous_target_size = Some(plan.as_ref().map_or(shown, |plan| plan.from));
+            operation.previous_target_size = Some(recent.size(&read.group, read.observed_at));
         }
         let plan = plan.map_err(|objection| match objection {
             Objection::Lagging => Setback::Lagging,
@@ -230,7 +258,18 @@ impl<'a> Write<'a> {
         })?;
         operation.target_size = Some(plan.to);
         self.record.mark(&plan.already_leaving, NodeOutcome::AlreadyLeaving);
-        Ok((read, plan))
+        Ok(Checked { read, plan, guards })
+    }
+
+    /// The request, without the nodes that are done or were refused.
+    fn remaining_change(&self) -> Change {
+        let mut change = self.request.change.clone();
+        if let Change::Remove { ids, .. } = &mut change {
+            let untouched = self.record.operation.nodes.iter().filter(|node| node.outcome == NodeOutcome::NotRemoved);
+            *ids = untouched.map(|node| node.id.clone()).collect();
+            ids.retain(|id| !self.refused.iter().any(|call| call.nodes.contains(id)));
+        }
+        change
     }
 
     async fn finish(mut self, result: Result<(), Error>) -> Result<Operation, WriteError> {
@@ -277,6 +316,16 @@ impl<'a> Write<'a> {
         }
         self.groups.require_member(self.slot)?;
         self.groups.operations.require_unfrozen(cloud, &self.slot.id)
+    }
+
+    fn guards(&self) -> Guards {
+        let bounds = self.slot.state.lock().membership.bounds(None);
+        Guards { bounds, limits: self.groups.resource_limits() }
+    }
+
+    /// Whether a call that was checked against `guards` may still be sent.
+    fn is_still_allowed(&self, guards: Guards) -> bool {
+        self.require_permission().is_ok() && self.guards() == guards
     }
 
     fn until_shown(&self) -> Option<Duration> {
