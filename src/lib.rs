@@ -8,6 +8,7 @@ mod batch;
 mod budget;
 mod cache;
 mod cli;
+mod client_limit;
 mod clock;
 mod cloud;
 mod config;

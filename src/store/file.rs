@@ -5,21 +5,20 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 
-use super::Store;
+use super::{PATIENCE, Store};
+use crate::client_limit::ClientLimit;
 
 static MIGRATOR: Migrator = sqlx::migrate!();
 
 /// In SQLite's header, at byte 68.
 const APPLICATION_ID: [u8; 4] = *b"FLGT";
 const READERS: u32 = 4;
-const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(PartialEq)]
 enum Contents {
@@ -65,7 +64,8 @@ impl Store {
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(durable).await;
         let writer = writer.map_err(|error| cannot_open(&error))?;
         let readers = pool(READERS).connect_lazy_with(options(path).read_only(true));
-        let store = Self { writer, readers, lock: Arc::new(Mutex::new(Some(lock))) };
+        let waiting_for_writer = Arc::new(ClientLimit::new(1));
+        let store = Self { writer, waiting_for_writer, readers, lock: Arc::new(Mutex::new(Some(lock))) };
         if let Err(error) = MIGRATOR.run(&store.writer).await {
             store.close().await;
             return Err(format!("cannot bring the database {name} up to date: {error}"));

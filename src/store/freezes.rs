@@ -1,4 +1,4 @@
-//! Freezes, each saved together with its entry in the audit trail.
+//! Freezes, each saved together with its entry in the audit trail and its key. The limit on keys does not apply.
 
 use super::operations::audit;
 use super::{Store, StoreError, from_json, idempotency, to_json};
@@ -26,10 +26,16 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    pub async fn remove_freeze(&self, id: &str, operation: &Operation) -> Result<(), StoreError> {
+    pub async fn remove_freeze(
+        &self,
+        id: &str,
+        operation: &Operation,
+        key: Option<&IdempotencyKey>,
+    ) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         sqlx::query("DELETE FROM freezes WHERE id = ?").bind(id).execute(&mut *transaction).await?;
         audit(&mut transaction, operation).await?;
+        idempotency::remember(&mut transaction, key, &()).await?;
         Ok(transaction.commit().await?)
     }
 }

@@ -8,7 +8,7 @@ use super::{Store, StoreError, from_json, to_json};
 use crate::model::operation::{IdempotencyKey, KEY_LIFETIME};
 
 /// Past it new keys are refused, since dropping an old one early could let its write happen twice.
-const MAX_KEYS: i64 = 1_000_000;
+const MAX_KEYS_PER_CLIENT: i64 = 1_000_000;
 
 impl Store {
     /// What [`remember`] kept under this key. Fails if the key was used for another request.
@@ -19,9 +19,14 @@ impl Store {
         }
     }
 
-    /// For a write that has no transaction of its own.
+    /// Fails if this client may not use a new key.
+    pub async fn require_key_room(&self, key: &IdempotencyKey) -> Result<(), StoreError> {
+        require_room(&mut *self.readers.acquire().await?, Some(key)).await
+    }
+
+    /// For a write that has no transaction of its own. It has happened by now, so the key is never refused.
     pub async fn remember(&self, key: &IdempotencyKey, reply: &(impl Serialize + Sync)) -> Result<(), StoreError> {
-        let mut transaction = self.begin().await?;
+        let mut transaction = self.begin_for(&key.client).await?;
         remember(&mut transaction, Some(key), reply).await?;
         Ok(transaction.commit().await?)
     }
@@ -47,6 +52,17 @@ pub(super) async fn recall<T: DeserializeOwned>(
     }
 }
 
+/// As [`Store::require_key_room`], inside a transaction.
+pub(super) async fn require_room(
+    connection: &mut SqliteConnection,
+    key: Option<&IdempotencyKey>,
+) -> Result<(), StoreError> {
+    let Some(key) = key else { return Ok(()) };
+    let count = sqlx::query_scalar("SELECT keys FROM idempotency_key_counts WHERE client = ?").bind(&key.client);
+    let keys: i64 = count.fetch_optional(connection).await?.unwrap_or(0);
+    if keys >= MAX_KEYS_PER_CLIENT { Err(StoreError::TooManyKeys) } else { Ok(()) }
+}
+
 /// Uses the key up, if there is one.
 pub(super) async fn remember(
     connection: &mut SqliteConnection,
@@ -54,13 +70,9 @@ pub(super) async fn remember(
     reply: &(impl Serialize + Sync),
 ) -> Result<(), StoreError> {
     let Some(key) = key else { return Ok(()) };
-    // Row ids rise and the oldest go first, so their span bounds the count without a scan.
-    let span =
-        "SELECT coalesce((SELECT max(rowid) FROM idempotency_keys) - (SELECT min(rowid) FROM idempotency_keys), 0)";
-    if sqlx::query_scalar::<_, i64>(span).fetch_one(&mut *connection).await? >= MAX_KEYS {
-        return Err(StoreError::TooManyKeys);
-    }
-    sqlx::query("REPLACE INTO idempotency_keys (client, key, request, created_at, reply) VALUES (?, ?, ?, ?, ?)")
+    let upsert = "INSERT INTO idempotency_keys (client, key, request, created_at, reply) VALUES (?1, ?2, ?3, ?4, ?5) \
+         ON CONFLICT DO UPDATE SET request = ?3, created_at = ?4, reply = ?5";
+    sqlx::query(upsert)
         .bind(&key.client)
         .bind(&key.key)
         .bind(key.request.as_ref())

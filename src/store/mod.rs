@@ -6,10 +6,14 @@ mod idempotency;
 pub mod node_classes;
 mod node_groups;
 mod operations;
+mod read_times;
 pub mod reservations;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -17,11 +21,17 @@ use serde::de::DeserializeOwned;
 use sqlx::{Sqlite, SqlitePool, Transaction};
 
 pub use self::node_groups::GroupRecord;
+pub use self::read_times::{ReadTimes, RecordKind};
+use crate::client_limit::ClientLimit;
+
+/// How long anything waits for a connection or a lock.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Store {
     /// One connection, so that writers queue here in order and never meet inside SQLite.
     writer: SqlitePool,
+    waiting_for_writer: Arc<ClientLimit>,
     readers: SqlitePool,
     /// Keeps other gateways off the file until it is closed.
     lock: Arc<Mutex<Option<File>>>,
@@ -35,7 +45,7 @@ pub enum StoreError {
     Record(#[from] serde_json::Error),
     #[error("this Idempotency-Key was used for a different request; use a new key for each request")]
     KeyReused,
-    #[error("too many idempotency keys were used in the last 24 hours; try again later")]
+    #[error("this client has used too many idempotency keys in the last 24 hours; try again later")]
     TooManyKeys,
 }
 
@@ -52,6 +62,13 @@ impl Store {
     /// Every other writer waits until it is committed or dropped, so await nothing but SQL while holding it.
     async fn begin(&self) -> Result<Transaction<'static, Sqlite>, StoreError> {
         Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
+    }
+
+    /// As [`Self::begin`], for writes that a client can send in floods. Only one of each client queues for the
+    /// connection at a time, so other clients and freezes never wait behind the flood.
+    async fn begin_for(&self, client: &str) -> Result<Transaction<'static, Sqlite>, StoreError> {
+        let begun = tokio::time::timeout(PATIENCE, self.waiting_for_writer.run(client, self.begin()));
+        begun.await.map_err(|_| sqlx::Error::PoolTimedOut)?
     }
 }
 

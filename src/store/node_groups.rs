@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use sqlx::SqliteConnection;
 
 use super::operations::audit;
-use super::{Store, StoreError, from_json, to_json};
+use super::{RecordKind, Store, StoreError, from_json, to_json};
 use crate::model::node_group::{Bounds, Group, Recent, ResourceLimits};
 use crate::model::operation::Operation;
 
@@ -28,9 +28,11 @@ impl Store {
         let all =
             "SELECT node_group, revision, discovered, state, observed_at, recent FROM node_groups WHERE cloud = ?";
         let rows: Vec<Row> = sqlx::query_as(all).bind(cloud).fetch_all(&self.readers).await?;
+        let read_times = self.read_times(cloud, RecordKind::NodeGroup).await?;
         let read = |(id, revision, discovered, state, observed_at, recent): Row| {
             let read = state.as_deref().map(from_json).transpose()?;
-            let read = read.zip(observed_at.and_then(DateTime::from_timestamp_millis));
+            let read =
+                read.zip(observed_at.and_then(DateTime::from_timestamp_millis).max(read_times.get(&id).copied()));
             Ok(GroupRecord { cloud: cloud.to_owned(), id, revision, discovered, read, recent: from_json(&recent)? })
         };
         rows.into_iter().map(read).collect()

@@ -1,7 +1,9 @@
 //! The audit trail, and the retention that bounds it and the idempotency records.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use sqlx::{QueryBuilder, SqliteConnection};
+use sqlx::query::Query;
+use sqlx::sqlite::SqliteArguments;
+use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 
 use super::node_groups::save_group;
 use super::{GroupRecord, Store, StoreError, from_json, idempotency, to_json};
@@ -10,6 +12,7 @@ use crate::model::operation::{
 };
 
 const RETENTION: TimeDelta = TimeDelta::days(30);
+/// Each client keeps this many rejected operations, and this many others.
 const MAX_OPERATIONS: i64 = 100_000;
 /// Rows deleted in one transaction, so that writes never wait long for the clean-up.
 const PRUNE_BATCH: u32 = 2000;
@@ -23,13 +26,14 @@ impl Store {
         group: Option<&GroupRecord>,
     ) -> Result<(), StoreError> {
         let (operation, tracking) = (&write.operation, Some(&write.tracking).filter(|it| !it.is_finished()));
-        let mut transaction = self.begin().await?;
+        let mut transaction = self.begin_for(&operation.client).await?;
         save(&mut transaction, operation, tracking, key).await?;
         if operation.state == OperationState::Rejected {
             let release = "DELETE FROM idempotency_keys \
                  WHERE (client, key) = (SELECT client, key FROM operations WHERE id = ?) AND reply = ?";
             sqlx::query(release).bind(&operation.id).bind(to_json(&operation.id)?).execute(&mut *transaction).await?;
         } else {
+            idempotency::require_room(&mut transaction, key).await?;
             idempotency::remember(&mut transaction, key, &operation.id).await?;
         }
         if let Some(group) = group {
@@ -52,15 +56,16 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<Operation>, StoreError> {
         let mut query = QueryBuilder::new("SELECT operation FROM operations WHERE true");
-        for (column, wanted) in [
-            (" AND cloud = ", filter.cloud.as_deref()),
-            (" AND node_group = ", filter.node_group.as_deref()),
-            (" AND client = ", filter.client.as_deref()),
-            (" AND state = ", filter.state.map(OperationState::as_str)),
-        ] {
-            if let Some(wanted) = wanted {
-                query.push(column).push_bind(wanted);
-            }
+        let conditions = [
+            ("node_group", filter.node_group.as_deref()),
+            ("client", filter.client.as_deref()),
+            ("state", filter.state.map(OperationState::as_str)),
+            ("cloud", filter.cloud.as_deref()),
+        ];
+        let given = conditions.into_iter().filter_map(|(column, wanted)| Some((column, wanted?)));
+        for (position, (column, wanted)) in given.enumerate() {
+            // The first is the narrowest. A `+` keeps SQLite from choosing the index of another.
+            query.push(if position == 0 { " AND " } else { " AND +" }).push(column).push(" = ").push_bind(wanted);
         }
         if let Some(clouds) = &filter.visible_clouds {
             query.push(" AND (cloud IS NULL OR cloud IN (SELECT value FROM json_each(");
@@ -87,24 +92,44 @@ impl Store {
 
     /// Deletes what is past its retention. An operation stays while its key is good, and while it is in doubt.
     pub async fn prune(&self, now: DateTime<Utc>) -> Result<(), StoreError> {
+        let keys_expired = (now - KEY_LIFETIME).timestamp_millis();
         let keys = "DELETE FROM idempotency_keys WHERE rowid IN \
-             (SELECT rowid FROM idempotency_keys WHERE created_at <= ?1 LIMIT ?2)";
+             (SELECT rowid FROM idempotency_keys WHERE created_at <= ? LIMIT ?)";
+        self.delete_in_batches(|| sqlx::query(keys).bind(keys_expired)).await?;
+
         let old = "DELETE FROM operations WHERE sequence IN \
-             (SELECT sequence FROM operations WHERE created_at <= ?1 AND tracking ->> 'doubt' IS NULL LIMIT ?2)";
-        let surplus = "DELETE FROM operations WHERE sequence IN (SELECT sequence FROM operations \
-             WHERE sequence <= (SELECT max(sequence) FROM operations) - ?3 \
-             AND tracking IS NULL AND (key IS NULL OR state = 'rejected' OR created_at <= ?1) LIMIT ?2)";
-        for (statement, age, kept) in
-            [(keys, KEY_LIFETIME, None), (old, RETENTION, None), (surplus, KEY_LIFETIME, Some(MAX_OPERATIONS))]
-        {
-            loop {
-                let query = sqlx::query(statement).bind((now - age).timestamp_millis()).bind(PRUNE_BATCH);
-                let query = kept.into_iter().fold(query, |query, kept| query.bind(kept));
-                if query.execute(&self.writer).await?.rows_affected() < PRUNE_BATCH.into() {
-                    break;
-                }
+             (SELECT sequence FROM operations WHERE created_at <= ? AND tracking ->> 'doubt' IS NULL LIMIT ?)";
+        self.delete_in_batches(|| sqlx::query(old).bind((now - RETENTION).timestamp_millis())).await?;
+
+        let over_the_limit = sqlx::query_scalar("SELECT client FROM operations GROUP BY client HAVING count(*) > ?");
+        let clients: Vec<String> = over_the_limit.bind(MAX_OPERATIONS).fetch_all(&self.readers).await?;
+        for client in &clients {
+            for rejected in [true, false] {
+                self.prune_surplus(client, rejected, keys_expired).await?;
             }
         }
+        Ok(())
+    }
+
+    /// Keeps the latest of one client's rejected operations, or of its others.
+    async fn prune_surplus(&self, client: &str, rejected: bool, keys_expired: i64) -> Result<(), StoreError> {
+        let find = "SELECT sequence FROM operations WHERE client = ? AND (state = 'rejected') = ? \
+             ORDER BY sequence DESC LIMIT 1 OFFSET ?";
+        let find = sqlx::query_scalar::<_, i64>(find).bind(client).bind(rejected).bind(MAX_OPERATIONS);
+        let Some(newest_surplus) = find.fetch_optional(&self.readers).await? else { return Ok(()) };
+        let delete = "DELETE FROM operations WHERE sequence IN (SELECT sequence FROM operations \
+             WHERE client = ? AND (state = 'rejected') = ? AND sequence <= ? AND tracking IS NULL \
+             AND (key IS NULL OR state = 'rejected' OR created_at <= ?) LIMIT ?)";
+        let delete = || sqlx::query(delete).bind(client).bind(rejected).bind(newest_surplus).bind(keys_expired);
+        self.delete_in_batches(delete).await
+    }
+
+    /// The statement's last parameter, left unbound, is its `LIMIT`.
+    async fn delete_in_batches<'q>(
+        &self,
+        delete: impl Fn() -> Query<'q, Sqlite, SqliteArguments>,
+    ) -> Result<(), StoreError> {
+        while delete().bind(PRUNE_BATCH).execute(&self.writer).await?.rows_affected() == u64::from(PRUNE_BATCH) {}
         Ok(())
     }
 }
@@ -120,7 +145,6 @@ async fn save(
     tracking: Option<&Tracking>,
     key: Option<&IdempotencyKey>,
 ) -> Result<(), StoreError> {
-    // An upsert would use up a sequence number each time, and retention counts by them.
     let (state, tracking, json) = (operation.state.as_str(), tracking.map(to_json).transpose()?, to_json(operation)?);
     let update = sqlx::query("UPDATE operations SET state = ?, tracking = ?, operation = ? WHERE id = ?");
     let update = update.bind(state).bind(&tracking).bind(&json).bind(&operation.id);

@@ -8,7 +8,9 @@ use chrono::{DateTime, Utc};
 use super::{Filter, Listed, matches, reservations, when_empty};
 use crate::dashboard::view::{Address, Cell, Facts, Frame, Row, Table, Tone, words};
 use crate::dashboard::visit::{Page, Read, render};
-use crate::model::image::{Candidate, ClassName, ClassStatus, Condition, ConditionKind, ImageChange, ImageId, Truth};
+use crate::model::image::{
+    Candidate, ClassName, ClassStatus, Condition, ConditionKind, ImageChange, ImageId, PassedOver, Truth,
+};
 use crate::service::Error;
 use crate::service::node_classes::ClassView;
 
@@ -51,7 +53,10 @@ fn readiness(status: &ClassStatus) -> Cell {
         Some(condition) if condition.kind == ConditionKind::Degraded => Cell::badge("Degraded", Tone::Warn),
         Some(condition) => Cell::badge(&condition.reason, tone_of(condition)),
         None if status.conditions.is_empty() => Cell::badge("Reconciling", Tone::Plain),
-        None => Cell::badge("Ready", Tone::Good),
+        None => match status.passed_over.skipped.len() {
+            0 => Cell::badge("Ready", Tone::Good),
+            skipped => Cell::badge("Ready", Tone::Warn).note(format!("{skipped} skipped")),
+        },
     }
 }
 
@@ -68,7 +73,7 @@ fn tone_of(condition: &Condition) -> Tone {
 struct NodeClass {
     frame: Frame,
     facts: Facts,
-    tables: [(&'static str, Table); 4],
+    tables: [(&'static str, Table); 5],
 }
 
 pub async fn show(visit: Read) -> Page {
@@ -106,11 +111,27 @@ pub async fn show(visit: Read) -> Page {
     let changes = status.history.iter().map(|entry| change(entry, now));
     let tables = [
         ("Images", images),
+        ("Not used", passed_over(&status.passed_over)),
         ("Conditions", Table::new(&["Condition", "Status", "Changed", "Reason"], conditions, "Not reconciled yet.")),
         ("Reservations", Table::new(reservations::COLUMNS, selected, "It selects no active reservation.")),
         ("Changes of images", Table::new(&["When", "Added", "Removed"], changes, "Its images have not changed.")),
     ];
     render(&NodeClass { frame: Frame::live(&visit, &format!("Node class {}", view.class.name)), facts, tables })
+}
+
+fn passed_over(passed_over: &PassedOver) -> Table {
+    let skipped =
+        passed_over.skipped.iter().map(|why| Row::new(why, [Cell::badge("skipped", Tone::Warn), Cell::text(why)]));
+    let losers = passed_over.losers.iter().map(|loser| {
+        let image = &loser.candidate.image;
+        let key = format!("{} {:?}", image.id, loser.lost_to);
+        Row::new(key, [Cell::text(image.id.as_str()).code().note(&image.name), Cell::text(loser.explanation())])
+    });
+    let omitted = (passed_over.losers_omitted > 0).then(|| {
+        let count = Cell::text(format!("{} more", words::count(passed_over.losers_omitted)));
+        Row::new("omitted", [count, Cell::text("older images that also lost")])
+    });
+    Table::new(&["Image", "Why"], skipped.chain(losers).chain(omitted), "No term was skipped, and no image lost.")
 }
 
 fn terms(terms: &[impl serde::Serialize]) -> Cell {

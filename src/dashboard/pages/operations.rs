@@ -28,7 +28,8 @@ pub async fn list(visit: Read) -> Page {
         state: state.map_err(|_| Error::invalid(format!("the state is one of {}", STATES.join(", "))))?,
     };
     let before = visit.address.query.given("before");
-    let mut operations = visit.state.fleet.operations.list(&filter, before, PER_PAGE as u32 + 1).await?;
+    let mut operations =
+        visit.state.fleet.operations.list(&visit.caller.name, &filter, before, PER_PAGE as u32 + 1).await?;
     let older = operations.get(PER_PAGE).map(|_| visit.address.clone().with("before", &operations[PER_PAGE - 1].id));
     operations.truncate(PER_PAGE);
     let pager = Pager {
@@ -62,10 +63,11 @@ pub async fn list(visit: Read) -> Page {
 /// A short table for another page, which a failing database must not take down with it.
 pub async fn recent(visit: &Visit, filter: OperationFilter, limit: u32) -> Table {
     let filter = OperationFilter { visible_clouds: visit.scope(), ..filter };
-    let (operations, when_empty) = match visit.state.fleet.operations.list(&filter, None, limit).await {
-        Ok(operations) => (operations, NONE_YET.to_owned()),
-        Err(error) => (Vec::new(), words::sentence(&error.detail)),
-    };
+    let (operations, when_empty) =
+        match visit.state.fleet.operations.list(&visit.caller.name, &filter, None, limit).await {
+            Ok(operations) => (operations, NONE_YET.to_owned()),
+            Err(error) => (Vec::new(), words::sentence(&error.detail)),
+        };
     let titles = Titles::of(visit, &operations);
     let rows = operations.iter().map(|operation| {
         let place = [operation.cloud.as_deref(), titles.get(operation).or(operation.node_group.as_deref())]
@@ -158,13 +160,8 @@ impl Titles {
         for cloud in visit.clouds() {
             let here = operations.iter().filter(|operation| operation.cloud.as_deref() == Some(cloud.name()));
             let ids: BTreeSet<_> = here.filter_map(|operation| operation.node_group.as_ref()).collect();
-            let groups = if ids.is_empty() { Vec::new() } else { cloud.node_groups.overview() };
-            named.extend(
-                groups
-                    .into_iter()
-                    .filter(|group| ids.contains(&group.id))
-                    .map(|group| (cloud.name().to_owned(), group)),
-            );
+            let groups = ids.into_iter().filter_map(|id| cloud.node_groups.last_seen(id));
+            named.extend(groups.map(|group| (cloud.name().to_owned(), group)));
         }
         Self(named)
     }

@@ -36,7 +36,10 @@ pub fn row(cloud: &Cloud, standing: &Standing, now: DateTime<Utc>) -> Row {
     let reservation = &standing.reservation;
     let state = match (standing.active, standing.expiring) {
         (true, true) => Cell::badge("expiring", Tone::Warn),
-        (true, false) => Cell::badge("active", Tone::Good),
+        (true, false) => match reservation.blocking_launch_status() {
+            Some(status) => Cell::badge(status, Tone::Warn),
+            None => Cell::badge("active", Tone::Good),
+        },
         (false, _) if reservation.state == "active" => Cell::badge("ended", Tone::Plain),
         (false, _) => Cell::badge(&reservation.state, Tone::Plain),
     };

@@ -28,7 +28,7 @@ pub struct Candidate {
 }
 
 /// The first rule on which a candidate lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schema(as = ImageLossReason)]
 pub enum Loss {
@@ -39,7 +39,7 @@ pub enum Loss {
     GreaterId,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loser {
     pub candidate: Candidate,
     pub reason: Loss,

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::choice::{Candidate, Choice, Entrant, Loser, Loss, choose};
 pub use self::node_class::{
-    ClassName, ClassSpec, ClassStatus, Condition, ConditionKind, Finding, ImageChange, NodeClass, Truth,
+    ClassName, ClassSpec, ClassStatus, Condition, ConditionKind, Finding, ImageChange, NodeClass, PassedOver, Truth,
 };
 pub use self::requirement::{Requirement, Variant};
 pub use self::selector::{ImageQuery, ImageSelector, ImageTerm, is_account_id, prefixed_id, read_terms};

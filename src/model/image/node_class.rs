@@ -2,17 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Candidate, ImageId, ImageSelector, ImageTerm};
+use super::{Candidate, ImageId, ImageSelector, ImageTerm, Loser};
 use crate::model::reservation::{ReservationId, ReservationSelector, ReservationTerm};
 use crate::text::quoted;
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_HISTORY: usize = 20;
+const MAX_LOSERS: usize = 100;
 /// After reads have failed for this long, the last good result is still shown but no longer called ready.
 const TRUSTED_FOR: TimeDelta = TimeDelta::hours(24);
 
@@ -67,6 +69,9 @@ pub struct NodeClass {
     pub spec: ClassSpec,
     /// Rises by one with each change of the spec.
     pub generation: u64,
+    /// The client whose limit it counts against. Empty in classes that the first release stored.
+    #[serde(default)]
+    pub created_by: String,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
     pub status: ClassStatus,
@@ -75,12 +80,35 @@ pub struct NodeClass {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClassStatus {
     pub images: Finding<Candidate>,
+    /// From the same read as `images`.
+    #[serde(default)]
+    pub passed_over: Arc<PassedOver>,
     /// When the cloud calls behind `images` began.
     pub images_read_at: Option<DateTime<Utc>>,
     pub reservations: Finding<ReservationId>,
     pub conditions: Vec<Condition>,
     /// Newest first.
     pub history: Vec<ImageChange>,
+}
+
+/// What the image terms name or match, but the class does not use.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassedOver {
+    /// Ids and parameters that led to no image.
+    pub skipped: Vec<String>,
+    /// Pinned ones first, then newest first.
+    pub losers: Vec<Loser>,
+    pub losers_omitted: usize,
+}
+
+impl PassedOver {
+    pub fn new(skipped: Vec<String>, mut losers: Vec<Loser>) -> Self {
+        let losers_omitted = losers.len().saturating_sub(MAX_LOSERS);
+        losers.sort_by_key(|loser| !loser.candidate.pinned);
+        losers.truncate(MAX_LOSERS);
+        losers.shrink_to_fit();
+        Self { skipped, losers, losers_omitted }
+    }
 }
 
 /// The last good result of a selector, and the failure since, if any.
@@ -191,12 +219,13 @@ impl<T> Finding<T> {
 impl ClassStatus {
     /// Brings the conditions and the history into line with the findings. Returns the history's new entry, if any.
     pub fn conclude(&mut self, now: DateTime<Utc>) -> Option<&ImageChange> {
-        let ready = || (Truth::True, "Ready", String::new());
+        let skipped = self.passed_over.skipped.join("; ");
         let images = self.images.doubt(now).unwrap_or_else(|| match self.images.items() {
-            [] => (Truth::False, "AMINotFound", "the terms match no usable image".to_owned()),
-            _ => ready(),
+            [] if skipped.is_empty() => (Truth::False, "AMINotFound", "the terms match no usable image".to_owned()),
+            [] => (Truth::False, "AMINotFound", format!("the terms match no usable image: {skipped}")),
+            _ => (Truth::True, "Ready", skipped),
         });
-        let reservations = self.reservations.doubt(now).unwrap_or_else(ready);
+        let reservations = self.reservations.doubt(now).unwrap_or((Truth::True, "Ready", String::new()));
         let degraded = match self.images.trouble("images").or_else(|| self.reservations.trouble("reservations")) {
             Some(trouble) => (Truth::True, "ReadFailed", trouble),
             None => (Truth::False, "UpToDate", String::new()),

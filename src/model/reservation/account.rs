@@ -45,13 +45,15 @@ pub struct Account {
     tally: Tally,
     claims: HashMap<ClaimId, Claim>,
     claimed: Expiring<ClaimId>,
+    /// How many of the reports and claims each client made.
+    entries: HashMap<String, usize>,
 }
 
 impl Account {
     pub fn new(synced: Synced) -> Self {
         let tally = Tally::new(&synced, []);
-        let (reports, instances, claims, claimed) = Default::default();
-        Self { synced, reports, instances, tally, claims, claimed }
+        let (reports, instances, claims, claimed, entries) = Default::default();
+        Self { synced, reports, instances, tally, claims, claimed, entries }
     }
 
     pub fn synced(&self) -> &Synced {
@@ -62,14 +64,19 @@ impl Account {
         self.reports.len() + self.claims.len()
     }
 
+    pub fn entries_of(&self, client: &str) -> usize {
+        self.entries.get(client).copied().unwrap_or(0)
+    }
+
     pub fn standing(&self, now: Time) -> Standing {
         let reservation = self.synced.reservation.clone();
         let (active, expiring) = (reservation.is_active(now), reservation.is_expiring(now));
+        let takes_launches = active && !expiring && reservation.blocking_launch_status().is_none();
         let claimed = self.claimed.held(now);
         Standing {
             reservation,
             synced_at: self.synced.at,
-            available: if active && !expiring { self.tally.free(now).saturating_sub(claimed) } else { 0 },
+            available: if takes_launches { self.tally.free(now).saturating_sub(claimed) } else { 0 },
             claimed,
             launches_since_sync: self.tally.launches,
             terminations_since_sync: self.tally.terminations,
@@ -132,12 +139,14 @@ impl Account {
             }
             Event::Unavailable | Event::SetByHand { .. } => {}
         }
+        *self.entries.entry(report.client.clone()).or_default() += 1;
         self.reports.push_back(report);
     }
 
     pub fn put_claim(&mut self, claim: Claim) {
-        if let Some(earlier) = self.claims.remove(&claim.id) {
-            self.claimed.remove(earlier.expires_at, earlier.id);
+        match self.claims.remove(&claim.id) {
+            Some(earlier) => self.claimed.remove(earlier.expires_at, earlier.id),
+            None => *self.entries.entry(claim.client.clone()).or_default() += 1,
         }
         self.claimed.insert(claim.expires_at, claim.id.clone(), claim.remaining);
         self.claims.insert(claim.id.clone(), claim);
@@ -145,6 +154,7 @@ impl Account {
 
     pub fn drop_reports_through(&mut self, number: u64) {
         while let Some(report) = self.reports.pop_front_if(|report| report.number <= number) {
+            self.entries.entry(report.client).and_modify(|count| *count -= 1);
             if let Event::Launch { instance, .. } | Event::Termination { instance } = &report.event
                 && self.instances.get(instance).is_some_and(|seen| seen.report == report.number)
             {
@@ -156,7 +166,9 @@ impl Account {
     pub fn drop_lapsed(&mut self, now: Time) {
         self.tally.drop_lapsed(now);
         while let Some(id) = self.claimed.pop_lapsed(now) {
-            self.claims.remove(&id);
+            if let Some(claim) = self.claims.remove(&id) {
+                self.entries.entry(claim.client).and_modify(|count| *count -= 1);
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use super::account::Account;
 use super::{Claim, ClaimId, Event, MAX_RESERVATIONS, Report, ReportedInstance, ReservationId, Standing, Synced, Time};
 
 /// Reports and claims together.
-const MAX_ENTRIES: usize = 500_000;
+pub(super) const MAX_ENTRIES_PER_CLIENT: usize = 500_000;
 /// A superseded report is kept, to recognise a repeat, until it is this old or this many have followed it.
 const REPORT_RETENTION: TimeDelta = TimeDelta::hours(24);
 const RETAINED_REPORTS: u64 = 100_000;
@@ -23,7 +23,7 @@ pub enum Request {
     Termination { instance: ReportedInstance },
     Unavailable,
     SetByHand { available: u32 },
-    Claim { id: ClaimId, client: String, count: u32, ttl: TimeDelta },
+    Claim { id: ClaimId, count: u32, ttl: TimeDelta },
     Release { claim: ClaimId },
 }
 
@@ -108,26 +108,35 @@ impl Book {
     /// All or nothing: the receipt is that of the last reservation.
     pub fn decide(
         &self,
+        client: &str,
         ids: &[ReservationId],
         request: &Request,
         now: Time,
     ) -> Result<(Vec<Change>, Receipt), Refusal> {
-        if self.entries + ids.len() > MAX_ENTRIES && !matches!(request, Request::Release { .. }) {
-            return Err(Refusal::TooManyEntries { limit: MAX_ENTRIES });
+        if !self.has_room(client, ids.len()) && !matches!(request, Request::Release { .. }) {
+            return Err(Refusal::TooManyEntries { limit: MAX_ENTRIES_PER_CLIENT });
         }
         let (mut changes, mut receipt) = (Vec::new(), Receipt::Done);
         for (id, number) in ids.iter().zip(self.next_report..) {
             let account = self.accounts.get(id).ok_or_else(|| Refusal::UnknownReservation(id.clone()))?;
             let (event, claim);
-            (event, claim, receipt) = self.decide_for(account, request.clone(), now)?;
-            changes.extend(event.map(|event| Change::Report(id.clone(), Report { number, received_at: now, event })));
+            (event, claim, receipt) = self.decide_for(client, account, request.clone(), now)?;
+            let report = event.map(|event| Report { number, client: client.to_owned(), received_at: now, event });
+            changes.extend(report.map(|report| Change::Report(id.clone(), report)));
             changes.extend(claim.map(|claim| Change::Claim(id.clone(), claim)));
         }
         Ok((changes, receipt))
     }
 
+    fn has_room(&self, client: &str, wanted: usize) -> bool {
+        let fits = |entries: usize| entries + wanted <= MAX_ENTRIES_PER_CLIENT;
+        // The total is at hand, and nearly always settles it.
+        fits(self.entries) || fits(self.accounts.values().map(|account| account.entries_of(client)).sum())
+    }
+
     fn decide_for(
         &self,
+        client: &str,
         account: &Account,
         request: Request,
         now: Time,
@@ -159,11 +168,12 @@ impl Book {
                 total if available > total => return Err(Refusal::AboveTotal { total }),
                 _ => (Some(Event::SetByHand { available }), None, Receipt::Done),
             },
-            Request::Claim { id, client, count, ttl } => {
+            Request::Claim { id, count, ttl } => {
                 let standing = account.standing(now);
                 if standing.available < count {
                     return Err(Refusal::Insufficient { wanted: count, standing: Box::new(standing) });
                 }
+                let client = client.to_owned();
                 let claim = Claim { id, client, count, remaining: count, created_at: now, expires_at: now + ttl };
                 (None, Some(claim.clone()), Receipt::Claimed(claim))
             }
@@ -193,6 +203,12 @@ impl Book {
         let syncs = found.into_iter().filter(|synced| !overtaken(&synced.reservation.id)).map(Change::Sync);
         let gone = unknown.filter(|id| self.accounts.contains_key(id) && !overtaken(id));
         Ok(syncs.chain(gone.cloned().map(Change::Forget)).collect())
+    }
+
+    /// Whether this is a sync that found the reservation as the book has it.
+    pub fn is_only_newer(&self, change: &Change) -> bool {
+        let Change::Sync(Synced { reservation, .. }) = change else { return false };
+        self.accounts.get(&reservation.id).is_some_and(|account| account.synced().reservation == *reservation)
     }
 
     /// Drops what is past its retention.

@@ -24,6 +24,10 @@ pub type Time = DateTime<Utc>;
 pub const MAX_RESERVATIONS: usize = 10_000;
 /// EC2 empties a capacity block from 30 minutes before its end, so a node launched after this would do no work.
 const BLOCK_WIND_DOWN: TimeDelta = TimeDelta::minutes(40);
+/// EC2 empties a block of UltraServers from this long before its end.
+const ULTRASERVER_WIND_DOWN: TimeDelta = TimeDelta::minutes(60);
+/// Instance types that exist only in UltraServers begin with one of these.
+const ULTRASERVER_TYPES: [&str; 2] = ["p6e-", "trn2u."];
 const CAPACITY_BLOCK: &str = "capacity-block";
 
 macro_rules! prefixed_id_type {
@@ -75,6 +79,8 @@ pub struct Reservation {
     pub instance_match_criteria: String,
     pub reservation_type: String,
     pub interruptible: bool,
+    /// EC2 states it only for UltraServers.
+    pub launch_status: Option<String>,
     pub end_date: Option<Time>,
     pub tags: Tags,
 }
@@ -86,8 +92,18 @@ impl Reservation {
     }
 
     pub fn is_expiring(&self, now: Time) -> bool {
-        let winding_down = self.end_date.is_some_and(|end| end - now <= BLOCK_WIND_DOWN);
+        let wind_down = if self.is_of_ultraservers() { ULTRASERVER_WIND_DOWN } else { BLOCK_WIND_DOWN };
+        let winding_down = self.end_date.is_some_and(|end| end - now <= wind_down);
         self.is_active(now) && self.reservation_type == CAPACITY_BLOCK && winding_down
+    }
+
+    /// The launch status, if it is anything but `launchable`, including a value that EC2 adds later.
+    pub fn blocking_launch_status(&self) -> Option<&str> {
+        self.launch_status.as_deref().filter(|status| *status != "launchable")
+    }
+
+    fn is_of_ultraservers(&self) -> bool {
+        self.launch_status.is_some() || ULTRASERVER_TYPES.iter().any(|prefix| self.instance_type.starts_with(prefix))
     }
 
     /// False for a type or match criteria that EC2 adds later, since a launcher would not know how to use it.
@@ -117,6 +133,9 @@ pub struct Listed {
 pub struct Report {
     /// Rises with each report of a cloud.
     pub number: u64,
+    /// Empty in reports that the first release stored.
+    #[serde(default)]
+    pub client: String,
     pub received_at: Time,
     pub event: Event,
 }

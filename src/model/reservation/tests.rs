@@ -33,6 +33,7 @@ fn described(total: u32, cloud_available: u32) -> Reservation {
         instance_match_criteria: "open".into(),
         reservation_type: "default".into(),
         interruptible: false,
+        launch_status: None,
         end_date: None,
         tags: Tags::new(),
     }
@@ -51,7 +52,7 @@ fn synced(reservation: Reservation) -> Book {
 }
 
 fn ask(book: &mut Book, request: &Request, now: i64) -> Result<Receipt, Refusal> {
-    let (changes, receipt) = book.decide(&[id()], request, at(now))?;
+    let (changes, receipt) = book.decide("launcher", &[id()], request, at(now))?;
     changes.into_iter().for_each(|change| book.apply(change, at(now)));
     Ok(receipt)
 }
@@ -66,6 +67,25 @@ fn available(book: &Book, now: i64) -> u32 {
 
 fn is_repeat(receipt: Result<Receipt, Refusal>) -> bool {
     matches!(receipt, Ok(Receipt::Reported { outcome: ReportOutcome::Repeated, .. }))
+}
+
+#[test]
+fn a_client_that_fills_the_ledger_leaves_room_for_others() {
+    let mut book = synced(described(5, 5));
+    let claim = Request::Claim { id: ClaimId::new(at(1), 1), count: 1, ttl: TimeDelta::seconds(5) };
+    ask(&mut book, &claim, 1).unwrap();
+    for _ in 1..book::MAX_ENTRIES_PER_CLIENT {
+        ask(&mut book, &Request::Unavailable, 1).unwrap();
+    }
+    assert!(matches!(ask(&mut book, &launch(1), 1), Err(Refusal::TooManyEntries { .. })));
+    let (changes, _) = book.decide("other", &[id()], &launch(2), at(1)).unwrap();
+    changes.into_iter().for_each(|change| book.apply(change, at(1)));
+
+    book.drop_lapsed(at(6));
+    assert!(ask(&mut book, &launch(1), 6).is_ok(), "the expired claim made room");
+    assert!(ask(&mut book, &launch(3), 6).is_err());
+    book.apply(Change::DropReports { reservation: id(), through: 0 }, at(6));
+    assert!(ask(&mut book, &launch(3), 6).is_ok(), "the dropped report made room");
 }
 
 #[test]
@@ -158,7 +178,7 @@ fn request(kind: u8, number: u32, now: i64) -> Request {
         2 => Request::Termination { instance: instance(number) },
         3 => Request::Unavailable,
         4 => Request::SetByHand { available: number },
-        5 => Request::Claim { id: claim, client: String::new(), count: 1 + number % 2, ttl: TimeDelta::seconds(40) },
+        5 => Request::Claim { id: claim, count: 1 + number % 2, ttl: TimeDelta::seconds(40) },
         _ => Request::Release { claim },
     }
 }
@@ -179,7 +199,7 @@ proptest! {
                     continue;
                 }
                 8 => book.decide_tidying(at(now)),
-                _ => book.decide(&[id()], &request(kind, number, now), at(now)).map_or(Vec::new(), |decided| decided.0),
+                _ => book.decide("launcher", &[id()], &request(kind, number, now), at(now)).map_or(Vec::new(), |decided| decided.0),
             };
             for change in changes {
                 match &change {

@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Image;
+use super::{Image, ImageCandidate};
 use crate::cache::Provenance;
 use crate::model::image::{self, ClassName, ClassSpec, Condition, ImageChange, ImageTerm};
 use crate::model::reservation::ReservationTerm;
@@ -66,6 +66,15 @@ struct NodeClass {
 struct NodeClassStatus {
     /// Newest first. When it is empty, `AMIsReady` tells no match (`False`) from not known (`Unknown`).
     amis: Vec<Image>,
+    /// Images that matched and did not win, each with why it lost. Pinned ones first, then newest first.
+    #[schema(max_items = 100)]
+    candidates: Vec<ImageCandidate>,
+    /// How many more images lost than `candidates` holds.
+    #[schema(example = 0)]
+    candidates_omitted: usize,
+    /// Ids and SSM parameters that led to no image.
+    #[schema(example = json!(["SSM parameter /images/web does not exist"]))]
+    skipped: Vec<String>,
     /// When the calls behind `amis` began.
     #[schema(required)]
     amis_read_at: Option<DateTime<Utc>>,
@@ -81,9 +90,12 @@ struct NodeClassStatus {
 
 impl From<&ClassView> for NodeClass {
     fn from(view: &ClassView) -> Self {
-        let image::NodeClass { name, spec, generation, created_at, updated_at, status } = (*view.class).clone();
+        let image::NodeClass { name, spec, generation, created_at, updated_at, status, .. } = (*view.class).clone();
         let status = NodeClassStatus {
             amis: status.images.found.into_iter().flatten().map(Image::from).collect(),
+            candidates: status.passed_over.losers.iter().cloned().map(ImageCandidate::from).collect(),
+            candidates_omitted: status.passed_over.losers_omitted,
+            skipped: status.passed_over.skipped.clone(),
             amis_read_at: status.images_read_at,
             capacity_reservations: view.reservations.iter().map(Reservation::from).collect(),
             conditions: status.conditions,
@@ -168,8 +180,9 @@ async fn put_node_class(request: CloudWrite, JsonBody(body): JsonBody<NodeClassS
         kubernetes_version: body.kubernetes_version,
     };
     let key = request.key_for(&spec)?;
+    let client = request.caller.name.clone();
     let put = async move {
-        let (view, created) = classes.put(name, spec).await?;
+        let (view, created) = classes.put(&client, name, spec).await?;
         Written::json(if created { StatusCode::CREATED } else { StatusCode::OK }, &NodeClass::from(&view))
     };
     request.once(key, put).await
@@ -184,5 +197,7 @@ async fn put_node_class(request: CloudWrite, JsonBody(body): JsonBody<NodeClassS
 )]
 async fn delete_node_class(request: CloudWrite) -> Result<Written, Problem> {
     let (classes, name) = (request.cloud.aws()?.node_classes.clone(), class_name(&request)?);
-    request.once(request.key_for(&())?, async move { classes.delete(&name).await.map(|()| Written::NO_CONTENT) }).await
+    let client = request.caller.name.clone();
+    let delete = async move { classes.delete(&client, &name).await.map(|()| Written::NO_CONTENT) };
+    request.once(request.key_for(&())?, delete).await
 }

@@ -4,18 +4,17 @@ mod freezes;
 mod once;
 
 use axum::response::Response;
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use self::once::Written;
-use super::list::{Paging, Snapshot, list_schema};
+use super::list::MAX_LIMIT;
 use super::{AppState, GlobalRead, Problem};
+use crate::fingerprint::Fingerprint;
 use crate::model::operation::{Operation, OperationFilter, OperationState};
-
-/// In one listing, however it is paged. `before` reaches further back.
-const MAX_LISTED: u32 = 10_000;
+use crate::service::{Code, Error};
 
 pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -25,7 +24,14 @@ pub fn routes() -> OpenApiRouter<AppState> {
         .routes(routes!(freezes::delete_freeze))
 }
 
-list_schema!(OperationList, Operation);
+/// One page of a list.
+#[derive(Serialize, ToSchema)]
+struct OperationList {
+    items: Vec<Operation>,
+    /// Pass it as `cursor` to get the next page. Null on the last page.
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -48,14 +54,14 @@ struct OperationQuery {
     /// The most items in one page; 1,000 when absent.
     #[param(minimum = 1, maximum = 10000, example = 100)]
     limit: Option<u32>,
-    /// The `next_cursor` of the page before. It is good for five minutes.
+    /// The `next_cursor` of the page before.
     cursor: Option<String>,
 }
 
 /// List operations
 ///
-/// The audit trail of resizes, removals, registrations, resource limits and freezes, newest first. One listing holds
-/// 10,000 at most; `before` reaches further back. Needs the read role.
+/// The audit trail of resizes, removals, registrations, resource limits and freezes, newest first. Each page shows its
+/// operations as they stand when it is read. Needs the read role.
 #[utoipa::path(
     get, path = "/v1/operations", tag = "operations", params(OperationQuery),
     responses((status = 200, description = "One page of operations.", body = OperationList))
@@ -73,9 +79,39 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     if let Some(cloud) = &filter.cloud {
         request.caller.cloud(fleet, cloud)?;
     }
-    let before = typed(&query.before);
-    let snapshot = async { Snapshot::of(fleet.operations.list(&filter, before.as_deref(), MAX_LISTED).await?, None) };
-    request.list(&Paging { limit: query.limit, cursor: query.cursor.clone() }, snapshot).await
+    let limit = match query.limit.unwrap_or(1000) {
+        limit @ 1..=MAX_LIMIT => limit as usize,
+        _ => return Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")).into()),
+    };
+    let reader = &request.caller.name;
+    let listing = hex::encode(Fingerprint::of(format!("{reader} {filter:?} {:?}", query.before).as_bytes()));
+
+    // One more than a page shows whether another page follows.
+    let list = async |before| fleet.operations.list(reader, &filter, before, limit as u32 + 1).await;
+    let mut items = match query.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
+        Some(cursor) => {
+            let listed = list(Some(last_operation_of(cursor, &listing)?)).await;
+            listed.map_err(|error| if error.code == Code::NotFound { cursor_expired() } else { error })?
+        }
+        None => list(query.before.as_deref().map(str::trim)).await?,
+    };
+    let next_cursor = (items.len() > limit).then(|| format!("{}.{listing}", items[limit - 1].id));
+    items.truncate(limit);
+    request.reply(&OperationList { items, next_cursor }, None)
+}
+
+/// A cursor is the id of its page's last operation and a digest of the listing, so nothing is held for it.
+fn last_operation_of<'a>(cursor: &'a str, listing: &str) -> Result<&'a str, Error> {
+    match cursor.trim().split_once('.') {
+        Some((id, digest)) if digest == listing => Ok(id),
+        Some(_) => Err(cursor_expired()),
+        None => Err(Error::invalid("this is not a cursor; pass one back as it was given")),
+    }
+}
+
+fn cursor_expired() -> Error {
+    let detail = "this cursor's operation is no longer kept, or the filters are not its first page's; start again";
+    Error::new(Code::CursorExpired, detail)
 }
 
 /// Read an operation

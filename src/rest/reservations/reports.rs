@@ -31,7 +31,7 @@ pub(super) async fn record(
     what: Request,
 ) -> Result<Recorded, Error> {
     let (ids, key) = ([reservation_id(request)?].into(), request.key_for(body)?);
-    request.cloud.aws()?.reservations.record(ids, what, key, request.priority()).await
+    request.cloud.aws()?.reservations.record(&request.caller.name, ids, what, key, request.priority()).await
 }
 
 /// The reservation after a report, and what the report did.
@@ -156,7 +156,8 @@ async fn mark_reservations_unavailable(
     let reservations = &request.cloud.aws()?.reservations;
     let ids: Result<BTreeSet<_>, _> = marks.ids.iter().map(|id| ReservationId::parse(id)).collect();
     let (ids, key) = (ids.map_err(Error::invalid)?, request.key_for(&marks)?);
-    let recorded = reservations.record(ids, Request::Unavailable, key, request.priority()).await?;
+    let recorded =
+        reservations.record(&request.caller.name, ids, Request::Unavailable, key, request.priority()).await?;
     Ok(Json(Marked { items: recorded.standings.iter().map(Reservation::from).collect(), next_cursor: () }))
 }
 

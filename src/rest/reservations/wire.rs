@@ -39,9 +39,12 @@ pub struct Reservation {
     #[schema(example = "default")]
     reservation_type: String,
     interruptible: bool,
+    /// Of UltraServers only: `launchable` or `unlaunchable`. Only a launchable reservation has anything available.
+    #[schema(required, example = "launchable")]
+    launch_status: Option<String>,
     #[schema(required)]
     end_date: Option<DateTime<Utc>>,
-    /// A capacity block within 40 minutes of its end. It has nothing available.
+    /// A capacity block within 40 minutes of its end, or 60 for UltraServers. It has nothing available.
     expiring: bool,
     #[schema(value_type = std::collections::BTreeMap<String, String>, example = json!({"team": "web"}))]
     tags: Tags,
@@ -73,6 +76,7 @@ impl From<&Standing> for Reservation {
             instance_match_criteria: described.instance_match_criteria,
             reservation_type: described.reservation_type,
             interruptible: described.interruptible,
+            launch_status: described.launch_status,
             end_date: described.end_date,
             expiring: standing.expiring,
             tags: described.tags,

@@ -1,6 +1,7 @@
 //! Node classes of one cloud: stored terms whose images and reservations are kept resolved in the background.
 
 mod reconcile;
+mod saving;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::sync::{MutexGuard, Notify};
 
 use self::watch::{Selector, WHEN_READY, Watches};
 use super::images::Images;
@@ -17,14 +18,15 @@ use super::reservations::Reservations;
 use super::{Code, Error, Shared};
 use crate::budget::Priority;
 use crate::cache::{Freshness, Provenance, Source};
+use crate::client_limit::ClientLimit;
 use crate::cloud::Connection;
 use crate::config::CloudSettings;
 use crate::model::image::{ClassName, ClassSpec, ClassStatus, Finding, NodeClass};
 use crate::model::reservation::Standing;
 
-const MAX_CLASSES: usize = 5000;
+const MAX_CLASSES_PER_CLIENT: usize = 5000;
 const MAX_SPEC_BYTES: usize = 32 * 1024;
-const MAX_WAITING_WRITES: usize = 1024;
+const MAX_WRITES_PER_CLIENT: usize = 1024;
 /// How long a write waits so that its answer can hold the first status.
 const FIRST_STATUS_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -46,7 +48,8 @@ pub struct NodeClasses {
     state: Mutex<State>,
     /// Held over each change of a class in both memory and the database, so that they change in the same order.
     turn: tokio::sync::Mutex<()>,
-    waiting_writes: Semaphore,
+    writes: ClientLimit,
+    waiting_for_turn: ClientLimit,
     rescheduled: Notify,
     landed: Notify,
 }
@@ -60,6 +63,8 @@ struct State {
 struct Entry {
     class: Arc<NodeClass>,
     selectors: Vec<Arc<Selector>>,
+    /// Its status differs from the stored one in more than the time of the read.
+    unsaved: bool,
 }
 
 impl NodeClasses {
@@ -75,7 +80,7 @@ impl NodeClasses {
         for class in stored.map_err(|cause| format!("the node classes cannot be read: {cause}"))? {
             let selectors =
                 Selector::all_of(&class.spec).map_err(|cause| format!("node class {}: {cause}", class.name))?;
-            state.insert(Entry { class: Arc::new(class), selectors });
+            state.insert(Entry { class: Arc::new(class), selectors, unsaved: false });
         }
         let this = Arc::new(Self {
             shared: shared.clone(),
@@ -84,12 +89,21 @@ impl NodeClasses {
             reservations: reservations.clone(),
             state: Mutex::new(state),
             turn: tokio::sync::Mutex::default(),
-            waiting_writes: Semaphore::new(MAX_WAITING_WRITES),
+            writes: ClientLimit::new(MAX_WRITES_PER_CLIENT),
+            waiting_for_turn: ClientLimit::new(1),
             rescheduled: Notify::new(),
             landed: Notify::new(),
         });
         let (name, reconciling) = (format!("{}/node-classes", this.settings.name), this.clone());
         shared.tasks.supervise(name, move || reconciling.clone().keep_reconciled());
+        let saving = this.clone();
+        let name = format!("{}/node-class-saving", this.settings.name);
+        shared.tasks.supervise(name, move || saving.clone().keep_saving_read_times());
+        let last = this.clone();
+        shared.tasks.spawn(async move {
+            last.shared.tasks.stopping().await;
+            last.save_read_times().await;
+        });
         Ok(this)
     }
 
@@ -119,16 +133,15 @@ impl NodeClasses {
     }
 
     /// Also says whether the class is new. Run it to its end, as a tracked task.
-    pub async fn put(&self, name: ClassName, spec: ClassSpec) -> Result<(ClassView, bool), Error> {
+    pub async fn put(&self, client: &str, name: ClassName, spec: ClassSpec) -> Result<(ClassView, bool), Error> {
         let selectors = Selector::all_of(&spec).map_err(Error::invalid)?;
         if serde_json::to_vec(&spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
             return Err(Error::new(Code::TooLarge, "a node class's terms may take 32 KiB; use fewer or shorter ones"));
         }
-        let _place = self.admit_write()?;
-        let turn = self.turn.lock().await;
+        let turn = self.take_turn(client).await?;
         let earlier = self.state.lock().classes.get(&name).cloned();
         if earlier.as_ref().is_none_or(|earlier| earlier.class.spec != spec) {
-            let (entry, discovered) = self.revise(&name, spec, selectors, earlier.as_ref())?;
+            let (entry, discovered) = self.revise(client, &name, spec, selectors, earlier.as_ref())?;
             self.shared.store.put_node_classes(&self.settings.name, std::slice::from_ref(&entry.class)).await?;
             if let Some(change) = entry.class.status.history.first().filter(|_| discovered) {
                 self.log_discovery(&name, change);
@@ -155,9 +168,8 @@ impl NodeClasses {
     }
 
     /// Run it to its end, as a tracked task.
-    pub async fn delete(&self, name: &ClassName) -> Result<(), Error> {
-        let _place = self.admit_write()?;
-        let _turn = self.turn.lock().await;
+    pub async fn delete(&self, client: &str, name: &ClassName) -> Result<(), Error> {
+        let _turn = self.take_turn(client).await?;
         self.peek(name)?;
         self.shared.store.delete_node_class(&self.settings.name, name).await?;
         let State { classes, watches } = &mut *self.state.lock();
@@ -174,23 +186,27 @@ impl NodeClasses {
         self.rescheduled.notify_one();
     }
 
-    fn admit_write(&self) -> Result<SemaphorePermit<'_>, Error> {
-        let full = |_| Error::new(Code::Overloaded, "too many node class writes are waiting; slow down and try again");
-        self.waiting_writes.try_acquire().map_err(full)
+    async fn take_turn(&self, client: &str) -> Result<MutexGuard<'_, ()>, Error> {
+        let full = "too many node class writes of this client are waiting; slow down and try again";
+        let _waiting = self.writes.try_acquire(client).ok_or_else(|| Error::new(Code::Overloaded, full))?;
+        Ok(self.waiting_for_turn.run(client, self.turn.lock()).await)
     }
 
     /// The class under its new spec, and whether its history grew. What other terms found is dropped, since it would
     /// be a false answer for these.
     fn revise(
         &self,
+        client: &str,
         name: &ClassName,
         spec: ClassSpec,
         selectors: Vec<Arc<Selector>>,
         earlier: Option<&Entry>,
     ) -> Result<(Entry, bool), Error> {
         let (state, now) = (self.state.lock(), self.shared.clock.now());
-        if earlier.is_none() && state.classes.len() >= MAX_CLASSES {
-            let detail = format!("a cloud may have {MAX_CLASSES} node classes; delete one first");
+        let own = state.classes.values().filter(|entry| entry.class.created_by == client);
+        if earlier.is_none() && own.count() >= MAX_CLASSES_PER_CLIENT {
+            let detail =
+                format!("a client may create {MAX_CLASSES_PER_CLIENT} node classes of a cloud; delete one first");
             return Err(Error::new(Code::LimitExceeded, detail));
         }
         let mut status = earlier.map_or_else(ClassStatus::default, |earlier| earlier.class.status.clone());
@@ -199,7 +215,7 @@ impl NodeClasses {
         }
         for selector in selectors.iter().filter(|new| earlier.is_none_or(|earlier| !earlier.selectors.contains(new))) {
             match **selector {
-                Selector::Images(_) => (status.images, status.images_read_at) = Default::default(),
+                Selector::Images(_) => (status.images, status.passed_over, status.images_read_at) = Default::default(),
                 Selector::Reservations(_) => status.reservations = Finding::default(),
             }
             if let Some(outcome) = state.watches.recent_outcome(selector) {
@@ -209,11 +225,12 @@ impl NodeClasses {
         let discovered = status.conclude(now).is_some();
         let (generation, created_at) =
             earlier.map_or((1, now), |Entry { class, .. }| (class.generation + 1, class.created_at));
-        let class = NodeClass { name: name.clone(), spec, generation, created_at, updated_at: now, status };
-        Ok((Entry { class: Arc::new(class), selectors }, discovered))
+        let created_by = earlier.map_or(client, |earlier| &earlier.class.created_by).to_owned();
+        let class = NodeClass { name: name.clone(), spec, generation, created_by, created_at, updated_at: now, status };
+        Ok((Entry { class: Arc::new(class), selectors, unsaved: false }, discovered))
     }
 
-    fn view(&self, Entry { class, selectors }: &Entry, watches: &Watches) -> ClassView {
+    fn view(&self, Entry { class, selectors, .. }: &Entry, watches: &Watches) -> ClassView {
         let (status, now) = (&class.status, self.shared.clock.now());
         let due = selectors.iter().filter_map(|selector| watches.get(selector)).map(|watch| watch.due_at).min();
         let provenance = status.images_read_at.map(|read_at| {

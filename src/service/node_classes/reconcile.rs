@@ -13,9 +13,9 @@ use super::{NodeClasses, State};
 use crate::budget::Priority;
 use crate::cache::{Freshness, LoadError, Served};
 use crate::cloud::CloudError;
-use crate::model::image::{ClassName, ImageChange, NodeClass};
+use crate::model::image::{ClassName, ImageChange, NodeClass, PassedOver};
 use crate::service::Error;
-use crate::service::images::Reading;
+use crate::service::images::{Reading, Resolution};
 
 const MAX_RUNNING: usize = 8;
 /// Shorter than any interval after a success, so a reconcile never finds its own last result in a cache. Never stale,
@@ -92,7 +92,10 @@ impl NodeClasses {
                 let served =
                     self.images.resolve(selector, Reading { freshness, priority, reuses_empty: false }).await?;
                 let read_at = self.shared.clock.now() - served.provenance.age;
-                served.map(|resolution| Finds::Images { winners: resolution.choice.winners, read_at })
+                served.map(|Resolution { choice, skipped }| {
+                    let passed_over = Arc::new(PassedOver::new(skipped, choice.losers));
+                    Finds::Images { winners: choice.winners, passed_over, read_at }
+                })
             }
             Selector::Reservations(selector) => {
                 self.reservations.search(selector, freshness, priority).await?.map(|standings| {
@@ -116,19 +119,19 @@ impl NodeClasses {
                 if let Some(change) = class.status.conclude(now) {
                     self.log_discovery(&name, change);
                 }
-                if class != *entry.class {
-                    entry.class = Arc::new(class);
+                // A newer read alone is no reason to save the whole class.
+                let read_at = std::mem::replace(&mut class.status.images_read_at, entry.class.status.images_read_at);
+                entry.unsaved |= class != *entry.class;
+                class.status.images_read_at = read_at;
+                entry.class = Arc::new(class);
+                if entry.unsaved {
                     changed.push(entry.class.clone());
                 }
             }
         }
         self.landed.notify_waiters();
         self.rescheduled.notify_one();
-        if !changed.is_empty()
-            && let Err(cause) = self.shared.store.put_node_classes(&self.settings.name, &changed).await
-        {
-            tracing::warn!(cloud = self.settings.name, cause = ?cause.to_string(), "node class status was not stored");
-        }
+        self.save_statuses(&changed).await;
     }
 
     pub(super) fn log_discovery(&self, name: &ClassName, change: &ImageChange) {

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
 use crate::clock::Clock;
-use crate::model::image::{Candidate, ClassName, ClassSpec, ClassStatus, Finding, ImageSelector};
+use crate::model::image::{Candidate, ClassName, ClassSpec, ClassStatus, Finding, ImageSelector, PassedOver};
 use crate::model::reservation::{ReservationId, ReservationSelector};
 
 pub const WHEN_READY: Duration = Duration::from_secs(300);
@@ -38,7 +38,7 @@ impl Selector {
 
 #[derive(Clone, Debug)]
 pub enum Finds {
-    Images { winners: Vec<Candidate>, read_at: DateTime<Utc> },
+    Images { winners: Vec<Candidate>, passed_over: Arc<PassedOver>, read_at: DateTime<Utc> },
     Reservations(Vec<ReservationId>),
 }
 
@@ -54,8 +54,10 @@ pub struct Outcome {
 impl Outcome {
     pub fn apply(&self, selector: &Selector, status: &mut ClassStatus, now: DateTime<Utc>) {
         match (&self.result, selector) {
-            (Ok(Finds::Images { winners, read_at }), _) => {
-                (status.images, status.images_read_at) = (Finding::of(winners.clone()), Some(*read_at));
+            (Ok(Finds::Images { winners, passed_over, read_at }), _) => {
+                status.images = Finding::of(winners.clone());
+                status.passed_over = passed_over.clone();
+                status.images_read_at = Some(*read_at);
             }
             (Ok(Finds::Reservations(ids)), _) => status.reservations = Finding::of(ids.clone()),
             (Err(cause), Selector::Images(_)) => status.images.fail(cause, now),

@@ -139,6 +139,8 @@ impl NodeGroups {
             return result;
         }
         state.failure.take_if(|failure| failure.at <= at);
+        let group_before = state.known.as_ref().map(|known| known.read.group.clone());
+        let recent_before = state.recent.clone();
         match &result {
             Ok(read) => {
                 if state.known.as_ref().is_none_or(|known| known.group.launch != read.group.launch) {
@@ -158,7 +160,8 @@ impl NodeGroups {
                 state.known = None;
             }
         }
-        state.unsaved = true;
+        state.unsaved |=
+            group_before.as_ref() != result.as_ref().ok().map(|read| &read.group) || state.recent != recent_before;
         let left = self.registry.index(slot, &mut state);
         drop(state);
         self.owners.disprove(&left, at);

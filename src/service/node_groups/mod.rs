@@ -122,7 +122,7 @@ impl NodeGroups {
         let last = groups.clone();
         shared.tasks.spawn(async move {
             last.shared.tasks.stopping().await;
-            last.save_changed().await;
+            last.save_with_read_times(last.shared.clock.now()).await;
         });
         Ok(groups)
     }

@@ -27,9 +27,7 @@ const DETAILS_PATIENCE: Duration = Duration::from_secs(2);
 impl NodeGroups {
     /// Reads every group again. Fails if discovery does, or if no group that exists can be read.
     pub async fn refresh_all(self: &Arc<Self>) -> Result<(), Error> {
-        let refreshed = self.refresh(Freshness::NO_CACHE, Priority::Read(Lane::SHARED)).await;
-        self.save_changed().await;
-        Ok(refreshed?)
+        Ok(self.refresh(Freshness::NO_CACHE, Priority::Read(Lane::SHARED)).await?)
     }
 
     pub async fn refresh_group(self: &Arc<Self>, id: &str, priority: Priority) -> Result<GroupView, Error> {
@@ -86,6 +84,7 @@ impl NodeGroups {
     }
 
     async fn refresh(self: &Arc<Self>, freshness: Freshness, priority: Priority) -> Result<(), CloudError> {
+        let started_at = self.shared.clock.now();
         let started = self.shared.clock.instant();
         let discovered = match self.settings.discover_tags.is_empty() {
             true => Ok(()),
@@ -94,6 +93,7 @@ impl NodeGroups {
         let (read, due): (Vec<_>, Vec<_>) =
             self.registry.members().into_iter().partition(|slot| slot.state.lock().last_asked() > Some(started));
         let results = self.load_all(&due, freshness, priority).await;
+        self.save_with_read_times(started_at).await;
         let any_read = results.iter().any(Result::is_ok) || read.iter().any(|slot| slot.state.lock().failure.is_none());
         let failure = results.into_iter().filter_map(Result::err).find(|error| error.kind != Kind::NotFound);
         discovered.and(failure.filter(|_| !any_read).map_or(Ok(()), Err))

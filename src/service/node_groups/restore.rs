@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+
 use super::NodeGroups;
 use super::slot::{Read, Slot, State};
 use crate::model::node_group::Bounds;
-use crate::store::{GroupRecord, StoreError};
+use crate::store::{GroupRecord, ReadTimes, RecordKind, StoreError};
 
 /// Between saves of what reads found, so that a flood of reads is not a flood of syncs. Writes do not wait for it.
 const SAVE_PAUSE: Duration = Duration::from_secs(1);
@@ -78,8 +80,25 @@ impl NodeGroups {
             }
             for (slot, record) in slots.iter().zip(&records) {
                 let mut state = slot.state.lock();
-                state.unsaved = !is_described_by(&state, record);
+                state.unsaved &= !is_described_by(&state, record);
             }
+        }
+    }
+
+    /// Also saves when the unchanged groups were read. Those read since `since` are all saved as read then, so that
+    /// a refresh stores one new time and not one for each group.
+    pub(super) async fn save_with_read_times(&self, since: DateTime<Utc>) {
+        self.save_changed().await;
+        let mut times = ReadTimes::default();
+        for slot in self.registry.members() {
+            let state = slot.state.lock();
+            if let Some(known) = state.known.as_ref().filter(|_| !state.unsaved) {
+                times.add(&slot.id, known.read.observed_at.min(since));
+            }
+        }
+        let cloud = &self.settings.name;
+        if let Err(error) = self.shared.store.save_read_times(cloud, RecordKind::NodeGroup, &times).await {
+            tracing::warn!(cloud, error = ?error.to_string(), "the ages of the node groups could not be saved");
         }
     }
 

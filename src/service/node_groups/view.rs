@@ -84,6 +84,10 @@ impl NodeGroups {
         self.registry.members().iter().map(|slot| self.view(slot, &slot.state.lock(), true)).collect()
     }
 
+    pub fn last_seen(&self, id: &str) -> Option<GroupView> {
+        self.registry.member(id).map(|slot| self.view(&slot, &slot.state.lock(), true))
+    }
+
     pub fn detail(&self, id: &str) -> Option<GroupDetail> {
         let slot = self.registry.member(id)?;
         let state = slot.state.lock();

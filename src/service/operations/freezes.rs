@@ -1,11 +1,12 @@
 //! Freezes. Once one is acknowledged, no write that it covers begins another call to the cloud.
 
+use super::keys::KeyPurpose;
 use super::{Author, Operations, is_visible};
 use crate::model::operation::{Freeze, Operation, OperationKind};
 use crate::service::{Code, Error, Fleet};
 use crate::text::quoted;
 
-const MAX_FREEZES: usize = 1000;
+const MAX_FREEZES_PER_CLIENT: usize = 1000;
 const MAX_REASON_CHARS: usize = 500;
 
 impl Operations {
@@ -22,6 +23,22 @@ impl Operations {
         let detail =
             format!("`{client}` froze writes here: {reason:?}; an admin lifts it with DELETE /v1/freezes/{id}");
         Err(Error::new(Code::Frozen, detail))
+    }
+
+    /// Past its limit a client is refused only a place that it has frozen already, so a refusal leaves nothing open.
+    fn require_room(&self, new: &Freeze) -> Result<(), Error> {
+        let freezes = self.freezes.read();
+        let own = || freezes.iter().filter(|freeze| freeze.client == new.client);
+        let same_place = own().find(|freeze| freeze.cloud == new.cloud && freeze.node_group == new.node_group);
+        match same_place {
+            Some(Freeze { id, .. }) if own().count() >= MAX_FREEZES_PER_CLIENT => {
+                let detail = format!(
+                    "this client has {MAX_FREEZES_PER_CLIENT} freezes, and {id} already freezes this; lift some"
+                );
+                Err(Error::new(Code::LimitExceeded, detail))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn freeze_entry(&self, kind: OperationKind, author: &Author, freeze: &Freeze) -> Operation {
@@ -58,15 +75,13 @@ impl Fleet {
         let write = async move {
             coverage?;
             let _changing = operations.changing_freezes.lock().await;
-            if operations.freezes.read().len() >= MAX_FREEZES {
-                return Err(Error::new(Code::LimitExceeded, format!("there are {MAX_FREEZES} freezes; lift some")));
-            }
+            operations.require_room(&freeze)?;
             let entry = operations.freeze_entry(OperationKind::Freeze, &author, &freeze);
             operations.shared.store.add_freeze(&freeze, &entry, author.key.as_ref()).await?;
             operations.freezes.write().push(freeze.clone());
             Ok(freeze)
         };
-        self.operations.once(key, write).await
+        self.operations.run_or_replay(key, KeyPurpose::Freeze, write).await
     }
 
     pub async fn unfreeze(&self, author: Author, id: &str) -> Result<(), Error> {
@@ -78,11 +93,11 @@ impl Fleet {
             let freeze = freeze.ok_or_else(|| Error::new(Code::NotFound, missing()))?;
             require_reach(&freeze, &author)?;
             let entry = operations.freeze_entry(OperationKind::Unfreeze, &author, &freeze);
-            operations.shared.store.remove_freeze(&id, &entry).await?;
+            operations.shared.store.remove_freeze(&id, &entry, author.key.as_ref()).await?;
             operations.freezes.write().retain(|freeze| freeze.id != id);
             Ok(())
         };
-        self.operations.once(key, write).await
+        self.operations.run_or_replay(key, KeyPurpose::Freeze, write).await
     }
 
     /// A mistyped name would make a freeze that stops nothing, and nobody would notice until it mattered.

@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 
 use self::keys::KeysInUse;
 use super::{Code, Error, Shared};
+use crate::client_limit::ClientLimit;
 use crate::cloud::{CloudError, Kind};
 use crate::model::operation::{
     Freeze, IdempotencyKey, Operation, OperationError, OperationFilter, OperationKind, OperationState,
@@ -22,6 +23,8 @@ const PRUNE_EVERY: Duration = Duration::from_secs(60);
 pub struct Operations {
     shared: Shared,
     keys: KeysInUse,
+    /// Keeps one reader from taking all the connections that keyed writes also read by.
+    listings: ClientLimit,
     /// As on disk, oldest first.
     freezes: RwLock<Vec<Freeze>>,
     changing_freezes: tokio::sync::Mutex<()>,
@@ -43,7 +46,8 @@ impl Operations {
         shared.tasks.supervise("retention", move || prune(pruning.clone()));
         Ok(Arc::new(Self {
             shared: shared.clone(),
-            keys: KeysInUse::default(),
+            keys: KeysInUse::new(),
+            listings: ClientLimit::new(1),
             freezes: RwLock::new(freezes),
             changing_freezes: Default::default(),
         }))
@@ -52,6 +56,7 @@ impl Operations {
     /// Newest first, beginning after the operation `before`.
     pub async fn list(
         &self,
+        reader: &str,
         filter: &OperationFilter,
         before: Option<&str>,
         limit: u32,
@@ -59,7 +64,7 @@ impl Operations {
         if let Some(before) = before {
             self.get(before, filter.visible_clouds.as_deref()).await?;
         }
-        Ok(self.shared.store.operations(filter, before, limit).await?)
+        Ok(self.listings.run(reader, self.shared.store.operations(filter, before, limit)).await?)
     }
 
     /// One outside `scope` looks like one that does not exist.

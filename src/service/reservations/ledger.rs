@@ -10,18 +10,19 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use parking_lot::{RwLock, RwLockReadGuard};
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::refusal::explain;
+use crate::client_limit::ClientLimit;
 use crate::model::operation::IdempotencyKey;
 use crate::model::reservation::{
     Book, Change, Listed, Receipt, Refusal, Request, ReservationId, ReservationQuery, Standing, Synced, Time,
 };
 use crate::service::{Code, Error, Shared};
-use crate::store::StoreError;
 use crate::store::reservations::LedgerWrite;
+use crate::store::{ReadTimes, StoreError};
 
-const MAX_QUEUED: usize = 4096;
+const MAX_QUEUED_PER_CLIENT: usize = 4096;
 const MAX_GROUP: usize = 256;
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 
@@ -33,6 +34,7 @@ pub struct Recorded {
 }
 
 pub struct Write {
+    pub client: String,
     pub ids: Vec<ReservationId>,
     pub request: Request,
     pub key: Option<IdempotencyKey>,
@@ -50,12 +52,24 @@ type Answer = Result<Option<Recorded>, Error>;
 struct Job {
     work: Work,
     answer: oneshot::Sender<Answer>,
+    /// A write counts against its client until it is done, even if the caller has left.
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+/// What one transaction has applied to the draft.
+#[derive(Default)]
+struct Drafted {
+    changes: Vec<Change>,
+    /// The same, without the syncs of which only the time needs storing.
+    to_store: Vec<Change>,
 }
 
 pub struct Ledger {
     shared: Shared,
     published: Arc<RwLock<Book>>,
-    jobs: mpsc::Sender<Job>,
+    /// `queued` bounds its writes, and the call budget its syncs.
+    jobs: mpsc::UnboundedSender<Job>,
+    queued: ClientLimit,
 }
 
 impl Ledger {
@@ -64,7 +78,7 @@ impl Ledger {
         let now = shared.clock.now();
         shared.store.ledger(cloud).await?.into_iter().for_each(|change| book.apply(change, now));
         let published = Arc::new(RwLock::new(book));
-        let (jobs, queue) = mpsc::channel(MAX_QUEUED);
+        let (jobs, queue) = mpsc::unbounded_channel();
         let (name, queue) = (format!("{cloud}/ledger"), Arc::new(Mutex::new(queue)));
         let (for_writer, cloud, book) = (shared.clone(), cloud.to_owned(), published.clone());
         shared.tasks.supervise(name, move || {
@@ -72,7 +86,7 @@ impl Ledger {
             let (shared, cloud, published) = (for_writer.clone(), cloud.clone(), book.clone());
             Writer { shared, cloud, published, draft, unsaved: BTreeMap::new() }.run(queue.clone())
         });
-        Ok(Self { shared: shared.clone(), published, jobs })
+        Ok(Self { shared: shared.clone(), published, jobs, queued: ClientLimit::new(MAX_QUEUED_PER_CLIENT) })
     }
 
     pub fn book(&self) -> RwLockReadGuard<'_, Book> {
@@ -80,20 +94,19 @@ impl Ledger {
     }
 
     pub async fn write(&self, write: Write) -> Result<Recorded, Error> {
-        let full = || Error::new(Code::Overloaded, "too many ledger writes are waiting; slow down and try again");
-        let place = self.jobs.try_reserve().map_err(|_| full())?;
-        self.ask(place, Work::Write(write)).await?.ok_or_else(|| Error::internal("a ledger write has no receipt"))
+        let full = "too many ledger writes of this client are waiting; slow down and try again";
+        let permit = self.queued.try_acquire(&write.client).ok_or_else(|| Error::new(Code::Overloaded, full))?;
+        let recorded = self.ask(Work::Write(write), Some(permit)).await?;
+        recorded.ok_or_else(|| Error::internal("a ledger write has no receipt"))
     }
 
-    /// Waits for room in the queue: the call budget bounds the number of syncs.
     pub async fn sync(&self, listed: Listed, found: Vec<Synced>) -> Result<(), Error> {
-        let place = self.jobs.reserve().await.map_err(|_| interrupted())?;
-        self.ask(place, Work::Sync { listed, found }).await.map(drop)
+        self.ask(Work::Sync { listed, found }, None).await.map(drop)
     }
 
-    async fn ask(&self, place: mpsc::Permit<'_, Job>, work: Work) -> Answer {
+    async fn ask(&self, work: Work, permit: Option<OwnedSemaphorePermit>) -> Answer {
         let (answer, answered) = oneshot::channel();
-        place.send(Job { work, answer });
+        self.jobs.send(Job { work, answer, _permit: permit }).map_err(|_| interrupted())?;
         tokio::select! {
             biased;
             answer = answered => answer.unwrap_or_else(|_| Err(interrupted())),
@@ -116,7 +129,7 @@ struct Writer {
 }
 
 impl Writer {
-    async fn run(mut self, queue: Arc<Mutex<mpsc::Receiver<Job>>>) {
+    async fn run(mut self, queue: Arc<Mutex<mpsc::UnboundedReceiver<Job>>>) {
         let mut queue = queue.lock().await;
         let clock = self.shared.clock.clone();
         let mut next_tidying = clock.instant() + TIDY_EVERY;
@@ -126,7 +139,7 @@ impl Writer {
                 biased;
                 () = clock.sleep_until(next_tidying) => {
                     next_tidying = clock.instant() + TIDY_EVERY;
-                    group.push(Job { work: Work::Tidy, answer: oneshot::channel().0 });
+                    group.push(Job { work: Work::Tidy, answer: oneshot::channel().0, _permit: None });
                 }
                 1.. = queue.recv_many(&mut group, MAX_GROUP) => {}
             }
@@ -135,16 +148,16 @@ impl Writer {
     }
 
     async fn commit(&mut self, group: Vec<Job>) {
-        let mut changes = Vec::new();
-        let answers = match self.try_commit(&group, &mut changes).await {
+        let mut drafted = Drafted::default();
+        let answers = match self.try_commit(&group, &mut drafted).await {
             Ok(answers) => {
                 self.unsaved.clear();
                 let (now, mut published) = (self.shared.clock.now(), self.published.write());
-                changes.into_iter().for_each(|change| published.apply(change, now));
+                drafted.changes.into_iter().for_each(|change| published.apply(change, now));
                 answers
             }
             Err(cause) => {
-                let touched: BTreeSet<_> = changes.iter().map(Change::reservation).collect();
+                let touched: BTreeSet<_> = drafted.changes.iter().map(Change::reservation).collect();
                 self.draft.revert(touched, &self.published.read());
                 let error = Error::from(cause);
                 let answer = |job: &Job| match &job.work {
@@ -159,8 +172,8 @@ impl Writer {
         }
     }
 
-    /// `changes` gets whatever was applied to the draft, also when this fails.
-    async fn try_commit(&mut self, group: &[Job], changes: &mut Vec<Change>) -> Result<Vec<Answer>, StoreError> {
+    /// `drafted` gets whatever was applied to the draft, also when this fails.
+    async fn try_commit(&mut self, group: &[Job], drafted: &mut Drafted) -> Result<Vec<Answer>, StoreError> {
         let cloud = self.cloud.clone();
         let mut transaction = self.shared.store.write_ledger(&cloud).await?;
         transaction.record(&self.unsaved.values().cloned().collect::<Vec<_>>()).await?;
@@ -168,14 +181,19 @@ impl Writer {
         for Job { work, .. } in group {
             let now = self.shared.clock.now();
             answers.push(match work {
-                Work::Write(write) => match self.decide(write, &mut transaction, changes).await {
+                Work::Write(write) => match self.decide(write, &mut transaction, drafted).await {
                     Ok(decided) => decided.map(Some).map_err(explain),
                     Err(refused @ (StoreError::KeyReused | StoreError::TooManyKeys)) => Err(refused.into()),
                     Err(failure) => return Err(failure),
                 },
                 Work::Sync { listed, found } => match self.decide_sync(listed, found, now) {
                     Ok(decided) => {
-                        self.draft(decided, now, changes);
+                        match listed.query {
+                            ReservationQuery::All => {
+                                transaction.save_sync_times(&self.draft_full_sync(decided, now, drafted)).await?;
+                            }
+                            _ => self.draft(decided, now, drafted),
+                        }
                         if !matches!(listed.query, ReservationQuery::Id(_)) {
                             transaction.keep_listing(listed).await?;
                         }
@@ -186,32 +204,32 @@ impl Writer {
                 Work::Tidy => {
                     self.draft.drop_lapsed(now);
                     self.published.write().drop_lapsed(now);
-                    self.draft(self.draft.decide_tidying(now), now, changes);
+                    self.draft(self.draft.decide_tidying(now), now, drafted);
                     transaction.tidy(now, now - super::SERVED_FOR).await?;
                     Ok(None)
                 }
             });
         }
-        transaction.record(changes).await?;
+        transaction.record(&drafted.to_store).await?;
         transaction.commit().await?;
         Ok(answers)
     }
 
     async fn decide(
         &mut self,
-        Write { ids, request, key }: &Write,
+        Write { client, ids, request, key }: &Write,
         transaction: &mut LedgerWrite<'_>,
-        changes: &mut Vec<Change>,
+        drafted: &mut Drafted,
     ) -> Result<Result<Recorded, Refusal>, StoreError> {
         let recalled = transaction.recall(key.as_ref()).await?;
         let now = self.shared.clock.now();
         let receipt = match (recalled, &ids[..]) {
             (Some(Receipt::Claimed(claim)), [id]) => Receipt::Claimed(self.draft.claim_now(id, claim, now)),
             (Some(receipt), _) => receipt,
-            (None, _) => match self.draft.decide(ids, request, now) {
+            (None, _) => match self.draft.decide(client, ids, request, now) {
                 Ok((decided, receipt)) => {
                     transaction.remember(key.as_ref(), &receipt).await?;
-                    self.draft(decided, now, changes);
+                    self.draft(decided, now, drafted);
                     receipt
                 }
                 Err(refusal) => return Ok(Err(refusal)),
@@ -230,9 +248,23 @@ impl Writer {
         self.draft.decide_sync(found.to_vec(), unknown, listed.at, now)
     }
 
-    fn draft(&mut self, decided: Vec<Change>, now: Time, changes: &mut Vec<Change>) {
+    fn draft(&mut self, decided: Vec<Change>, now: Time, drafted: &mut Drafted) {
+        drafted.to_store.extend_from_slice(&decided);
+        self.apply(decided, now, drafted);
+    }
+
+    /// Stores only the reservations that changed. Returns the times of all, which must go in the same transaction.
+    fn draft_full_sync(&mut self, decided: Vec<Change>, now: Time, drafted: &mut Drafted) -> ReadTimes {
+        drafted.to_store.extend(decided.iter().filter(|change| !self.draft.is_only_newer(change)).cloned());
+        self.apply(decided, now, drafted);
+        let mut times = ReadTimes::default();
+        self.draft.syncs().for_each(|synced| times.add(synced.reservation.id.as_str(), synced.at));
+        times
+    }
+
+    fn apply(&mut self, decided: Vec<Change>, now: Time, drafted: &mut Drafted) {
         for change in decided {
-            changes.push(change.clone());
+            drafted.changes.push(change.clone());
             self.draft.apply(change, now);
         }
     }

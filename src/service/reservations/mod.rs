@@ -143,13 +143,14 @@ impl Reservations {
         }
         self.get(&id, freshness, priority).await?;
         let (claim, ttl) = (ClaimId::new(self.clock.now(), fastrand::u64(..)), TimeDelta::seconds(ttl_seconds.into()));
-        let request = Request::Claim { id: claim, client: client.to_owned(), count, ttl };
-        self.ledger.write(Write { ids: vec![id], request, key }).await
+        let request = Request::Claim { id: claim, count, ttl };
+        self.ledger.write(Write { client: client.to_owned(), ids: vec![id], request, key }).await
     }
 
     /// Records the same thing for each of `ids`, or for none. Calls the cloud only for ids without a usable count.
     pub async fn record(
         self: &Arc<Self>,
+        client: &str,
         ids: BTreeSet<ReservationId>,
         request: Request,
         key: Option<IdempotencyKey>,
@@ -166,7 +167,7 @@ impl Reservations {
                 self.get(id, Freshness::ANY, priority).await?;
             }
         }
-        self.ledger.write(Write { ids: ids.into_iter().collect(), request, key }).await
+        self.ledger.write(Write { client: client.to_owned(), ids: ids.into_iter().collect(), request, key }).await
     }
 
     /// Never drops anything from the ledger.

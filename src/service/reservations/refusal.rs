@@ -2,6 +2,7 @@
 
 use crate::model::reservation::{MAX_RESERVATIONS, Refusal, Standing};
 use crate::service::{Code, Error};
+use crate::text::quoted;
 
 pub fn explain(refusal: Refusal) -> Error {
     match refusal {
@@ -21,7 +22,7 @@ pub fn explain(refusal: Refusal) -> Error {
         }
         Refusal::TooManyEntries { limit } => Error::new(
             Code::Overloaded,
-            format!("the ledger holds {limit} reports and claims; it makes room as syncs succeed and claims expire"),
+            format!("this client has {limit} reports and claims in the ledger; syncs and expiries make room"),
         ),
         Refusal::TooManyReservations => Error::new(
             Code::Unsupported,
@@ -35,6 +36,8 @@ fn shortage(standing: &Standing) -> String {
         "it is not active, so launch elsewhere".into()
     } else if standing.expiring {
         "it is a capacity block about to end, so launch elsewhere".into()
+    } else if let Some(status) = standing.reservation.blocking_launch_status() {
+        format!("its launch status is {}, so launch elsewhere", quoted(status))
     } else if standing.marked_unavailable {
         "it is marked unavailable until the next sync".into()
     } else if standing.claimed > 0 {

@@ -27,6 +27,8 @@ pub struct ReservationSpec {
     pub instance_match_criteria: String,
     pub reservation_type: Option<String>,
     pub interruptible: bool,
+    /// EC2 states it only for UltraServers.
+    pub launch_status: Option<String>,
     pub end_date: Option<Time>,
     pub tags: BTreeMap<String, String>,
 }
@@ -44,6 +46,7 @@ impl Default for ReservationSpec {
             instance_match_criteria: "open".into(),
             reservation_type: Some("default".into()),
             interruptible: false,
+            launch_status: None,
             end_date: None,
             tags: BTreeMap::new(),
         }
@@ -115,5 +118,6 @@ fn render(xml: &mut Xml, (id, spec): (&str, &ReservationSpec)) {
     xml.text("startDate", "2024-01-01T00:00:00.000Z").text("createDate", "2024-01-01T00:00:00.000Z");
     xml.optional("endDate", spec.end_date.map(timestamp)).text("endDateType", spec.end_date_type());
     xml.text("instanceMatchCriteria", &spec.instance_match_criteria).text("interruptible", spec.interruptible);
+    xml.optional("launchStatus", spec.launch_status.as_ref());
     xml.optional("reservationType", spec.reservation_type.as_ref()).tag_set(&spec.tags);
 }

@@ -2,13 +2,22 @@
 
 use std::sync::Arc;
 
-use super::{Store, StoreError, from_json, to_json};
+use super::{RecordKind, Store, StoreError, from_json, to_json};
 use crate::model::image::{ClassName, NodeClass};
 
 impl Store {
     pub async fn node_classes(&self, cloud: &str) -> Result<Vec<NodeClass>, StoreError> {
         let query = sqlx::query_scalar::<_, String>("SELECT class FROM node_classes WHERE cloud = ?");
-        query.bind(cloud).fetch_all(&self.readers).await?.iter().map(|class| from_json(class)).collect()
+        let rows = query.bind(cloud).fetch_all(&self.readers).await?;
+        let read_times = self.read_times(cloud, RecordKind::NodeClass).await?;
+        let read = |row: &String| {
+            let mut class: NodeClass = from_json(row)?;
+            // A read from before the terms last changed was of other terms.
+            let read_again = read_times.get(class.name.as_str()).filter(|at| **at > class.updated_at);
+            class.status.images_read_at = class.status.images_read_at.max(read_again.copied());
+            Ok(class)
+        };
+        rows.iter().map(read).collect()
     }
 
     pub async fn put_node_classes(&self, cloud: &str, classes: &[Arc<NodeClass>]) -> Result<(), StoreError> {

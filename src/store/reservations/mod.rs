@@ -3,9 +3,9 @@
 use serde::Serialize;
 use sqlx::{Sqlite, Transaction};
 
-use super::{Store, StoreError, from_json, idempotency, to_json};
+use super::{ReadTimes, RecordKind, Store, StoreError, from_json, idempotency, read_times, to_json};
 use crate::model::operation::IdempotencyKey;
-use crate::model::reservation::{Change, Listed, Receipt, ReservationId, Time};
+use crate::model::reservation::{Change, Listed, Receipt, ReservationId, Synced, Time};
 
 const MAX_LISTINGS: u32 = 1000;
 
@@ -24,8 +24,11 @@ impl Store {
             async |query| sqlx::query_as::<_, (String, String)>(query).bind(cloud).fetch_all(&self.readers).await;
         let id = |id: String| serde_json::from_value::<ReservationId>(id.into());
         let mut changes = Vec::new();
-        for (_, synced) in rows("SELECT reservation, synced FROM reservations WHERE cloud = ?").await? {
-            changes.push(Change::Sync(from_json(&synced)?));
+        let read_times = self.read_times(cloud, RecordKind::Reservation).await?;
+        for (reservation, synced) in rows("SELECT reservation, synced FROM reservations WHERE cloud = ?").await? {
+            let mut synced: Synced = from_json(&synced)?;
+            synced.at = read_times.get(&reservation).map_or(synced.at, |read_again| synced.at.max(*read_again));
+            changes.push(Change::Sync(synced));
         }
         let reports =
             "SELECT reservation, report FROM reservation_reports WHERE cloud = ? ORDER BY reservation, number";
@@ -60,7 +63,12 @@ impl LedgerWrite<'_> {
     }
 
     pub async fn remember(&mut self, key: Option<&IdempotencyKey>, receipt: &Receipt) -> Result<(), StoreError> {
+        idempotency::require_room(&mut self.transaction, key).await?;
         idempotency::remember(&mut self.transaction, key, receipt).await
+    }
+
+    pub async fn save_sync_times(&mut self, times: &ReadTimes) -> Result<(), StoreError> {
+        read_times::save(&mut self.transaction, self.cloud, RecordKind::Reservation, times).await
     }
 
     pub async fn record(&mut self, changes: &[Change]) -> Result<(), StoreError> {

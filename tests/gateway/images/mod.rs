@@ -1,5 +1,6 @@
 //! Images and node classes: the same terms give the same images, and a failure is never taken for no match.
 
+mod class_status;
 mod node_classes;
 mod resolution;
 

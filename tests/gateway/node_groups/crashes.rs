@@ -100,12 +100,12 @@ async fn a_write_in_flight_is_finished_before_a_graceful_exit(provider: Provider
 #[tokio::test]
 async fn on_a_full_disk_writes_fail_before_touching_the_cloud_and_reads_go_on() {
     let (setup, [id]) = prepare(Provider::Aws, [GroupSpec::sized(0).bounds(0, 1000)], "lag_window = \"0s\"").await;
-    // No file may grow past 512 blocks, and with the signal ignored a write past that fails as on a full disk.
+    // No file may grow past 2,048 blocks, and with the signal ignored a write past that fails as on a full disk.
     let serve = setup.command("serve");
     let serve = serve.as_std();
     let mut limited = Command::new("/bin/sh");
     limited
-        .args(["-c", "trap '' XFSZ; ulimit -f 512; exec \"$@\"", "sh"])
+        .args(["-c", "trap '' XFSZ; ulimit -f 2048; exec \"$@\"", "sh"])
         .arg(serve.get_program())
         .args(serve.get_args());
     limited.env_clear().envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?)))).kill_on_drop(true);

@@ -1,10 +1,14 @@
 //! The database file: who may open it, how it is copied, and what is kept in it for how long.
 
+mod audit_trail;
+mod client_shares;
+mod saving;
+
 use fleetgate::sim::{GroupSpec, Provider};
-use serde_json::json;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
+use self::audit_trail::{path_of, repeat};
 use super::fixture::{Group, LAG_WINDOW, database, one, prepare};
 use crate::harness::{Setup, eventually};
 
@@ -103,11 +107,13 @@ async fn keys_are_kept_for_a_day_and_operations_for_thirty() {
 async fn only_the_latest_hundred_thousand_operations_are_kept_and_those_whose_key_is_good() {
     let (app, group) = one(Provider::Aws, GroupSpec::sized(2)).await;
     let keyed = group.increase(1).header("Idempotency-Key", "k").await.ok();
-    group.increase(1).await.ok();
-    let skip = "UPDATE sqlite_sequence SET seq = seq + 100000 WHERE name = 'operations'";
-    sqlx::query(skip).execute(&mut database(&app.setup).await).await.unwrap();
+    let oldest = group.increase(1).await.ok();
+    repeat(&app.setup, &oldest, 99_999).await;
     let latest = group.increase(1).await.ok();
     app.advance(61);
-    let kept = eventually(async || group.operations().await, |kept| kept.len() == 2).await;
-    assert_eq!(json!(kept), json!([latest, keyed]));
+    eventually(async || app.get(path_of(&oldest)).await.status, |status| *status == 404).await;
+    assert_eq!(count(&app.setup, "SELECT count(*) FROM operations").await, 100_001);
+    for kept in [latest, keyed] {
+        assert_eq!(app.get(path_of(&kept)).await.ok(), kept);
+    }
 }

@@ -114,3 +114,22 @@ async fn what_is_past_its_retention_leaves_the_database() {
     app.advance(7 * 24 * 3600);
     eventually(rows, |rows| *rows == (0, 0, 0, 0)).await;
 }
+
+#[tokio::test]
+async fn a_sync_saves_only_the_reservations_that_changed_and_all_keep_their_time() {
+    let app = setup(5, 5, QUIET).await.start().await;
+    let steady = app.sim.ec2().add_reservation(ReservationSpec::default());
+    let steady = format!("reservations/{steady}");
+    app.get("reservations").await.ok();
+    app.post(format!("{steady}/launches"), json!({ "instance_id": "i-1" })).await.ok();
+    let writes = RowWrites::watch(&app.setup, "reservations").await;
+    app.advance(3600);
+    cloud_says(&app, 3);
+    app.request("POST", "refresh").await.expect(204);
+    assert_eq!(writes.count().await, 1);
+
+    let before = app.get(&steady).await.ok();
+    let app = app.restart().await;
+    assert_eq!((app.get(&steady).await.ok(), available(&app).await), (before, json!(3)));
+    assert_eq!(app.sim.calls(DESCRIBE), 2);
+}

@@ -1,5 +1,6 @@
 //! Capacity reservations: the count follows launches without asking EC2, and claims never oversell.
 
+mod blocks;
 mod claims;
 mod counts;
 mod durability;
@@ -79,4 +80,23 @@ pub async fn set_broken(setup: &Setup, table: &str, broken: bool) {
     let mut database = database(setup).await;
     sqlx::query(sqlx::AssertSqlSafe(statement)).execute(&mut database).await.unwrap();
     database.close().await.unwrap();
+}
+
+/// Counts the rows that are inserted into one table or updated in it.
+pub struct RowWrites<'a>(&'a Setup);
+
+impl<'a> RowWrites<'a> {
+    pub async fn watch(setup: &'a Setup, table: &str) -> Self {
+        let statements = format!(
+            "CREATE TABLE row_writes (one);
+             CREATE TRIGGER count_inserts AFTER INSERT ON {table} BEGIN INSERT INTO row_writes VALUES (1); END;
+             CREATE TRIGGER count_updates AFTER UPDATE ON {table} BEGIN INSERT INTO row_writes VALUES (1); END"
+        );
+        sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut database(setup).await).await.unwrap();
+        Self(setup)
+    }
+
+    pub async fn count(&self) -> u32 {
+        sqlx::query_scalar("SELECT count(*) FROM row_writes").fetch_one(&mut database(self.0).await).await.unwrap()
+    }
 }

@@ -85,6 +85,7 @@ fn reservation(listed: &CapacityReservation) -> Result<Reservation, CloudError> 
         instance_match_criteria: listed.instance_match_criteria().map_or("open", |which| which.as_str()).to_owned(),
         reservation_type: listed.reservation_type().map_or("default", |kind| kind.as_str()).to_owned(),
         interruptible: listed.interruptible().unwrap_or(false),
+        launch_status: listed.launch_status().map(|status| status.as_str().to_owned()),
         end_date: listed.end_date().and_then(|end| DateTime::from_timestamp(end.secs(), end.subsec_nanos())),
         tags: tags_of(listed.tags()),
         state,
