@@ -21,6 +21,9 @@ use crate::meter::{Distribution, Histogram, SECONDS};
 pub struct Action {
     pub name: Cow<'static, str>,
     pub bucket: Cow<'static, str>,
+    /// Readers word its requests, and a policy may rightly deny them. So when a reader's call is denied or fails, that
+    /// says nothing about the cloud.
+    pub is_optional: bool,
 }
 
 impl Action {
@@ -30,7 +33,12 @@ impl Action {
     }
 
     pub const fn in_bucket(name: &'static str, bucket: &'static str) -> Self {
-        Self { name: Cow::Borrowed(name), bucket: Cow::Borrowed(bucket) }
+        Self { name: Cow::Borrowed(name), bucket: Cow::Borrowed(bucket), is_optional: false }
+    }
+
+    /// See [`Self::is_optional`].
+    pub const fn optional(name: &'static str) -> Self {
+        Self { name: Cow::Borrowed(name), bucket: Cow::Borrowed(name), is_optional: true }
     }
 }
 
@@ -53,6 +61,7 @@ impl From<Priority> for Effort {
 /// A place in the budget for one call.
 pub struct Ticket {
     action: Action,
+    priority: Priority,
     permit: Permit,
 }
 
@@ -192,7 +201,7 @@ impl Upstream {
         if let Priority::Read(lane) = priority {
             *self.log.lock().by_lane.entry(lane).or_default() += 1;
         }
-        Ok(Ticket { action: action.clone(), permit })
+        Ok(Ticket { action: action.clone(), priority, permit })
     }
 
     /// One attempt at a read. It gets half the timeout at most, which leaves room to replace a hung connection.
@@ -208,7 +217,7 @@ impl Upstream {
     /// One attempt at any call, given up at `deadline`.
     pub async fn send<T>(
         &self,
-        Ticket { action, permit }: Ticket,
+        Ticket { action, priority, permit }: Ticket,
         deadline: Instant,
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
@@ -226,7 +235,7 @@ impl Upstream {
             Outcome::Ok | Outcome::Refused | Outcome::Denied => permit.answered(),
             Outcome::Failed | Outcome::Unreachable => drop(permit),
         }
-        self.record(action, outcome, result.as_ref().err());
+        self.record(action, priority, outcome, result.as_ref().err());
         result
     }
 
@@ -241,10 +250,14 @@ impl Upstream {
         UpstreamStats { log: self.log.lock().clone(), latency: self.latency.snapshot(), budgets }
     }
 
-    fn record(&self, action: Action, outcome: Outcome, error: Option<&CloudError>) {
+    fn record(&self, action: Action, priority: Priority, outcome: Outcome, error: Option<&CloudError>) {
         let at = self.clock.now();
         let mut log = self.log.lock();
         *log.calls.entry((action.name.clone(), outcome)).or_default() += 1;
+        let is_a_readers_own = action.is_optional && matches!(priority, Priority::Read(_));
+        if is_a_readers_own && matches!(outcome, Outcome::Denied | Outcome::Failed) {
+            return;
+        }
         let before = log.latest.insert(action.name.clone(), (outcome, at)).map(|(outcome, _)| outcome);
         let Some(error) = error.filter(|_| !outcome.is_healthy()) else {
             log.last_answer = Some(at);

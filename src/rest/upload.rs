@@ -94,6 +94,8 @@ impl Upload {
     }
 
     async fn finish(mut self) -> Result<Bytes, Error> {
+        // Growing by doubling would take up to twice the limit.
+        self.received.reserve_exact(self.body.size_hint().lower() as usize);
         if self.ends_within(MAX_BODY_BYTES).await? { Ok(self.received.into()) } else { Err(too_large()) }
     }
 

@@ -90,6 +90,6 @@ impl Forwarder {
                 "it serves DescribeInstances and the reads in its `ec2_actions` setting; send the rest to EC2 itself";
             return Err(Error::new(Code::Forbidden, format!("fleetgate does not forward {}: {advice}", quoted(name))));
         }
-        Ok(Action { name: name.to_owned().into(), bucket: name.to_owned().into() })
+        Ok(Action { name: name.to_owned().into(), bucket: name.to_owned().into(), is_optional: true })
     }
 }

@@ -1,6 +1,7 @@
 //! EC2's own protocol. Real clients and their signatures are in `tests/interop`.
 
 mod agreement;
+mod denials;
 mod regions;
 pub mod signatures;
 

@@ -9,8 +9,8 @@ use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, Kind, PermissionCheck};
 use crate::model::image::{Image, ImageId, ImageQuery, TagSelector};
 
-const DESCRIBE_IMAGES: Action = Action::new("DescribeImages");
-const GET_PARAMETER: Action = Action::new("GetParameter");
+const DESCRIBE_IMAGES: Action = Action::optional("DescribeImages");
+const GET_PARAMETER: Action = Action::optional("GetParameter");
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Parameter {
