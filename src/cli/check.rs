@@ -1,80 +1,162 @@
 //! `fleetgate check`: finds what would stop or hamper `serve`, without changing anything.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use super::print;
 use crate::auth::Auth;
 use crate::budget::Priority;
 use crate::clock::Clock;
-use crate::cloud::{self, Connection, Identity, Kind, PermissionCheck, aws};
+use crate::cloud::{self, CloudError, Connection, Identity, Kind, PermissionCheck, aws};
 use crate::config::{CloudSettings, Environment, Settings};
+use crate::server::tls;
+use crate::store::Store;
+use crate::text::quoted;
 
 /// A person is waiting, so a cloud that is down is reported rather than waited for.
 const ATTEMPTS: u32 = 2;
 
 pub async fn run(settings: Settings) -> Result<(), String> {
-    let (environment, clock) = (Environment::process(), Clock::default());
+    let environment = Environment::process();
+    let clock = Clock::default();
     Auth::new(&settings, &environment, &clock)?;
-    settings.tls.as_ref().map(crate::server::tls::acceptor).transpose()?;
+    settings.tls.as_ref().map(tls::acceptor).transpose()?;
     print("The settings are valid.")?;
 
-    let mut failures = 0;
-    for mut cloud in settings.clouds.into_values() {
+    let mut report = Report::default();
+    if let Some(Err(cause)) = settings.tls.as_ref().map(|files| tls::check_dates(files, clock.now())) {
+        report.fail(cause)?;
+    }
+    if let Err(cause) = Store::check(&environment.expand_home(&settings.database)).await {
+        report.fail(cause)?;
+    }
+    for cloud in settings.clouds.into_values() {
         print(format_args!("\n{} ({})", cloud.name, cloud.provider.as_str()))?;
-        cloud.max_attempts = cloud.max_attempts.min(ATTEMPTS);
-        let writes = cloud.allow_writes;
-        let checks = match probe(cloud, &environment, &clock).await {
-            Ok(checks) => checks,
-            Err(cause) => {
-                failures += 1;
-                print(format_args!("  FAILED   {cause}"))?;
-                continue;
-            }
-        };
-        for PermissionCheck { permission, result } in checks {
-            failures += usize::from(result.is_err());
-            match result {
-                Ok(()) => print(format_args!("  ok       {permission}"))?,
-                Err(error) => {
-                    let verdict = if error.kind == Kind::Denied { "MISSING" } else { "FAILED " };
-                    print(format_args!("  {verdict}  {permission}: {}", printable(&error.to_string())))?;
-                }
-            }
-        }
-        if writes {
-            print("  Permissions to write are not checked: no read proves them.")?;
+        let cloud = Arc::new(CloudSettings { max_attempts: cloud.max_attempts.min(ATTEMPTS), ..cloud });
+        if let Err(cause) = check_cloud(cloud, &environment, &clock, &mut report).await {
+            report.fail(cause)?;
         }
     }
-    if failures == 0 { Ok(()) } else { Err(format!("{failures} of the checks failed")) }
+    if report.failures == 0 { Ok(()) } else { Err(format!("{} of the checks failed", report.failures)) }
 }
 
-async fn probe(
-    settings: CloudSettings,
+async fn check_cloud(
+    settings: Arc<CloudSettings>,
     environment: &Environment,
     clock: &Clock,
-) -> Result<Vec<PermissionCheck>, String> {
-    let connection = Connection::open(Arc::new(settings), environment.clone(), clock.clone()).await?;
-    print(format_args!("  Region {}, {}", connection.region, describe_account(&connection).await))?;
+    report: &mut Report,
+) -> Result<(), String> {
+    let connection = Connection::open(settings.clone(), environment.clone(), clock.clone()).await?;
+    line(format_args!("Region {}, {}", connection.region, describe_account(&connection).await))?;
+
     let mut checks = Vec::new();
     if let Some(sdk) = &connection.aws {
         checks.push(aws::ec2::check_permission(&connection, sdk).await);
         checks.extend(aws::capacity::check_permissions(&connection).await?);
         checks.extend(aws::images::check_permissions(&connection).await?);
     }
-    checks.extend(cloud::groups::check_permissions(&connection).await?);
-    Ok(checks)
+    let group_checks = cloud::groups::check_permissions(&connection).await?;
+    let can_read_groups = group_checks.iter().all(|check| check.result.is_ok());
+    checks.extend(group_checks);
+    for PermissionCheck { permission, result } in &checks {
+        report.permission(permission, result)?;
+    }
+    check_forwarded_actions(&connection, &checks, report).await?;
+    if can_read_groups {
+        check_groups(&connection, report).await?;
+    } else if !settings.node_groups.is_empty() {
+        line("The node groups are checked once their permissions pass.")?;
+    }
+    if settings.allow_writes {
+        line("Permissions to write are not checked: no read proves them.")?;
+    }
+    Ok(())
 }
 
 /// The gateway works without knowing its account, so a failure here fails no check.
 async fn describe_account(connection: &Connection) -> String {
     match connection.identity(Priority::Background).await {
-        Ok(Some(Identity { account, principal })) => printable(&format!("account {account}, as {principal}")),
+        Ok(Some(Identity { account, principal })) => format!("account {account}, as {principal}"),
         Ok(None) => "account unknown: the cloud does not tell these keys".to_owned(),
-        Err(error) => printable(&format!("account unknown: {error}")),
+        Err(error) => format!("account unknown: {error}"),
+    }
+}
+
+async fn check_forwarded_actions(
+    connection: &Connection,
+    done: &[PermissionCheck],
+    report: &mut Report,
+) -> Result<(), String> {
+    let Some(sdk) = &connection.aws else { return Ok(()) };
+    for action in &connection.settings.ec2_actions {
+        let permission = format!("ec2:{action}");
+        if done.iter().any(|check| check.permission == permission) {
+            continue;
+        }
+        match aws::dry_run(connection, sdk, action).await {
+            // The action needs parameters, or takes no dry run, and EC2 may say so before it looks at permissions.
+            Err(error) if matches!(error.kind, Kind::Rejected | Kind::NotFound) && !error.has_code("InvalidAction") => {
+                line(format_args!("unknown  {permission}: {error}"))?;
+            }
+            result => report.permission(&permission, &result)?,
+        }
+    }
+    Ok(())
+}
+
+async fn check_groups(connection: &Connection, report: &mut Report) -> Result<(), String> {
+    let settings = &connection.settings;
+    let groups = cloud::groups::connect(connection)?;
+    let mut ids = Vec::new();
+    for group in &settings.node_groups {
+        match groups.check_group_id(&group.id) {
+            Ok(()) => ids.push(group.id.clone()),
+            Err(cause) => report.fail(cause)?,
+        }
+    }
+    let mut found = 0;
+    for batch in ids.chunks(groups.batch_sizes().groups) {
+        let read = groups.read_groups(batch, Priority::Background.into()).await;
+        for id in batch {
+            let name = quoted(id);
+            match read.as_ref().map(|groups| groups.get(id)) {
+                Ok(Some(Ok(_))) => found += 1,
+                Ok(None) => report.fail(format_args!("node group {name}: this account and region have none"))?,
+                Ok(Some(Err(error))) | Err(error) => report.fail(format_args!("node group {name}: {error}"))?,
+            }
+        }
+    }
+    if !settings.node_groups.is_empty() {
+        line(format_args!("Found {found} of the {} node groups in the settings.", settings.node_groups.len()))?;
+    }
+    Ok(())
+}
+
+/// Prints verdicts, and counts those that fail the check.
+#[derive(Default)]
+struct Report {
+    failures: usize,
+}
+
+impl Report {
+    fn permission(&mut self, name: &str, result: &Result<(), CloudError>) -> Result<(), String> {
+        match result {
+            Ok(()) => line(format_args!("ok       {name}")),
+            Err(error) if error.kind == Kind::Denied => {
+                self.failures += 1;
+                line(format_args!("MISSING  {name}: {error}"))
+            }
+            Err(error) => self.fail(format_args!("{name}: {error}")),
+        }
+    }
+
+    fn fail(&mut self, cause: impl Display) -> Result<(), String> {
+        self.failures += 1;
+        line(format_args!("FAILED   {cause}"))
     }
 }
 
 /// Keeps a cloud's text on one line, and its control characters away from the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+fn line(text: impl Display) -> Result<(), String> {
+    print(format_args!("  {}", text.to_string().replace(char::is_control, " ")))
 }

@@ -51,7 +51,7 @@ enum Command {
         no_traffic: bool,
     },
     /// Validate the settings, and try one harmless read per permission.
-    Check(ConfigArg),
+    Check(DatabaseArgs),
     /// Run the simulated clouds alone.
     Sim {
         /// The loopback address to serve on.
@@ -155,7 +155,7 @@ async fn execute(command: Command) -> Result<(), String> {
     match command {
         Command::Serve(args) => run::serve(args.settings()?).await,
         Command::Demo { listen, world, no_traffic } => run::demo(listen, world.instances as usize, !no_traffic).await,
-        Command::Check(args) => check::run(Settings::load(args.config.as_deref())?).await,
+        Command::Check(args) => check::run(args.settings()?).await,
         Command::Sim { listen, world } => run::sim(listen, world.instances as usize).await,
         Command::Openapi => print(format_args!("{:#}", crate::rest::openapi::document())),
         Command::Token => print(crate::auth::new_token()?),

@@ -54,6 +54,10 @@ impl CloudError {
         Self::new(Kind::Unavailable, format!("the cloud's reply could not be read: {what}"))
     }
 
+    pub fn too_large(max_bytes: usize) -> Self {
+        Self::unreadable(format_args!("it is larger than {} MiB", max_bytes >> 20))
+    }
+
     pub fn has_code(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }

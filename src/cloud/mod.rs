@@ -34,8 +34,9 @@ pub struct Connection {
 impl Connection {
     /// The error names the cause and the fix.
     pub async fn open(settings: Arc<CloudSettings>, environment: Environment, clock: Clock) -> Result<Self, String> {
+        let upstream = Upstream::new(settings.clone(), clock.clone());
         let aws = match settings.provider {
-            Provider::Aws => Some(aws::Sdk::load(&settings, &environment).await?),
+            Provider::Aws => Some(aws::Sdk::load(&settings, &environment, &clock, &upstream).await?),
             Provider::Tencent | Provider::Oci => None,
         };
         let region = match (&aws, settings.provider) {
@@ -43,7 +44,6 @@ impl Connection {
             (None, Provider::Oci) => oci::region(&settings, &environment)?,
             (None, _) => settings.region.clone().ok_or("a Tencent cloud needs a `region`, such as \"ap-guangzhou\"")?,
         };
-        let upstream = Upstream::new(settings.clone(), clock.clone());
         Ok(Self { settings, environment, clock, upstream, region, aws })
     }
 

@@ -2,6 +2,7 @@
 
 mod cloud;
 mod environment;
+mod pem;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use toml::de::{DeTable, DeValue};
 
 pub use self::cloud::{CloudSettings, Provider};
 pub use self::environment::{Environment, read_text};
+pub use self::pem::{read_certificates, read_private_key};
 pub use self::values::parse_address;
 use crate::text::with_suggestion;
 

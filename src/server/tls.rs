@@ -2,24 +2,39 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+use x509_cert::time::Time;
 
-use crate::config::{TlsSettings, read_text};
+use crate::config::{TlsSettings, read_certificates, read_private_key};
 
 pub fn acceptor(settings: &TlsSettings) -> Result<TlsAcceptor, String> {
     let (cert_file, key_file) = (settings.cert_file.display(), settings.key_file.display());
-    let pem = |path| read_text(path).map(|text| text.lines().flat_map(|line| [line.trim(), "\n"]).collect::<String>());
-    let chain: Option<Vec<_>> =
-        CertificateDer::pem_slice_iter(pem(&settings.cert_file)?.as_bytes()).map(Result::ok).collect();
-    let chain = chain.filter(|chain| !chain.is_empty()).ok_or(format!("{cert_file} holds no PEM certificate"))?;
-    let key = PrivateKeyDer::from_pem_slice(pem(&settings.key_file)?.as_bytes())
-        .map_err(|_| format!("{key_file} holds no unencrypted PEM private key"))?;
+    let chain = read_certificates(&settings.cert_file)?;
+    let key = read_private_key(&settings.key_file)?;
     let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| format!("{cert_file} and {key_file} cannot be used together: {error}"))?;
     Ok(TlsAcceptor::from(Arc::new(config)))
+}
+
+/// Clients refuse a chain in which any certificate is outside its dates.
+pub fn check_dates(settings: &TlsSettings, now: DateTime<Utc>) -> Result<(), String> {
+    let date = |time: Time| DateTime::UNIX_EPOCH + time.to_unix_duration();
+    for (number, der) in (1..).zip(read_certificates(&settings.cert_file)?) {
+        let name = format!("{}: certificate {number}", settings.cert_file.display());
+        let certificate = Certificate::from_der(&der).map_err(|error| format!("{name} cannot be read: {error}"))?;
+        let validity = certificate.tbs_certificate().validity();
+        if now > date(validity.not_after) {
+            return Err(format!("{name} expired on {}; renew it", date(validity.not_after)));
+        }
+        if now < date(validity.not_before) {
+            return Err(format!("{name} is not valid until {}; check the clock", date(validity.not_before)));
+        }
+    }
+    Ok(())
 }

@@ -28,6 +28,8 @@ pub enum Fault {
     Truncated,
     /// Applied; status 200 with a web page in place of the document.
     Garbled,
+    /// Applied; the document with this many spaces after it. A chunked reply does not state its length.
+    Padded { bytes: u32, chunked: bool },
     /// Not applied; this error. Tencent's own errors have status 200.
     Code { status: u16, code: String, message: String },
 }

@@ -47,6 +47,7 @@ mod oci;
 mod params;
 mod populate;
 mod server;
+mod sign_in;
 mod ssm;
 mod sts;
 mod tencent;
@@ -78,6 +79,7 @@ pub use self::groups::{
 pub use self::oci::{OCI_CLUSTER, OCI_COMPARTMENT, OCI_FINGERPRINT, OCI_REGION, OCI_TENANCY, OCI_USER, OciKey};
 pub use self::params::Params;
 pub use self::populate::{DISCOVERY_TAG, KUBERNETES_VERSION};
+pub use self::sign_in::SIGNED_IN_ACCESS_KEY_ID;
 pub use self::ssm::Ssm;
 pub use self::sts::ASSUMED_ACCESS_KEY_ID;
 pub use self::tencent::{

@@ -95,6 +95,11 @@ async fn process(state: Arc<State>, request: Request) -> Outcome {
     outcome
 }
 
+fn padded(reply: Reply, bytes: u32, chunked: bool) -> Reply {
+    let reply = Reply { body: [&reply.body[..], &b" ".repeat(bytes as usize)].concat().into(), ..reply };
+    if chunked { reply.header("transfer-encoding", "chunked") } else { reply }
+}
+
 fn evaluate(state: &State, request: &Request) -> Outcome {
     let service = request.service;
     let admitted = state.pace.lock().admit(request, state.clock.instant());
@@ -113,6 +118,7 @@ fn evaluate(state: &State, request: &Request) -> Outcome {
         Some(Fault::Truncated) => {
             apply().map(|reply| Reply { body: reply.body.slice(..reply.body.len() / 2), ..reply })
         }
+        Some(Fault::Padded { bytes, chunked }) => apply().map(|reply| padded(reply, bytes, chunked)),
         Some(Fault::Garbled) => {
             let _ = apply();
             Ok(Reply::new("text/html", "<html><body><h1>It works!</h1></body></html>"))

@@ -1,11 +1,11 @@
-//! AWS STS: any role can be assumed, and the call log shows who used it.
+//! AWS STS: any role can be assumed, and the call log shows who used it. Signing in counts as part of it.
 
 use chrono::TimeDelta;
 
-use super::AWS_ACCOUNT;
 use super::wire::{Answer, Refusal, Request};
 use super::world::{Time, World};
 use super::xml::{Xml, timestamp};
+use super::{AWS_ACCOUNT, sign_in};
 
 /// The access key id that `AssumeRole` hands out.
 pub const ASSUMED_ACCESS_KEY_ID: &str = "FAKE-ASSUMED-ROLE-KEY";
@@ -18,6 +18,9 @@ pub(super) fn answer(world: &World, request: &Request) -> Answer {
     match request.action.as_str() {
         "AssumeRole" | "AssumeRoleWithWebIdentity" => assume_role(world.now, request),
         "GetCallerIdentity" => caller_identity(world, request),
+        "GetRoleCredentials" => Ok(sign_in::role_credentials(world.now)),
+        "CreateToken" => Ok(sign_in::sso_token()),
+        "CreateOAuth2Token" => Ok(sign_in::login_token()),
         action => Err(Refusal::unknown_action(action)),
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::params::{Params, flatten};
 use super::xml::Escaped;
-use super::{oci, ssm, tencent};
+use super::{oci, sign_in, ssm, tencent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,7 +60,7 @@ impl Request {
             pairs.extend(in_path.into_iter().chain(header("if-match").map(|etag| ("if-match".into(), etag.into()))));
             Some((Service::Oci, action))
         } else {
-            None
+            sign_in::route(&head).map(|action| (Service::Sts, action))
         };
         let mut json = Value::Null;
         if named.is_some() {
@@ -104,6 +104,7 @@ impl Request {
                 "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
                  <Response><Errors><Error>{error}</Error></Errors><RequestID>{id}</RequestID></Response>"
             )),
+            Service::Sts if sign_in::route(&self.head).is_some() => sign_in::refuse(refusal),
             Service::Sts | Service::AutoScaling => {
                 let party = if *status < 500 { "Sender" } else { "Receiver" };
                 Reply::xml(format!(

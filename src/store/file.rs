@@ -30,29 +30,17 @@ impl Store {
     /// Creates the file if need be, and brings its schema up to date. The error names the file and the fix.
     pub async fn open(path: &Path) -> Result<Self, String> {
         let name = path.display();
-        let cannot_open = |error: &dyn std::fmt::Display| {
-            format!("cannot open the database {name}: {error}; `database` must be in a folder that can be written to")
-        };
         // Looked at before the lock too, so that no lock file is left beside a stranger's file.
         inspect(path)?;
         let lock = lock(path).map_err(|error| match error {
             TryLockError::WouldBlock => {
                 format!("another gateway is using the database {name}; stop it, or give this one its own `database`")
             }
-            TryLockError::Error(error) => cannot_open(&error),
+            TryLockError::Error(error) => cannot_open(path, &error),
         })?;
         match inspect(path)? {
-            Contents::Nothing => mark_as_ours(path).await.map_err(|error| cannot_open(&error))?,
-            Contents::Ours => {
-                let found = schema_version(path).await.map_err(|error| cannot_open(&error))?;
-                let known = MIGRATOR.iter().map(|migration| migration.version).max().unwrap_or_default();
-                if found > known {
-                    return Err(format!(
-                        "the database {name} was written by a newer version of fleetgate (schema {found}; this one \
-                         knows {known}); run that version, or restore a backup made before the upgrade"
-                    ));
-                }
-            }
+            Contents::Nothing => mark_as_ours(path).await.map_err(|error| cannot_open(path, &error))?,
+            Contents::Ours => refuse_newer(path).await?,
         }
 
         let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(PATIENCE);
@@ -62,7 +50,7 @@ impl Store {
             .pragma("journal_size_limit", "16777216");
         // Never closed while serving: a full disk might not let it open again.
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(durable).await;
-        let writer = writer.map_err(|error| cannot_open(&error))?;
+        let writer = writer.map_err(|error| cannot_open(path, &error))?;
         let readers = pool(READERS).connect_lazy_with(options(path).read_only(true));
         let waiting_for_writer = Arc::new(ClientLimit::new(1));
         let store = Self { writer, waiting_for_writer, readers, lock: Arc::new(Mutex::new(Some(lock))) };
@@ -71,6 +59,19 @@ impl Store {
             return Err(format!("cannot bring the database {name} up to date: {error}"));
         }
         Ok(store)
+    }
+
+    /// Finds what [`Self::open`] would refuse, except that a gateway may be using the file. Creates no database.
+    pub async fn check(path: &Path) -> Result<(), String> {
+        let contents = inspect(path)?;
+        let real =
+            path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|error| cannot_open(path, &error))?;
+        // The lock and the write-ahead log go beside the database.
+        tempfile::tempfile_in(real.parent().unwrap_or(&real)).map_err(|error| cannot_open(path, &error))?;
+        if real.exists() {
+            File::options().append(true).open(&real).map_err(|error| cannot_open(path, &error))?;
+        }
+        if contents == Contents::Ours { refuse_newer(path).await } else { Ok(()) }
     }
 
     /// Copies the database at `source`, which a gateway may be using, to the new file `target`.
@@ -101,6 +102,24 @@ impl Store {
         })?;
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(|error| cannot_write(&error))
     }
+}
+
+fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> String {
+    let name = path.display();
+    format!("cannot open the database {name}: {cause}; `database` must be in a folder that can be written to")
+}
+
+async fn refuse_newer(path: &Path) -> Result<(), String> {
+    let found = schema_version(path).await.map_err(|error| cannot_open(path, &error))?;
+    let known = MIGRATOR.iter().map(|migration| migration.version).max().unwrap_or_default();
+    if found > known {
+        return Err(format!(
+            "the database {} was written by a newer version of fleetgate (schema {found}; this one knows {known}); \
+             run that version, or restore a backup made before the upgrade",
+            path.display()
+        ));
+    }
+    Ok(())
 }
 
 fn options(path: &Path) -> SqliteConnectOptions {

@@ -2,16 +2,16 @@
 
 use std::error::Error;
 
-use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_ec2::operation::RequestId;
+use aws_smithy_runtime_api::client::result::ConnectorError;
 
 use crate::cloud::{CloudError, Kind, with_causes};
 
-pub const CREDENTIALS_HINT: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, name a `profile` in the \
-     settings or in AWS_PROFILE, or run with an instance or pod role";
-
 pub fn classify<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) -> CloudError {
+    if let Some(cause) = classified_cause(&error) {
+        return cause;
+    }
     let status = error.raw_response().map(|response| response.status().as_u16());
     let classified = match (&error, error.code(), status) {
         (SdkError::ServiceError(_), Some(code), Some(status)) => CloudError {
@@ -27,21 +27,25 @@ pub fn classify<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) -
     CloudError { status, request_id, ..classified }
 }
 
+/// An error of the gateway's own that has passed through the SDK: a reply over its limit, or a lack of credentials.
+pub fn classified_cause(error: &(dyn Error + 'static)) -> Option<CloudError> {
+    find_cause(error).cloned()
+}
+
+pub fn is_connection_failure(error: &(dyn Error + 'static)) -> bool {
+    find_cause::<ConnectorError>(error).is_some()
+}
+
 fn without_reply(error: &(dyn Error + 'static)) -> CloudError {
-    let causes = || std::iter::successors(Some(error), |&error| error.source());
-    if let Some(cause) = causes().find(|cause| cause.is::<CredentialsError>()) {
-        return CloudError::new(
-            Kind::Denied,
-            format!("no AWS credentials ({}); {CREDENTIALS_HINT}", with_causes(cause)),
-        );
-    }
-    let never_connected = causes()
-        .filter_map(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>())
-        .any(hyper_util::client::legacy::Error::is_connect);
+    let never_connected = find_cause(error).is_some_and(hyper_util::client::legacy::Error::is_connect);
     CloudError::new(if never_connected { Kind::Unreachable } else { Kind::Unavailable }, with_causes(error))
 }
 
-fn kind_of(code: &str, status: u16) -> Kind {
+fn find_cause<'a, T: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a T> {
+    std::iter::successors(Some(error), |&error| error.source()).find_map(|cause| cause.downcast_ref())
+}
+
+pub fn kind_of(code: &str, status: u16) -> Kind {
     match code {
         "RequestLimitExceeded"
         | "EC2ThrottledException"
@@ -51,6 +55,8 @@ fn kind_of(code: &str, status: u16) -> Kind {
         | "TooManyRequestsException" => Kind::Throttled,
         // Whatever its code says, a server error leaves open whether a write was applied.
         _ if status >= 500 => Kind::Unavailable,
+        // STS could not reach the issuer of a web identity token.
+        "IDPCommunicationError" => Kind::Unavailable,
         "ScalingActivityInProgress" => Kind::Busy,
         "AuthFailure"
         | "UnauthorizedOperation"

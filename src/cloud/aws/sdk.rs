@@ -1,24 +1,22 @@
 //! SDK clients for one account and region, with the SDK's own retries off: they multiply calls and repeat writes.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use aws_config::provider_config::ProviderConfig;
+use aws_config::identity::IdentityCache;
+use aws_config::imds::region::ImdsRegionProvider;
 use aws_config::retry::RetryConfig;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
-use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_credential_types::Credentials;
-use aws_credential_types::provider::error::CredentialsError;
-use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use aws_smithy_async::rt::sleep::TokioSleep;
-use aws_smithy_async::time::SystemTimeSource;
+use aws_credential_types::provider::SharedCredentialsProvider;
 
-use super::error::CREDENTIALS_HINT;
+use super::credentials::{CredentialCache, Issuer, Selection};
+use super::http::{self, LimitedConnector};
+use super::profiles::DEFAULT_PROFILE;
 use super::whole_reply::WholeReply;
-use crate::cloud::with_causes;
+use crate::clock::Clock;
+use crate::cloud::Upstream;
 use crate::config::{CloudSettings, Environment};
-
-const CREDENTIALS_PATIENCE: Duration = Duration::from_secs(5);
+use crate::text::quoted;
 
 #[derive(Clone)]
 pub struct Sdk {
@@ -26,98 +24,86 @@ pub struct Sdk {
     pub ec2: aws_sdk_ec2::Client,
     pub autoscaling: aws_sdk_autoscaling::Client,
     pub ssm: aws_sdk_ssm::Client,
-    pub sts: aws_sdk_sts::Client,
+    pub(super) sts: aws_sdk_sts::Client,
+    pub(super) credentials: CredentialCache,
 }
 
 impl Sdk {
-    pub async fn load(settings: &CloudSettings, environment: &Environment) -> Result<Self, String> {
-        let base = if environment.is_isolated() { isolated(environment)? } else { standard(settings).await };
-        let region = settings.region.clone().or_else(|| base.region().map(ToString::to_string));
-        let region = region.ok_or("no region is set; set `region` in the settings, or AWS_REGION")?;
-        require_credentials(&base, settings.profile.as_deref()).await?;
+    pub async fn load(
+        settings: &Arc<CloudSettings>,
+        environment: &Environment,
+        clock: &Clock,
+        upstream: &Arc<Upstream>,
+    ) -> Result<Self, String> {
+        let selection = Selection::read(settings, environment)?;
+        let source = selection.source(clock)?;
+        let region = region(settings, environment, &selection).await?;
+        let connector = LimitedConnector::new(settings, environment, &selection.profile)?;
+        let unsigned = unsigned_config(settings, environment, &selection, &region, &connector).await;
 
-        let mut builder = base
-            .into_builder()
-            .region(Region::new(region.clone()))
-            .retry_config(RetryConfig::disabled())
-            .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
-        if let Some(endpoint) = &settings.endpoint {
-            builder = builder.endpoint_url(endpoint);
-        }
-        let mut config = builder.build();
-        if let Some(role) = &settings.role_arn {
-            let mut assumed = AssumeRoleProvider::builder(role).session_name("fleetgate").configure(&config);
-            if let Some(external_id) = &settings.external_id {
-                assumed = assumed.external_id(external_id);
-            }
-            let provider = SharedCredentialsProvider::new(assumed.build().await);
-            config = config.into_builder().credentials_provider(provider).build();
-        }
+        let issuer = Issuer::new(settings, &unsigned, connector.for_small_replies(), upstream);
+        issuer.check_set_up(&source.current()).await?;
+        let credentials = CredentialCache::new(source, issuer, clock.clone(), settings.timeout);
+
+        let provider = SharedCredentialsProvider::new(credentials.clone());
+        let small = unsigned.into_builder().credentials_provider(provider).build();
+        let large = small.to_builder().http_client(http::client(connector)).build();
+        let ec2 = aws_sdk_ec2::config::Builder::from(&large).interceptor(WholeReply);
+        let autoscaling = aws_sdk_autoscaling::config::Builder::from(&large).interceptor(WholeReply);
+        let ssm = aws_sdk_ssm::config::Builder::from(&small).interceptor(WholeReply);
+        let sts = aws_sdk_sts::config::Builder::from(&small).interceptor(WholeReply);
         Ok(Self {
             region,
-            ec2: aws_sdk_ec2::Client::from_conf(
-                aws_sdk_ec2::config::Builder::from(&config).interceptor(WholeReply).build(),
-            ),
-            autoscaling: aws_sdk_autoscaling::Client::from_conf(
-                aws_sdk_autoscaling::config::Builder::from(&config).interceptor(WholeReply).build(),
-            ),
-            ssm: aws_sdk_ssm::Client::from_conf(
-                aws_sdk_ssm::config::Builder::from(&config).interceptor(WholeReply).build(),
-            ),
-            sts: aws_sdk_sts::Client::from_conf(
-                aws_sdk_sts::config::Builder::from(&config).interceptor(WholeReply).build(),
-            ),
+            ec2: aws_sdk_ec2::Client::from_conf(ec2.build()),
+            autoscaling: aws_sdk_autoscaling::Client::from_conf(autoscaling.build()),
+            ssm: aws_sdk_ssm::Client::from_conf(ssm.build()),
+            sts: aws_sdk_sts::Client::from_conf(sts.build()),
+            credentials,
         })
     }
 }
 
-/// The SDK's usual chain: environment, profile files, then the roles of the pod or the instance.
-async fn standard(settings: &CloudSettings) -> SdkConfig {
-    let mut loader = aws_config::defaults(BehaviorVersion::latest());
-    let region = settings.region.clone().map(Region::new);
-    if let Some(region) = &region {
-        loader = loader.region(region.clone());
+/// The settings, the environment, the profile, then the instance that the gateway runs on.
+async fn region(settings: &CloudSettings, environment: &Environment, selection: &Selection) -> Result<String, String> {
+    let mut region = (settings.region.clone())
+        .or_else(|| environment.get("AWS_REGION"))
+        .or_else(|| environment.get("AWS_DEFAULT_REGION"))
+        .or_else(|| selection.region());
+    if region.is_none() && !environment.is_isolated() {
+        let instance = ImdsRegionProvider::builder().configure(&http::metadata_config()).build();
+        region = instance.region().await.map(|region| region.to_string());
     }
+    let region = region.ok_or("no region is set; set `region` in the settings, or AWS_REGION")?;
+    if region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        Ok(region)
+    } else {
+        Err(format!("{} is not an AWS region; write it like \"us-east-1\"", quoted(&region)))
+    }
+}
+
+/// The SDK still reads the environment and the profile for all else, such as endpoints and FIPS.
+async fn unsigned_config(
+    settings: &CloudSettings,
+    environment: &Environment,
+    selection: &Selection,
+    region: &str,
+    connector: &LimitedConnector,
+) -> SdkConfig {
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .profile_files(selection.excerpt().files())
+        .profile_name(DEFAULT_PROFILE)
+        .region(Region::new(region.to_owned()))
+        .no_credentials()
+        .identity_cache(IdentityCache::no_cache())
+        .http_client(http::client(connector.for_small_replies()))
+        .retry_config(RetryConfig::disabled())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
     // Set here, it also outranks AWS_ENDPOINT_URL_EC2, which may well point at this very gateway.
     if let Some(endpoint) = &settings.endpoint {
         loader = loader.endpoint_url(endpoint);
     }
-    if let Some(profile) = &settings.profile {
-        // The usual chain prefers keys in the environment, which would send every cloud to one account.
-        let credentials = aws_config::profile::ProfileFileCredentialsProvider::builder()
-            .configure(&ProviderConfig::default().with_region(region))
-            .profile_name(profile);
-        loader = loader.profile_name(profile).credentials_provider(credentials.build());
+    if environment.is_isolated() {
+        loader = loader.empty_test_environment();
     }
     loader.load().await
-}
-
-/// Consults no file and no metadata service.
-fn isolated(environment: &Environment) -> Result<SdkConfig, String> {
-    let keys = environment.get("AWS_ACCESS_KEY_ID").zip(environment.get("AWS_SECRET_ACCESS_KEY"));
-    let (id, secret) = keys.ok_or_else(|| format!("no AWS credentials were found; {CREDENTIALS_HINT}"))?;
-    Ok(SdkConfig::builder()
-        .behavior_version(BehaviorVersion::latest())
-        .credentials_provider(SharedCredentialsProvider::new(Credentials::new(id, secret, None, None, "fleetgate")))
-        .time_source(SystemTimeSource::new())
-        .sleep_impl(TokioSleep::new())
-        .build())
-}
-
-/// Only credentials that are not set up at all stop the start. A source that is down may come back, and stored data
-/// must be served meanwhile.
-async fn require_credentials(config: &SdkConfig, profile: Option<&str>) -> Result<(), String> {
-    let provider = config.credentials_provider().ok_or_else(|| format!("no AWS credentials; {CREDENTIALS_HINT}"))?;
-    match tokio::time::timeout(CREDENTIALS_PATIENCE, provider.provide_credentials()).await {
-        Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => Err(match profile {
-            Some(profile) => {
-                format!("the AWS profile `{profile}` has no credentials; `aws configure --profile {profile}` sets them")
-            }
-            None => format!("no AWS credentials were found; {CREDENTIALS_HINT}"),
-        }),
-        Ok(Err(error @ CredentialsError::InvalidConfiguration(_))) => {
-            Err(format!("the AWS credentials cannot be used ({}); {CREDENTIALS_HINT}", with_causes(&error)))
-        }
-        _ => Ok(()),
-    }
 }

@@ -132,7 +132,7 @@ impl Api {
     }
 
     async fn call(&self, url: &Url, Change { method, body, if_match }: &Change<'_>) -> Result<Reply, CloudError> {
-        let credentials = self.credentials.current();
+        let credentials = self.credentials.renewed().await;
         let covered = Covered::new(method, url, self.clock.now(), body.as_deref().map(str::as_bytes));
         let authorization = covered.authorization(credentials.key_id.expose_secret(), &credentials.key)?;
         let mut request = (self.transport.request(method.clone(), url.clone()))
@@ -145,9 +145,6 @@ impl Api {
             request = request.body(body.clone());
         }
         let reply = self.transport.send(request).await?;
-        if reply.status == 401 {
-            self.credentials.renew().await;
-        }
         if (200..300).contains(&reply.status) { Ok(reply) } else { Err(classify(&reply)) }
     }
 }

@@ -8,6 +8,7 @@ use super::error::as_denied;
 use crate::budget::Priority;
 use crate::cloud::{CloudError, Kind, PermissionCheck};
 use crate::config::CloudSettings;
+use crate::text::quoted;
 
 pub async fn check(api: &Api, settings: &CloudSettings) -> Vec<PermissionCheck> {
     let mut checks = Vec::new();
@@ -25,7 +26,11 @@ pub async fn check(api: &Api, settings: &CloudSettings) -> Vec<PermissionCheck> 
         pool = pool.or_else(|| text(&listed[0]["id"]));
     }
     if let Some(id) = &pool {
-        let read = record("read cluster-node-pools", get(api, api.oke("GetNodePool", &["nodePools", id])).await);
+        // The id may be at fault, and not the permission.
+        let named =
+            |error: CloudError| CloudError { message: format!("pool {}: {}", quoted(id), error.message), ..error };
+        let read = get(api, api.oke("GetNodePool", &["nodePools", id])).await;
+        let read = record("read cluster-node-pools", read.map_err(named));
         compartment = text(&read["compartmentId"]).or(compartment);
     }
     if let Some(compartment) = &compartment {

@@ -90,7 +90,8 @@ impl Api {
         let Operation { service, version, action } = operation;
         let url = self.endpoint.clone().unwrap_or_else(|| public_endpoint(service, &self.region));
         let url = Url::parse(&url).map_err(|error| CloudError::new(Kind::Rejected, format!("{url}: {error}")))?;
-        let (credentials, now) = (self.credentials.current(), self.clock.now());
+        let credentials = self.credentials.renewed().await;
+        let now = self.clock.now();
         let (host, body) = (host_of(&url), request.to_string());
         let authorization = signer::authorization(&credentials, service, &host, now, body.as_bytes());
         let mut request = (self.transport.request(Method::POST, url))
@@ -105,11 +106,7 @@ impl Api {
         if let Some(token) = &credentials.token {
             request = request.header("x-tc-token", secret_header(token.expose_secret())?);
         }
-        let answer = error::open(&self.transport.send(request.body(body)).await?);
-        if answer.as_ref().is_err_and(|error| error.kind == Kind::Denied) {
-            self.credentials.renew().await;
-        }
-        answer
+        error::open(&self.transport.send(request.body(body)).await?)
     }
 }
 

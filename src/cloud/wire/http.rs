@@ -54,7 +54,7 @@ impl Transport {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| unreadable(&with_causes(&error)))? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(unreadable("it is larger than 16 MiB"));
+                return Err(CloudError { status: Some(status), ..CloudError::too_large(MAX_REPLY_BYTES) });
             }
             body.extend_from_slice(&chunk);
         }

@@ -1,11 +1,11 @@
-//! What the clients that have no SDK share: one HTTP exchange, credential files, and replies read as JSON.
+//! What the clouds' clients share: credential files and, where there is no SDK, one HTTP exchange with a JSON reply.
 
 mod http;
 mod profiles;
 mod renewable;
 
 pub use self::http::{Reply, Transport, host_of, secret_header};
-pub use self::profiles::{Profile, Profiles};
+pub use self::profiles::{Profile, Profiles, is_blank, unquoted, without_comment};
 pub use self::renewable::Renewable;
 
 /// Property tests that take the same cases on every run.

@@ -98,7 +98,7 @@ impl Profile {
 }
 
 /// Oracle's console ends a line of its sample file with a comment, and people leave it there.
-fn without_comment(line: &str) -> &str {
+pub fn without_comment(line: &str) -> &str {
     let mut quote = None;
     let mut previous = ' ';
     for (at, c) in line.char_indices() {
@@ -113,7 +113,7 @@ fn without_comment(line: &str) -> &str {
     line.trim_matches(is_blank)
 }
 
-fn unquoted(value: &str) -> &str {
+pub fn unquoted(value: &str) -> &str {
     let value = value.trim_matches(is_blank);
     let pairs = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
     let inner = pairs.into_iter().find_map(|(open, close)| value.strip_prefix(open)?.strip_suffix(close));
@@ -121,7 +121,7 @@ fn unquoted(value: &str) -> &str {
 }
 
 /// Includes what pasting and joining files leave behind unseen.
-fn is_blank(c: char) -> bool {
+pub fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}')
 }
 

@@ -50,7 +50,9 @@ async fn one_read_proves_each_permission_of_the_documented_policy() {
         let (passed, output) = check(&setup).await;
         assert!(passed, "{output}");
         let mut proven: BTreeSet<_> = marked(&output, "ok").into_iter().map(String::from).collect();
-        assert_eq!(probes(&setup), proven.len(), "{output}");
+        // The group in the settings is read too. Tencent lists its instances and their zones separately.
+        let group_reads = if provider == Provider::Tencent { 3 } else { 1 };
+        assert_eq!(probes(&setup), proven.len() + group_reads, "{output}");
         if provider == Provider::Oci {
             // `read` includes `inspect`.
             assert!(proven.remove("inspect cluster-node-pools"));
@@ -122,7 +124,9 @@ async fn the_settings_in_the_manual_pass() {
         std::fs::rename(file, place).unwrap();
     }
     let pool = setup.sim.groups().create(Provider::Oci, GroupSpec::sized(1));
-    for example in examples.map(|example| example.replace("ocid1.nodepool.oc1.iad.aaaa", &pool)) {
+    let group = setup.sim.groups().create(Provider::Tencent, GroupSpec::sized(1));
+    for example in examples {
+        let example = example.replace("ocid1.nodepool.oc1.iad.aaaa", &pool).replace("asg-1a2b3c4d", &group);
         setup.settings += &format!("{example}endpoint = {:?}\n", setup.sim.endpoint());
     }
     let (passed, output) = check(&setup).await;

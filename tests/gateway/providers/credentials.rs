@@ -6,7 +6,7 @@ use fleetgate::sim::{
 };
 use serde_json::json;
 
-use super::{check, with_cloud};
+use super::{check, save, with_cloud};
 use crate::harness::{Process, Setup};
 
 const ID: &str = "TENCENTCLOUD_SECRET_ID";
@@ -19,12 +19,6 @@ async fn bare(provider: Provider, lines: &str, variables: &[(&str, &str)]) -> Se
     let mut setup = Setup::new().await.cloud(name, &format!("provider = {name:?}\n{region}\n{lines}"));
     setup.variables.extend(variables.iter().map(|&(name, value)| (name.into(), value.into())));
     setup
-}
-
-fn save(setup: &Setup, path: &str, contents: impl AsRef<[u8]>) {
-    let path = setup.folder.path().join(path);
-    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    std::fs::write(path, contents).unwrap();
 }
 
 fn as_on_windows(text: &str) -> String {
@@ -75,6 +69,20 @@ async fn tencent_prefers_a_named_profile_then_the_environment_then_the_default_p
         save(&setup, ".tencentcloud/credentials", as_on_windows(&file));
         assert_eq!(signer(&setup).await, expected);
     }
+}
+
+#[tokio::test]
+async fn an_indented_key_and_a_name_with_a_space_work_in_both_files() {
+    let tencent = bare(Provider::Tencent, "profile = \"my prod\"", &[]).await;
+    let keys = format!("secret_id = {TENCENT_SECRET_ID}\n  secret_key = {TENCENT_SECRET_KEY}");
+    save(&tencent, ".tencentcloud/credentials", format!("[other]\n  secret_id = x\n[my prod]\n{keys}"));
+    assert_eq!(signer(&tencent).await, TENCENT_SECRET_ID);
+
+    let oci = bare(Provider::Oci, "profile = \"my prod\"", &[]).await;
+    save(&oci, "key.pem", oci.sim.oci_key().unwrap().pkcs8_pem);
+    let profile = oci_config("key.pem").replace("DEFAULT", "my prod").replace("\nregion", "\n\tregion");
+    save(&oci, ".oci/config", format!("[other]\n  user = x\n{profile}"));
+    assert_eq!(signer(&oci).await, format!("{OCI_TENANCY}/{OCI_USER}/{OCI_FINGERPRINT}"));
 }
 
 #[tokio::test]
@@ -149,7 +157,7 @@ async fn faults_in_oci_credentials_are_named() {
 }
 
 #[tokio::test]
-async fn refused_credentials_are_read_again_from_their_file() {
+async fn rewritten_credentials_are_used_before_the_old_ones_are_refused() {
     for (provider, file, right, wrong) in [
         (Provider::Tencent, "tencent_credentials", TENCENT_SECRET_KEY, "revoked"),
         (Provider::Oci, "oci_config", "00:11:", "99:99:"),
@@ -159,13 +167,17 @@ async fn refused_credentials_are_read_again_from_their_file() {
         let rotated = std::fs::read_to_string(setup.folder.path().join(file)).unwrap();
         save(&setup, file, rotated.replace(right, wrong));
         let app = setup.start().await;
-        save(&app.setup, file, rotated);
-
         let api = app.on_cloud(provider.name());
         api.put(format!("node-groups/{id}/registration"), json!({})).await.expect(201);
-        api.get(format!("node-groups/{id}")).no_cache().await.ok();
+
+        // A file that is half written changes nothing.
+        for text in [&rotated, ""] {
+            save(&app.setup, file, text);
+            app.advance(1);
+            api.get(format!("node-groups/{id}")).no_cache().await.ok();
+        }
         let refused: Vec<_> = app.sim.log(provider.read_action()).iter().map(|it| it.error_code.is_some()).collect();
-        assert_eq!(refused, [true, false]);
+        assert_eq!(refused, [true, false, false]);
     }
 }
 

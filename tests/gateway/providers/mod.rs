@@ -1,11 +1,18 @@
-//! What is particular to Tencent Cloud and OCI. The behaviour that all providers share is in `node_groups`.
+//! Connecting to each cloud, and what is particular to Tencent Cloud and OCI. Shared behaviour is in `node_groups`.
 
+mod aws_files;
+mod aws_home;
+mod aws_renewal;
+mod aws_sources;
+mod certificates;
 mod check;
+mod check_settings;
 mod credentials;
 mod fixture;
 mod identity;
 mod oci_reads;
 mod oci_writes;
+mod oversized;
 mod races;
 mod replies;
 mod switches;
@@ -26,6 +33,13 @@ fn with_cloud(setup: Setup, provider: Provider, lines: &str) -> Setup {
     };
     let (name, region) = (provider.name(), provider.region());
     setup.cloud(name, &format!("provider = {name:?}\nregion = {region:?}\n{credentials}\n{lines}"))
+}
+
+/// Writes a file below the setup's folder, which is the home folder of the real binary.
+fn save(setup: &Setup, path: &str, contents: impl AsRef<[u8]>) {
+    let path = setup.folder.path().join(path);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, contents).unwrap();
 }
 
 /// Whether `fleetgate check` passed, and all that it printed.

@@ -13,10 +13,11 @@ use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::config_bag::ConfigBag;
 use bytes::Bytes;
 use futures::stream;
-use http_body_util::{BodyExt, Limited, StreamBody};
+use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 
-pub const MAX_REPLY_BYTES: usize = 64 << 20;
+pub use crate::cloud::aws::http::MAX_REPLY_BYTES;
+
 const STAND_IN: &[u8] = b"<DescribeInstancesResponse></DescribeInstancesResponse>";
 
 #[derive(Clone, Debug, Default)]
@@ -43,7 +44,7 @@ impl Intercept for RawReply {
         if !response.status().is_success() {
             return Ok(());
         }
-        let (real, slot) = (Limited::new(response.take_body(), MAX_REPLY_BYTES), self.0.clone());
+        let (real, slot) = (response.take_body(), self.0.clone());
         let divert = async move {
             let _ = slot.set(real.collect().await?.to_bytes());
             Ok::<_, BoxError>(Frame::data(Bytes::from_static(STAND_IN)))

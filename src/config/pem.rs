@@ -1,0 +1,23 @@
+//! Certificates and keys in PEM files, however they were pasted or saved.
+
+use std::path::Path;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::read_text;
+
+/// In the file's order, and at least one.
+pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates: Option<Vec<_>> = CertificateDer::pem_slice_iter(read(path)?.as_bytes()).map(Result::ok).collect();
+    certificates.filter(|all| !all.is_empty()).ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+pub fn read_private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
+    PrivateKeyDer::from_pem_slice(read(path)?.as_bytes())
+        .map_err(|_| format!("{} holds no unencrypted PEM private key", path.display()))
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    Ok(read_text(path)?.lines().flat_map(|line| [line.trim(), "\n"]).collect())
+}
