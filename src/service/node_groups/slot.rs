@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::SizeSample;
 use crate::cache::Observed;
+use crate::client_limit::ClientLimit;
 use crate::cloud::CloudError;
 use crate::model::node_group::{Bounds, Census, Fault, Group, Recent};
 use crate::model::operation::{Doubt, Tracked};
 
+/// For each client.
 pub const MAX_QUEUED_WRITES: usize = 128;
 const MAX_SIZE_SAMPLES: usize = 256;
 
@@ -22,7 +23,9 @@ pub struct Slot {
     pub state: Mutex<State>,
     /// Held by whoever changes the group, or a record of a write to it. First come, first served.
     pub turn: tokio::sync::Mutex<()>,
-    pub queue: Semaphore,
+    pub queue: ClientLimit,
+    /// Lets one write of each client wait for `turn`, so that clients alternate.
+    pub waiting_for_turn: ClientLimit,
 }
 
 /// Why the gateway serves a group. Without any of these, its slot stays only until its writes have run their course.
@@ -85,8 +88,13 @@ pub struct State {
 
 impl Slot {
     pub fn new(id: &str) -> Arc<Self> {
-        let queue = Semaphore::new(MAX_QUEUED_WRITES);
-        Arc::new(Self { id: id.to_owned(), state: Mutex::default(), turn: Default::default(), queue })
+        Arc::new(Self {
+            id: id.to_owned(),
+            state: Mutex::default(),
+            turn: Default::default(),
+            queue: ClientLimit::new(MAX_QUEUED_WRITES),
+            waiting_for_turn: ClientLimit::new(1),
+        })
     }
 }
 

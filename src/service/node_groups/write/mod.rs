@@ -107,14 +107,15 @@ impl<'a> Write<'a> {
 
     pub async fn run(mut self) -> Result<Operation, WriteError> {
         let slot = self.slot;
-        let Ok(_queued) = slot.queue.try_acquire() else {
-            let detail = format!("{MAX_QUEUED_WRITES} writes are waiting for this group; slow down and try again");
+        let client = self.record.operation.client.clone();
+        let Some(_queued) = slot.queue.try_acquire(&client) else {
+            let detail = format!("this client has {MAX_QUEUED_WRITES} writes waiting for this group; slow down");
             return Err(Error::new(Code::Overloaded, detail).into());
         };
         if let Err(refused) = self.require_permission() {
             return self.finish(Err(refused)).await;
         }
-        let Ok(_turn) = timeout_at(self.deadline, slot.turn.lock()).await else {
+        let Ok(_turn) = timeout_at(self.deadline, slot.waiting_for_turn.run(&client, slot.turn.lock())).await else {
             let detail = "earlier writes to this group took until the timeout, so this one was not sent; try again";
             return self.finish(Err(Error::new(Code::Timeout, detail))).await;
         };

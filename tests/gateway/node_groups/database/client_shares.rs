@@ -1,6 +1,7 @@
 //! A client that reaches one of its limits leaves the others their own, and a freeze always has room.
 
 use fleetgate::sim::{GroupSpec, Provider};
+use futures::future::{join_all, select_all};
 use serde_json::json;
 
 use crate::harness::{Api, Request, TestApp};
@@ -58,4 +59,25 @@ async fn a_thousand_freezes_refuse_only_that_clients_repeats() {
     freeze(&app.as_client("modest"), Some("aws")).await.expect(201);
     freeze(&app.as_client("greedy"), Some("aws")).await.problem(409, "limit-exceeded");
     freeze(&app.as_client("greedy"), None).await.expect(201);
+}
+
+#[tokio::test]
+async fn a_full_queue_for_a_group_neither_refuses_nor_holds_back_another_client() {
+    let (app, greedy, modest) = two_clients().await;
+    let gate = app.sim.hold_next("SetDesiredCapacity");
+    let running = greedy.increase(1).spawn();
+    gate.arrived().await;
+    let (refusal, _, queued) = select_all((0..128).map(|_| greedy.increase(1).spawn())).await;
+    refusal.unwrap().problem(503, "overloaded");
+
+    // The refusal of one of these shows that the rest are waiting.
+    let (refusal, _, others) = select_all((0..129).map(|_| modest.increase(1).spawn())).await;
+    refusal.unwrap().problem(503, "overloaded");
+    gate.release();
+    running.await.unwrap().ok();
+    let sizes = join_all(others).await.into_iter().map(|reply| reply.unwrap().json["target_size"].as_u64());
+    let first_turn = sizes.flatten().min();
+    assert!(first_turn.is_some_and(|size| size <= 3), "its first write led to {first_turn:?}");
+    join_all(queued).await;
+    assert_eq!((greedy.desired(), greedy.writes()), (200, 200));
 }
