@@ -15,6 +15,7 @@ pub fn group(xml: &mut Xml, group: &Group, view: &View, with_instances: bool) {
     if !spec.malformed {
         xml.text("MinSize", spec.min_size).text("MaxSize", spec.max_size).text("DesiredCapacity", view.desired);
     }
+    xml.optional("DesiredCapacityType", spec.capacity_type.as_ref());
     match group.launch_source() {
         LaunchSource::Template | LaunchSource::Configuration => launch(xml, group),
         _ => mixed_policy(xml, group),
@@ -55,20 +56,34 @@ fn mixed_policy(xml: &mut Xml, group: &Group) {
     xml.markup("<MixedInstancesPolicy><LaunchTemplate>");
     xml.nest("LaunchTemplateSpecification", |xml| template(xml, group));
     match (group.launch_source(), instance_type(Provider::Aws, group.instance_type())) {
-        (LaunchSource::MixedOverride, _) => {
-            xml.list("Overrides", "member", [group.instance_type(), "m5.2xlarge"], |xml, name| {
-                xml.text("InstanceType", name).optional("WeightedCapacity", weight(group));
-            })
-        }
+        (LaunchSource::MixedOverride, _) => xml.list("Overrides", "member", overrides(group), |xml, (name, weight)| {
+            xml.text("InstanceType", name).optional("WeightedCapacity", weight);
+            if let Some(template) = &group.spec.override_template {
+                xml.fields("LaunchTemplateSpecification", &[("LaunchTemplateName", template)]);
+            }
+        }),
         (LaunchSource::MixedRequirements, least) => xml.list("Overrides", "member", least, |xml, least| {
             xml.nest("InstanceRequirements", |xml| {
                 xml.fields("VCpuCount", &[("Min", &least.cpus)]);
                 xml.fields("MemoryMiB", &[("Min", &(least.memory_gib * 1024))]);
+                if let Some(types) = &group.spec.accelerator_types {
+                    xml.fields("AcceleratorCount", &[("Min", &1)]);
+                    xml.list("AcceleratorTypes", "member", types, |xml, name| {
+                        xml.markup(Escaped(name));
+                    });
+                }
             });
         }),
         _ => xml.markup("<Overrides/>"),
     };
     xml.markup("</LaunchTemplate></MixedInstancesPolicy>");
+}
+
+fn overrides(group: &Group) -> Vec<(String, Option<u32>)> {
+    if !group.spec.listed_types.is_empty() {
+        return group.spec.listed_types.clone();
+    }
+    [group.instance_type(), "m5.2xlarge"].map(|name| (name.to_owned(), weight(group))).into()
 }
 
 fn weight(group: &Group) -> Option<u32> {
@@ -83,9 +98,9 @@ pub fn instance(xml: &mut Xml, group: &Group, node: &Node, health: &str) {
         NodeState::Stopping => "EnteringStandby",
         NodeState::Stopped => "Standby",
     });
-    xml.text("InstanceId", &node.id).text("InstanceType", group.instance_type()).text("AvailabilityZone", node.zone);
+    xml.text("InstanceId", &node.id).text("InstanceType", &node.instance_type).text("AvailabilityZone", node.zone);
     xml.text("LifecycleState", state).text("HealthStatus", health).text("ProtectedFromScaleIn", node.protected);
-    xml.optional("WeightedCapacity", weight(group));
+    xml.optional("WeightedCapacity", weight(group).filter(|_| !group.spec.hides_weights));
     launch(xml, group);
 }
 
@@ -105,5 +120,6 @@ pub fn activity(xml: &mut Xml, group: &str, activity: &Activity, now: Time) {
 pub fn configuration(xml: &mut Xml, group: &Group) {
     xml.text("LaunchConfigurationName", group.launch_name()).text("InstanceType", group.instance_type());
     xml.text("ImageId", aws_id("ami", 0)).text("CreatedTime", timestamp(group.created_at));
+    xml.optional("UserData", group.encoded_user_data());
     xml.markup("<SecurityGroups/><BlockDeviceMappings/><EbsOptimized>false</EbsOptimized>");
 }

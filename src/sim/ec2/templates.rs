@@ -52,12 +52,19 @@ fn render_type(xml: &mut Xml, it: &InstanceType) {
             xml.markup(Escaped(architecture));
         });
     });
-    xml.fields("vCpuInfo", &[("defaultVCpus", &it.cpus)]);
+    let threads = if it.architecture == "arm64" { 1 } else { 2 };
+    xml.nest("vCpuInfo", |xml| {
+        xml.text("defaultVCpus", it.cpus)
+            .text("defaultCores", it.cpus / threads)
+            .text("defaultThreadsPerCore", threads);
+    });
     xml.fields("memoryInfo", &[("sizeInMiB", &(it.memory_gib * 1024))]);
     if it.gpus > 0 {
         xml.nest("gpuInfo", |xml| {
             xml.items("gpus", [it.gpus], |xml, count| {
-                xml.text("manufacturer", "NVIDIA").text("count", count);
+                // A g6f instance has a slice of a card, which is one device and no whole GPU.
+                let whole = if it.name.starts_with("g6f.") { 0 } else { count };
+                xml.text("manufacturer", "NVIDIA").text("count", whole).text("logicalGpuCount", count);
             });
         });
     }
@@ -114,7 +121,7 @@ fn render_version(xml: &mut Xml, (users, number): (&[&Group], u32)) {
     let user = users.iter().find(|group| version_number(&group.spec.template_version) == Some(number));
     let instance_type = match user.map(|group| (group.launch_source(), group.instance_type())) {
         Some((LaunchSource::Template | LaunchSource::MixedTemplate, name)) => Some(name),
-        Some((LaunchSource::MixedRequirements, _)) => None,
+        Some((LaunchSource::MixedRequirements | LaunchSource::TemplateRequirements, _)) => None,
         _ => Some(DECOY_TYPE),
     };
     let first = users[0];
@@ -122,5 +129,30 @@ fn render_version(xml: &mut Xml, (users, number): (&[&Group], u32)) {
     xml.text("versionNumber", number).text("defaultVersion", number == DEFAULT_VERSION);
     xml.text("createTime", timestamp(first.created_at)).nest("launchTemplateData", |xml| {
         xml.text("imageId", aws_id("ami", 0)).optional("instanceType", instance_type);
+        if let Some(group) = user {
+            render_options(xml, group);
+        }
     });
+}
+
+fn render_options(xml: &mut Xml, group: &Group) {
+    let spec = &group.spec;
+    xml.optional("userData", group.encoded_user_data()).fields("enclaveOptions", &[("enabled", &spec.enclave)]);
+    xml.nest("cpuOptions", |xml| {
+        xml.optional("coreCount", spec.core_count).optional("threadsPerCore", spec.threads_per_core);
+    });
+    if group.launch_source() == LaunchSource::TemplateRequirements
+        && let Some(least) = instance_type(Provider::Aws, group.instance_type())
+    {
+        xml.nest("instanceRequirements", |xml| {
+            xml.fields("vCpuCount", &[("min", &least.cpus)]);
+            xml.fields("memoryMiB", &[("min", &(least.memory_gib * 1024))]);
+            if let Some(types) = &spec.accelerator_types {
+                xml.fields("acceleratorCount", &[("min", &1)]);
+                xml.items("acceleratorTypeSet", types, |xml, name| {
+                    xml.markup(Escaped(name));
+                });
+            }
+        });
+    }
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::records::{Activity, ActivityKind, Node, View};
 use super::spec::{GroupSpec, LaunchSource, Launches, NodeState, Provider, Removal, RemovalCause, Write};
 use crate::sim::ec2::{Fleet, InstanceSpec, InstanceState};
@@ -80,11 +82,23 @@ impl Group {
     }
 
     pub fn launch_source(&self) -> LaunchSource {
-        if self.weight() > 1 { LaunchSource::MixedOverride } else { self.spec.launch_source }
+        let has_overrides = self.spec.weight > 1 || !self.spec.listed_types.is_empty();
+        if has_overrides { LaunchSource::MixedOverride } else { self.spec.launch_source }
     }
 
     pub fn weight(&self) -> u32 {
-        if self.provider == Provider::Aws { self.spec.weight.max(1) } else { 1 }
+        if self.provider != Provider::Aws {
+            return 1;
+        }
+        match (self.spec.capacity_type.as_deref(), instance_type(Provider::Aws, self.instance_type())) {
+            (Some("vcpu"), Some(known)) => known.cpus,
+            (Some("memory-mib"), Some(known)) => known.memory_gib * 1024,
+            _ => self.spec.weight.max(1),
+        }
+    }
+
+    pub fn encoded_user_data(&self) -> Option<String> {
+        self.spec.user_data.as_ref().map(|script| BASE64_STANDARD.encode(script))
     }
 
     /// The tags, with labels and taints written as AWS and Tencent groups carry them.
@@ -204,7 +218,7 @@ impl Group {
                 Provider::Oci => oci_id("instance", serial),
             };
             ids.push(id.clone());
-            self.live.nodes.push(Node { state, due, ..Node::running(id, zone, now) });
+            self.live.nodes.push(Node { state, due, ..Node::running(id, zone, self.instance_type(), now) });
         }
         if !ids.is_empty() {
             self.begin(ActivityKind::Launch, ids.clone(), now, due.unwrap_or(now), None);
@@ -213,7 +227,7 @@ impl Group {
     }
 
     pub(super) fn attach(&mut self, instance: &str, now: Time) {
-        self.live.nodes.push(Node::running(instance.to_owned(), self.provider.zones()[0], now));
+        self.live.nodes.push(Node::running(instance.to_owned(), self.provider.zones()[0], self.instance_type(), now));
         self.spec.desired += self.weight();
     }
 

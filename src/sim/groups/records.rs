@@ -12,6 +12,8 @@ pub struct Node {
     pub id: String,
     pub state: NodeState,
     pub zone: &'static str,
+    /// The group's when the node was launched.
+    pub instance_type: String,
     pub protected: bool,
     /// Shown in place of the provider's word for `state`.
     pub wire_state: Option<String>,
@@ -24,9 +26,18 @@ pub struct Node {
 }
 
 impl Node {
-    pub(super) fn running(id: String, zone: &'static str, added_at: Time) -> Self {
-        let state = NodeState::Running;
-        Self { id, state, zone, protected: false, wire_state: None, added_at, due: None, owes_decrement: false }
+    pub(super) fn running(id: String, zone: &'static str, instance_type: &str, added_at: Time) -> Self {
+        Self {
+            id,
+            state: NodeState::Running,
+            zone,
+            instance_type: instance_type.to_owned(),
+            protected: false,
+            wire_state: None,
+            added_at,
+            due: None,
+            owes_decrement: false,
+        }
     }
 
     pub fn is_active(&self) -> bool {

@@ -78,6 +78,8 @@ pub struct GroupSpec {
     pub labels: BTreeMap<String, String>,
     /// Taints of new nodes, each key with its `value:Effect`, in the provider's own convention.
     pub taints: BTreeMap<String, String>,
+    /// The boot script of new nodes, as text.
+    pub user_data: Option<String>,
 
     pub launches: Launches,
     /// From a rise in size until the new nodes are listed, or fail.
@@ -110,6 +112,22 @@ pub struct GroupSpec {
     pub template_version: String,
     /// AWS: units of `desired` that one node provides. Above 1, the group has a mixed policy.
     pub weight: u32,
+    /// AWS and Tencent: all the types that the group lists, each with its weight on AWS. New nodes are still of
+    /// `instance_type`, and weigh `weight`.
+    pub listed_types: Vec<(String, Option<u32>)>,
+    /// AWS: the `launch_name` of another group, whose template the overrides name in place of the policy's.
+    pub override_template: Option<String>,
+    /// AWS: `DesiredCapacityType`. With `vcpu` or `memory-mib`, a node weighs that much of its type.
+    pub capacity_type: Option<String>,
+    /// AWS: members state no `WeightedCapacity`.
+    pub hides_weights: bool,
+    /// AWS: requirements ask for an accelerator of one of these types, or of any type if the list is empty.
+    pub accelerator_types: Option<Vec<String>>,
+    /// AWS: the launch template's `CpuOptions`.
+    pub core_count: Option<u32>,
+    pub threads_per_core: Option<u32>,
+    /// AWS: the launch template enables Nitro Enclaves.
+    pub enclave: bool,
     /// Tencent: `CLASSIC_SCALING` or `WAKE_UP_STOPPED_SCALING`. When absent, so is `ServiceSettings`.
     pub scaling_mode: Option<String>,
     /// Tencent: the group is disabled, and refuses to be resized.
@@ -135,6 +153,7 @@ impl Default for GroupSpec {
             tags: BTreeMap::new(),
             labels: BTreeMap::new(),
             taints: BTreeMap::new(),
+            user_data: None,
             launches: Launches::Deliver,
             launch_delay: Duration::ZERO,
             boot_delay: Duration::ZERO,
@@ -148,6 +167,14 @@ impl Default for GroupSpec {
             launch_source: LaunchSource::Template,
             template_version: "$Default".into(),
             weight: 1,
+            listed_types: Vec::new(),
+            override_template: None,
+            capacity_type: None,
+            hides_weights: false,
+            accelerator_types: None,
+            core_count: None,
+            threads_per_core: None,
+            enclave: false,
             scaling_mode: Some("CLASSIC_SCALING".into()),
             disabled: false,
             defined_tags: BTreeMap::new(),
@@ -200,6 +227,8 @@ pub enum LaunchSource {
     MixedTemplate,
     /// No type, but a mixed policy that requires at least the type's vCPUs and memory.
     MixedRequirements,
+    /// The same requirements, but in the template of a mixed policy without overrides.
+    TemplateRequirements,
 }
 
 /// Behaviour that the providers do not document.

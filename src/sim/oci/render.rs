@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{OCI_CLUSTER, OCI_COMPARTMENT, work_request_id};
 use crate::sim::groups::{Activity, Group, GroupSwitches, Node, NodeState, Provider, View};
-use crate::sim::types::InstanceType;
+use crate::sim::types::{InstanceType, is_flexible};
 use crate::sim::world::{Time, oci_id};
 use crate::sim::xml::timestamp;
 
@@ -35,7 +35,7 @@ pub fn summary(group: &Group, view: &View) -> Value {
         let (namespace, key) = name.split_once('.').unwrap_or(("default", name));
         pool["definedTags"][namespace][key] = value.as_str().into();
     }
-    if group.instance_type().ends_with(".Flex") {
+    if is_flexible(group.instance_type()) {
         pool["nodeShapeConfig"] = json!({ "ocpus": spec.shape_config.0, "memoryInGBs": spec.shape_config.1 });
     }
     if !spec.malformed {
@@ -62,6 +62,9 @@ pub fn pool(group: &Group, view: &View, switches: &GroupSwitches) -> Value {
         taints if taints.is_empty() => json!({}),
         taints => json!({ "kubelet-extra-args": format!("--max-pods=110 --register-with-taints={taints}") }),
     };
+    if let Some(user_data) = group.encoded_user_data() {
+        pool["nodeMetadata"]["user_data"] = user_data.into();
+    }
     pool
 }
 
@@ -122,6 +125,6 @@ pub fn shape(shape: &InstanceType) -> Value {
         "ocpus": f64::from(shape.cpus),
         "memoryInGBs": f64::from(shape.memory_gib),
         "gpus": shape.gpus,
-        "isFlexible": shape.name.ends_with(".Flex"),
+        "isFlexible": is_flexible(shape.name),
     })
 }

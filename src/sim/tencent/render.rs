@@ -76,17 +76,22 @@ pub fn instance(group: &Group, node: &Node) -> Value {
         "Zone": node.zone,
         "CreationType": "AUTO_CREATION",
         "AddTime": time(node.added_at),
-        "InstanceType": group.instance_type(),
+        "InstanceType": node.instance_type,
     })
 }
 
 pub fn configuration(group: &Group) -> Value {
+    let mut types: Vec<&str> = group.spec.listed_types.iter().map(|(name, _)| name.as_str()).collect();
+    if types.is_empty() {
+        types.push(group.instance_type());
+    }
     json!({
         "LaunchConfigurationId": configuration_id(group),
         "LaunchConfigurationName": group.launch_name(),
         "LaunchConfigurationStatus": "NORMAL",
-        "InstanceType": group.instance_type(),
-        "InstanceTypes": [group.instance_type()],
+        "InstanceType": types[0],
+        "InstanceTypes": types,
+        "UserData": group.encoded_user_data(),
         "VersionNumber": 1,
     })
 }
