@@ -8,6 +8,7 @@ mod node_groups;
 mod operations;
 mod read_times;
 pub mod reservations;
+mod templates;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,7 @@ use crate::client_limit::ClientLimit;
 
 /// How long anything waits for a connection or a lock.
 const PATIENCE: Duration = Duration::from_secs(10);
+pub use self::templates::{PartId, TemplatePart};
 
 #[derive(Clone)]
 pub struct Store {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
 use crate::config::Provider;
-use crate::model::node_group::{Fault, Group, Launch, Machine};
+use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 
 /// The most that one call takes.
 #[derive(Clone, Copy, Debug)]
@@ -79,9 +79,9 @@ pub trait GroupProvider: Send + Sync {
         Err(unsupported("look up the group of an instance"))
     }
 
-    /// The instance type of each, in order, in as few calls as the cloud allows. All are distinct, and each is a
+    /// What each says about a new node, in order, in as few calls as the cloud allows. All are distinct, and each is a
     /// `Configuration` or a `Template`.
-    async fn instance_types(&self, launches: &[Launch], _effort: Effort) -> Vec<Result<String, CloudError>> {
+    async fn launch_details(&self, launches: &[Launch], _effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
         launches.iter().map(|_| Err(unsupported("read launch configurations"))).collect()
     }
 
@@ -91,6 +91,11 @@ pub trait GroupProvider: Send + Sync {
     /// The zone of a [`Group::subnet`].
     async fn subnet_zone(&self, _subnet: &str, _effort: Effort) -> Result<String, CloudError> {
         Err(unsupported("read subnets"))
+    }
+
+    /// A zone as Kubernetes labels the nodes in it. None while that cannot be found out.
+    async fn zone_label(&self, zone: &str, _effort: Effort) -> Option<String> {
+        Some(zone.to_owned())
     }
 
     /// Why the group's latest finished launch failed, and when it began; none if it succeeded. A cloud that reports

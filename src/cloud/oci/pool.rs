@@ -9,8 +9,11 @@ use super::api::Api;
 use super::error::{as_denied, fault};
 use super::{shapes, taints};
 use crate::cloud::{CloudError, Effort, Kind};
-use crate::model::node_group::{Group, Launch, Node, NodeState};
+use crate::model::node_group::{Group, Hints, Launch, Node, NodeState};
 use crate::text::quoted;
+
+/// Cluster Autoscaler's convention on OCI, where the key of a tag cannot hold a dot.
+const STORAGE_TAG: &str = "cluster-autoscaler/node-ephemeral-storage";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -127,8 +130,7 @@ impl Pool {
             return Err(CloudError::new(Kind::Rejected, "the pool's tag minSize exceeds its tag maxSize"));
         }
         let mut placements = self.node_config_details.iter().flat_map(|config| &config.placement_configs).flatten();
-        let kubelet = self.node_metadata.as_ref().and_then(|metadata| metadata.get("kubelet-extra-args")?.as_str());
-        let labels = self.initial_node_labels.into_iter().flatten();
+        let hints = self.hints();
         let mut seen = HashSet::new();
         let nodes = self.nodes.into_iter().flatten().filter_map(PoolNode::into_node);
         Ok(Group {
@@ -142,11 +144,24 @@ impl Pool {
             scope: self.compartment_id,
             launch: self.node_shape.map_or(Launch::Unknown, |shape| shapes::launch(shape, self.node_shape_config)),
             zone: placements.find_map(|placement| zone(placement.availability_domain.as_deref())),
-            labels: labels.filter_map(|label| Some((label.key?, label.value.unwrap_or_default()))).collect(),
-            taints: kubelet.map(taints::from_kubelet_arguments).unwrap_or_default(),
+            hints,
             nodes: nodes.filter(|node| node.id.clone().is_none_or(|id| seen.insert(id))).collect(),
             ..Group::default()
         })
+    }
+
+    fn hints(&self) -> Hints {
+        let shape = self.node_shape.as_deref().unwrap_or_default();
+        let mut hints = taints::read(self.node_metadata.as_ref().unwrap_or(&BTreeMap::new()), shape);
+        for label in self.initial_node_labels.iter().flatten() {
+            hints.labels.extend(label.key.clone().map(|key| (key, label.value.clone().unwrap_or_default())));
+        }
+        if let Some(storage) = tag(self.freeform_tags.as_ref(), STORAGE_TAG).map(text_of)
+            && let Err(advice) = hints.add_resource("ephemeral-storage", &storage)
+        {
+            hints.warn_of_tag(STORAGE_TAG, &storage, advice);
+        }
+        hints
     }
 
     fn size(&self) -> Option<u32> {
@@ -192,7 +207,9 @@ impl PoolNode {
             id,
             state,
             zone: zone(self.availability_domain.as_deref()),
+            instance_type: None,
             weight: 1,
+            weight_unknown: false,
             error,
         })
     }

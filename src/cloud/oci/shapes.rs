@@ -27,7 +27,7 @@ struct Shape {
 
 pub fn launch(shape: String, size: Option<Size>) -> Launch {
     // A pool's own size says nothing of GPUs.
-    match size.filter(|_| !shape.contains("GPU")).and_then(|size| machine(&shape, size, 0)) {
+    match size.filter(|_| !has_gpus(&shape)).and_then(|size| machine(&shape, size, 0)) {
         Some(machine) => Launch::Sized { instance_type: Some(shape), machine },
         None => Launch::Type(shape),
     }
@@ -48,18 +48,34 @@ pub async fn fixed(api: &Api, compartment: &str, name: &str, effort: Effort) -> 
     }
 }
 
-/// An OCPU is two virtual CPUs, except on Ampere A1, where it is one.
+pub fn has_gpus(shape: &str) -> bool {
+    shape.contains("GPU")
+}
+
 fn machine(shape: &str, Size { ocpus, memory_gib }: Size, gpu: u32) -> Option<Machine> {
     let (ocpus, memory_gib) = ocpus.zip(memory_gib).filter(|(ocpus, memory)| *ocpus > 0.0 && *memory > 0.0)?;
-    let generation = shape.split('.').find_map(|part| part.strip_prefix('A')?.parse::<u32>().ok());
-    // In `BM.GPU.A10.4` it is the card that is called A10.
-    let ampere = generation.filter(|_| !shape.contains("GPU"));
+    let arm = shape.split('.').find_map(|part| arm_cpus_per_ocpu(shape, part));
     Some(Machine {
-        cpu: (ocpus * if ampere == Some(1) { 1.0 } else { 2.0 }).ceil() as u32,
+        cpu: (ocpus * arm.unwrap_or(2.0)).ceil() as u32,
+        threads_per_core: None,
         memory_mib: (memory_gib * 1024.0).round() as u64,
         gpu,
-        architecture: Some(if ampere.is_some() { "arm64" } else { "amd64" }.to_owned()),
+        architecture: Some(if arm.is_some() { "arm64" } else { "amd64" }.to_owned()),
     })
+}
+
+/// None unless this part of a shape's name stands for an Arm processor.
+fn arm_cpus_per_ocpu(shape: &str, part: &str) -> Option<f64> {
+    let is_series = |prefix: &str| part.strip_prefix(prefix).is_some_and(|number| number.parse::<u32>().is_ok());
+    match part {
+        // The generic Ampere shape is an A1.
+        "A1" | "Ampere" => Some(1.0),
+        // NVIDIA's Grace, as in `BM.GPU.GB200.4`.
+        _ if is_series("GB") => Some(1.0),
+        // In `BM.GPU.A10.4` it is the card that is called A10.
+        _ if is_series("A") && !has_gpus(shape) => Some(2.0),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

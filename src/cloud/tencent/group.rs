@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::listing::{GROUPS, Item, MAX_FILTERS, filter};
 use crate::cloud::{CloudError, Effort};
-use crate::model::node_group::{Fault, Group, Launch, Node, NodeState, ScalingMode, from_template_tags};
+use crate::model::node_group::{Fault, Group, Hints, Launch, Node, NodeState, ScalingMode};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -45,6 +45,7 @@ struct Tag {
 #[serde(rename_all = "PascalCase")]
 pub struct Instance {
     instance_id: Option<String>,
+    instance_type: Option<String>,
     life_cycle_state: String,
     zone: Option<String>,
 }
@@ -52,7 +53,7 @@ pub struct Instance {
 impl ScalingGroup {
     pub fn with_nodes(self, nodes: Vec<Node>) -> Group {
         let tags = self.tags.iter().flatten().map(|tag| (tag.key.as_str(), tag.value.as_deref().unwrap_or_default()));
-        let (labels, taints) = from_template_tags(tags);
+        let hints = Hints::from_tags(tags);
         let scaling_mode = match self.service_settings.and_then(|settings| settings.scaling_mode).as_deref() {
             Some("CLASSIC_SCALING") => ScalingMode::Classic,
             Some("WAKE_UP_STOPPED_SCALING") => ScalingMode::WakeUpStopped,
@@ -71,8 +72,7 @@ impl ScalingGroup {
             launch: filled(self.launch_configuration_id).map_or(Launch::Unknown, Launch::Configuration),
             zone: first(self.zone_set),
             subnet: first(self.subnet_id_set),
-            labels,
-            taints,
+            hints,
             nodes,
             ..Group::default()
         }
@@ -80,7 +80,7 @@ impl ScalingGroup {
 }
 
 impl From<Instance> for Node {
-    fn from(Instance { instance_id, life_cycle_state: word, zone }: Instance) -> Self {
+    fn from(Instance { instance_id, instance_type, life_cycle_state: word, zone }: Instance) -> Self {
         let (state, remark) = match word.as_str() {
             "IN_SERVICE" | "MODIFYING_LB" => (NodeState::Running, None),
             "CREATING" | "ATTACHING" | "ATTACHING_LB" | "STARTING" | "IN_LAUNCHING_HOOK" => (NodeState::Creating, None),
@@ -93,7 +93,16 @@ impl From<Instance> for Node {
             _ => (NodeState::Running, Some("the gateway does not know this state, and counts the node as running")),
         };
         let error = remark.map(|message| Fault { code: Some(word), message: message.into(), out_of_capacity: false });
-        Self { id: filled(instance_id), provider_id: None, state, zone: filled(zone), weight: 1, error }
+        Self {
+            id: filled(instance_id),
+            provider_id: None,
+            state,
+            zone: filled(zone),
+            instance_type: filled(instance_type),
+            weight: 1,
+            weight_unknown: false,
+            error,
+        }
     }
 }
 

@@ -30,7 +30,7 @@ use self::zones::Zones;
 use crate::budget::Priority;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
 use crate::cloud::{CloudError, Connection, Effort, PermissionCheck};
-use crate::model::node_group::{Fault, Group, Launch, Machine};
+use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 use crate::text::quoted;
 
 /// Reads the credentials and makes no call. The error names the cause and the fix.
@@ -83,8 +83,8 @@ impl GroupProvider for Tencent {
         members::owners(&self.api, instances, effort).await
     }
 
-    async fn instance_types(&self, launches: &[Launch], effort: Effort) -> Vec<Result<String, CloudError>> {
-        templates::instance_types(&self.api, launches, effort).await
+    async fn launch_details(&self, launches: &[Launch], effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
+        templates::launch_details(&self.api, launches, effort).await
     }
 
     async fn machine(&self, instance_type: &str, _scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
@@ -93,6 +93,10 @@ impl GroupProvider for Tencent {
 
     async fn subnet_zone(&self, subnet: &str, effort: Effort) -> Result<String, CloudError> {
         templates::subnet_zone(&self.api, subnet, effort).await
+    }
+
+    async fn zone_label(&self, zone: &str, effort: Effort) -> Option<String> {
+        self.zones.number(&self.api, zone, effort).await
     }
 
     async fn launch_failure(&self, group: &str, effort: Effort) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {

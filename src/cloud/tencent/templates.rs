@@ -8,7 +8,7 @@ use super::group::filled;
 use super::listing::{CONFIGURATIONS, Item, filter};
 use super::paging::PAGE_SIZE;
 use crate::cloud::{CloudError, Effort, Kind};
-use crate::model::node_group::{Launch, Machine};
+use crate::model::node_group::{Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
 
 pub const TYPES: Operation = Operation::cvm("DescribeInstanceTypeConfigs");
@@ -22,6 +22,7 @@ const ARM_FAMILIES: [&str; 2] = ["SR", "SK"];
 struct Configuration {
     instance_type: Option<String>,
     instance_types: Option<Vec<String>>,
+    user_data: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -57,14 +58,14 @@ struct Subnet {
     zone: String,
 }
 
-pub async fn instance_types(api: &Api, launches: &[Launch], effort: Effort) -> Vec<Result<String, CloudError>> {
-    let mut types = Vec::new();
+pub async fn launch_details(api: &Api, launches: &[Launch], effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
+    let mut details = Vec::new();
     for launches in launches.chunks(PAGE_SIZE) {
         let ids: Vec<_> = launches.iter().filter_map(configuration_id).cloned().collect();
         let listed = CONFIGURATIONS.by_ids(api, &ids, effort).await;
-        types.extend(launches.iter().map(|launch| type_of(launch, listed.as_ref().map_err(Clone::clone)?)));
+        details.extend(launches.iter().map(|launch| details_of(launch, listed.as_ref().map_err(Clone::clone)?)));
     }
-    types
+    details
 }
 
 fn configuration_id(launch: &Launch) -> Option<&String> {
@@ -75,12 +76,20 @@ fn configuration_id(launch: &Launch) -> Option<&String> {
 }
 
 /// Of several types, the first is the one that is tried first.
-fn type_of(launch: &Launch, listed: &[Item]) -> Result<String, CloudError> {
+fn details_of(launch: &Launch, listed: &[Item]) -> Result<LaunchDetails, CloudError> {
     let id = configuration_id(launch).map_or("", String::as_str);
     let item = listed.iter().find(|item| item.key == id).ok_or_else(|| missing("launch configuration", id))?;
-    let Configuration { instance_type, instance_types } = item.read()?;
-    (filled(instance_types.into_iter().flatten().next()).or(filled(instance_type)))
-        .ok_or_else(|| CloudError::unreadable(format_args!("launch configuration {} has no type", quoted(id))))
+    let Configuration { instance_type, instance_types, user_data } = item.read()?;
+    let mut names: Vec<String> = instance_types.into_iter().flatten().filter(|name| !name.is_empty()).collect();
+    if names.is_empty() {
+        let untyped = || CloudError::unreadable(format_args!("launch configuration {} has no type", quoted(id)));
+        names.push(filled(instance_type).ok_or_else(untyped)?);
+    }
+    Ok(LaunchDetails {
+        machines: names.into_iter().map(MachineSpec::Type).collect(),
+        hints: Hints::from_user_data(&user_data.unwrap_or_default()),
+        ..LaunchDetails::default()
+    })
 }
 
 pub fn type_request(name: &str) -> Value {
@@ -95,6 +104,7 @@ pub async fn machine(api: &Api, name: &str, effort: Effort) -> Result<Machine, C
     let is_arm = ARM_FAMILIES.iter().any(|family| name.starts_with(family));
     Ok(Machine {
         cpu,
+        threads_per_core: None,
         memory_mib: u64::from(memory) * 1024,
         gpu: cards.or(gpu).unwrap_or(0),
         architecture: Some(if is_arm { "arm64" } else { "amd64" }.to_owned()),

@@ -1,6 +1,6 @@
-//! A Kubernetes provider id holds the zone's number, while Auto Scaling gives only its name.
+//! Kubernetes' provider ids and zone labels hold the zone's number, while Auto Scaling gives only its name.
 //!
-//! Numbers never change, so they are read once. While they cannot be read, provider ids are absent and all else works.
+//! Numbers never change, so they are read once. While they cannot be read, those two are absent and all else works.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -57,6 +57,14 @@ impl Zones {
             let number = node.zone.as_ref().and_then(|zone| numbers.get(zone));
             node.provider_id = number.zip(node.id.as_ref()).map(|(number, id)| format!("qcloud:///{number}/{id}"));
         }
+    }
+
+    pub async fn number(&self, api: &Api, zone: &str, effort: Effort) -> Option<String> {
+        let known = || self.numbers.read().get(zone).cloned();
+        if known().is_none() {
+            self.learn(api, effort).await;
+        }
+        known()
     }
 
     async fn learn(&self, api: &Api, effort: Effort) {

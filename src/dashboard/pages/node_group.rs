@@ -166,10 +166,8 @@ fn node(node: &Node, may_remove: bool) -> Row {
     };
     let state =
         Cell::badge(words::name_of(&node.state), tone).note(node.error.as_ref().map_or("", |fault| &fault.message));
-    Row::new(
-        node.id.clone().unwrap_or_default(),
-        [id, Cell::maybe(node.zone.as_ref()).code(), Cell::count(node.weight), state],
-    )
+    let weight = if node.weight_unknown { Cell::text("Unknown") } else { Cell::count(node.weight) };
+    Row::new(node.id.clone().unwrap_or_default(), [id, Cell::maybe(node.zone.as_ref()).code(), weight, state])
 }
 
 pub async fn refresh(visit: Admin, form: Fields) -> Page {

@@ -21,8 +21,8 @@ pub struct NodeCounts {
 #[derive(Clone, Debug)]
 pub struct Census {
     pub counts: NodeCounts,
-    /// The part of the target that no instance meets.
-    pub undelivered: u32,
+    /// The part of the target that no instance meets. None while a member's weight is unknown.
+    pub undelivered: Option<u32>,
     /// Why, if the cloud has said.
     pub launch_error: Option<Fault>,
     awaited: Vec<Node>,
@@ -31,11 +31,22 @@ pub struct Census {
 impl Census {
     /// `reason` is from the group's activities, for clouds that do not list their failed launches as nodes.
     pub fn of(group: &Group, reason: Option<&Fault>) -> Self {
-        let (undelivered, weight) = (group.target_size.saturating_sub(group.delivered()), group.unit());
+        let missing = group.target_size.saturating_sub(group.delivered());
+        let weight = group.lightest_weight();
         let state = if reason.is_some() { NodeState::Failed } else { NodeState::Creating };
-        let unlisted = Node { id: None, provider_id: None, state, zone: None, weight, error: reason.cloned() };
+        let unlisted = Node {
+            id: None,
+            provider_id: None,
+            state,
+            zone: None,
+            instance_type: None,
+            weight: weight.unwrap_or(1),
+            weight_unknown: weight.is_none(),
+            error: reason.cloned(),
+        };
         let listed = group.nodes.iter().filter(|node| node.id.is_none() && node.state != NodeState::Deleting);
-        let count = undelivered.div_ceil(weight).min(MAX_AWAITED_NODES) as usize;
+        // Without a weight, all that is certain is that one node is awaited.
+        let count = weight.map_or(missing.min(1), |weight| missing.div_ceil(weight)).min(MAX_AWAITED_NODES) as usize;
         let awaited: Vec<Node> = listed.chain(std::iter::repeat(&unlisted)).take(count).cloned().collect();
 
         let mut counts = NodeCounts::default();
@@ -48,6 +59,7 @@ impl Census {
                 NodeState::Failed => &mut counts.failed,
             } += 1;
         }
+        let undelivered = group.unweighed_node().is_none().then_some(missing);
         Self { counts, undelivered, launch_error: awaited.iter().find_map(|node| node.error.clone()), awaited }
     }
 

@@ -35,7 +35,7 @@ pub struct ResourceRange {
 
 /// Virtual CPUs, MiB of memory, GPUs and nodes, in the order of [`ResourceLimits::ranges`].
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Footprint([u64; 4]);
+pub struct Footprint(pub(super) [u64; 4]);
 
 impl Footprint {
     pub fn of(nodes: u32, machine: Option<&Machine>) -> Self {

@@ -2,26 +2,34 @@
 
 mod bounds;
 mod census;
+mod composition;
+mod hints;
+mod kubelet;
+mod launch;
 mod limits;
 mod plan;
+mod quantity;
 mod recent;
 mod step;
 mod template;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::bounds::Bounds;
 pub use self::census::{Census, NodeCounts};
+pub use self::composition::{Composition, Estimate, NodeSize};
+pub use self::hints::Hints;
+pub use self::launch::{CpuOptions, LaunchChoice, LaunchDetails, MachineSpec, TargetUnit};
 pub use self::limits::{Footprint, ResourceLimits};
 pub use self::plan::{Change, Objection, Plan, Situation};
 pub use self::recent::Recent;
 pub use self::step::{Leaving, Step, Verdict};
-pub use self::template::{Launch, Machine, Taint, from_template_tags};
+pub use self::template::{Launch, Machine, Taint};
 
 /// One group as one read of the cloud showed it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +43,7 @@ pub struct Group {
     pub max_size: Option<u32>,
     /// In units of [`Node::weight`].
     pub target_size: u32,
+    pub target_unit: TargetUnit,
     /// For `if-match`, where the cloud has it.
     pub version: Option<String>,
     /// Absent where the provider has no such notion.
@@ -43,14 +52,17 @@ pub struct Group {
     pub status: Option<String>,
     /// What the provider needs besides the id to ask about this group, such as its compartment.
     pub scope: Option<String>,
+    /// The first of [`Group::choices`], which the template describes.
     pub launch: Launch,
+    /// Every choice, where the group overrides its launch template.
+    pub overrides: Vec<LaunchChoice>,
     /// Where a new node would be.
     pub zone: Option<String>,
     /// Stands in for `zone` when only a further call can tell it.
     pub subnet: Option<String>,
     /// What the group's own configuration gives a new node.
-    pub labels: BTreeMap<String, String>,
-    pub taints: Vec<Taint>,
+    #[serde(flatten)]
+    pub hints: Hints,
     /// Every member, each once, without those that are wholly gone.
     pub nodes: Vec<Node>,
 }
@@ -76,9 +88,16 @@ pub struct Node {
     pub state: NodeState,
     #[schema(required, example = "us-east-1a")]
     pub zone: Option<String>,
-    /// How much of the target size it meets: 1, unless the group weighs its instance types.
+    /// Null where the cloud does not list it with the node.
+    #[schema(required, example = "m5.large")]
+    pub instance_type: Option<String>,
+    /// How much of the target size it meets: 1, unless the group weighs its instance types or has another `target_unit`.
     #[schema(example = 1)]
     pub weight: u32,
+    /// The weight could not be found out. `weight` is then only the least that it can be.
+    #[serde(default)]
+    #[schema(required)]
+    pub weight_unknown: bool,
     #[schema(required)]
     pub error: Option<Fault>,
 }
@@ -111,14 +130,36 @@ impl Group {
         self.nodes.iter().find(|node| node.id.as_deref() == Some(id))
     }
 
-    /// How much of the target is met by instances that exist and are staying.
+    /// How much of the target is met by instances that exist and are staying: all of it, for all that is known, while
+    /// one's weight is not.
     pub fn delivered(&self) -> u32 {
-        self.nodes.iter().filter(|node| node.is_live()).fold(0, |sum, node| sum.saturating_add(node.weight))
+        let known =
+            self.nodes.iter().filter(|node| node.is_live()).map(|node| node.weight).fold(0, u32::saturating_add);
+        if self.unweighed_node().is_some() { known.max(self.target_size) } else { known }
     }
 
-    /// What one more node is taken to weigh: as little as the lightest, which errs towards more nodes.
-    pub fn unit(&self) -> u32 {
-        self.nodes.iter().map(|node| node.weight).min().unwrap_or(1).max(1)
+    /// A live node whose weight is not known.
+    pub fn unweighed_node(&self) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.weight_unknown && node.is_live())
+    }
+
+    /// The ways in which it launches nodes, the preferred first. Never empty.
+    pub fn choices(&self) -> Cow<'_, [LaunchChoice]> {
+        if self.overrides.is_empty() { Cow::Owned(vec![self.first_choice()]) } else { Cow::Borrowed(&self.overrides) }
+    }
+
+    pub fn first_choice(&self) -> LaunchChoice {
+        self.overrides.first().cloned().unwrap_or_else(|| LaunchChoice {
+            launch: self.launch.clone(),
+            template: None,
+            weight: (self.target_unit == TargetUnit::Units).then_some(1),
+        })
+    }
+
+    /// The least that a new node can weigh, if that is known.
+    pub fn lightest_weight(&self) -> Option<u32> {
+        // `None` is the least of all options, so one unknown weight makes the answer unknown.
+        self.choices().iter().map(|choice| choice.weight).min().flatten()
     }
 
     /// Whether removing a node stops it and leaves it a member.

@@ -39,6 +39,10 @@ pub enum Objection {
         target: i64,
         delivered: u32,
     },
+    /// This node's weight is unknown, so any lower target may be below what the nodes provide.
+    UnknownDelivery(String),
+    /// This node's weight is unknown, and so is the size that its removal would leave.
+    UnknownDecrement(String),
     NotMembers(Vec<String>),
     SizeChanged {
         expected: u32,
@@ -131,6 +135,9 @@ impl Situation<'_> {
         let (mut leaving, mut already_leaving, mut strangers) = (Vec::new(), Vec::new(), Vec::new());
         for id in ids.iter().cloned() {
             match members.get(id.as_str()) {
+                Some(node) if decrement && node.is_live() && node.weight_unknown => {
+                    return Err(Objection::UnknownDecrement(id));
+                }
                 Some(node) if !node.is_removed(stops) => {
                     leaving.push(Leaving { id, decrement: if decrement && node.is_live() { node.weight } else { 0 } });
                 }
@@ -188,6 +195,9 @@ impl Situation<'_> {
         // A read that is too old to show a removal is too old to show the node that replaced it.
         if known.nodes != self.group.nodes {
             return Err(Objection::Lagging);
+        }
+        if let Some(node) = known.unweighed_node() {
+            return Err(Objection::UnknownDelivery(node.id.clone().unwrap_or_default()));
         }
         let (target, delivered) = (target - i64::from(self.owed(known.target_size)), known.delivered());
         if delivered > 0 && target < delivered.into() {

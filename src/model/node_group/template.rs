@@ -1,12 +1,9 @@
 //! What a new node of a group would be.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const LABEL_TAG: &str = "k8s.io/cluster-autoscaler/node-template/label/";
-const TAINT_TAG: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 /// Where a group's instance type comes from. Groups with equal values share one lookup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -25,10 +22,12 @@ pub enum Launch {
 }
 
 /// The size of an instance type.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Machine {
     /// Virtual CPUs.
     pub cpu: u32,
+    /// Known only where a launch template can change it.
+    pub threads_per_core: Option<u32>,
     pub memory_mib: u64,
     pub gpu: u32,
     /// As Kubernetes spells it: `amd64` or `arm64`.
@@ -48,30 +47,12 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// Reads `value:Effect`. None if the effect is not one of Kubernetes' three.
+    /// Reads `value:Effect` or a bare effect, also as EKS spells them: `NO_SCHEDULE`. None for any other effect.
     pub fn parse(key: &str, value_and_effect: &str) -> Option<Self> {
-        let (value, effect) = value_and_effect.rsplit_once(':')?;
-        let (key, value, effect) = (key.trim(), value.trim(), effect.trim());
-        (!key.is_empty() && matches!(effect, "NoSchedule" | "PreferNoSchedule" | "NoExecute")).then(|| Self {
-            key: key.to_owned(),
-            value: value.to_owned(),
-            effect: effect.to_owned(),
-        })
+        let (value, written) = value_and_effect.rsplit_once(':').unwrap_or(("", value_and_effect));
+        let written = written.trim().replace('_', "");
+        let effect = EFFECTS.iter().find(|effect| effect.eq_ignore_ascii_case(&written))?;
+        let key = Some(key.trim()).filter(|key| !key.is_empty())?;
+        Some(Self { key: key.to_owned(), value: value.trim().to_owned(), effect: (*effect).to_owned() })
     }
-}
-
-/// The labels and taints that a group's tags declare, by Cluster Autoscaler's convention.
-pub fn from_template_tags<'a>(
-    tags: impl IntoIterator<Item = (&'a str, &'a str)>,
-) -> (BTreeMap<String, String>, Vec<Taint>) {
-    let (mut labels, mut taints) = (BTreeMap::new(), Vec::new());
-    for (key, value) in tags {
-        if let Some(label) = key.strip_prefix(LABEL_TAG).map(str::trim).filter(|label| !label.is_empty()) {
-            labels.insert(label.to_owned(), value.trim().to_owned());
-        } else if let Some(taint) = key.strip_prefix(TAINT_TAG) {
-            taints.extend(Taint::parse(taint, value));
-        }
-    }
-    taints.sort_by(|a, b| a.key.cmp(&b.key));
-    (labels, taints)
 }

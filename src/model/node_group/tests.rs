@@ -16,12 +16,14 @@ fn node(number: u32) -> Node {
         provider_id: None,
         state: NodeState::Running,
         zone: None,
+        instance_type: None,
         weight: 1,
+        weight_unknown: false,
         error: None,
     }
 }
 
-fn seeded() -> ProptestConfig {
+pub(super) fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(500) }
 }
 

@@ -1,16 +1,17 @@
 //! Resource limits. Writes to different groups cannot together pass one: each counts what the others have reserved.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::NodeGroups;
+use super::composition::{TemplateNeed, without_sizes};
 use super::slot::{Slot, State};
 use crate::budget::Priority;
 use crate::cache::Freshness;
 use crate::cloud::{CloudError, Kind};
-use crate::model::node_group::{Footprint, Group, Machine, Plan, ResourceLimits};
+use crate::model::node_group::{Composition, Estimate, Footprint, Group, Plan, ResourceLimits, Step};
 use crate::model::operation::OperationKind;
 use crate::service::operations::Author;
 use crate::service::{Code, Error};
@@ -25,6 +26,22 @@ impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.state.lock().reserved = None;
     }
+}
+
+/// What the limits that face a write need of each group.
+#[derive(Clone, Copy)]
+struct Count {
+    estimate: Estimate,
+    /// False when only nodes are limited.
+    sized: bool,
+}
+
+struct Counted {
+    estimate: Estimate,
+    others: HashMap<String, Composition>,
+    /// The written group, with and without the nodes that the write removes.
+    before: Composition,
+    after: Composition,
 }
 
 impl NodeGroups {
@@ -59,24 +76,29 @@ impl NodeGroups {
         let from = if plan.to < plan.from { plan.from } else { plan.from.min(shown) };
         let growing = plan.to > from;
         let facing: Vec<_> = self.resource_limits().facing(growing).filter(|_| plan.to != from).collect();
-        let machines = match facing.as_slice() {
-            [] => None,
-            names => Some(self.machines(names != ["nodes"], growing).await?),
+        let counted = if facing.is_empty() {
+            None
+        } else {
+            let count =
+                Count { estimate: if growing { Estimate::Most } else { Estimate::Least }, sized: facing != ["nodes"] };
+            Some(self.count_groups(slot, group, plan, count).await?)
         };
         let limits = self.limits.lock();
-        if let Some(machines) = machines {
-            let footprint = |id: &str, group: &Group, size: u32| match machines.as_ref().map(|all| all.get(id)) {
-                Some(None) if size > 0 => Err(Error::new(Code::InProgress, "other groups are changing; try again")),
-                machine => Ok(Footprint::of(size.div_ceil(group.unit()), machine.flatten())),
+        if let Some(counted) = counted {
+            let footprint = |composition: Option<&Composition>, size: u32| {
+                let footprint = composition.unwrap_or(&Composition::default()).footprint(size, counted.estimate);
+                footprint.ok_or_else(|| Error::new(Code::InProgress, "other groups are changing; try again"))
             };
             let mut others = Footprint::default();
             for other in self.registry.members().iter().filter(|other| other.id != slot.id) {
                 let state = other.state.lock();
-                if let Some(known) = &state.known {
-                    others = others.plus(footprint(&other.id, &known.group, counted_size(&state, growing))?);
+                if state.known.is_some() {
+                    let size = counted_size(&state, counted.estimate);
+                    others = others.plus(footprint(counted.others.get(&other.id), size)?);
                 }
             }
-            let (before, after) = (footprint(&slot.id, group, from)?, footprint(&slot.id, group, plan.to)?);
+            let before = footprint(Some(&counted.before), from)?;
+            let after = footprint(Some(&counted.after), plan.to)?;
             limits.check(others, before, after).map_err(|breach| {
                 Error::new(Code::LimitExceeded, format!("{breach}; ask for less, or change the resource limits"))
             })?;
@@ -85,43 +107,77 @@ impl NodeGroups {
         Ok(Reservation(slot.clone()))
     }
 
-    /// Makes sure that every group is known and, if `sized`, returns what each one's nodes are.
-    async fn machines(self: &Arc<Self>, sized: bool, growing: bool) -> Result<Option<HashMap<String, Machine>>, Error> {
+    /// Makes sure that every group is known, and finds out what each one's nodes are.
+    async fn count_groups(
+        self: &Arc<Self>,
+        written: &Slot,
+        read: &Group,
+        plan: &Plan,
+        count: Count,
+    ) -> Result<Counted, Error> {
         let (_, surveyed) = self.survey(Freshness::ANY, Priority::Write).await?;
-        let mut groups = Vec::new();
+        let mut slots = Vec::new();
         for (slot, read) in surveyed {
             // A group that is left out lowers the total, which is the safe side only for a minimum.
             match read {
-                Err(error) if growing && error.kind != Kind::NotFound => return Err(uncounted(&slot.id, error)),
-                _ => groups.extend(slot.state.lock().known.as_ref().map(|known| known.group.clone())),
+                Err(error) if count.estimate == Estimate::Most && error.kind != Kind::NotFound => {
+                    return Err(uncounted(&slot.id, error));
+                }
+                _ if slot.id == written.id => {}
+                _ => slots.push(slot),
             }
         }
-        if !sized {
-            return Ok(None);
-        }
-        let look_up = |group: Arc<Group>| async move {
-            match self.machine(&group, Freshness::ANY, Priority::Write).await {
-                Ok(served) => Ok(Some((group.id.clone(), served.value.1))),
-                // An empty group adds nothing, whatever it would launch.
-                Err(_) if group.target_size == 0 && !self.is_being_written(&group.id) => Ok(None),
-                Err(error) => Err(uncounted(&group.id, error)),
-            }
-        };
-        let found: Vec<_> =
-            stream::iter(groups).map(look_up).buffer_unordered(CONCURRENT_LOOKUPS).try_collect().await?;
-        Ok(Some(found.into_iter().flatten().collect()))
+        let counting = stream::iter(slots).map(|slot| async move { self.count_other(&slot, count).await });
+        let others: Vec<_> = counting.buffer_unordered(CONCURRENT_LOOKUPS).try_collect().await?;
+
+        // Unlike the read, the slot shows the nodes that earlier writes removed as leaving.
+        let mut group = written.state.lock().known.as_ref().map_or(read, |known| &known.group).clone();
+        let before = self.count_group(&group, count, TemplateNeed::Fresh).await?;
+        let leaving: HashSet<String> = plan.steps.iter().flat_map(Step::node_ids).collect();
+        group.nodes.retain(|node| node.id.as_ref().is_none_or(|id| !leaving.contains(id)));
+        let after = self.count_group(&group, count, TemplateNeed::Any).await?;
+        Ok(Counted { estimate: count.estimate, others: others.into_iter().flatten().collect(), before, after })
     }
 
-    fn is_being_written(&self, id: &str) -> bool {
-        self.registry.member(id).is_some_and(|slot| slot.turn.try_lock().is_err())
+    async fn count_other(&self, slot: &Slot, count: Count) -> Result<Option<(String, Composition)>, Error> {
+        let (group, size) = {
+            let state = slot.state.lock();
+            let Some(known) = &state.known else { return Ok(None) };
+            (known.group.clone(), counted_size(&state, count.estimate))
+        };
+        // A launch template can only take CPUs off a member's type, so a maximum is safe without it.
+        let members_suffice = count.estimate == Estimate::Most
+            && size <= group.delivered()
+            && group.nodes.iter().all(|node| node.instance_type.is_some());
+        let is_being_written = slot.turn.try_lock().is_err();
+        let need = if !is_being_written && (size == 0 || members_suffice) {
+            TemplateNeed::Optional
+        } else {
+            TemplateNeed::Any
+        };
+        match self.count_group(&group, count, need).await {
+            Ok(composition) => Ok(Some((slot.id.clone(), composition))),
+            // An empty group adds nothing, whatever it would launch.
+            Err(_) if size == 0 => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn count_group(&self, group: &Group, count: Count, need: TemplateNeed) -> Result<Composition, Error> {
+        if !count.sized
+            && let Some(composition) = without_sizes(group)
+        {
+            return Ok(composition);
+        }
+        self.composition(group, need).await.map_err(|error| uncounted(&group.id, error))
     }
 }
 
-/// Of all the sizes that a group may have or be about to have, the one that is worst for a write in this direction.
-fn counted_size(state: &State, growing: bool) -> u32 {
+/// Of all the sizes that a group may have or be about to have, the one that is worst for this estimate.
+fn counted_size(state: &State, estimate: Estimate) -> u32 {
     let known = state.known.iter().map(|known| known.group.target_size);
     let sizes = known.chain(state.reserved).chain(state.doubt().map(|(_, doubt)| doubt.step.to));
-    if growing { sizes.max() } else { sizes.min() }.unwrap_or(0)
+    if estimate == Estimate::Most { sizes.max() } else { sizes.min() }.unwrap_or(0)
 }
 
 fn uncounted(group: &str, error: CloudError) -> Error {

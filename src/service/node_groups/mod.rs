@@ -3,6 +3,7 @@
 //! Each group has a [`Slot`]. Reads are answered from it under a lock that is never held across an await. A write
 //! holds the slot's turn from its fresh read until its outcome is on disk, and nothing else waits for that turn.
 
+mod composition;
 mod fetch;
 mod follow;
 mod launches;
@@ -16,6 +17,7 @@ mod registry;
 mod restore;
 mod settle;
 mod slot;
+mod stored_templates;
 mod templates;
 mod view;
 mod write;
@@ -112,10 +114,12 @@ impl NodeGroups {
             provider,
         });
         groups.restore().await?;
+        groups.restore_templates().await.map_err(|error| format!("cannot read the stored node templates: {error}"))?;
         groups.supervise("node group refresh", Self::keep_refreshing);
         groups.supervise("node group upkeep", Self::keep_up);
         groups.supervise("node group saving", Self::keep_saving);
         groups.supervise("instance types", Self::keep_resolving_instance_types);
+        groups.supervise("node template saving", Self::keep_saving_templates);
         groups.supervise("launch failures", Self::keep_explaining_launches);
         groups.supervise("settling writes", Self::keep_settling);
         groups.supervise("following writes", Self::keep_following);
@@ -123,6 +127,7 @@ impl NodeGroups {
         shared.tasks.spawn(async move {
             last.shared.tasks.stopping().await;
             last.save_with_read_times(last.shared.clock.now()).await;
+            last.save_templates().await;
         });
         Ok(groups)
     }

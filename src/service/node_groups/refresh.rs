@@ -41,7 +41,8 @@ impl NodeGroups {
     pub(super) async fn add_details(self: &Arc<Self>, slot: &Arc<Slot>, priority: Priority) {
         let group = slot.state.lock().known.as_ref().map(|known| known.group.clone());
         if let Some(group) = group {
-            let instance_type = self.instance_type(&group.launch, Freshness::ANY, priority);
+            let choice = group.first_choice();
+            let instance_type = self.launch_details(&choice, Freshness::ANY, priority);
             let details = async { tokio::join!(instance_type, self.explain_launches(slot, priority)) };
             let _ = timeout(DETAILS_PATIENCE, details).await;
         }

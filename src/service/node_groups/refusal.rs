@@ -74,6 +74,22 @@ pub fn objected(objection: Objection) -> Error {
                  some to terminate; name them with `remove-nodes`, or set the target size with \"force\": true"
             ),
         ),
+        Objection::UnknownDelivery(node) => (
+            Code::WouldRemoveNodes,
+            format!(
+                "the weight of node {} is not known, so a lower target size could have the cloud terminate nodes; set \
+                 the target size with \"force\": true to accept that",
+                quoted(&node)
+            ),
+        ),
+        Objection::UnknownDecrement(node) => (
+            Code::Unsupported,
+            format!(
+                "the weight of node {} is not known, so neither is the target size that its removal would leave; check \
+                 that the gateway may describe instance types, or remove it with \"decrement\": false",
+                quoted(&node)
+            ),
+        ),
         Objection::NotMembers(ids) => {
             let named: Vec<_> = ids.iter().take(MAX_NAMED).map(|id| quoted(id)).collect();
             let more = ids.len().checked_sub(MAX_NAMED + 1).map(|more| format!(" and {} more", more + 1));

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
+use tokio::sync::Notify;
 use utoipa::ToSchema;
 
 use super::registry::MAX_GROUPS;
 use super::slot::Slot;
+use super::stored_templates::SavedParts;
 use super::{NodeGroups, refusal};
 use crate::budget::Priority;
 use crate::cache::{
@@ -17,13 +19,16 @@ use crate::cache::{
 use crate::clock::Clock;
 use crate::cloud::{CloudError, Kind};
 use crate::config::CloudSettings;
-use crate::model::node_group::{Group, Launch, Machine, Taint};
+use crate::model::node_group::{Group, Hints, Launch, LaunchChoice, LaunchDetails, Machine, MachineSpec, Taint};
 use crate::service::Error;
 
 /// A launch template can change under the same name. A type's size and a subnet's zone cannot.
-const INSTANCE_TYPE_TTL: Duration = Duration::from_secs(20 * 60);
+const LAUNCH_TTL: Duration = Duration::from_secs(20 * 60);
 const DAY: Duration = Duration::from_secs(24 * 3600);
+/// How long past its lifetime a part may stand in for a lookup.
+pub const STALE_LIMIT: Duration = DAY;
 const LAUNCHES_PER_ROUND: usize = 50;
+const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 /// What a new node of the group would be.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -47,31 +52,48 @@ pub struct Template {
     /// The group's own, and Kubernetes' well-known labels for the architecture, type and zone.
     labels: BTreeMap<String, String>,
     taints: Vec<Taint>,
+    /// Kubernetes quantities that the group's tags state. `cpu`, `memory` and `nvidia.com/gpu` also replace the sizes
+    /// above, rounded up.
+    #[schema(example = json!({"ephemeral-storage": "100Gi"}))]
+    resources: BTreeMap<String, String>,
+    /// What could not be read, and so may make a real node differ.
+    warnings: Vec<String>,
+}
+
+struct NewNode {
+    instance_type: Option<String>,
+    machine: Machine,
+    hints: Hints,
 }
 
 #[derive(Clone)]
-struct Fact<T>(T);
+pub struct Fact<T>(pub T);
 
 impl<T: Clone + Send + Sync + 'static> Cacheable for Fact<T> {}
 
-type Facts<K, V> = Arc<Cache<K, Fact<V>, CloudError>>;
+pub type Facts<K, V> = Arc<Cache<K, Fact<V>, CloudError>>;
 
 pub struct Templates {
-    instance_types: Facts<Launch, String>,
+    pub launches: Facts<Launch, LaunchDetails>,
     /// By instance type and the group's scope.
-    machines: Facts<(String, Option<String>), Machine>,
-    subnet_zones: Facts<String, String>,
+    pub machines: Facts<(String, Option<String>), Machine>,
+    pub subnet_zones: Facts<String, String>,
+    /// The caches may differ from what is on disk.
+    pub changed: Notify,
+    pub saved: tokio::sync::Mutex<SavedParts>,
     reads: CacheCounters,
 }
 
 impl Templates {
     pub fn new(settings: &CloudSettings, clock: &Clock) -> Self {
         let (timeout, capacity) = (settings.timeout, 2 * MAX_GROUPS as u64);
-        let policy = |ttl| Policy { ttl, absent_ttl: ttl, stale_if_error: DAY, timeout, capacity };
+        let policy = |ttl| Policy { ttl, absent_ttl: ttl, stale_if_error: STALE_LIMIT, timeout, capacity };
         Self {
-            instance_types: Cache::new("instance-types", policy(INSTANCE_TYPE_TTL), clock.clone()),
+            launches: Cache::new("instance-types", policy(LAUNCH_TTL), clock.clone()),
             machines: Cache::new("machines", policy(DAY), clock.clone()),
             subnet_zones: Cache::new("subnet-zones", policy(DAY), clock.clone()),
+            changed: Notify::new(),
+            saved: Default::default(),
             reads: CacheCounters::default(),
         }
     }
@@ -80,18 +102,33 @@ impl Templates {
         match launch {
             Launch::Type(name) => Some(name.clone()),
             Launch::Sized { instance_type, .. } => instance_type.clone(),
-            _ => self.instance_types.peek(launch).map(|known| known.value.0),
+            _ => self.launches.peek(launch)?.value.0.machines.first()?.instance_type().map(str::to_owned),
         }
     }
 
+    /// Even if expired, so long as it could stand in for a failed lookup.
+    pub fn kept_details(&self, launch: &Launch, clock: &Clock) -> Option<LaunchDetails> {
+        let kept = self.launches.peek(launch).filter(|kept| clock.since(kept.at) < LAUNCH_TTL + STALE_LIMIT)?;
+        Some(kept.value.0)
+    }
+
+    /// Has a part that was just looked up saved.
+    fn noted<T>(&self, served: Served<Fact<T>>) -> Served<T> {
+        if served.provenance.source != Source::Hit {
+            self.changed.notify_one();
+        }
+        served.map(|fact| fact.0)
+    }
+
     pub fn invalidate_all(&self) {
-        self.instance_types.invalidate_all();
+        self.launches.invalidate_all();
         self.machines.invalidate_all();
         self.subnet_zones.invalidate_all();
+        self.changed.notify_one();
     }
 
     pub fn stats(&self) -> [CacheStats; 2] {
-        [self.instance_types.stats(), self.reads.stats("templates", self.machines.stats().entries)]
+        [self.launches.stats(), self.reads.stats("templates", self.machines.stats().entries)]
     }
 }
 
@@ -118,57 +155,83 @@ impl NodeGroups {
         let read = read.map_err(|error| refusal::unread(&slot.id, error))?;
         let group = slot.state.lock().known.as_ref().map(|known| known.group.clone());
         let group = group.ok_or_else(|| refusal::unregistered(&slot.id))?;
-        let (size, zone) =
-            tokio::try_join!(self.machine(&group, freshness, priority), self.zone(&group, freshness, priority))?;
-        let provenance = read.and(size.provenance).and(zone.provenance);
-        let ((instance_type, machine), zone) = (size.value, zone.value);
-        let Machine { cpu, memory_mib, gpu, architecture } = machine;
+        let (node, zone) =
+            tokio::try_join!(self.new_node(&group, freshness, priority), self.zone(&group, freshness, priority))?;
+        let provenance = read.and(node.provenance).and(zone.provenance);
+        let NewNode { instance_type, machine, mut hints } = node.value;
+        let Machine { cpu, memory_mib, gpu, architecture, .. } = machine;
+        let zone = zone.value;
+        let zone_label = match &zone {
+            Some(zone) => self.provider.zone_label(zone, priority.into()).await,
+            None => None,
+        };
+        if zone.is_some() && zone_label.is_none() && !hints.labels.contains_key(ZONE_LABEL) {
+            hints.warn(format!("the label {ZONE_LABEL} is left out, because the cloud has not given the zone's id"));
+        }
         let well_known = [
             ("kubernetes.io/arch", &architecture),
             ("node.kubernetes.io/instance-type", &instance_type),
-            ("topology.kubernetes.io/zone", &zone),
+            (ZONE_LABEL, &zone_label),
         ];
         let well_known = well_known.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value.clone()?)));
-        let (labels, taints) = (well_known.chain(group.labels.clone()).collect(), group.taints.clone());
-        let value = Template { instance_type, cpu, memory_mib, gpu, architecture, zone, labels, taints };
+        let Hints { labels, taints, resources, warnings } = hints;
+        let labels = well_known.chain(labels).collect();
+        let value =
+            Template { instance_type, cpu, memory_mib, gpu, architecture, zone, labels, taints, resources, warnings };
         Ok(Served { value, provenance })
     }
 
-    /// The instance type of a new node, and its size.
-    pub(super) async fn machine(
+    /// The group's first choice.
+    async fn new_node(
         &self,
         group: &Group,
         freshness: Freshness,
         priority: Priority,
-    ) -> Result<Served<(Option<String>, Machine)>, CloudError> {
-        if let Launch::Sized { instance_type, machine } = &group.launch {
-            return Ok(self.given((instance_type.clone(), machine.clone())));
-        }
-        let Served { value: name, provenance } = self.instance_type(&group.launch, freshness, priority).await?;
-        let (provider, key) = (self.provider.clone(), (name.clone(), group.scope.clone()));
+    ) -> Result<Served<NewNode>, CloudError> {
+        let choice = group.first_choice();
+        let Served { value: details, provenance } = self.launch_details(&choice, freshness, priority).await?;
+        let spec = choice.machines(&details).into_iter().next().ok_or_else(no_instance_type)?;
+        let machine = self.machine(&spec, group, freshness, priority).await?;
+        let value = NewNode {
+            instance_type: spec.instance_type().map(str::to_owned),
+            machine: group.hints.apply(details.cpu_options.apply(machine.value)),
+            hints: group.hints.clone().or(details.hints),
+        };
+        Ok(Served { value, provenance: provenance.and(machine.provenance) })
+    }
+
+    pub(super) async fn machine(
+        &self,
+        spec: &MachineSpec,
+        group: &Group,
+        freshness: Freshness,
+        priority: Priority,
+    ) -> Result<Served<Machine>, CloudError> {
+        let key = match spec {
+            MachineSpec::Type(name) => (name.clone(), group.scope.clone()),
+            MachineSpec::Sized { machine, .. } => return Ok(self.given(machine.clone())),
+        };
+        let provider = self.provider.clone();
         let loading = self.templates.machines.get(&key.clone(), freshness, move |at| async move {
             Ok(Observed { value: Fact(provider.machine(&key.0, key.1.as_deref(), priority.into()).await?), at })
         });
-        let machine = loading.await?;
-        Ok(Served { value: (Some(name), machine.value.0), provenance: provenance.and(machine.provenance) })
+        Ok(self.templates.noted(loading.await?))
     }
 
-    pub(super) async fn instance_type(
+    pub(super) async fn launch_details(
         &self,
-        launch: &Launch,
+        choice: &LaunchChoice,
         freshness: Freshness,
         priority: Priority,
-    ) -> Result<Served<String>, CloudError> {
-        let unknown = || CloudError::new(Kind::Unsupported, "the group does not say which instance type it launches");
-        if !needs_lookup(launch) {
-            return self.templates.last_instance_type(launch).map(|name| self.given(name)).ok_or_else(unknown);
-        }
-        let (provider, launches) = (self.provider.clone(), [launch.clone()]);
-        let loading = self.templates.instance_types.get(launch, freshness, move |at| async move {
-            let name = provider.instance_types(&launches, priority.into()).await.pop().ok_or_else(unknown)??;
-            Ok(Observed { value: Fact(name), at })
+    ) -> Result<Served<LaunchDetails>, CloudError> {
+        let Some(launch) = choice.lookup() else { return Ok(self.given(LaunchDetails::default())) };
+        let provider = self.provider.clone();
+        let launches = [launch.clone()];
+        let loading = self.templates.launches.get(launch, freshness, move |at| async move {
+            let details = provider.launch_details(&launches, priority.into()).await.pop();
+            Ok(Observed { value: Fact(details.ok_or_else(no_instance_type)??), at })
         });
-        Ok(loading.await?.map(|name| name.0))
+        Ok(self.templates.noted(loading.await?))
     }
 
     async fn zone(
@@ -184,7 +247,7 @@ impl NodeGroups {
         let loading = self.templates.subnet_zones.get(&subnet.clone(), freshness, move |at| async move {
             Ok(Observed { value: Fact(provider.subnet_zone(&subnet, priority.into()).await?), at })
         });
-        Ok(loading.await?.map(|zone| Some(zone.0)))
+        Ok(self.templates.noted(loading.await?).map(Some))
     }
 
     fn given<T>(&self, value: T) -> Served<T> {
@@ -199,52 +262,65 @@ impl NodeGroups {
         let Some(group) = state.known.as_ref().map(|known| known.group.clone()) else { return };
         drop(state);
         self.fetcher.fence(Some(&slot.id));
-        if let Some(name) = self.templates.last_instance_type(&group.launch) {
-            self.templates.machines.invalidate(&(name, group.scope.clone()));
+        for choice in group.choices().iter() {
+            let details = choice.lookup().and_then(|launch| self.templates.launches.peek(launch));
+            for spec in choice.machines(&details.map(|kept| kept.value.0).unwrap_or_default()) {
+                if let MachineSpec::Type(name) = spec {
+                    self.templates.machines.invalidate(&(name, group.scope.clone()));
+                }
+            }
+            choice.lookup().into_iter().for_each(|launch| self.templates.launches.invalidate(launch));
         }
         group.subnet.iter().for_each(|subnet| self.templates.subnet_zones.invalidate(subnet));
-        self.templates.instance_types.invalidate(&group.launch);
+        self.templates.changed.notify_one();
     }
 
-    /// Looks up the types that are missing or about to expire, apart from the reads that found them so.
+    /// Looks up the launches that are missing or about to expire, apart from the reads that found them so.
     pub(super) async fn keep_resolving_instance_types(self: Arc<Self>) {
+        let cache = &self.templates.launches;
         loop {
             self.wake.instance_types.notified().await;
             // Lets the rest of a batch land, so that its groups share calls here too.
             tokio::time::sleep(self.settings.batch.idle).await;
-            let due: HashSet<Launch> = self.registry.members().iter().filter_map(|slot| self.type_due(slot)).collect();
+            let due: HashSet<Launch> =
+                self.registry.members().iter().flat_map(|slot| self.launches_due(slot)).collect();
             for launches in due.into_iter().collect::<Vec<_>>().chunks(LAUNCHES_PER_ROUND) {
                 let at = self.shared.clock.instant();
-                let names = self.provider.instance_types(launches, Priority::Background.into()).await;
-                for (launch, name) in launches.iter().zip(names) {
-                    match name {
-                        Ok(name) => {
-                            self.templates.instance_types.offer(launch.clone(), Observed { value: Fact(name), at })
-                        }
-                        Err(error) if error.kind == Kind::NotFound => {
-                            self.templates.instance_types.evict_older(launch, at)
-                        }
+                let found = self.provider.launch_details(launches, Priority::Background.into()).await;
+                for (launch, details) in launches.iter().zip(found) {
+                    match details {
+                        Ok(details) => cache.offer(launch.clone(), Observed { value: Fact(details), at }),
+                        Err(error) if error.kind == Kind::NotFound => cache.evict_older(launch, at),
                         Err(_) => {}
                     }
                 }
+                self.templates.changed.notify_one();
             }
         }
     }
 
-    fn type_due(&self, slot: &Slot) -> Option<Launch> {
-        let (mut state, clock) = (slot.state.lock(), &self.shared.clock);
-        let launch = Some(&state.known.as_ref()?.group.launch).filter(|launch| needs_lookup(launch))?.clone();
+    fn launches_due(&self, slot: &Slot) -> Vec<Launch> {
+        let clock = &self.shared.clock;
+        let mut state = slot.state.lock();
+        let was_just_asked =
+            state.instance_type_asked.is_some_and(|asked| clock.since(asked) < self.settings.refresh / 2);
+        let Some(known) = state.known.as_ref().filter(|_| !was_just_asked) else { return Vec::new() };
         // Renewed somewhere in the second half of its life, so that types fetched together do not expire together.
-        let renew_after = INSTANCE_TYPE_TTL.mul_f64(0.5 + fastrand::f64() / 2.0);
-        let is_fresh = self.templates.instance_types.peek(&launch).is_some_and(|it| clock.since(it.at) < renew_after);
-        if is_fresh || state.instance_type_asked.is_some_and(|asked| clock.since(asked) < self.settings.refresh / 2) {
-            return None;
+        let renew_after = LAUNCH_TTL.mul_f64(0.5 + fastrand::f64() / 2.0);
+        let is_due =
+            |launch: &&Launch| self.templates.launches.peek(launch).is_none_or(|it| clock.since(it.at) >= renew_after);
+        let due: Vec<_> =
+            known.group.choices().iter().filter_map(LaunchChoice::lookup).filter(is_due).cloned().collect();
+        if !due.is_empty() {
+            state.instance_type_asked = Some(clock.instant());
         }
-        state.instance_type_asked = Some(clock.instant());
-        Some(launch)
+        due
     }
 }
 
-fn needs_lookup(launch: &Launch) -> bool {
-    matches!(launch, Launch::Configuration(_) | Launch::Template { .. })
+pub fn no_instance_type() -> CloudError {
+    CloudError::new(
+        Kind::Unsupported,
+        "neither the group nor its launch template gives an instance type or requirements",
+    )
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::slot::{Slot, State};
 use super::{NodeGroups, refusal};
-use crate::model::node_group::{Fault, Node, NodeCounts, ScalingMode};
+use crate::model::node_group::{Fault, Node, NodeCounts, ScalingMode, TargetUnit};
 use crate::model::operation::{OperationError, OperationState};
 
 /// A node group. In a listing, one that could not be read has its `error`, and null for what is not known.
@@ -29,6 +29,9 @@ pub struct GroupView {
     /// In weight units, where the group weighs its instance types.
     #[schema(required, example = 5)]
     pub target_size: Option<u32>,
+    /// What the target size, the bounds and `undelivered` count.
+    #[schema(required)]
+    pub target_unit: Option<TargetUnit>,
     /// Of a new node. Null until it has been looked up, which a listing does not wait for.
     #[schema(required, example = "m5.large")]
     pub instance_type: Option<String>,
@@ -39,7 +42,8 @@ pub struct GroupView {
     pub status: Option<String>,
     #[schema(required)]
     pub node_counts: Option<NodeCounts>,
-    /// The part of the target that no instance meets yet, and that `decrease-target` can cancel.
+    /// The part of the target that no instance meets yet, and that `decrease-target` can cancel. Null while a
+    /// node's weight is unknown.
     #[schema(required, example = 0)]
     pub undelivered: Option<u32>,
     /// The cloud's reason, while capacity is undelivered because launches fail.
@@ -127,11 +131,12 @@ impl NodeGroups {
             min_size: bounds.min.or(group.map(|_| 0)),
             max_size: bounds.max,
             target_size: group.map(|group| group.target_size),
+            target_unit: group.map(|group| group.target_unit),
             instance_type: group.and_then(|group| self.templates.last_instance_type(&group.launch)),
             scaling_mode: group.and_then(|group| group.scaling_mode),
             status: group.and_then(|group| group.status.clone()),
             node_counts: census.map(|census| census.counts),
-            undelivered: census.map(|census| census.undelivered),
+            undelivered: census.and_then(|census| census.undelivered),
             launch_error: census.and_then(|census| census.launch_error.clone()),
             observed_at: known.map(|known| known.read.observed_at),
             error: state.failure.as_ref().map(|failure| (&refusal::unread(&slot.id, failure.value.clone())).into()),

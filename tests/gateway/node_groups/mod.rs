@@ -37,3 +37,6 @@ mod reads;
 mod removals;
 mod resizes;
 mod soak;
+mod stored_templates;
+mod templates;
+mod weights;

@@ -171,7 +171,9 @@ async fn only_a_fixed_shape_costs_a_call() {
             let fields = ["instance_type", "cpu", "memory_mib", "gpu", "architecture", "zone"].map(|it| &template[it]);
             assert_eq!(json!(fields), json!([shape, cpu, gib * 1024, gpu, architecture, "US-ASHBURN-AD-1"]));
             assert_eq!(template["labels"]["team"], "data");
-            assert_eq!(template["taints"], json!([{ "key": "dedicated", "value": "data", "effect": "NoExecute" }]));
+            let mut taints = vec![json!({ "key": "dedicated", "value": "data", "effect": "NoExecute" })];
+            taints.extend((gpu > 0).then(|| json!({ "key": "nvidia.com/gpu", "value": "", "effect": "NoSchedule" })));
+            assert_eq!(template["taints"], json!(taints));
         }
         assert_eq!(cloud.sim.calls("ListShapes"), calls, "{shape}");
     }

@@ -46,7 +46,9 @@ impl AutoScaling {
             });
             Ok((groups.collect::<Result<Vec<_>, CloudError>>()?, reply.next_token.clone()))
         });
-        Ok(listed.await?.into_iter().collect())
+        let mut groups: HashMap<_, _> = listed.await?.into_iter().collect();
+        self.weigh_members(groups.values_mut().flatten().collect(), effort).await;
+        Ok(groups)
     }
 }
 

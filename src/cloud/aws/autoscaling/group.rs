@@ -1,26 +1,30 @@
 //! An Auto Scaling group in the gateway's own terms.
 
-use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, InstanceRequirements, LaunchTemplateSpecification};
+use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LaunchTemplateOverrides, LaunchTemplateSpecification};
 
-use crate::model::node_group::{Group, Launch, Machine, Node, NodeState, from_template_tags};
+use super::requirements::Requirements;
+use crate::model::node_group::{Group, Hints, Launch, LaunchChoice, Node, NodeState, TargetUnit};
 
 /// None if a size or a member makes no sense.
 pub fn read(name: &str, group: &AutoScalingGroup) -> Option<Group> {
     let size = |size: Option<i32>| u32::try_from(size?).ok();
     let tags = group.tags().iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default())));
-    let (labels, taints) = from_template_tags(tags);
+    let default_weight = default_weight(group);
+    let overrides = overrides(group, default_weight);
     let members = group.instances().iter().filter(|instance| is_member(lifecycle(instance)));
+    let nodes = members.map(|member| node(member, member_weight(member, &overrides, default_weight)));
     Some(Group {
         id: name.to_owned(),
         min_size: Some(size(group.min_size())?),
         max_size: Some(size(group.max_size())?),
         target_size: size(group.desired_capacity())?,
+        target_unit: target_unit(group),
         status: group.status().map(str::to_owned),
-        launch: launch(group),
+        launch: launch(group, &overrides),
         zone: group.availability_zones().first().cloned(),
-        labels,
-        taints,
-        nodes: members.map(node).collect::<Option<_>>()?,
+        hints: Hints::from_tags(tags),
+        nodes: nodes.collect::<Option<_>>()?,
+        overrides,
         ..Group::default()
     })
 }
@@ -34,7 +38,7 @@ fn lifecycle(instance: &Instance) -> &str {
     instance.lifecycle_state().map_or("", |state| state.as_str())
 }
 
-fn node(instance: &Instance) -> Option<Node> {
+fn node(instance: &Instance, weight: Option<u32>) -> Option<Node> {
     let id = instance.instance_id().filter(|id| !id.is_empty())?;
     let zone = instance.availability_zone().filter(|zone| !zone.is_empty());
     let state = match lifecycle(instance).split(':').next() {
@@ -49,38 +53,77 @@ fn node(instance: &Instance) -> Option<Node> {
         provider_id: Some(format!("aws:///{}/{id}", zone.unwrap_or_default())),
         state,
         zone: zone.map(str::to_owned),
-        weight: match instance.weighted_capacity().filter(|weight| !weight.is_empty()) {
-            Some(weight) => weight.parse().ok().filter(|weight| *weight > 0)?,
-            None => 1,
-        },
+        instance_type: instance.instance_type().filter(|name| !name.is_empty()).map(str::to_owned),
+        weight: weight.unwrap_or(1),
+        weight_unknown: weight.is_none(),
         error: None,
     })
 }
 
-fn launch(group: &AutoScalingGroup) -> Launch {
+fn target_unit(group: &AutoScalingGroup) -> TargetUnit {
+    match group.desired_capacity_type() {
+        None | Some("" | "units") => TargetUnit::Units,
+        Some("vcpu") => TargetUnit::Vcpu,
+        Some("memory-mib") => TargetUnit::MemoryMib,
+        Some(_) => TargetUnit::Unknown,
+    }
+}
+
+fn parse_weight(stated: Option<&str>) -> Option<u32> {
+    stated?.trim().parse().ok().filter(|weight| *weight > 0)
+}
+
+/// A changed override reweighs the members of its type. One whose override was removed keeps its last weight.
+fn member_weight(instance: &Instance, overrides: &[LaunchChoice], default: Option<u32>) -> Option<u32> {
+    let is_its_type = |launch: &Launch| matches!(launch, Launch::Type(name) if instance.instance_type() == Some(name));
+    let overridden = overrides.iter().find(|choice| is_its_type(&choice.launch)).and_then(|choice| choice.weight);
+    match instance.weighted_capacity().filter(|stated| !stated.is_empty()) {
+        None => overridden.or(default),
+        stated => overridden.filter(|_| default.is_none()).or(parse_weight(stated)),
+    }
+}
+
+/// One for a group that counts nodes. In any other, nothing may be assumed.
+fn default_weight(group: &AutoScalingGroup) -> Option<u32> {
+    let is_weighted = |choice: &LaunchTemplateOverrides| choice.weighted_capacity().is_some_and(|it| !it.is_empty());
+    (target_unit(group) == TargetUnit::Units && !listed_overrides(group).iter().any(is_weighted)).then_some(1)
+}
+
+fn listed_overrides(group: &AutoScalingGroup) -> &[LaunchTemplateOverrides] {
+    let mixed = group.mixed_instances_policy().and_then(|policy| policy.launch_template());
+    mixed.map(|mixed| mixed.overrides()).unwrap_or_default()
+}
+
+fn overrides(group: &AutoScalingGroup, default_weight: Option<u32>) -> Vec<LaunchChoice> {
+    let mut choices = Vec::new();
+    for listed in listed_overrides(group) {
+        let template = listed.launch_template_specification().map(template).or_else(|| group_template(group));
+        let weight = parse_weight(listed.weighted_capacity()).or(default_weight);
+        if let Some(name) = listed.instance_type().filter(|name| !name.is_empty()) {
+            choices.push(LaunchChoice { launch: Launch::Type(name.to_owned()), template, weight });
+        } else if let Some(requirements) = listed.instance_requirements() {
+            choices.extend(Requirements::from(requirements).minimums().into_iter().map(|machine| LaunchChoice {
+                weight: weight.or(target_unit(group).weight_of(&machine)),
+                launch: Launch::Sized { instance_type: None, machine },
+                template: template.clone(),
+            }));
+        } else {
+            choices.push(LaunchChoice { launch: template.unwrap_or_default(), template: None, weight });
+        }
+    }
+    choices
+}
+
+fn launch(group: &AutoScalingGroup, overrides: &[LaunchChoice]) -> Launch {
     if let Some(name) = group.launch_configuration_name().filter(|name| !name.is_empty()) {
         return Launch::Configuration(name.to_owned());
     }
-    let mixed = group.mixed_instances_policy().and_then(|policy| policy.launch_template());
-    let first = mixed.and_then(|mixed| mixed.overrides().first());
-    if let Some(name) = first.and_then(|first| first.instance_type()) {
-        return Launch::Type(name.to_owned());
-    }
-    if let Some(machine) = first.and_then(|first| first.instance_requirements()).and_then(least) {
-        return Launch::Sized { instance_type: None, machine };
-    }
-    let specification = group.launch_template().or(mixed.and_then(|mixed| mixed.launch_template_specification()));
-    specification.map_or(Launch::Unknown, template)
+    overrides.first().map(|first| first.launch.clone()).or_else(|| group_template(group)).unwrap_or_default()
 }
 
-fn least(requirements: &InstanceRequirements) -> Option<Machine> {
-    let gpu = requirements.accelerator_count().and_then(|count| count.min()).unwrap_or(0);
-    Some(Machine {
-        cpu: requirements.v_cpu_count()?.min()?.try_into().ok()?,
-        memory_mib: requirements.memory_mib()?.min()?.try_into().ok()?,
-        gpu: gpu.try_into().ok()?,
-        architecture: None,
-    })
+fn group_template(group: &AutoScalingGroup) -> Option<Launch> {
+    let of_policy = || group.mixed_instances_policy()?.launch_template()?.launch_template_specification();
+    group.launch_template().or_else(of_policy).map(template)
 }
 
 fn template(specification: &LaunchTemplateSpecification) -> Launch {

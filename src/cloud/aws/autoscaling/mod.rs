@@ -3,7 +3,9 @@
 mod activities;
 mod describe;
 mod group;
+mod requirements;
 mod templates;
+mod weights;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,12 +15,13 @@ use aws_sdk_autoscaling::operation::RequestId;
 use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
+use self::weights::TypeSizes;
 use super::{Sdk, classify};
 use crate::budget::Priority;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
 use crate::cloud::{Action, CloudError, Connection, Effort, Kind, PermissionCheck, Upstream};
 use crate::model::instance::InstanceId;
-use crate::model::node_group::{Fault, Group, Launch, Machine, NodeState};
+use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine, NodeState};
 use crate::text::quoted;
 
 const MAX_NAME_CHARS: usize = 255;
@@ -30,14 +33,17 @@ const fn action(name: &'static str) -> Action {
     Action::in_bucket(name, "autoscaling")
 }
 
+#[derive(Clone)]
 struct AutoScaling {
     sdk: Sdk,
     upstream: Arc<Upstream>,
+    type_sizes: TypeSizes,
 }
 
 pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
     let sdk = connection.aws.clone().ok_or("this is not an AWS cloud")?;
-    Ok(Arc::new(AutoScaling { sdk, upstream: connection.upstream.clone() }))
+    let type_sizes = weights::type_sizes(&connection.clock);
+    Ok(Arc::new(AutoScaling { sdk, upstream: connection.upstream.clone(), type_sizes }))
 }
 
 impl AutoScaling {
@@ -107,8 +113,8 @@ impl GroupProvider for AutoScaling {
         Ok(members.filter_map(|member| member.instance_id.zip(member.auto_scaling_group_name)).collect())
     }
 
-    async fn instance_types(&self, launches: &[Launch], effort: Effort) -> Vec<Result<String, CloudError>> {
-        self.launched_types(launches, effort).await
+    async fn launch_details(&self, launches: &[Launch], effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
+        self.describe_launches(launches, effort).await
     }
 
     async fn machine(&self, instance_type: &str, _scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
@@ -153,7 +159,7 @@ impl GroupProvider for AutoScaling {
         const NAME: &str = "fleetgate-permission-check";
         let effort = Effort::from(Priority::Background);
         let template = Launch::Template { id: None, name: Some(NAME.into()), version: "$Default".into() };
-        let mut launches = self.launched_types(&[Launch::Configuration(NAME.into()), template], effort).await;
+        let mut launches = self.describe_launches(&[Launch::Configuration(NAME.into()), template], effort).await;
         let instance = ["i-0123456789abcdef0".to_owned()];
         vec![
             PermissionCheck::new(

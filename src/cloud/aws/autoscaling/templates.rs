@@ -1,14 +1,16 @@
-//! Instance types: which one a launch configuration or template names, and how big it is.
+//! What a launch configuration or template says about a new node, and how big an instance type is.
 
 use std::collections::HashMap;
 
-use aws_sdk_ec2::types::InstanceTypeInfo;
+use aws_sdk_autoscaling::types::LaunchConfiguration;
+use aws_sdk_ec2::types::{GpuDeviceInfo, InstanceTypeInfo, ResponseLaunchTemplateData};
 use futures::{FutureExt, StreamExt, stream};
 
 use super::AutoScaling;
+use super::requirements::Requirements;
 use crate::cloud::aws::classify;
 use crate::cloud::{Action, CloudError, Effort, Kind};
-use crate::model::node_group::{Launch, Machine};
+use crate::model::node_group::{CpuOptions, Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
 
 const CONFIGURATIONS_PER_CALL: usize = 50;
@@ -16,12 +18,16 @@ const CONFIGURATIONS_PER_CALL: usize = 50;
 const CONCURRENT_TEMPLATES: usize = 4;
 
 impl AutoScaling {
-    pub(super) async fn launched_types(&self, launches: &[Launch], effort: Effort) -> Vec<Result<String, CloudError>> {
+    pub(super) async fn describe_launches(
+        &self,
+        launches: &[Launch],
+        effort: Effort,
+    ) -> Vec<Result<LaunchDetails, CloudError>> {
         let name_of =
             |launch: &Launch| if let Launch::Configuration(name) = launch { Some(name.clone()) } else { None };
         let mut configured = HashMap::new();
         for names in launches.iter().filter_map(name_of).collect::<Vec<_>>().chunks(CONFIGURATIONS_PER_CALL) {
-            let found = self.configured_types(names, effort).await;
+            let found = self.configurations(names, effort).await;
             for name in names {
                 let gone = || CloudError::new(Kind::NotFound, format!("launch configuration {} is gone", quoted(name)));
                 let found =
@@ -33,7 +39,7 @@ impl AutoScaling {
         for launch in launches {
             let unknown = || Err(CloudError::new(Kind::Unsupported, "the group names no launch template"));
             lookups.push(match launch {
-                Launch::Template { id, name, version } => self.template_type(id, name, version, effort).left_future(),
+                Launch::Template { id, name, version } => self.template(id, name, version, effort).left_future(),
                 launch => {
                     let found = name_of(launch).and_then(|name| configured.get(&name).cloned());
                     std::future::ready(found.unwrap_or_else(unknown)).right_future()
@@ -43,23 +49,27 @@ impl AutoScaling {
         stream::iter(lookups).buffered(CONCURRENT_TEMPLATES).collect().await
     }
 
-    async fn configured_types(&self, names: &[String], effort: Effort) -> Result<HashMap<String, String>, CloudError> {
+    async fn configurations(
+        &self,
+        names: &[String],
+        effort: Effort,
+    ) -> Result<HashMap<String, LaunchDetails>, CloudError> {
         let listed = self.pages("DescribeLaunchConfigurations", effort, |token| async move {
             let request = self.sdk.autoscaling.describe_launch_configurations().set_next_token(token);
             let reply = request.set_launch_configuration_names(Some(names.to_vec())).send().await.map_err(classify)?;
             Ok((reply.launch_configurations.unwrap_or_default(), reply.next_token))
         });
-        let typed = listed.await?.into_iter().filter_map(|it| it.launch_configuration_name.zip(it.instance_type));
-        Ok(typed.filter(|(_, instance_type)| !instance_type.is_empty()).collect())
+        let named = |it: &LaunchConfiguration| Some((it.launch_configuration_name.clone()?, configuration_details(it)));
+        Ok(listed.await?.iter().filter_map(named).collect())
     }
 
-    async fn template_type(
+    async fn template(
         &self,
         id: &Option<String>,
         name: &Option<String>,
         version: &str,
         effort: Effort,
-    ) -> Result<String, CloudError> {
+    ) -> Result<LaunchDetails, CloudError> {
         let call = || async {
             let request = self.sdk.ec2.describe_launch_template_versions().versions(version);
             let request = request.set_launch_template_id(id.clone()).set_launch_template_name(name.clone());
@@ -69,8 +79,7 @@ impl AutoScaling {
         let missing =
             || CloudError::new(Kind::NotFound, format!("the launch template has no version {}", quoted(version)));
         let data = reply.launch_template_versions().first().ok_or_else(missing)?.launch_template_data();
-        let untyped = || CloudError::new(Kind::Unsupported, "the group's launch template names no instance type");
-        data.and_then(|data| data.instance_type()).map(|name| name.as_str().to_owned()).ok_or_else(untyped)
+        Ok(data.map(template_details).unwrap_or_default())
     }
 
     pub(super) async fn describe_type(&self, name: &str, effort: Effort) -> Result<Machine, CloudError> {
@@ -86,6 +95,44 @@ impl AutoScaling {
     }
 }
 
+fn configuration_details(configuration: &LaunchConfiguration) -> LaunchDetails {
+    let instance_type = configuration.instance_type().filter(|name| !name.is_empty());
+    LaunchDetails {
+        machines: instance_type.map(|name| MachineSpec::Type(name.to_owned())).into_iter().collect(),
+        cpu_options: CpuOptions::default(),
+        hints: Hints::from_user_data(configuration.user_data().unwrap_or_default()),
+    }
+}
+
+fn template_details(data: &ResponseLaunchTemplateData) -> LaunchDetails {
+    let machines = match (data.instance_type(), data.instance_requirements()) {
+        (Some(name), _) => vec![MachineSpec::Type(name.as_str().to_owned())],
+        (None, Some(requirements)) => {
+            let minimums = Requirements::from(requirements).minimums().into_iter();
+            minimums.map(|machine| MachineSpec::Sized { instance_type: None, machine }).collect()
+        }
+        (None, None) => Vec::new(),
+    };
+    let cpu_options = data.cpu_options().map(|options| CpuOptions {
+        cores: positive(options.core_count()),
+        threads_per_core: positive(options.threads_per_core()),
+    });
+    let mut hints = Hints::from_user_data(data.user_data().unwrap_or_default());
+    if data.enclave_options().and_then(|options| options.enabled()) == Some(true) {
+        hints.warn("Nitro Enclaves are enabled, and the CPUs and memory that a node sets aside for them are not known");
+    }
+    LaunchDetails { machines, cpu_options: cpu_options.unwrap_or_default(), hints }
+}
+
+fn positive(number: Option<i32>) -> Option<u32> {
+    u32::try_from(number?).ok().filter(|number| *number > 0)
+}
+
+/// A slice of a card has a count of zero, but is one device to the node.
+fn devices(gpu: &GpuDeviceInfo) -> u32 {
+    positive(gpu.logical_gpu_count()).or(positive(gpu.count())).unwrap_or(1)
+}
+
 fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
     let gpus = info.gpu_info().map(|info| info.gpus()).unwrap_or_default().iter();
     let architectures = info.processor_info().map(|info| info.supported_architectures()).unwrap_or_default();
@@ -96,8 +143,9 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
     });
     Some(Machine {
         cpu: info.v_cpu_info()?.default_v_cpus()?.try_into().ok()?,
+        threads_per_core: positive(info.v_cpu_info()?.default_threads_per_core()),
         memory_mib: info.memory_info()?.size_in_mib()?.try_into().ok()?,
-        gpu: gpus.filter_map(|gpu| u32::try_from(gpu.count()?).ok()).fold(0, u32::saturating_add),
+        gpu: gpus.map(devices).fold(0, u32::saturating_add),
         architecture: architecture.map(str::to_owned),
     })
 }

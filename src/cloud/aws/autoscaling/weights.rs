@@ -1,0 +1,59 @@
+//! In a group that counts CPUs or memory, a member need not state its weight. Its instance type then tells it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use super::AutoScaling;
+use crate::cache::{Cache, Freshness, Observed, Policy};
+use crate::clock::Clock;
+use crate::cloud::{CloudError, Effort};
+use crate::model::node_group::{Group, Machine, TargetUnit};
+
+/// A failed lookup is kept as none, so that reads do not repeat it.
+pub type TypeSizes = Arc<Cache<String, Option<Machine>, CloudError>>;
+
+const POLICY: Policy = Policy {
+    // A type's size never changes.
+    ttl: Duration::from_secs(365 * 24 * 3600),
+    absent_ttl: Duration::from_secs(60),
+    stale_if_error: Duration::ZERO,
+    // A read of groups waits no longer than this. The lookup goes on, and serves the next read.
+    timeout: Duration::from_secs(1),
+    capacity: 4096,
+};
+
+pub fn type_sizes(clock: &Clock) -> TypeSizes {
+    Cache::new("member-types", POLICY, clock.clone())
+}
+
+impl AutoScaling {
+    /// A member whose type cannot be looked up keeps its unknown weight.
+    pub(super) async fn weigh_members(&self, mut groups: Vec<&mut Group>, effort: Effort) {
+        groups.retain(|group| matches!(group.target_unit, TargetUnit::Vcpu | TargetUnit::MemoryMib));
+        let unweighed = groups.iter().flat_map(|group| &group.nodes).filter(|node| node.weight_unknown);
+        let names: HashSet<String> = unweighed.filter_map(|node| node.instance_type.clone()).collect();
+        let sizes = join_all(names.iter().map(|name| self.type_size(name, effort))).await;
+        let sizes: HashMap<String, Option<Machine>> = names.into_iter().zip(sizes).collect();
+        for group in groups {
+            for node in group.nodes.iter_mut().filter(|node| node.weight_unknown) {
+                let machine = node.instance_type.as_ref().and_then(|name| sizes.get(name)?.as_ref());
+                if let Some(weight) = machine.and_then(|machine| group.target_unit.weight_of(machine)) {
+                    node.weight = weight;
+                    node.weight_unknown = false;
+                }
+            }
+        }
+    }
+
+    async fn type_size(&self, name: &str, effort: Effort) -> Option<Machine> {
+        let this = self.clone();
+        let name = name.to_owned();
+        let loading = self.type_sizes.get(&name.clone(), Freshness::ANY, move |at| async move {
+            Ok(Observed { value: this.describe_type(&name, effort.priority.into()).await.ok(), at })
+        });
+        loading.await.ok()?.value
+    }
+}
