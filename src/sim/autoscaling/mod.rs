@@ -170,10 +170,12 @@ fn page<T>(
         None => 0,
     };
     let size = world.groups.page_size(size);
-    let mut items = items.skip(start);
+    let endless = world.groups.pages_never_end();
+    let mut items = items.skip(start).take_while(|_| !endless);
     Ok(reply(request, |xml| {
         xml.list(list, "member", items.by_ref().take(size), each);
-        xml.optional("NextToken", items.next().map(|_| format!("from-{}", start + size)));
+        let has_more = endless || items.next().is_some();
+        xml.optional("NextToken", has_more.then(|| format!("from-{}", start + size)));
     }))
 }
 

@@ -66,6 +66,8 @@ pub struct InstanceSpec {
     /// The name of its IAM instance profile.
     pub instance_profile: Option<String>,
     pub requester_id: Option<String>,
+    /// The service that manages it, such as `eks.amazonaws.com`. Listings hide it unless asked not to.
+    pub managed_by: Option<String>,
     /// EC2 denies knowing the instance for this long after its launch.
     #[serde(skip)]
     pub visible_after: Duration,
@@ -94,6 +96,7 @@ impl Default for InstanceSpec {
             tenancy: "default".into(),
             instance_profile: None,
             requester_id: None,
+            managed_by: None,
             visible_after: Duration::ZERO,
         }
     }

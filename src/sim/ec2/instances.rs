@@ -36,12 +36,18 @@ pub fn describe(world: &mut World, request: &Request) -> Answer {
         let found = named.iter().filter_map(|id| world.fleet.get(id));
         Box::new(found.map(|instance| (instance.serial, instance)).collect::<BTreeMap<_, _>>().into_values())
     };
-    let selected = candidates.filter(|instance| instance.is_visible(world.now) && filters.accept(instance));
+    // Only `InstanceId.N` gets past the hiding of managed instances; an `instance-id` filter is a listing.
+    let hides_managed = !world.ec2.managed_instances_visible;
+    let shows_hidden = !ids.is_empty() || params.get("IncludeManagedResources") == Some("true");
+    let selected = candidates
+        .filter(|instance| shows_hidden || !hides_managed || instance.spec.managed_by.is_none())
+        .filter(|instance| instance.is_visible(world.now) && filters.accept(instance));
     let (mut instances, token) = page.cut(selected.map(|instance| (instance.serial, instance)));
     instances.retain(|instance| !world.ec2.omit_once.remove(&*instance.id));
     instances.retain(|instance| !world.ec2.omit_always.contains(&*instance.id));
     Ok(Xml::ec2_reply(request, |xml| {
-        xml.items("reservationSet", instances.chunk_by(|a, b| a.reservation == b.reservation), render::reservation);
+        let reservations = instances.chunk_by(|a, b| a.reservation == b.reservation);
+        xml.items("reservationSet", reservations, |xml, members| render::reservation(xml, members, hides_managed));
         xml.optional("nextToken", token);
     }))
 }

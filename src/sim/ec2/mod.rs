@@ -40,7 +40,9 @@ pub struct Ec2Switches {
     pub malformed_ids: BTreeSet<String>,
     /// An `instance-id` filter with an unknown value fails the call with `InvalidInstanceID.NotFound`.
     pub id_filter_reports_not_found: bool,
-    /// Pages that were asked for hold at most this many items.
+    /// The account's visibility setting lets listings show managed instances without being asked.
+    pub managed_instances_visible: bool,
+    /// Pages that were asked for hold at most this many items. With zero they never end.
     pub short_pages: Option<usize>,
     /// Every page is preceded by an empty one with a token.
     pub empty_pages: bool,

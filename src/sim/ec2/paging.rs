@@ -13,6 +13,7 @@ pub struct Page {
     /// The lowest position on this page.
     pub start: u64,
     size: usize,
+    endless: bool,
 }
 
 impl Page {
@@ -42,16 +43,23 @@ impl Page {
             Some(size) => size.max(1),
             None => usize::MAX,
         };
-        Ok(Self { start, size })
+        Ok(Self { start, size, endless: switches.short_pages == Some(0) })
     }
 
     /// This page of `items`, which come by rising position, and the token for the next.
     pub fn cut<T>(&self, items: impl Iterator<Item = (u64, T)>) -> (Vec<T>, Option<String>) {
+        if self.endless {
+            return (Vec::new(), Some(encode(self.start + 1, true)));
+        }
         let mut items = items.skip_while(|(position, _)| *position < self.start);
         let page = items.by_ref().take(self.size).map(|(_, item)| item).collect();
-        let token = items.next().map(|(position, _)| STANDARD.encode(format!("page:{position}:{}", self.size == 0)));
+        let token = items.next().map(|(position, _)| encode(position, self.size == 0));
         (page, token)
     }
+}
+
+fn encode(position: u64, follows_empty_page: bool) -> String {
+    STANDARD.encode(format!("page:{position}:{follows_empty_page}"))
 }
 
 fn decode(token: &str) -> Option<(u64, bool)> {

@@ -25,14 +25,14 @@ const SETTINGS: &str = "<hypervisor>xen</hypervisor><ebsOptimized>true</ebsOptim
     <futureOptions><mode>unknown-to-every-sdk</mode></futureOptions>";
 
 /// `instances` is not empty, and all share one reservation.
-pub fn reservation(xml: &mut Xml, instances: &[&Instance]) {
+pub fn reservation(xml: &mut Xml, instances: &[&Instance], hides_managed: bool) {
     let first = instances[0];
     xml.text("reservationId", aws_id("r", first.reservation)).text("ownerId", AWS_ACCOUNT).markup("<groupSet/>");
-    xml.items("instancesSet", instances.iter().copied(), instance);
+    xml.items("instancesSet", instances.iter().copied(), |xml, member| instance(xml, member, hides_managed));
     xml.optional("requesterId", first.spec.requester_id.as_ref());
 }
 
-fn instance(xml: &mut Xml, instance: &Instance) {
+fn instance(xml: &mut Xml, instance: &Instance, hides_managed: bool) {
     let spec = &instance.spec;
     let launched = timestamp(instance.launch_time());
     xml.text("instanceId", &instance.id).text("imageId", &spec.image_id);
@@ -73,6 +73,9 @@ fn instance(xml: &mut Xml, instance: &Instance) {
         xml.fields("iamInstanceProfile", &[("arn", &arn), ("id", &"AIPASIMULATEDPROFILE0")]);
     }
     xml.optional("capacityReservationId", spec.capacity_reservation_id.as_ref());
+    if let Some(principal) = &spec.managed_by {
+        xml.fields("operator", &[("managed", &true), ("principal", principal), ("hiddenByDefault", &hides_managed)]);
+    }
     xml.markup(SETTINGS).text("usageOperationUpdateTime", &launched);
 }
 

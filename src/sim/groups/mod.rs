@@ -171,6 +171,11 @@ impl Registry {
         self.by_id.get(id).filter(|group| group.provider == provider)
     }
 
+    /// Whether every page of Auto Scaling and OCI is empty, and names another.
+    pub fn pages_never_end(&self) -> bool {
+        self.switches.short_pages == Some(0)
+    }
+
     /// How many items a page holds when `asked` are wanted.
     pub fn page_size(&self, asked: usize) -> usize {
         self.switches.short_pages.map_or(asked, |short| short.clamp(1, asked.max(1)))

@@ -148,9 +148,11 @@ fn work_request<'a>(world: &'a World, request: &Request) -> Result<(&'a Group, &
 fn page(world: &World, request: &Request, items: impl Iterator<Item = Value>) -> Answer {
     let size = world.groups.page_size(request.params.number("limit", 1..=1000, "InvalidParameter")?.unwrap_or(100));
     let start = request.params.number("page", 0..=1 << 30, "InvalidParameter")?.unwrap_or(0);
-    let mut items = items.skip(start);
+    let endless = world.groups.pages_never_end();
+    let mut items = items.skip(start).take_while(|_| !endless);
     let reply = Reply::json(&items.by_ref().take(size).collect());
-    Ok(if items.next().is_some() { reply.header("opc-next-page", (start + size).to_string()) } else { reply })
+    let has_more = endless || items.next().is_some();
+    Ok(if has_more { reply.header("opc-next-page", (start + size).to_string()) } else { reply })
 }
 
 fn check_compartment(request: &Request) -> Result<(), Refusal> {
