@@ -1,7 +1,8 @@
 //! Turns many single requests into few calls.
 //!
 //! Keys of one group share a call, each key once and never more than `max_items`. A batch takes its keys only when
-//! the budget admits it, so whatever arrives while it waits, or comes back throttled, travels together.
+//! the budget admits it, so whatever arrives while it waits, or comes back throttled, travels together. A batch
+//! stops when everyone who waited for it has left.
 
 mod job;
 #[cfg(test)]
@@ -13,10 +14,13 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot::error::RecvError;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-pub use self::job::Job;
+pub use self::job::{Job, lane_for};
+use self::job::{Waiter, common_lane};
 use self::window::Window;
 pub use self::window::{Limits, Reason};
 use crate::fair_queue::{FairQueue, Lane};
@@ -25,7 +29,7 @@ use crate::meter::{Counter, Distribution, Histogram, SECONDS, SIZES};
 /// Keys that one client may have waiting, in all groups together.
 pub const MAX_QUEUED_PER_LANE: usize = 20_000;
 /// Groups with nothing to do are forgotten when there are more than this.
-const MAX_IDLE_GROUPS: usize = 1024;
+const MAX_IDLE_GROUPS: usize = 128;
 
 pub type Jobs<E> = Vec<Job<<E as Executor>::Key, <E as Executor>::Output>>;
 
@@ -35,7 +39,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
     type Output: Clone + Send + Sync;
     type Ticket: Send;
 
-    /// Waits for room in the budget. An error is the answer to every key of the batch.
+    /// Waits for room in the budget. An error is the answer to the keys that `lane` pays for, or to all if it is shared.
     fn admit(&self, group: &Self::Group, lane: Lane)
     -> impl Future<Output = Result<Self::Ticket, Self::Output>> + Send;
 
@@ -125,16 +129,22 @@ impl<E: Executor> Batcher<E> {
         group: &E::Group,
         key: E::Key,
         lane: Lane,
-    ) -> Result<oneshot::Receiver<E::Output>, QueueFull> {
-        let (waiter, answer) = oneshot::channel();
+    ) -> Result<impl Future<Output = Result<E::Output, RecvError>> + use<E>, QueueFull> {
+        let (answer, answered) = oneshot::channel();
+        let left = CancellationToken::new();
+        let waiting = left.clone().drop_guard();
         let mut state = self.state.lock();
         if state.queued_by_lane.get(&lane).is_some_and(|queued| *queued >= MAX_QUEUED_PER_LANE) {
             return Err(QueueFull);
         }
         *state.submitted.entry(lane).or_default() += 1;
-        let job = Job { key, attempts: 0, lane, queued: Instant::now(), waiters: vec![waiter], in_flight: None };
+        let waiters = vec![Waiter { answer, left }];
+        let job = Job { key, attempts: 0, lane, payer: lane, queued: Instant::now(), waiters, in_flight: None };
         self.enqueue(&mut state, group, job);
-        Ok(answer)
+        Ok(async move {
+            let _waiting = waiting;
+            answered.await
+        })
     }
 
     /// Keeps the group's window open while `submit_all` runs, so that one request's keys are not split.
@@ -173,6 +183,7 @@ impl<E: Executor> Batcher<E> {
         }
         if let Some(queued) = queue.jobs.get_mut(&job.key) {
             queued.waiters.append(&mut job.waiters);
+            queued.payer = common_lane(queued.payer, job.payer);
             return;
         }
         if is_retry {
@@ -197,10 +208,22 @@ impl<E: Executor> Batcher<E> {
                     self.record(&jobs, reason);
                     tokio::spawn(self.clone().send(ticket, group.clone(), jobs));
                 }
-                Err(refusal) => jobs.into_iter().for_each(|job| job.answer(&refusal)),
+                Err(refusal) => self.refuse(&group, jobs, lane, &refusal),
             }
             if !more {
                 return;
+            }
+        }
+    }
+
+    /// The keys of other clients go back to the queue, to be admitted in their own lanes.
+    fn refuse(self: &Arc<Self>, group: &E::Group, jobs: Jobs<E>, lane: Lane, refusal: &E::Output) {
+        let mut state = self.state.lock();
+        for job in jobs.into_iter().rev() {
+            if lane == Lane::SHARED || job.payer == lane {
+                job.answer(refusal);
+            } else {
+                self.enqueue(&mut state, group, Job { lane: job.payer, attempts: job.attempts - 1, ..job });
             }
         }
     }
@@ -229,6 +252,9 @@ impl<E: Executor> Batcher<E> {
         let next = || queue.order.pop().and_then(|key| queue.jobs.remove(&key));
         let mut jobs: Jobs<E> = std::iter::from_fn(next).take(self.limits.max_items).collect();
         queue.window.sent(jobs.len(), reason);
+        if queue.jobs.is_empty() {
+            queue.jobs.shrink_to_fit();
+        }
         let (in_flight, more) = (queue.in_flight.clone(), !queue.jobs.is_empty());
         for job in &mut jobs {
             job.attempts += 1;
@@ -239,7 +265,17 @@ impl<E: Executor> Batcher<E> {
     }
 
     async fn send(self: Arc<Self>, ticket: E::Ticket, group: E::Group, jobs: Jobs<E>) {
-        let again = self.executor.execute(ticket, &group, jobs).await;
+        let waiters: Vec<_> = jobs.iter().flat_map(|job| &job.waiters).map(|waiter| waiter.left.clone()).collect();
+        let all_left = async {
+            for left in &waiters {
+                left.cancelled().await;
+            }
+        };
+        let again = tokio::select! {
+            biased;
+            () = all_left => return,
+            again = self.executor.execute(ticket, &group, jobs) => again,
+        };
         let mut state = self.state.lock();
         for job in again.into_iter().rev() {
             self.enqueue(&mut state, &group, job);

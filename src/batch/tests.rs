@@ -158,3 +158,16 @@ async fn a_flood_is_refused_at_its_limit_and_another_client_is_in_the_next_batch
     assert_eq!(batcher.submit(&"", 60_000, Lane(1)).unwrap().await.unwrap(), Some(120_000));
     assert!(batcher.executor.calls.lock()[0].1.contains(&60_000));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_whose_lane_is_full_fails_only_its_own_keys() {
+    let batcher = batcher(Duration::ZERO);
+    for _ in 0..200 {
+        let budget = batcher.executor.budget.clone();
+        tokio::spawn(async move { budget.acquire(Priority::Read(Lane(1)), Instant::now() + ms(15_000)).await });
+    }
+    sleep(ms(1)).await;
+    let submit = |key, lane| batcher.submit(&"", key, Lane(lane)).unwrap();
+    let answers = join_all([submit(1, 1), submit(2, 2), submit(3, 1), submit(3, 2)]).await;
+    assert_eq!(Vec::from_iter(answers.into_iter().flatten()), [None, Some(4), Some(6), Some(6)]);
+}

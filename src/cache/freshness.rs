@@ -29,6 +29,30 @@ impl Freshness {
     pub fn at_most(self, limit: Option<Duration>) -> Self {
         Self { max_age: self.max_age.into_iter().chain(limit).min(), ..self }
     }
+
+    /// Also refuses whatever was read before a known change.
+    pub fn not_before(self, change: Option<Instant>) -> Bound {
+        Bound { freshness: self, not_before: change }
+    }
+}
+
+/// A reader's freshness, and what the service knows of the key's last change.
+#[derive(Clone, Copy, Debug)]
+pub struct Bound {
+    pub freshness: Freshness,
+    pub not_before: Option<Instant>,
+}
+
+impl Bound {
+    pub fn accepts(self, read_at: Instant, age: Duration) -> bool {
+        Some(read_at) >= self.not_before && self.freshness.accepts(age)
+    }
+}
+
+impl From<Freshness> for Bound {
+    fn from(freshness: Freshness) -> Self {
+        freshness.not_before(None)
+    }
 }
 
 /// Ordered so that the greatest of several parts describes a whole answer.

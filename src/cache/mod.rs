@@ -1,33 +1,37 @@
 //! A bounded read-through cache.
 //!
-//! Readers of one key share a load and its failure. A load outlives its readers, never replaces a newer value, and is
-//! not kept if an invalidation came after it began. An expired value stands in while loads fail, unless it says that
-//! the thing is absent.
+//! Readers of one key share a load and its failure, unless that failure concerns only the reader who started it. A load
+//! outlives its readers by a timeout, never replaces a newer value, and is not kept if an invalidation came after it
+//! began. An expired value stands in while loads fail, unless it says that the thing is absent.
 
 mod flight;
 mod freshness;
+mod load;
+mod sweep;
 #[cfg(test)]
 mod tests;
+mod weight;
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::Either;
-use parking_lot::{Mutex, MutexGuard};
-use quick_cache::{OptionsBuilder, Weighter};
+use parking_lot::Mutex;
+use quick_cache::OptionsBuilder;
 use tokio::time::Instant;
 
-use self::flight::{Flight, Flights};
-pub use self::freshness::{CacheCounters, CacheStats, Freshness, Observed, Provenance, STALE_PATIENCE, Served, Source};
+use self::flight::Flights;
+pub use self::freshness::{
+    Bound, CacheCounters, CacheStats, Freshness, Observed, Provenance, STALE_PATIENCE, Served, Source,
+};
+use self::weight::{ByKey, ByWeight};
 use crate::clock::Clock;
 
 /// A failed load answers further reads of its key for this long, so that a caller's retry loop stays off the cloud.
 const FAILURE_TTL: Duration = Duration::from_secs(1);
-const MAX_FAILURES: usize = 20_000;
+const MAX_FAILURES: u64 = 20_000;
 
 pub trait Cacheable: Clone + Send + Sync + 'static {
     /// Whether this says that the thing does not exist. Such a value is short-lived and never served stale.
@@ -64,22 +68,15 @@ pub struct Policy {
     pub stale_if_error: Duration,
     /// The longest that a reader waits for a load.
     pub timeout: Duration,
-    /// The greatest total weight.
+    /// The greatest total weight, of values and keys.
     pub capacity: u64,
-}
-
-#[derive(Clone)]
-struct ByWeight;
-
-impl<K, V: Cacheable> Weighter<K, Observed<V>> for ByWeight {
-    fn weight(&self, _: &K, entry: &Observed<V>) -> u64 {
-        entry.value.weight().max(1)
-    }
 }
 
 pub struct Cache<K, V, E> {
     name: &'static str,
     policy: Policy,
+    /// A load stops when nobody has awaited it for this long.
+    abandon_after: Duration,
     clock: Clock,
     /// Read without `loads`, but only ever changed under it.
     entries: quick_cache::sync::Cache<K, Observed<V>, ByWeight>,
@@ -90,7 +87,7 @@ pub struct Cache<K, V, E> {
 struct Loads<K, V, E> {
     /// Bounded by the queues that the loads wait in, which refuse at once when full.
     flights: HashMap<K, Flights<V, E>>,
-    failures: quick_cache::unsync::Cache<K, Observed<E>>,
+    failures: quick_cache::unsync::Cache<K, Observed<E>, ByKey>,
     swept: Option<Instant>,
     invalidated: Option<Instant>,
 }
@@ -102,6 +99,18 @@ where
     E: LoadError,
 {
     pub fn new(name: &'static str, policy: Policy, clock: Clock) -> Arc<Self> {
+        Self::build(name, policy, policy.timeout, clock)
+    }
+
+    /// Shares loads and their failures, and keeps no value. Its readers decide for themselves how long to wait.
+    pub fn for_loads_only(name: &'static str, abandon_after: Duration, clock: Clock) -> Arc<Self> {
+        let none = Duration::ZERO;
+        let timeout = Duration::from_secs(3600);
+        let policy = Policy { ttl: none, absent_ttl: none, stale_if_error: none, timeout, capacity: 1 };
+        Self::build(name, policy, abandon_after, clock)
+    }
+
+    fn build(name: &'static str, policy: Policy, abandon_after: Duration, clock: Clock) -> Arc<Self> {
         // One shard, because an entry may weigh as much as the whole capacity.
         let options = OptionsBuilder::new()
             .shards(1)
@@ -110,101 +119,43 @@ where
             .build()
             .expect("both capacities are set");
         let entries = quick_cache::sync::Cache::with_options(options, ByWeight, Default::default(), Default::default());
-        let failures = quick_cache::unsync::Cache::new(MAX_FAILURES);
+        let failures = quick_cache::unsync::Cache::with_weighter(4096, MAX_FAILURES, ByKey);
         let loads = Mutex::new(Loads { flights: HashMap::new(), failures, swept: None, invalidated: None });
-        Arc::new(Self { name, policy, clock, entries, loads, counters: CacheCounters::default() })
+        let counters = CacheCounters::default();
+        let cache = Arc::new(Self { name, policy, abandon_after, clock, entries, loads, counters });
+        cache.start_sweeping();
+        cache
     }
 
     /// Answers from the cache, or from a load that it starts or joins before it returns.
     ///
     /// `load` is given the time at which it starts, to stamp its result with unless it knows a later one.
-    pub fn get<Start, Load>(
+    pub fn get<B, Start, Load>(
         self: &Arc<Self>,
         key: &K,
-        freshness: Freshness,
+        bound: B,
         load: Start,
-    ) -> impl Future<Output = Result<Served<V>, E>> + Send + use<K, V, E, Start, Load>
+    ) -> impl Future<Output = Result<Served<V>, E>> + Send + use<K, V, E, B, Start, Load>
     where
+        B: Into<Bound>,
         Start: FnOnce(Instant) -> Load + Send + 'static,
         Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
     {
-        let ready = |answer| Either::Left(std::future::ready(answer));
-        if let Some(hit) = self.hit(key, freshness) {
-            return ready(Ok(hit));
+        let bound = bound.into();
+        match self.begin_read(key, bound, load) {
+            load::Read::Answered(answer) => Either::Left(std::future::ready(answer)),
+            waiting => Either::Right(Box::pin(self.clone().finish_read(key.clone(), bound, waiting))),
         }
-        let loads = self.loads.lock();
-        // A load may have landed between the look above and the lock.
-        if let Some(hit) = self.hit(key, freshness) {
-            return ready(Ok(hit));
-        }
-        let recent = |failure: &&Observed<E>| {
-            let age = self.clock.since(failure.at);
-            age < FAILURE_TTL && freshness.accepts(age)
-        };
-        if let Some(failure) = loads.failures.get(key).filter(recent) {
-            return ready(self.fall_back(key, freshness, failure.value.clone(), Source::Joined));
-        }
-        let (flight, source) = self.join_or_start(loads, key, freshness, load);
-        Either::Right(self.clone().wait(key.clone(), freshness, flight, source))
-    }
-
-    /// Loads a key for nobody in particular: shares a running load, waits however long it takes and counts nothing.
-    pub async fn refresh<Load>(
-        self: &Arc<Self>,
-        key: &K,
-        load: impl FnOnce(Instant) -> Load + Send + 'static,
-    ) -> Result<(), E>
-    where
-        Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
-    {
-        let (flight, _) = self.join_or_start(self.loads.lock(), key, Freshness::ANY, load);
-        flight.result.wait().await.clone().map(drop)
-    }
-
-    fn join_or_start<Load>(
-        self: &Arc<Self>,
-        mut loads: MutexGuard<'_, Loads<K, V, E>>,
-        key: &K,
-        freshness: Freshness,
-        load: impl FnOnce(Instant) -> Load + Send + 'static,
-    ) -> (Arc<Flight<V, E>>, Source)
-    where
-        Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
-    {
-        let flights = loads.flights.entry(key.clone()).or_default();
-        if let Some(flight) = flights.joinable(freshness, &self.clock) {
-            return (flight, Source::Joined);
-        }
-        let (flight, turns) = (flights.add(), flights.turns.clone());
-        let turn = turns.clone().try_acquire_owned().ok();
-        let started = turn.as_ref().map(|_| *flight.started.get_or_init(|| self.clock.instant()));
-        drop(loads);
-
-        let loading = match started {
-            Some(started) => Either::Left(load(started).map(|result| (result, turn))),
-            None => {
-                let (cache, flight) = (self.clone(), flight.clone());
-                Either::Right(async move {
-                    let turn = turns.acquire_owned().await.ok();
-                    let started = {
-                        let _loads = cache.loads.lock();
-                        *flight.started.get_or_init(|| cache.clock.instant())
-                    };
-                    (load(started).await, turn)
-                })
-            }
-        };
-        let (cache, landing, loaded_key) = (self.clone(), flight.clone(), key.clone());
-        tokio::spawn(async move {
-            let (result, _turn) = AssertUnwindSafe(loading).catch_unwind().await.unwrap_or((Err(E::no_answer()), None));
-            cache.land(loaded_key, &landing, result);
-        });
-        (flight, Source::Miss)
     }
 
     /// The cached value if it is fresh enough. Never loads.
-    pub fn hit(&self, key: &K, freshness: Freshness) -> Option<Served<V>> {
-        self.serve_if_fresh(self.entries.get(key)?, freshness)
+    pub fn hit(&self, key: &K, bound: Bound) -> Option<Served<V>> {
+        self.serve_if_fresh(self.entries.get(key)?, bound)
+    }
+
+    /// Whether a read would hit. Not counted.
+    pub fn is_fresh(&self, key: &K, bound: Bound) -> bool {
+        self.entries.peek(key).is_some_and(|entry| self.if_fresh(entry, bound).is_some())
     }
 
     /// The cached value whatever its age. Neither counted nor marked as used.
@@ -257,10 +208,15 @@ where
     }
 
     /// Counts a peeked entry as a hit, if it is fresh enough.
-    pub fn serve_if_fresh(&self, entry: Observed<V>, freshness: Freshness) -> Option<Served<V>> {
+    pub fn serve_if_fresh(&self, entry: Observed<V>, bound: Bound) -> Option<Served<V>> {
+        self.if_fresh(entry, bound).map(|served| self.counted(served))
+    }
+
+    fn if_fresh(&self, entry: Observed<V>, bound: Bound) -> Option<Served<V>> {
+        let read_at = entry.at;
         let served = self.describe(entry, Source::Hit);
         let Provenance { age, lifetime, .. } = served.provenance;
-        (age < lifetime && freshness.accepts(age)).then(|| self.counted(served))
+        (age < lifetime && bound.accepts(read_at, age)).then_some(served)
     }
 
     fn describe(&self, entry: Observed<V>, source: Source) -> Served<V> {
@@ -268,77 +224,27 @@ where
         Served { value: entry.value, provenance: Provenance { source, age: self.clock.since(entry.at), lifetime } }
     }
 
-    fn counted(&self, served: Served<V>) -> Served<V> {
+    pub fn counted(&self, served: Served<V>) -> Served<V> {
         self.counters.record(served.provenance.source);
         served
     }
 
-    fn stale(&self, key: &K, freshness: Freshness) -> Option<Served<V>> {
-        let entry = self.entries.get(key).filter(|entry| freshness.allow_stale && !entry.value.is_absent())?;
+    /// The value that may stand in for a failed load. Not counted.
+    pub fn stale(&self, key: &K, bound: Bound) -> Option<Served<V>> {
+        let entry = self.entries.get(key).filter(|entry| bound.freshness.allow_stale && !entry.value.is_absent())?;
+        let read_at = entry.at;
         let mut served = self.describe(entry, Source::Stale);
         let Provenance { age, lifetime, .. } = served.provenance;
         if age < lifetime {
             served.provenance.source = Source::Hit;
         }
-        (age < lifetime + self.policy.stale_if_error && freshness.accepts(age)).then_some(served)
+        (age < lifetime + self.policy.stale_if_error && bound.accepts(read_at, age)).then_some(served)
     }
+}
 
-    fn fall_back(&self, key: &K, freshness: Freshness, error: E, source: Source) -> Result<Served<V>, E> {
-        match self.stale(key, freshness).filter(|_| error.allows_stale()) {
-            Some(stale) => Ok(self.counted(stale)),
-            None => {
-                self.counters.record(source);
-                Err(error)
-            }
-        }
-    }
-
-    async fn wait(
-        self: Arc<Self>,
-        key: K,
-        freshness: Freshness,
-        flight: Arc<Flight<V, E>>,
-        source: Source,
-    ) -> Result<Served<V>, E> {
-        let deadline = Instant::now() + self.policy.timeout;
-        let patience = deadline.min(flight.created + STALE_PATIENCE);
-        if tokio::time::timeout_at(patience, flight.result.wait()).await.is_err()
-            && let Some(stale) = self.stale(&key, freshness)
-        {
-            return Ok(self.counted(stale));
-        }
-        match tokio::time::timeout_at(deadline, flight.result.wait()).await {
-            Ok(Ok(loaded)) => Ok(self.counted(self.describe(loaded.clone(), source))),
-            Ok(Err(error)) => self.fall_back(&key, freshness, error.clone(), source),
-            Err(_) => self.fall_back(&key, freshness, E::no_answer(), source),
-        }
-    }
-
-    fn land(&self, key: K, flight: &Arc<Flight<V, E>>, mut result: Result<Observed<V>, E>) {
-        let mut loads = self.loads.lock();
-        if loads.flights.get_mut(&key).is_some_and(|flights| flights.remove(flight)) {
-            loads.flights.remove(&key);
-        }
-        match &mut result {
-            _ if flight.is_fenced() => {}
-            Ok(loaded) => {
-                loads.failures.remove(&key);
-                match self.entries.peek(&key) {
-                    Some(newer) if newer.at > loaded.at => *loaded = newer,
-                    _ => self.entries.insert(key, loaded.clone()),
-                }
-            }
-            Err(error) if error.is_shared() => {
-                let now = self.clock.instant();
-                // Keys can be large, so spent failures must not pile up through a long outage.
-                if loads.swept.is_none_or(|swept| now - swept >= FAILURE_TTL) {
-                    loads.failures.retain(|_, failure| now - failure.at < FAILURE_TTL);
-                    loads.swept = Some(now);
-                }
-                loads.failures.insert(key, Observed { value: error.clone(), at: now });
-            }
-            Err(_) => {}
-        }
-        let _ = flight.result.set(result);
+impl<K: Eq + Hash, V, E> Loads<K, V, E> {
+    fn forget_spent_failures(&mut self, now: Instant) {
+        self.failures.retain(|_, failure| now - failure.at < FAILURE_TTL);
+        self.swept = Some(now);
     }
 }

@@ -1,3 +1,4 @@
+use futures::FutureExt;
 use futures::future::join_all;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
@@ -179,4 +180,47 @@ async fn the_cache_keeps_to_its_capacity() {
     let rig = Rig::new();
     (0..1000).for_each(|key| rig.cache.offer(key, Observed { value: Some(key), at: Instant::now() }));
     assert_eq!(rig.cache.stats().entries, 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_joined_a_load_does_not_get_its_starters_refusal() {
+    let rig = Rig::new();
+    let refused = rig.get(Freshness::ANY);
+    let joined = [Freshness::ANY; 3].map(|freshness| tokio::spawn(rig.get(freshness)));
+    rig.finish(0, Err("queue full")).await;
+    assert_eq!((refused.await, rig.loads()), (Err("queue full"), 2));
+    rig.finish(1, Ok(Some(1))).await;
+    for read in joined {
+        assert_eq!(read.await.unwrap().unwrap().0, Some(1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_load_stops_when_nobody_has_awaited_it_for_a_timeout() {
+    let rig = Rig::new();
+    let is_running = || !rig.loads.lock()[0].as_ref().unwrap().is_closed();
+    assert_eq!(rig.get(Freshness::ANY).await, Err("no answer"));
+    sleep(secs(14)).await;
+    assert_eq!((rig.get(Freshness::ANY).await, rig.loads()), (Err("no answer"), 1));
+    sleep(secs(14)).await;
+    assert!(is_running());
+    sleep(secs(2)).await;
+    assert!(!is_running());
+    assert!(rig.cache.loads.lock().flights.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_is_freed_once_it_can_no_longer_be_served() {
+    for (held, age, entries) in [(None, 1, 1), (None, 40, 0), (Some(1), 629, 1), (Some(1), 670, 0)] {
+        assert_eq!(Rig::holding(held, age).await.cache.stats().entries, entries, "{held:?} at {age} s");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_keys_count_against_the_capacity() {
+    let cache = Cache::<String, Option<u32>, &str>::new("test", Rig::new().cache.policy, Clock::default());
+    for key in 0..100 {
+        cache.offer(format!("{key:5000}"), Observed { value: None, at: Instant::now() });
+    }
+    assert!((1..=10).contains(&cache.stats().entries));
 }

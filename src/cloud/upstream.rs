@@ -168,6 +168,10 @@ impl Upstream {
         let mut attempt = 1;
         loop {
             let error = match self.send_read(ticket, deadline, call()).await {
+                // A first attempt can reach this deadline only after a long wait in the caller's own lane.
+                Err(_) if attempt == 1 && effort.deadline.is_none() && Instant::now() >= deadline => {
+                    return Err(CloudError::new(Kind::Timeout, "the call budget left too little time for a reply"));
+                }
                 Err(error) if error.is_transient() && attempt < attempts => error,
                 result => return result,
             };
@@ -304,5 +308,22 @@ mod tests {
         let counts =
             Vec::from_iter(upstream.stats().log.calls.into_iter().map(|((_, outcome), count)| (outcome, count)));
         assert_eq!(counts, [(Outcome::Ok, 1), (Outcome::Failed, 1)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_read_that_its_own_lane_made_late_is_not_blamed_on_the_cloud() {
+        let settings = Settings::load(None).unwrap().clouds.remove("aws").unwrap();
+        let upstream = Upstream::new(Arc::new(settings), Clock::default());
+        let action = Action::new("Read");
+        let slow_call = || async {
+            tokio::time::sleep(Duration::from_secs(7)).await;
+            Ok(())
+        };
+        let reads = (0..120).map(|n| upstream.read(&action, Priority::Read(Lane(1 + n % 2)), slow_call));
+        let mut kinds = Vec::from_iter(
+            futures::future::join_all(reads).await.into_iter().filter_map(Result::err).map(|error| error.kind),
+        );
+        kinds.dedup();
+        assert_eq!(kinds, [Kind::Timeout]);
     }
 }

@@ -20,14 +20,27 @@ use self::params::{Call, DescribeInstances, malformed};
 use crate::auth::Caller;
 use crate::cache::{Freshness, Provenance};
 use crate::model::instance::Listing;
-use crate::rest::cursors::{Cursors, Pinned, aged};
+use crate::rest::cursors::{Cursors, Pinned, Scope, Weighed, aged};
 use crate::rest::upload::UnverifiedBodies;
 use crate::rest::{AppState, freshness};
 use crate::service::instances::{Lookup, Reader};
 use crate::service::{Cloud, Fleet};
 use crate::text::quoted;
 
-type Tokens = Cursors<(Arc<Listing>, Option<Provenance>)>;
+type Tokens = Cursors<Snapshot>;
+
+/// The listing that a `NextToken` points into.
+#[derive(Clone)]
+struct Snapshot {
+    listing: Arc<Listing>,
+    provenance: Option<Provenance>,
+}
+
+impl Weighed for Snapshot {
+    fn weight(&self) -> usize {
+        self.listing.own_bytes()
+    }
+}
 
 /// What the endpoint keeps between requests.
 #[derive(Default)]
@@ -129,20 +142,24 @@ async fn list(
     request: DescribeInstances,
     reader: Reader,
 ) -> Result<Response, Fault> {
-    let now = || cloud.connection.clock.instant();
-    let scope = || format!("{} {} {:?}", caller.name, cloud.name(), request.filters);
+    let clock = &cloud.connection.clock;
+    let scope = || Scope::new(caller.lane, &format!("{} {:?}", cloud.name(), request.filters));
     let (snapshot, start) = match &request.next_token {
         Some(token) => {
             let unusable = |error: crate::service::Error| Fault::new(400, "InvalidPaginationToken", error.detail);
-            let (Pinned { snapshot: (listing, provenance), at }, start) =
-                tokens.resume(&scope(), token, now()).map_err(unusable)?;
-            ((listing, provenance.map(|provenance| aged(provenance, now() - at))), start)
+            let (Pinned { mut snapshot, at }, start) =
+                tokens.resume(&scope(), token, clock.instant()).map_err(unusable)?;
+            snapshot.provenance = snapshot.provenance.map(|provenance| aged(provenance, clock.since(at)));
+            (snapshot, start)
         }
-        None => (cloud.aws()?.instances.list(&request.filters, reader).await?, 0),
+        None => {
+            let (listing, provenance) = cloud.aws()?.instances.list(&request.filters, reader).await?;
+            (Snapshot { listing, provenance }, 0)
+        }
     };
-    let count = snapshot.0.instances().len();
+    let count = snapshot.listing.instances().len();
     let page = start.min(count)..request.max_results.map_or(count, |size| start.saturating_add(size).min(count));
-    let next_token = (page.end < count)
-        .then(|| tokens.pin(&scope(), snapshot.0.serial, &snapshot, snapshot.0.own_bytes(), page.end, now()));
-    Ok(xml::instances(snapshot.0, page, next_token, snapshot.1))
+    let next_token =
+        (page.end < count).then(|| tokens.pin(&scope(), snapshot.listing.serial, &snapshot, page.end, clock));
+    Ok(xml::instances(snapshot.listing, page, next_token, snapshot.provenance))
 }

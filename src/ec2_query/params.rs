@@ -55,6 +55,7 @@ impl DescribeInstances {
     /// `None` for a request that only EC2 can answer: a dry run, another API version, or a parameter unknown here.
     pub fn parse(parameters: &BTreeMap<String, String>) -> Result<Option<Self>, Fault> {
         let (mut ids, mut max_results, mut next_token) = (BTreeMap::new(), None, None);
+        let mut includes_managed = false;
         let mut filters: BTreeMap<u32, (String, Vec<String>)> = BTreeMap::new();
         for (name, value) in parameters {
             let parts: Vec<&str> = name.split('.').collect();
@@ -64,6 +65,8 @@ impl DescribeInstances {
             match (&parts[..], position) {
                 (["Version"], _) if value == VERSION => {}
                 (["DryRun"], _) if value == "false" => {}
+                (["IncludeManagedResources"], _) if value == "true" => includes_managed = true,
+                (["IncludeManagedResources"], _) if value == "false" => {}
                 (["InstanceId" | "Filter"], _) if value.is_empty() => {}
                 (["MaxResults"], _) => max_results = Some(value),
                 (["NextToken"], _) => next_token = Some(value.clone()).filter(|token| !token.is_empty()),
@@ -89,7 +92,7 @@ impl DescribeInstances {
             ids.into_values().map(|id| id.parse().map_err(|_| malformed(id))).collect::<Result<_, _>>()?;
         let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(*id));
-        let filters = FilterSet::new(filters.into_values().collect())?;
+        let filters = FilterSet::new(filters.into_values().collect())?.including_managed(includes_managed);
         Ok(Some(Self { ids, filters, max_results: max_results.map(|text| page_size(text)).transpose()?, next_token }))
     }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::cursors::{Pinned, aged};
+use super::cursors::{Pinned, Scope, Weighed, aged};
 use super::reply::{entity_tag, to_json};
 use super::{Context, Problem};
 use crate::cache::Provenance;
@@ -81,6 +81,12 @@ pub struct Snapshot {
     pub provenance: Option<Provenance>,
 }
 
+impl Weighed for Snapshot {
+    fn weight(&self) -> usize {
+        self.rows.weight()
+    }
+}
+
 impl Snapshot {
     pub fn of(items: impl IntoIterator<Item = impl Serialize>, provenance: Option<Provenance>) -> Result<Self, Error> {
         let rows: Vec<Bytes> = items.into_iter().map(|item| to_json(&item)).collect::<Result<_, _>>()?;
@@ -111,14 +117,15 @@ impl Context {
             Some(_) => return Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")).into()),
             None => DEFAULT_LIMIT,
         };
-        let (cursors, now) = (&self.state.cursors, || self.state.fleet.shared.clock.instant());
+        let cursors = &self.state.cursors;
+        let clock = &self.state.fleet.shared.clock;
         let query = form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes());
         let chosen_by: BTreeSet<_> = query.filter(|(name, _)| name != "limit" && name != "cursor").collect();
-        let scope = format!("{} {} {chosen_by:?} {selector}", self.caller.name, self.uri.path());
+        let scope = || Scope::new(self.caller.lane, &format!("{} {chosen_by:?} {selector}", self.uri.path()));
         let (snapshot, start) = match paging.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
             Some(cursor) => {
-                let (Pinned { mut snapshot, at }, start) = cursors.resume(&scope, cursor, now())?;
-                snapshot.provenance = snapshot.provenance.map(|provenance| aged(provenance, now() - at));
+                let (Pinned { mut snapshot, at }, start) = cursors.resume(&scope(), cursor, clock.instant())?;
+                snapshot.provenance = snapshot.provenance.map(|provenance| aged(provenance, clock.since(at)));
                 (snapshot, start)
             }
             None => (snapshot.await?, 0),
@@ -127,7 +134,7 @@ impl Context {
         let page = start.min(count)..start.saturating_add(limit).min(count);
         let next = match page.end < count {
             true => {
-                format!("\"{}\"", cursors.pin(&scope, fingerprint, &snapshot, snapshot.rows.weight(), page.end, now()))
+                format!("\"{}\"", cursors.pin(&scope(), fingerprint, &snapshot, page.end, clock))
             }
             false => "null".to_owned(),
         };

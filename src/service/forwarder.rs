@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::instances::Reader;
+use super::instances::{Instances, Reader};
 use super::{Code, Error};
 use crate::budget::Priority;
 use crate::cache::{Cache, CacheStats, Cacheable, Observed, Served};
@@ -17,6 +17,15 @@ use crate::text::quoted;
 /// Requests and replies together.
 const CAPACITY_BYTES: u64 = 2 * MAX_REPLY_BYTES as u64;
 const ENTRY_BYTES: usize = 1024;
+/// No change to an instance shows in these. The reply to any other action is outdated by one.
+const UNRELATED_TO_INSTANCES: [&str; 6] = [
+    "DescribeAvailabilityZones",
+    "DescribeImages",
+    "DescribeInstanceTypes",
+    "DescribeRegions",
+    "DescribeSecurityGroups",
+    "DescribeVpcs",
+];
 
 /// EC2's reply, or its refusal of the request itself, which is an answer too and is kept briefly.
 #[derive(Clone)]
@@ -39,13 +48,14 @@ impl Cacheable for Reply {
 pub struct Forwarder {
     connection: Connection,
     ec2: Ec2,
+    instances: Arc<Instances>,
     replies: Arc<Cache<Bytes, Reply, CloudError>>,
 }
 
 impl Forwarder {
-    pub fn new(connection: &Connection, sdk: &Sdk) -> Self {
+    pub fn new(connection: &Connection, sdk: &Sdk, instances: Arc<Instances>) -> Self {
         let replies = Cache::new("ec2-actions", connection.cache_policy(CAPACITY_BYTES), connection.clock.clone());
-        Self { connection: connection.clone(), ec2: Ec2::new(sdk), replies }
+        Self { connection: connection.clone(), ec2: Ec2::new(sdk), instances, replies }
     }
 
     /// `parameters` must not hold the action, so that the one that was checked is the one that is sent.
@@ -70,7 +80,9 @@ impl Forwarder {
                 result => Ok(Observed { value: Reply { result, request_bytes: sent.len() }, at }),
             }
         };
-        let Served { value, provenance } = self.replies.get(&form, reader.freshness, load).await?;
+        let last_change = self.instances.last_change().filter(|_| !UNRELATED_TO_INSTANCES.contains(&name));
+        let Served { value, provenance } =
+            self.replies.get(&form, reader.freshness.not_before(last_change), load).await?;
         Ok(Served { value: value.result?, provenance })
     }
 

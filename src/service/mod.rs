@@ -102,8 +102,8 @@ impl Cloud {
                 let reservations = Reservations::start(shared, &connection, sdk).await?;
                 let images = Images::start(shared, &connection, sdk);
                 let node_classes = NodeClasses::start(shared, &connection, &images, &reservations).await?;
-                let (instances, forwarder) =
-                    (Instances::start(shared, &connection, sdk), Forwarder::new(&connection, sdk));
+                let instances = Instances::start(shared, &connection, sdk);
+                let forwarder = Forwarder::new(&connection, sdk, instances.clone());
                 Some(AwsServices {
                     region: sdk.region.clone(),
                     instances,
@@ -184,10 +184,12 @@ impl Cloud {
 }
 
 impl AwsServices {
-    /// Forwarded replies go too, since they can describe instances.
+    /// Forwarded replies can describe instances. They notice by themselves when one id has changed.
     fn invalidate_instances(&self, id: Option<&str>) -> Result<(), Error> {
         self.instances.invalidate(id)?;
-        self.forwarder.invalidate();
+        if id.is_none() {
+            self.forwarder.invalidate();
+        }
         Ok(())
     }
 }

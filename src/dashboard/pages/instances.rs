@@ -57,7 +57,8 @@ async fn find(visit: &Visit, cloud: &str, typed: &str) -> Result<(Arc<Listing>, 
     let reader = Reader { lane: visit.caller.lane, freshness: Freshness::ANY.at_most(visit.caller.max_age) };
     let mut result = (Listing::new(Vec::new()), None);
     for filters in interpret(typed)? {
-        let (listing, provenance) = instances.list(&filters, reader).await?;
+        // Someone who looks for a node wants it found, whoever manages it.
+        let (listing, provenance) = instances.list(&filters.including_managed(true), reader).await?;
         result = (listing, result.1.into_iter().chain(provenance).reduce(Provenance::and));
         if !result.0.instances().is_empty() {
             break;

@@ -116,6 +116,10 @@ impl Attributes {
         (!key.contains([END, KEY_END])).then(|| format!("{}{key}{KEY_END}", Field::Tag.prefix()))
     }
 
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &str> {
         self.0.split_terminator(END)
     }

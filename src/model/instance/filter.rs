@@ -9,14 +9,25 @@ use crate::text::quoted;
 
 const MAX_FILTERS: usize = 50;
 const MAX_VALUES: usize = 200;
-const MAX_CHARACTERS: usize = 255;
+pub(super) const MAX_CHARACTERS: usize = 255;
+
+// Costs are counted in comparisons of two short strings.
+const COST_OF_AN_INSTANCE: usize = 20;
+/// About a millisecond.
+const QUICK_COST: usize = 45_000;
+/// For one instance. It takes several patterns with wildcards to reach it.
+const HIGH_COST: usize = 500;
 
 /// A filter's name and values.
 type Filter = (String, BTreeSet<String>);
 
 /// Filters within EC2's limits, in a canonical form: order and repeats make no difference, and nothing else is equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct FilterSet(Option<Arc<BTreeSet<Filter>>>);
+pub struct FilterSet {
+    filters: Option<Arc<BTreeSet<Filter>>>,
+    /// Whether a listing also has the managed instances that EC2 hides by default. A lookup by id always has them.
+    includes_managed: bool,
+}
 
 /// The messages of the limits are EC2's own.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,15 +62,28 @@ impl FilterSet {
     }
 
     fn of(filters: BTreeSet<Filter>) -> Self {
-        Self((!filters.is_empty()).then(|| Arc::new(filters)))
+        Self { filters: (!filters.is_empty()).then(|| Arc::new(filters)), includes_managed: false }
+    }
+
+    pub fn including_managed(self, includes_managed: bool) -> Self {
+        Self { includes_managed, ..self }
+    }
+
+    pub fn includes_managed(&self) -> bool {
+        self.includes_managed
+    }
+
+    /// Whether a listing has this instance if it matches.
+    pub fn shows(&self, instance: &Instance) -> bool {
+        self.includes_managed || !instance.hidden
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.filters.is_none()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Filter> {
-        self.0.iter().flat_map(|filters| filters.iter())
+        self.filters.iter().flat_map(|filters| filters.iter())
     }
 
     /// How many ids fit in one more `instance-id` filter beside these.
@@ -69,9 +93,10 @@ impl FilterSet {
     }
 
     /// These filters and one for the ids, of which there must be at most [`Self::room_for_ids`].
+    /// EC2 takes that for a listing, so it must be told not to hide managed instances.
     pub fn with_ids(&self, ids: impl Iterator<Item = InstanceId>) -> Self {
         let by_id = ("instance-id".to_owned(), ids.map(|id| id.to_string()).collect());
-        Self::of(self.iter().cloned().chain([by_id]).collect())
+        Self::of(self.iter().cloned().chain([by_id]).collect()).including_managed(true)
     }
 
     /// The filters that can be evaluated here, and those that only EC2 can evaluate.
@@ -83,21 +108,43 @@ impl FilterSet {
                 None => drop(remote.insert(filter.clone())),
             }
         }
-        (LocalFilters(local), Self::of(remote))
+        (LocalFilters { conditions: local, includes_managed: self.includes_managed }, Self::of(remote))
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct LocalFilters(pub(super) Vec<Condition>);
+pub struct LocalFilters {
+    pub(super) conditions: Vec<Condition>,
+    pub(super) includes_managed: bool,
+}
 
 impl LocalFilters {
     pub fn matches(&self, instance: &Instance) -> bool {
-        self.0.iter().all(|condition| condition.holds(&instance.attributes))
+        self.conditions.iter().all(|condition| condition.holds(&instance.attributes))
+    }
+
+    /// Whether a listing has this instance.
+    pub fn lists(&self, instance: &Instance) -> bool {
+        (self.includes_managed || !instance.hidden) && self.matches(instance)
+    }
+
+    /// Whether testing this many instances is quick enough to do between other requests.
+    pub fn is_quick_for(&self, instances: usize) -> bool {
+        self.conditions.is_empty() || self.cost() * instances <= QUICK_COST
+    }
+
+    pub fn is_costly(&self) -> bool {
+        self.cost() > HIGH_COST
+    }
+
+    fn cost(&self) -> usize {
+        let patterns = self.conditions.iter().flat_map(|condition| &condition.patterns);
+        COST_OF_AN_INSTANCE + patterns.map(Pattern::cost).sum::<usize>()
     }
 
     /// The only ids that can match, if a filter names them.
     pub fn named_ids(&self) -> Option<Vec<InstanceId>> {
-        let by_id = self.0.iter().filter(|condition| condition.prefix == Field::Id.prefix());
+        let by_id = self.conditions.iter().filter(|condition| condition.prefix == Field::Id.prefix());
         let named = by_id.filter_map(Condition::literals).min_by_key(Vec::len)?;
         Some(named.into_iter().filter_map(|id| id.parse().ok()).collect())
     }

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use super::{Instance, InstanceId, Listing, LocalFilters};
 
-/// Testing this many instances takes about a millisecond.
-const QUICK_SELECTION: usize = 2000;
-
 pub struct Inventory {
     pub all: Arc<Listing>,
+    /// Without the hidden instances.
+    shown: Arc<Listing>,
     positions: HashMap<InstanceId, u32>,
     /// The hash of each attribute entry with its instance's position, sorted. A hash only nominates candidates; the
     /// filters decide, so a collision costs time and never changes an answer.
@@ -28,22 +27,25 @@ impl Inventory {
         }
         index.sort_unstable();
         let positions = numbered().map(|(instance, position)| (instance.id, position)).collect();
-        Self { all, positions, index: index.into(), hasher }
+        let hidden = all.instances().iter().filter(|instance| instance.hidden);
+        let shown = all.replacing(hidden.map(|instance| (instance.id, None)).collect());
+        Self { all, shown, positions, index: index.into(), hasher }
     }
 
     pub fn get(&self, id: InstanceId) -> Option<&Arc<Instance>> {
         self.positions.get(&id).map(|position| &self.all.instances()[*position as usize])
     }
 
-    /// Whether [`Self::select`] is quick enough to run between other requests.
-    pub fn selects_quickly(&self, filters: &LocalFilters) -> bool {
+    /// `None` unless selecting is quick enough to do between other requests.
+    pub fn select_if_quick(&self, filters: &LocalFilters) -> Option<Arc<Listing>> {
         let candidates = self.candidates(filters).map_or(self.positions.len(), |runs| total(&runs));
-        filters.0.is_empty() || candidates <= QUICK_SELECTION
+        if filters.is_quick_for(candidates) { self.select(filters, || false) } else { None }
     }
 
-    pub fn select(&self, filters: &LocalFilters) -> Arc<Listing> {
-        if filters.0.is_empty() {
-            return self.all.clone();
+    /// `None` if `must_stop`, which is asked before each instance, ever says so.
+    pub fn select(&self, filters: &LocalFilters, must_stop: impl Fn() -> bool) -> Option<Arc<Listing>> {
+        if filters.conditions.is_empty() {
+            return Some(if filters.includes_managed { self.all.clone() } else { self.shown.clone() });
         }
         let instances = self.all.instances();
         let mut positions: Vec<u32> = match self.candidates(filters) {
@@ -52,13 +54,21 @@ impl Inventory {
         };
         positions.sort_unstable();
         positions.dedup();
-        let candidates = positions.into_iter().map(|position| &instances[position as usize]);
-        Listing::new(candidates.filter(|instance| filters.matches(instance)).cloned().collect())
+        let mut selected = Vec::new();
+        for instance in positions.into_iter().map(|position| &instances[position as usize]) {
+            if must_stop() {
+                return None;
+            }
+            if filters.lists(instance) {
+                selected.push(instance.clone());
+            }
+        }
+        Some(Listing::new(selected))
     }
 
     /// The index entries of the most selective filter without wildcards.
     fn candidates(&self, filters: &LocalFilters) -> Option<Vec<&[(u32, u32)]>> {
-        let indexed = filters.0.iter().filter_map(|condition| {
+        let indexed = filters.conditions.iter().filter_map(|condition| {
             let entries = condition.literals()?.into_iter().map(|value| format!("{}{value}", condition.prefix));
             Some(entries.map(|entry| self.run_of(&entry)).collect::<Vec<_>>())
         });

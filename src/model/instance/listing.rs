@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::Instance;
+use super::{Instance, InstanceId};
 use crate::fingerprint::Fingerprint;
 
 #[derive(Debug)]
@@ -30,18 +30,38 @@ impl Listing {
         Self::new(instances)
     }
 
+    /// This listing with each of these ids taken out, or given that record. The same one if that changes nothing.
+    pub fn replacing(self: &Arc<Self>, mut records: HashMap<InstanceId, Option<Arc<Instance>>>) -> Arc<Self> {
+        let replaced = |held: &Arc<Instance>| records.remove(&held.id).unwrap_or_else(|| Some(held.clone()));
+        let mut instances: Vec<_> = self.instances.iter().filter_map(replaced).collect();
+        let mut entering: Vec<_> = records.into_values().flatten().collect();
+        if !entering.is_empty() {
+            entering.sort_by_key(|instance| instance.id);
+            instances.append(&mut entering);
+            return Self::grouped(instances);
+        }
+        let is_same = instances.iter().map(Arc::as_ptr).eq(self.instances.iter().map(Arc::as_ptr));
+        if is_same { self.clone() } else { Self::new(instances) }
+    }
+
     pub fn instances(&self) -> &[Arc<Instance>] {
         &self.instances
     }
 
-    /// What it costs beyond its records, which the caches hold too for as long as they do not change.
+    /// What keeping it costs. The latest record of an instance is shared by all, so only replaced records count.
     pub fn own_bytes(&self) -> usize {
-        self.instances.len() * (size_of::<Arc<Instance>>() + size_of::<u32>())
+        let slot = size_of::<Arc<Instance>>() + size_of::<u32>();
+        self.instances.iter().map(|instance| slot + instance.superseded_bytes()).sum()
     }
 
     /// The instance at `index` in the order of ids, which is stable where the cloud's is not.
     pub fn nth_by_id(&self, index: usize) -> &Instance {
         &self.instances[self.sorted().0[index] as usize]
+    }
+
+    /// Does the sorting now that its first reader would otherwise do on a connection's thread.
+    pub fn prepare(&self) {
+        self.sorted();
     }
 
     /// The same for any listing of the same records.

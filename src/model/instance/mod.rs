@@ -8,8 +8,10 @@ mod inventory;
 mod listing;
 mod packed_xml;
 mod pattern;
+mod records;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 
@@ -20,9 +22,10 @@ pub use self::id::InstanceId;
 pub use self::inventory::Inventory;
 pub use self::listing::Listing;
 pub use self::packed_xml::{PackedXml, Packer};
+pub use self::records::Records;
 use crate::fingerprint::Fingerprint;
 
-/// One instance as it was read. It never changes, so caches, listings and replies all share it.
+/// One instance as it was read. Its content never changes, so caches, listings and replies all share it.
 #[derive(Debug)]
 pub struct Instance {
     pub id: InstanceId,
@@ -34,6 +37,9 @@ pub struct Instance {
     pub json: Bytes,
     pub fingerprint: Fingerprint,
     pub attributes: Attributes,
+    /// Another service manages it, and EC2 lists it only on request.
+    pub hidden: bool,
+    superseded: AtomicBool,
 }
 
 impl Instance {
@@ -42,10 +48,12 @@ impl Instance {
         reservation_xml: Arc<str>,
         xml: PackedXml,
         details: &Details,
+        hidden: bool,
     ) -> serde_json::Result<Self> {
         let json = Bytes::copy_from_slice(&serde_json::to_vec(details)?);
         let fingerprint = Fingerprint::of(&json);
-        Ok(Self { id, reservation_xml, xml, json, fingerprint, attributes: Attributes::of(details) })
+        let attributes = Attributes::of(details);
+        Ok(Self { id, reservation_xml, xml, json, fingerprint, attributes, hidden, superseded: AtomicBool::new(false) })
     }
 
     pub fn details(&self) -> serde_json::Result<Details> {
@@ -54,5 +62,17 @@ impl Instance {
 
     pub fn zone(&self) -> Option<&str> {
         self.attributes.values(Field::Zone).next()
+    }
+
+    fn supersede(&self) {
+        self.superseded.store(true, Ordering::Relaxed);
+    }
+
+    /// The memory that it takes if a later record has replaced it, and nothing while it is the latest.
+    fn superseded_bytes(&self) -> usize {
+        if !self.superseded.load(Ordering::Relaxed) {
+            return 0;
+        }
+        size_of::<Self>() + self.reservation_xml.len() + self.xml.bytes() + self.json.len() + self.attributes.bytes()
     }
 }

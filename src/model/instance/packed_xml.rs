@@ -22,6 +22,10 @@ impl PackedXml {
             .expect("it was packed here, against this template");
     }
 
+    pub fn bytes(&self) -> usize {
+        self.packed.len()
+    }
+
     pub fn equals(&self, xml: &str) -> bool {
         self.length == xml.len() && {
             let mut own = Vec::new();

@@ -1,5 +1,9 @@
 //! EC2's filter values: `*` matches any run of characters, `?` matches zero or one, and `\` escapes either or itself.
 
+use std::collections::BTreeMap;
+
+use super::filter::MAX_CHARACTERS;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Token {
     Char(char),
@@ -11,11 +15,18 @@ enum Token {
 pub struct Pattern {
     /// What comes before the first wildcard. It rejects most values without the slower match.
     head: String,
-    rest: Vec<Token>,
+    rest: Rest,
+}
+
+#[derive(Clone, Debug)]
+enum Rest {
+    Nothing,
+    Anything,
+    Other(Box<Automaton>),
 }
 
 impl Pattern {
-    /// `None` for a backslash before anything else, whose meaning EC2 does not document.
+    /// `None` for a backslash before anything else, whose meaning EC2 does not document, and past EC2's longest value.
     pub fn parse(text: &str) -> Option<Self> {
         let (mut head, mut rest) = (String::new(), Vec::new());
         let mut chars = text.chars();
@@ -31,45 +42,95 @@ impl Pattern {
                 _ => rest.push(token),
             }
         }
+        let rest = match rest[..] {
+            [] => Rest::Nothing,
+            [Token::AnyRun] => Rest::Anything,
+            _ if rest.len() > MAX_CHARACTERS => return None,
+            _ => Rest::Other(Box::new(Automaton::new(&rest))),
+        };
         Some(Self { head, rest })
     }
 
     /// The one value that it matches, if it has no wildcard.
     pub fn literal(&self) -> Option<&str> {
-        self.rest.is_empty().then_some(&self.head)
+        matches!(self.rest, Rest::Nothing).then_some(&self.head)
+    }
+
+    /// Roughly how long it takes to try on an instance, in comparisons of two short strings.
+    pub fn cost(&self) -> usize {
+        if matches!(self.rest, Rest::Other(_)) { 50 } else { 1 }
     }
 
     pub fn matches(&self, value: &str) -> bool {
-        value.strip_prefix(&self.head).is_some_and(|value| match self.rest[..] {
-            [] => value.is_empty(),
-            [Token::AnyRun] => true,
-            _ => self.rest_matches(value),
+        value.strip_prefix(&self.head).is_some_and(|value| match &self.rest {
+            Rest::Nothing => value.is_empty(),
+            Rest::Anything => true,
+            Rest::Other(automaton) => automaton.matches(value),
         })
     }
+}
 
-    /// Follows every way through the pattern at once, so no pattern takes more than its length times the value's.
-    fn rest_matches(&self, value: &str) -> bool {
-        let skip_wildcards = |reached: &mut [bool]| {
-            for (position, token) in self.rest.iter().enumerate() {
-                reached[position + 1] |= reached[position] && !matches!(token, Token::Char(_));
-            }
-        };
-        let mut reached = vec![false; self.rest.len() + 1];
-        reached[0] = true;
-        skip_wildcards(&mut reached);
-        for next in value.chars() {
-            reached[self.rest.len()] = false;
-            for (position, token) in self.rest.iter().enumerate().rev() {
-                reached[position + 1] |=
-                    reached[position] && (*token == Token::ZeroOrOne || *token == Token::Char(next));
-                reached[position] &= *token == Token::AnyRun;
-            }
-            skip_wildcards(&mut reached);
-            if !reached.contains(&true) {
-                return false;
-            }
+const WORD_BITS: usize = u64::BITS as usize;
+const WORDS: usize = (MAX_CHARACTERS + 1).div_ceil(WORD_BITS);
+
+/// One bit for the position before each token, and one for the end. The lowest word comes first.
+type Positions = [u64; WORDS];
+
+/// Follows every way through a pattern at once. Each character of a value takes the same few word operations, however
+/// long the pattern is and however many wildcards it has.
+#[derive(Clone, Debug, Default)]
+struct Automaton {
+    chars: BTreeMap<char, Positions>,
+    any_run: Positions,
+    zero_or_one: Positions,
+    end: usize,
+}
+
+impl Automaton {
+    fn new(tokens: &[Token]) -> Self {
+        let mut automaton = Self { end: tokens.len(), ..Self::default() };
+        for (position, token) in tokens.iter().enumerate() {
+            let positions = match token {
+                Token::Char(plain) => automaton.chars.entry(*plain).or_default(),
+                Token::AnyRun => &mut automaton.any_run,
+                Token::ZeroOrOne => &mut automaton.zero_or_one,
+            };
+            positions[position / WORD_BITS] |= 1 << (position % WORD_BITS);
         }
-        reached[self.rest.len()]
+        automaton
+    }
+
+    fn matches(&self, value: &str) -> bool {
+        let mut reached = Positions::default();
+        reached[0] = 1;
+        self.skip_wildcards(&mut reached);
+        for next in value.chars() {
+            self.consume(next, &mut reached);
+            self.skip_wildcards(&mut reached);
+        }
+        reached[self.end / WORD_BITS] & (1 << (self.end % WORD_BITS)) != 0
+    }
+
+    /// A position moves on if its token takes the character, and stays if its token is `*`.
+    fn consume(&self, next: char, reached: &mut Positions) {
+        let takes_it = self.chars.get(&next).copied().unwrap_or_default();
+        let mut carry = 0;
+        for word in 0..WORDS {
+            let moving = reached[word] & (takes_it[word] | self.zero_or_one[word]);
+            reached[word] = (moving << 1) | carry | (reached[word] & self.any_run[word]);
+            carry = moving >> (WORD_BITS - 1);
+        }
+    }
+
+    /// A wildcard may match nothing. Adding a reached bit to a run of wildcard bits carries it through to the run's end.
+    fn skip_wildcards(&self, reached: &mut Positions) {
+        let mut carry = false;
+        for (word, reached) in reached.iter_mut().enumerate() {
+            let wildcards = self.any_run[word] | self.zero_or_one[word];
+            let sum;
+            (sum, carry) = wildcards.carrying_add(*reached & wildcards, carry);
+            *reached |= sum ^ wildcards;
+        }
     }
 }
 
@@ -98,6 +159,20 @@ mod tests {
             let chars = |text: &str| text.chars().collect::<Vec<_>>();
             prop_assert_eq!(Pattern::parse(&pattern).unwrap().matches(&value), by_definition(&chars(&pattern), &chars(&value)));
         }
+
+        #[test]
+        fn matching_holds_across_the_automatons_words(pattern in "[aé*?]{0,8}", value in "[aaé]{0,5}", offset in 56..64usize, word in 0..3usize) {
+            let chars = |text: &str| text.chars().collect::<Vec<_>>();
+            let padding = "x".repeat(word * WORD_BITS + offset);
+            let padded = Pattern::parse(&format!("?-{padding}{pattern}")).unwrap();
+            prop_assert_eq!(padded.matches(&format!("-{padding}{value}")), by_definition(&chars(&pattern), &chars(&value)));
+        }
+    }
+
+    #[test]
+    fn the_longest_pattern_fits() {
+        let optional = Pattern::parse(&"?".repeat(MAX_CHARACTERS)).unwrap();
+        assert_eq!([0, 255, 256].map(|length| optional.matches(&"a".repeat(length))), [true, true, false]);
     }
 
     #[test]

@@ -51,6 +51,14 @@ struct FilterParameter {
     filter: Option<Vec<String>>,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes what `query` reads")]
+struct ManagedParameter {
+    /// Also list the instances that EC2 hides because another service manages them, such as EKS Auto Mode's nodes.
+    include_managed: Option<bool>,
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"filters": [{"name": "instance-state-name", "values": ["running"]}]}))]
@@ -61,6 +69,8 @@ struct InstanceSearch {
     /// All must match.
     #[schema(max_items = 50)]
     filters: Option<Vec<InstanceFilter>>,
+    /// Also find the instances that EC2 hides because another service manages them. A search by `ids` always does.
+    include_managed: Option<bool>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -115,7 +125,7 @@ async fn empty_id(_: CloudRead<FilteredPage>) -> Problem {
 ///
 /// In the order of their ids. Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/instances", tag = "instances", params(FilterParameter, Paging),
+    get, path = "/v1/clouds/{cloud}/instances", tag = "instances", params(FilterParameter, ManagedParameter, Paging),
     responses((status = 200, description = "One page of instances.", body = InstanceList))
 )]
 async fn list_instances(request: CloudRead<FilteredPage>) -> Result<Response, Problem> {
@@ -138,6 +148,7 @@ async fn search_instances(
     let (instances, reader) = (&request.cloud.aws()?.instances, reader(&request));
     let filters =
         filter_set(search.filters.into_iter().flatten().map(|filter| (filter.name, filter.values)).collect())?;
+    let filters = filters.including_managed(search.include_managed.unwrap_or(false));
     let Some(ids) = search.ids else {
         let found = listing(instances, &filters, reader);
         return request.list_and(&request.params, found, &format!("{filters:?}"), ",\"missing\":[]").await;

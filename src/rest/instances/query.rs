@@ -21,16 +21,21 @@ impl FromQuery for Filtered {
 impl FromQuery for FilteredPage {
     fn from_query(uri: &Uri) -> Result<Self, Error> {
         let mut paging = Paging::default();
+        let mut include_managed = None;
         let filters = parse(uri, |name, value| {
             let not_a_number = |_| Error::invalid(format!("`limit` must be a number from 1 to {MAX_LIMIT}"));
+            let not_a_flag = |_| Error::invalid("`include_managed` must be `true` or `false`");
             let repeated = match name {
                 "limit" => paging.limit.replace(value.trim().parse().map_err(not_a_number)?).is_some(),
                 "cursor" => paging.cursor.replace(value.to_owned()).is_some(),
-                _ => return Err(unknown(name, "one of `filter`, `limit`, `cursor`")),
+                "include_managed" => {
+                    include_managed.replace(value.trim().to_lowercase().parse().map_err(not_a_flag)?).is_some()
+                }
+                _ => return Err(unknown(name, "one of `filter`, `include_managed`, `limit`, `cursor`")),
             };
             if repeated { Err(Error::invalid(format!("`{name}` is given twice"))) } else { Ok(()) }
         })?;
-        Ok(Self(filters, paging))
+        Ok(Self(filters.including_managed(include_managed.unwrap_or(false)), paging))
     }
 }
 

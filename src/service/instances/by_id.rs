@@ -7,9 +7,10 @@ use futures::future::{Either, try_join_all};
 use super::lookup::Answer;
 use super::{Instances, Presence, Reader, explain};
 use crate::batch::QueueFull;
-use crate::cache::{Freshness, LoadError, Observed, Provenance, Served, Source};
+use crate::cache::{Bound, Freshness, LoadError, Observed, Provenance, Served, Source};
 use crate::cloud::{CloudError, Kind};
-use crate::model::instance::{FilterSet, Instance, InstanceId};
+use crate::fair_queue::Lane;
+use crate::model::instance::{FilterSet, Instance, InstanceId, LocalFilters};
 use crate::service::Error;
 
 /// The most ids in one request.
@@ -28,6 +29,13 @@ impl Lookup {
     pub fn found(self) -> Option<Arc<Instance>> {
         if let Self::Found(instance) = self { Some(instance) } else { None }
     }
+
+    fn filtered(self, filters: &LocalFilters) -> Self {
+        match self {
+            Self::Found(instance) if !filters.matches(&instance) => Self::NoMatch,
+            other => other,
+        }
+    }
 }
 
 impl From<Presence> for Lookup {
@@ -41,7 +49,12 @@ impl From<Presence> for Lookup {
 }
 
 impl Instances {
-    pub async fn lookup(&self, id: InstanceId, filters: &FilterSet, reader: Reader) -> Result<Served<Lookup>, Error> {
+    pub async fn lookup(
+        self: &Arc<Self>,
+        id: InstanceId,
+        filters: &FilterSet,
+        reader: Reader,
+    ) -> Result<Served<Lookup>, Error> {
         if filters.is_empty() {
             return Ok(self.presence(id, reader).await.map_err(explain)?.map(Lookup::from));
         }
@@ -61,7 +74,7 @@ impl Instances {
 
     /// One answer per id, in order, or an error if any could not be had. There is no provenance without ids.
     pub async fn lookup_all(
-        &self,
+        self: &Arc<Self>,
         ids: &[InstanceId],
         filters: &FilterSet,
         reader: Reader,
@@ -71,56 +84,81 @@ impl Instances {
         Ok((answers.into_iter().map(|answer| answer.value).collect(), provenance))
     }
 
-    async fn lookup_each(
-        &self,
+    pub(super) async fn lookup_each(
+        self: &Arc<Self>,
         ids: &[InstanceId],
         filters: &FilterSet,
         reader: Reader,
     ) -> Result<Vec<Served<Lookup>>, CloudError> {
         let (local, remote) = filters.split();
-        let fails = |presence: &Presence| matches!(presence, Presence::Found(instance) if !local.matches(instance));
-        let plain = FilterSet::default();
-        let presences =
-            self.batcher.together(&plain, || ids.iter().map(|id| self.presence(*id, reader)).collect::<Vec<_>>());
-        let presences = try_join_all(presences).await?;
-
-        let judge = |served: Served<Presence>| match &served.value {
-            presence if fails(presence) => Either::Left(std::future::ready(Ok(served.map(|_| Lookup::NoMatch)))),
-            Presence::Found(instance) if !remote.is_empty() => {
-                Either::Right(self.verdict(instance, &remote, reader, served.provenance))
-            }
-            _ => Either::Left(std::future::ready(Ok(served.map(Lookup::from)))),
+        let presences = try_join_all(self.presences(ids, reader)).await?;
+        let answers = presences.into_iter().map(|presence| presence.map(Lookup::from)).collect();
+        let answers = self.apply_locally(&local, answers, reader.lane).await?;
+        if remote.is_empty() {
+            return Ok(answers);
+        }
+        let judge = |served: Served<Lookup>| match &served.value {
+            Lookup::Found(instance) => Either::Right(self.verdict(instance, &remote, reader, served.provenance)),
+            _ => Either::Left(std::future::ready(Ok(served))),
         };
-        try_join_all(self.batcher.together(&remote, || presences.into_iter().map(judge).collect::<Vec<_>>())).await
+        let verdicts = self.batcher.together(&remote, || answers.into_iter().map(judge).collect::<Vec<_>>());
+        // Again, since a verdict brings its own record, which may be newer than the one that passed.
+        self.apply_locally(&local, try_join_all(verdicts).await?, reader.lane).await
+    }
+
+    /// Turns each record that fails the filters into [`Lookup::NoMatch`].
+    async fn apply_locally(
+        &self,
+        filters: &LocalFilters,
+        answers: Vec<Served<Lookup>>,
+        lane: Lane,
+    ) -> Result<Vec<Served<Lookup>>, CloudError> {
+        if filters.is_quick_for(answers.len()) {
+            return Ok(answers.into_iter().map(|answer| answer.map(|lookup| lookup.filtered(filters))).collect());
+        }
+        let filters = filters.clone();
+        let applying = self.matching.run(lane, move |stop| {
+            let apply = |answer: Served<Lookup>| answer.map(|lookup| lookup.filtered(&filters));
+            answers.into_iter().map(|answer| (!stop.is_cancelled()).then(|| apply(answer))).collect()
+        });
+        applying.await
+    }
+
+    /// Whatever must be loaded is queued, together, before this returns.
+    pub(super) fn presences(
+        self: &Arc<Self>,
+        ids: &[InstanceId],
+        reader: Reader,
+    ) -> Vec<impl Future<Output = Result<Served<Presence>, CloudError>> + use<>> {
+        self.batcher.together(&FilterSet::default(), || ids.iter().map(|id| self.presence(*id, reader)).collect())
     }
 
     /// From the inventory or the id's own entry, whichever is newer; else from the next batch.
     fn presence(
-        &self,
+        self: &Arc<Self>,
         id: InstanceId,
         reader: Reader,
     ) -> impl Future<Output = Result<Served<Presence>, CloudError>> + use<> {
-        let hit = self.inventory_hit(id, reader.freshness).or_else(|| self.singles.hit(&id, reader.freshness));
-        match hit {
+        let bound = self.bound_for(id, reader);
+        match self.inventory_hit(id, bound).or_else(|| self.singles.hit(&id, bound)) {
             Some(hit) => Either::Left(std::future::ready(Ok(hit))),
-            None => Either::Right(Box::pin(self.singles.get(
-                &id,
-                reader.freshness,
-                self.load(FilterSet::default(), id, reader),
-            ))),
+            None => Either::Right(Box::pin(self.singles.get(&id, bound, self.load(FilterSet::default(), id, reader)))),
         }
     }
 
-    fn inventory_hit(&self, id: InstanceId, freshness: Freshness) -> Option<Served<Presence>> {
-        let cache = self.inventory.as_ref()?;
-        let crawl = cache.peek(&())?;
+    fn bound_for(&self, id: InstanceId, reader: Reader) -> Bound {
+        reader.freshness.not_before(self.changes.changed_at(id))
+    }
+
+    fn inventory_hit(&self, id: InstanceId, bound: Bound) -> Option<Served<Presence>> {
+        let crawls = self.crawls.as_ref()?;
+        let crawl = crawls.peek(&())?;
         let value = Presence::Found(crawl.value.inventory.get(id)?.clone());
-        let learnt = self.singles.peek(&id).map(|entry| entry.at).max(self.disproved.read().get(&id).copied());
-        if learnt.is_some_and(|at| at > crawl.at) {
+        if self.singles.peek(&id).map(|entry| entry.at).max(bound.not_before) > Some(crawl.at) {
             return None;
         }
         let listed = Observed { value, at: crawl.at };
-        match cache.serve_if_fresh(crawl, freshness) {
+        match crawls.serve_if_fresh(crawl, bound) {
             Some(served) => Some(served.map(|_| listed.value)),
             None => {
                 // Too old for this reader, but it can still stand in if the load fails.
@@ -131,14 +169,15 @@ impl Instances {
     }
 
     fn verdict(
-        &self,
+        self: &Arc<Self>,
         instance: &Instance,
         filters: &FilterSet,
         reader: Reader,
         existence: Provenance,
     ) -> impl Future<Output = Result<Served<Lookup>, CloudError>> + use<> {
         let key = (filters.clone(), instance.id, instance.fingerprint);
-        let verdict = self.verdicts.get(&key, reader.freshness, self.load(filters.clone(), instance.id, reader));
+        let bound = self.bound_for(instance.id, reader);
+        let verdict = self.verdicts.get(&key, bound, self.load(filters.clone(), instance.id, reader));
         async move {
             let Served { value, provenance } = verdict.await?;
             Ok(match value {
@@ -152,17 +191,24 @@ impl Instances {
 
     /// Queues the id as soon as the cache calls it.
     fn load(
-        &self,
+        self: &Arc<Self>,
         filters: FilterSet,
         id: InstanceId,
         reader: Reader,
     ) -> impl FnOnce(tokio::time::Instant) -> futures::future::BoxFuture<'static, Answer> + use<> {
-        let batcher = self.batcher.clone();
+        let instances = self.clone();
         move |_| {
-            let queued = batcher.submit(&filters, id, reader.lane);
+            let queued = instances.batcher.submit(&filters, id, reader.lane);
             Box::pin(async move {
                 let full = |QueueFull| CloudError::new(Kind::Overloaded, "this client has too many lookups waiting");
-                queued.map_err(full)?.await.map_err(|_| CloudError::no_answer())?
+                let answer = queued.map_err(full)?.await.map_err(|_| CloudError::no_answer())??;
+                match (&answer.value, filters.is_empty()) {
+                    (Presence::Found(_), false) => instances.singles.offer(id, answer.clone()),
+                    // This answer is kept only briefly, and the crawl's record must not come back after it.
+                    (Presence::Absent | Presence::Malformed, true) => instances.contradict_crawl([id], answer.at),
+                    _ => {}
+                }
+                Ok(answer)
             })
         }
     }

@@ -60,10 +60,9 @@ impl Batch<'_> {
 
     /// The jobs of each last known zone, and those whose zone is unknown.
     fn split_by_zone(&self, jobs: Jobs) -> (Vec<Jobs>, Jobs) {
-        let mut by_zone: BTreeMap<Option<String>, Jobs> = BTreeMap::new();
+        let mut by_zone: BTreeMap<_, Jobs> = BTreeMap::new();
         for job in jobs {
-            let zone = (self.lookups.source.known)(job.key).and_then(|instance| instance.zone().map(str::to_owned));
-            by_zone.entry(zone).or_default().push(job);
+            by_zone.entry(self.lookups.source.records.zone_of(job.key)).or_default().push(job);
         }
         let unknown = by_zone.remove(&None).unwrap_or_default();
         (by_zone.into_values().collect(), unknown)

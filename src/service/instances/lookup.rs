@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::Presence;
 use super::isolate::{FEWEST_PROBES, PROBES};
 use super::source::Source;
-use crate::batch::{Executor, Job};
+use crate::batch::{Executor, Job, lane_for};
 use crate::budget::{Priority, backoff};
 use crate::cache::Observed;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, IdFault, blamed_ids};
@@ -50,22 +50,20 @@ impl Executor for Lookups {
     type Group = FilterSet;
     type Key = InstanceId;
     type Output = Answer;
-    type Ticket = (Ticket, Priority);
+    type Ticket = Ticket;
 
     async fn admit(&self, filters: &FilterSet, lane: Lane) -> Result<Self::Ticket, Answer> {
-        // Everyone's plain lookups share one batch, which must not wait behind any one client's other calls.
-        let priority = Priority::Read(if filters.is_empty() { Lane::SHARED } else { lane });
         let upstream = &self.source.upstream;
-        Ok((upstream.admit(&DESCRIBE_INSTANCES, priority, upstream.deadline()).await.map_err(Err)?, priority))
+        upstream.admit(&DESCRIBE_INSTANCES, priority(filters, lane), upstream.deadline()).await.map_err(Err)
     }
 
     fn budget_is_low(&self) -> bool {
         self.source.upstream.budget(&DESCRIBE_INSTANCES).is_low()
     }
 
-    async fn execute(&self, (ticket, priority): Self::Ticket, filters: &FilterSet, jobs: Jobs) -> Jobs {
+    async fn execute(&self, ticket: Ticket, filters: &FilterSet, jobs: Jobs) -> Jobs {
         let deadline = self.source.upstream.deadline();
-        let batch = Batch { lookups: self, filters, priority, deadline };
+        let batch = Batch { lookups: self, filters, priority: priority(filters, lane_for(&jobs)), deadline };
         let mut again = Vec::new();
         for Failed { jobs, error } in batch.run(ticket, jobs).await {
             for job in jobs {
@@ -78,6 +76,11 @@ impl Executor for Lookups {
         }
         again
     }
+}
+
+/// Everyone's plain lookups share one batch, which must not wait behind any one client's other calls.
+fn priority(filters: &FilterSet, lane: Lane) -> Priority {
+    Priority::Read(if filters.is_empty() { Lane::SHARED } else { lane })
 }
 
 pub struct Batch<'a> {

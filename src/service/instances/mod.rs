@@ -3,32 +3,40 @@
 //! Each answer is either true as of its stated age, or an error. A failure never reads as "absent".
 
 mod by_id;
+mod change_log;
+mod changes;
+mod inventory;
 mod isolate;
 mod listings;
 mod lookup;
+mod matching;
+mod overlay;
 mod source;
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 pub use self::by_id::{Lookup, MAX_IDS};
-use self::listings::Crawl;
+use self::changes::Changes;
+use self::inventory::Crawls;
 use self::lookup::Lookups;
+use self::matching::Matching;
+use self::overlay::Listed;
 use self::source::Source;
 use super::{Code, Error, Shared};
 use crate::batch::{BatchStats, Batcher, Limits};
 use crate::cache::{Cache, CacheStats, Cacheable, Freshness, Policy};
 use crate::cloud::aws::Sdk;
-use crate::cloud::aws::ec2::{Ec2, Known, blames_filters};
-use crate::cloud::{CloudError, Connection};
+use crate::cloud::aws::ec2::{Ec2, blames_filters};
+use crate::cloud::{CloudError, Connection, off_the_runtime};
 use crate::fair_queue::Lane;
 use crate::fingerprint::Fingerprint;
-use crate::model::instance::{FilterSet, Instance, InstanceId, Listing};
+use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
+
+const PRUNING_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Who reads, and how fresh they need it.
 #[derive(Clone, Copy, Debug)]
@@ -59,12 +67,13 @@ pub struct Instances {
     /// Whether an instance passes filters that only EC2 can evaluate. The key holds the record's fingerprint, so a
     /// verdict lapses as soon as the instance is seen to change.
     verdicts: Arc<Cache<(FilterSet, InstanceId, Fingerprint), Presence, CloudError>>,
-    listings: Arc<Cache<FilterSet, Arc<Listing>, CloudError>>,
-    inventory: Option<Arc<Cache<(), Arc<Crawl>, CloudError>>>,
-    /// Ids in the inventory whose record a later listing proved outdated, and when. A later crawl clears them.
-    disproved: RwLock<HashMap<InstanceId, Instant>>,
-    /// Set while crawls end at `max_instances`. Only the background loop then tries again.
-    too_many_to_crawl: AtomicBool,
+    listings: Arc<Cache<FilterSet, Listed, CloudError>>,
+    /// Absent without an inventory.
+    crawls: Option<Crawls>,
+    crawled_at: Mutex<Option<Instant>>,
+    changes: Changes,
+    matching: Matching,
+    timeout: Duration,
 }
 
 impl Instances {
@@ -79,19 +88,14 @@ impl Instances {
             Policy { stale_if_error: policy.stale_if_error + longer_life, ..policy },
             clock.clone(),
         );
-        let inventory = settings.inventory.map(|interval| {
-            Cache::<(), Arc<Crawl>, _>::new("inventory", Policy { ttl: interval * 2, ..policy }, clock.clone())
-        });
-        let (held, crawls) = (singles.clone(), inventory.clone());
-        let known: Known = Arc::new(move |id| match held.peek(&id).map(|entry| entry.value) {
-            Some(Presence::Found(instance)) => Some(instance),
-            _ => crawls.as_ref()?.peek(&())?.value.inventory.get(id).cloned(),
-        });
+        let crawls = settings
+            .inventory
+            .map(|interval| Cache::new("inventory", Policy { ttl: interval * 2, ..policy }, clock.clone()));
         let source = Source {
             ec2: Ec2::new(sdk),
             upstream: connection.upstream.clone(),
             clock: clock.clone(),
-            known,
+            records: Arc::new(Records::new(settings.cache.max_instances as usize)),
             max_instances: settings.cache.max_instances,
         };
         let lookups = Lookups { source: source.clone(), max_attempts: settings.max_attempts, outage: Mutex::default() };
@@ -106,10 +110,18 @@ impl Instances {
             verdicts: Cache::new("filtered-instances", policy, clock.clone()),
             // Twice, so that the largest listing allowed fits beside others.
             listings: Cache::new("listings", Policy { capacity: policy.capacity * 2 + 64, ..policy }, clock.clone()),
-            inventory,
-            disproved: RwLock::default(),
-            too_many_to_crawl: AtomicBool::new(false),
+            crawls,
+            crawled_at: Mutex::default(),
+            changes: Changes::new(clock.clone(), settings.lag_window),
+            matching: Matching::new(settings.timeout),
+            timeout: settings.timeout,
         });
+        let follower = instances.clone();
+        shared
+            .tasks
+            .supervise(format!("{}/changed instances", settings.name), move || follower.clone().follow_changes());
+        let pruner = instances.clone();
+        shared.tasks.supervise(format!("{}/instance records", settings.name), move || pruner.clone().prune_records());
         if let Some(interval) = settings.inventory {
             let crawler = instances.clone();
             shared
@@ -119,21 +131,33 @@ impl Instances {
         instances
     }
 
-    /// Listings and the inventory go even for one id: any of them might hold it, or lack it.
-    pub fn invalidate(&self, id: Option<&str>) -> Result<(), Error> {
-        let id = id.map(parse_id).transpose()?;
-        self.inventory.iter().for_each(|inventory| inventory.invalidate_all());
+    /// Says that these instances have changed, or may have. No read that begins later is answered with what was known.
+    pub fn mark_changed(self: &Arc<Self>, ids: &[InstanceId]) {
+        self.changes.mark(ids);
+        self.read_ahead(ids);
+    }
+
+    /// When any instance was last known to change.
+    pub fn last_change(&self) -> Option<Instant> {
+        self.changes.latest()
+    }
+
+    /// Without an id, listings go to EC2 by their own filters until the next crawl.
+    pub fn invalidate(self: &Arc<Self>, id: Option<&str>) -> Result<(), Error> {
+        if let Some(id) = id {
+            self.mark_changed(&[parse_id(id)?]);
+            return Ok(());
+        }
+        self.crawls.iter().for_each(|crawls| crawls.invalidate_all());
+        self.crawled_at.lock().take();
         self.listings.invalidate_all();
         self.verdicts.invalidate_all();
-        match id {
-            Some(id) => self.singles.invalidate(&id),
-            None => self.singles.invalidate_all(),
-        }
+        self.singles.invalidate_all();
         Ok(())
     }
 
     pub fn cache_stats(&self) -> Vec<CacheStats> {
-        let inventory = self.inventory.as_ref().map(|cache| {
+        let inventory = self.crawls.as_ref().map(|cache| {
             let entries = cache.peek(&()).map_or(0, |crawl| crawl.value.inventory.all.instances().len());
             CacheStats { entries, ..cache.stats() }
         });
@@ -142,6 +166,28 @@ impl Instances {
 
     pub fn batch_stats(&self) -> BatchStats {
         self.batcher.stats()
+    }
+
+    /// Spares the next listing its wait for these ids. Where nobody lists, it would be a call that nobody needs.
+    fn read_ahead(self: &Arc<Self>, ids: &[InstanceId]) {
+        if self.crawls.is_some() || self.listings.stats().entries > 0 {
+            drop(self.presences(ids, Reader { lane: Lane::SHARED, freshness: Freshness::ANY }));
+        }
+    }
+
+    async fn follow_changes(self: Arc<Self>) {
+        loop {
+            let ids = self.changes.next_past_lag().await;
+            self.read_ahead(&ids);
+        }
+    }
+
+    async fn prune_records(self: Arc<Self>) {
+        loop {
+            self.source.clock.sleep(PRUNING_INTERVAL).await;
+            let records = self.source.records.clone();
+            let _ = off_the_runtime(move || records.forget_dropped()).await;
+        }
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use crate::cache::Observed;
 use crate::clock::Clock;
-use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2, Known};
+use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2};
 use crate::cloud::{CloudError, Effort, Kind, Ticket, Upstream};
-use crate::model::instance::{FilterSet, Instance, InstanceId};
+use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
 
 /// Stops a cloud that hands out new tokens for ever.
 const MAX_PAGES: usize = 20_000;
@@ -17,7 +17,7 @@ pub struct Source {
     pub ec2: Ec2,
     pub upstream: Arc<Upstream>,
     pub clock: Clock,
-    pub known: Known,
+    pub records: Arc<Records>,
     pub max_instances: u64,
 }
 
@@ -35,7 +35,7 @@ impl Source {
         loop {
             let call = || async {
                 let sent = self.clock.instant();
-                Ok((sent, self.ec2.describe_instances(ids, filters, token.as_deref(), &self.known).await?))
+                Ok((sent, self.ec2.describe_instances(ids, filters, token.as_deref(), &self.records).await?))
             };
             let (sent, page) = match ticket.take() {
                 Some(ticket) => self.upstream.send_read(ticket, self.upstream.deadline(), call()).await?,

@@ -14,8 +14,8 @@ use crate::budget::Priority;
 use crate::cache::{Freshness, LoadError, Served};
 use crate::cloud::CloudError;
 use crate::model::image::{ClassName, ImageChange, NodeClass, PassedOver};
-use crate::service::Error;
 use crate::service::images::{Reading, Resolution};
+use crate::service::{Code, Error};
 
 const MAX_RUNNING: usize = 8;
 /// Shorter than any interval after a success, so a reconcile never finds its own last result in a cache. Never stale,
@@ -74,6 +74,11 @@ impl NodeClasses {
     async fn reconcile(&self, selector: &Selector, freshness: Freshness, priority: Priority) -> Result<(), Error> {
         let began = self.shared.clock.instant();
         let read = self.read(selector, freshness, priority).await;
+        // A reader's full lane or late turn says nothing about the class.
+        let is_readers_own = |error: &Error| matches!(error.code, Code::Overloaded | Code::Timeout);
+        if priority != Priority::Background && read.as_ref().is_err_and(is_readers_own) {
+            return read.map(drop);
+        }
         let age = read.as_ref().map_or(Duration::ZERO, |served| served.provenance.age);
         let age = age.saturating_sub(self.shared.clock.since(began));
         let result = read.as_ref().map(|served| served.value.clone()).map_err(|error| error.detail.clone());

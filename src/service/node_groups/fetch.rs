@@ -1,7 +1,6 @@
 //! Reads of groups from the cloud: shared by all who want one, sent in batches, and split when one group spoils a call.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -10,9 +9,9 @@ use tokio::time::Instant;
 
 use super::slot::{Read, Slot};
 use super::{NodeGroups, refusal};
-use crate::batch::{Batcher, Executor, Jobs, Limits};
+use crate::batch::{Batcher, Executor, Jobs, Limits, lane_for};
 use crate::budget::Priority;
-use crate::cache::{Cache, Cacheable, Freshness, LoadError, Observed, Policy, Source};
+use crate::cache::{Cache, Cacheable, Freshness, LoadError, Observed, Source};
 use crate::clock::Clock;
 use crate::cloud::groups::GroupProvider;
 use crate::cloud::{CloudError, Effort, Kind};
@@ -50,10 +49,17 @@ struct Answer {
     spoils_calls: bool,
 }
 
+/// Ends a slot's `awaited_since` however its load ends, also by being abandoned.
+struct Awaited(Arc<Slot>);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.0.state.lock().awaited_since = None;
+    }
+}
+
 impl Fetcher {
     pub fn new(provider: &Arc<dyn GroupProvider>, settings: &Arc<CloudSettings>, clock: &Clock) -> Self {
-        let (none, timeout) = (Duration::ZERO, Duration::from_secs(3600));
-        let policy = Policy { ttl: none, absent_ttl: none, stale_if_error: none, timeout, capacity: 1 };
         let executor = ReadGroups {
             provider: provider.clone(),
             clock: clock.clone(),
@@ -61,7 +67,7 @@ impl Fetcher {
             batches: Arc::new(Semaphore::new(CONCURRENT_BATCHES)),
         };
         let batcher = Batcher::new(executor, batch_limits(settings, provider.batch_sizes().groups));
-        Self { loads: Cache::new("node-group-loads", policy, clock.clone()), batcher }
+        Self { loads: Cache::for_loads_only("node-group-loads", settings.timeout, clock.clone()), batcher }
     }
 
     /// Later readers will not share a load that has begun.
@@ -104,11 +110,11 @@ impl NodeGroups {
             };
             let company = Company { background: priority == Priority::Background, alone };
             let submitted = this.fetcher.batcher.submit(&company, slot.id.clone(), lane_of(priority));
+            let awaited = Awaited(slot.clone());
             async move {
-                let answer = async { submitted.map_err(|_| queue_full())?.await.map_err(|_| CloudError::no_answer()) };
-                let answer = answer.await;
-                slot.state.lock().awaited_since = None;
-                let Answer { read, spoils_calls } = answer?;
+                let answer = submitted.map_err(|_| queue_full())?.await.map_err(|_| CloudError::no_answer())?;
+                drop(awaited);
+                let Answer { read, spoils_calls } = answer;
                 slot.state.lock().read_alone |= spoils_calls;
                 this.land(&slot, read.value, read.at).map(|_| Observed { value: Landed, at })
             }
@@ -133,6 +139,10 @@ impl NodeGroups {
     ) -> Result<Read, CloudError> {
         let (now, age) = (self.shared.clock.now(), self.shared.clock.since(at));
         let result = result.map(|group| Read { group, at, observed_at: now - age });
+        // A full lane or a deadline is its caller's own, and says nothing about the group.
+        if result.as_ref().is_err_and(|error| !error.is_shared()) {
+            return result;
+        }
         let mut state = slot.state.lock();
         let is_gone_since = state.failure.as_ref().is_some_and(|it| it.at > at && it.value.kind == Kind::NotFound);
         if is_gone_since || state.known.as_ref().is_some_and(|known| known.read.at > at) {
@@ -195,22 +205,22 @@ impl Executor for ReadGroups {
     type Group = Company;
     type Key = String;
     type Output = Answer;
-    type Ticket = (Priority, Option<OwnedSemaphorePermit>);
+    type Ticket = Option<OwnedSemaphorePermit>;
 
-    async fn admit(&self, company: &Company, lane: Lane) -> Result<Self::Ticket, Answer> {
-        let priority = if company.background { Priority::Background } else { Priority::Read(lane) };
+    async fn admit(&self, company: &Company, _: Lane) -> Result<Self::Ticket, Answer> {
         // Background work limits itself, and a group that hangs must not use up the others' room.
         if company.background || company.alone.is_some() {
-            return Ok((priority, None));
+            return Ok(None);
         }
-        Ok((priority, self.batches.clone().acquire_owned().await.ok()))
+        Ok(self.batches.clone().acquire_owned().await.ok())
     }
 
     fn budget_is_low(&self) -> bool {
         self.batches.available_permits() == 0
     }
 
-    async fn execute(&self, (priority, _room): Self::Ticket, _: &Company, jobs: Jobs<Self>) -> Jobs<Self> {
+    async fn execute(&self, _room: Self::Ticket, company: &Company, jobs: Jobs<Self>) -> Jobs<Self> {
+        let priority = if company.background { Priority::Background } else { Priority::Read(lane_for(&jobs)) };
         let first_attempts = if jobs.len() == 1 { self.attempts } else { 1 };
         let Some(mut failed) = self.ask(jobs, priority, first_attempts).await else { return Vec::new() };
         let mut made = first_attempts;
@@ -293,7 +303,7 @@ impl Failed {
         if error.kind == Kind::NotFound && self.jobs.len() > 1 {
             error.kind = Kind::Rejected;
         }
-        let spoils_calls = others_answered && error.kind != Kind::Throttled;
+        let spoils_calls = others_answered && error.is_shared() && error.kind != Kind::Throttled;
         let answer = Answer { read: Observed { value: Err(error), at }, spoils_calls };
         self.jobs.into_iter().for_each(|job| job.answer(&answer));
     }

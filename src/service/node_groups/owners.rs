@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::fetch::{batch_limits, lane_of, queue_full};
 use super::{GroupView, NodeGroups, refusal};
-use crate::batch::{Batcher, Executor, Jobs};
+use crate::batch::{Batcher, Executor, Jobs, lane_for};
 use crate::budget::Priority;
 use crate::cache::{Cache, CacheCounters, CacheStats, Freshness, LoadError, Observed, Served, Source};
 use crate::clock::Clock;
@@ -146,19 +146,19 @@ impl Executor for LookUp {
     type Group = ();
     type Key = String;
     type Output = Result<Observed<Option<String>>, CloudError>;
-    type Ticket = (Lane, Option<tokio::sync::OwnedSemaphorePermit>);
+    type Ticket = Option<tokio::sync::OwnedSemaphorePermit>;
 
-    async fn admit(&self, (): &(), lane: Lane) -> Result<Self::Ticket, Self::Output> {
-        Ok((lane, self.room.clone().acquire_owned().await.ok()))
+    async fn admit(&self, (): &(), _: Lane) -> Result<Self::Ticket, Self::Output> {
+        Ok(self.room.clone().acquire_owned().await.ok())
     }
 
     fn budget_is_low(&self) -> bool {
         self.room.available_permits() == 0
     }
 
-    async fn execute(&self, (lane, _room): Self::Ticket, (): &(), jobs: Jobs<Self>) -> Jobs<Self> {
+    async fn execute(&self, _room: Self::Ticket, (): &(), jobs: Jobs<Self>) -> Jobs<Self> {
         let (ids, at): (Vec<_>, _) = (jobs.iter().map(|job| job.key.clone()).collect(), self.clock.instant());
-        let owners = self.provider.owners(&ids, Priority::Read(lane).into()).await;
+        let owners = self.provider.owners(&ids, Priority::Read(lane_for(&jobs)).into()).await;
         for job in jobs {
             let owner = owners.as_ref().map(|owners| Observed { value: owners.get(&job.key).cloned(), at });
             job.answer(&owner.map_err(Clone::clone));

@@ -2,13 +2,9 @@
 
 use std::time::Duration;
 
-use fleetgate::sim::{Fault, InstanceState};
+use fleetgate::sim::Fault;
 
 use super::*;
-
-fn stop(app: &TestApp, id: &str) {
-    app.sim.ec2().update(id, |spec| spec.state = InstanceState::Stopped);
-}
 
 #[tokio::test]
 async fn headers_tell_where_an_answer_came_from() {
@@ -102,4 +98,18 @@ async fn invalidation_makes_the_next_read_ask_and_fences_a_load_in_flight() {
         app.delete("cache?kind=instance").await.problem(400, "invalid-request").contains("did you mean `instances`")
     );
     assert!(app.delete(format!("cache?id={id}")).await.problem(400, "invalid-request").contains("`kind`"));
+}
+
+#[tokio::test]
+async fn the_record_that_ec2s_own_filter_brings_back_must_pass_the_other_filters_too() {
+    let app = TestApp::start("").await;
+    let ids = [launch(&app, "web"), launch(&app, "web")];
+    search(&app, &ids).await.ok();
+    ids.iter().for_each(|id| stop(&app, id));
+    let path = format!("instances/{}?filter=instance-state-name=running&filter=tenancy=default", ids[0]);
+    app.get(path).await.problem(404, "no-match");
+    let filters = "Filter.1.Name=instance-state-name&Filter.1.Value.1=running&Filter.2.Name=tenancy&Filter.2.Value.1=*";
+    assert_eq!(ids_over_ec2(&app, &format!("InstanceId.1={}&{filters}", ids[1])).await, [""; 0]);
+    assert_eq!(app.get(format!("instances/{}", ids[0])).await.ok()["state"], "stopped");
+    assert_eq!(app.sim.calls(DESCRIBE), 3);
 }

@@ -19,7 +19,8 @@ async fn crawled(instances: usize) -> (TestApp, Vec<String>) {
 
 #[tokio::test]
 async fn two_hundred_different_filters_and_any_lookup_cost_only_the_crawl() {
-    let setup = Setup::new().await.aws(INVENTORY);
+    // With this timeout the crawl is a short one, however slow the machine.
+    let setup = Setup::new().await.aws(&format!("{INVENTORY}timeout = \"300s\""));
     let ids: Vec<_> =
         (0..200).map(|n| setup.sim.ec2().launch(InstanceSpec::default().tag("n", &n.to_string()))).collect();
     setup.sim.ec2().configure(|ec2| ec2.short_pages = Some(100));
@@ -140,4 +141,30 @@ async fn a_fleet_too_large_to_crawl_is_listed_by_each_callers_filters() {
         app.advance(2);
     }
     assert_eq!(app.sim.calls(DESCRIBE), 1 + 3);
+}
+
+#[tokio::test]
+async fn a_filtered_listing_does_not_wait_for_a_long_crawl() {
+    let setup = Setup::new().await.aws(INVENTORY);
+    let id = setup.sim.ec2().launch(InstanceSpec::default().tag("team", "web"));
+    let crawl = setup.sim.hold_next(DESCRIBE);
+    let app = setup.start().await;
+    crawl.arrived().await;
+    assert_eq!(ids_of(&app.get("instances?filter=tag:team=web").await.ok()), [id]);
+    assert_eq!(filtered_calls(&app), [false, true]);
+}
+
+#[tokio::test]
+async fn without_a_crawl_to_answer_from_a_reader_lists_by_its_own_filters() {
+    let (app, _) = crawled(300).await;
+    let id = launch(&app, "new");
+    app.delete("cache?kind=instances").await.expect(204);
+    app.sim.reset_calls();
+    assert_eq!(ids_of(&app.get("instances?filter=tag:team=new").await.ok()), [id]);
+    assert_eq!(filtered_calls(&app), [true]);
+}
+
+/// Whether each call had a filter.
+fn filtered_calls(app: &TestApp) -> Vec<bool> {
+    app.sim.log(DESCRIBE).iter().map(|call| call.params.get("Filter.1.Name").is_some()).collect()
 }

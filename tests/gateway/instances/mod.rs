@@ -1,17 +1,20 @@
 //! Instance lookups and listings over REST.
 
+mod changes;
 mod conventions;
 mod freshness;
 mod inventory;
 mod listings;
 mod lookups;
+mod managed;
+mod neighbours;
 mod outages;
 
-use fleetgate::sim::InstanceSpec;
+use fleetgate::sim::{InstanceSpec, InstanceState};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Reply, TestApp};
+use crate::harness::{Api, Reply, TestApp, eventually};
 
 pub const DESCRIBE: &str = "DescribeInstances";
 
@@ -24,11 +27,31 @@ pub fn launch(app: &TestApp, team: &str) -> String {
     app.sim.ec2().launch(InstanceSpec::default().tag("team", team))
 }
 
-fn ids_of(list: &Value) -> Vec<String> {
+pub fn ids_of(list: &Value) -> Vec<String> {
     list["items"].as_array().unwrap().iter().map(|item| item["id"].as_str().unwrap().to_owned()).collect()
 }
 
-fn sorted(mut ids: Vec<String>) -> Vec<String> {
+/// Returns once the first crawl has landed, with the counts of calls at zero.
+pub async fn await_inventory(app: &TestApp) {
+    let is_held = |metrics: &Reply| metrics.text.lines().any(|line| line.contains("kind=\"inventory\""));
+    eventually(async || app.get("/metrics").await, is_held).await;
+    app.sim.reset_calls();
+}
+
+/// The ids in the EC2 endpoint's reply to a DescribeInstances with these further parameters.
+pub async fn ids_over_ec2(api: &Api, parameters: &str) -> Vec<String> {
+    let reply = api.get(format!("/ec2/aws?Action=DescribeInstances&{parameters}")).await;
+    assert_eq!(reply.status, 200, "{}", reply.text);
+    let document = roxmltree::Document::parse(&reply.text).unwrap();
+    let ids = document.descendants().filter(|node| node.has_tag_name("instanceId"));
+    sorted(ids.map(|node| node.text().unwrap().to_owned()).collect())
+}
+
+fn stop(app: &TestApp, id: &str) {
+    app.sim.ec2().update(id, |spec| spec.state = InstanceState::Stopped);
+}
+
+pub fn sorted(mut ids: Vec<String>) -> Vec<String> {
     ids.sort();
     ids
 }
@@ -59,4 +82,11 @@ async fn crowd(app: &TestApp, ids: &[String], meanwhile: impl FnOnce()) -> Vec<R
 #[track_caller]
 fn assert_each_got_its_own(replies: &[Reply], ids: &[String]) {
     assert_eq!(replies.iter().map(|reply| reply.ok()["id"].clone()).collect::<Vec<_>>(), ids);
+}
+
+/// How many entries one of the caches holds.
+async fn entries(app: &TestApp, cache: &str) -> usize {
+    let metrics = app.get("/metrics").await.text;
+    let is_wanted = |line: &&str| line.starts_with("fleetgate_cache_entries") && line.contains(&format!("\"{cache}\""));
+    metrics.lines().find(is_wanted).unwrap().rsplit(' ').next().unwrap().parse::<f64>().unwrap() as usize
 }

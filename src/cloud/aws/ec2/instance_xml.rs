@@ -7,7 +7,7 @@ use roxmltree::Node;
 use crate::cloud::CloudError;
 use crate::cloud::aws::whole_reply::parse_response;
 use crate::model::instance::{
-    BlockDevice, Details, Instance, InstanceId, NetworkInterface, Packer, SecurityGroup, StateReason,
+    BlockDevice, Details, Instance, InstanceId, NetworkInterface, Records, SecurityGroup, StateReason,
 };
 
 #[derive(Debug)]
@@ -16,12 +16,8 @@ pub struct Page {
     pub next_token: Option<String>,
 }
 
-/// `known` gives the record already held for an id, which is shared instead of rebuilt if it has not changed.
-pub fn parse_page(
-    xml: &[u8],
-    packer: &Packer,
-    known: impl Fn(InstanceId) -> Option<Arc<Instance>>,
-) -> Result<Page, CloudError> {
+/// A record that is already held is shared instead of rebuilt, if it has not changed.
+pub fn parse_page(xml: &[u8], records: &Records) -> Result<Page, CloudError> {
     let document = parse_response(xml, "DescribeInstancesResponse").map_err(CloudError::unreadable)?;
     let root = Element(document.root_element());
     let mut instances = Vec::new();
@@ -32,16 +28,18 @@ pub fn parse_page(
             let id: InstanceId = item.text("instanceId").unwrap_or_default().parse().map_err(CloudError::unreadable)?;
             let unchanged =
                 |held: &Arc<Instance>| held.reservation_xml == reservation_xml && held.xml.equals(item.source());
-            instances.push(match known(id).filter(unchanged) {
+            instances.push(match records.get(id).filter(unchanged) {
                 Some(held) => held,
                 None => {
+                    let hidden = item.child("operator").and_then(|operator| operator.parsed("hiddenByDefault"));
                     let record = Instance::new(
                         id,
                         reservation_xml.clone(),
-                        packer.pack(item.source()),
+                        records.packer.pack(item.source()),
                         &details(id, item, reservation)?,
+                        hidden.unwrap_or(false),
                     );
-                    Arc::new(record.map_err(CloudError::unreadable)?)
+                    records.add(record.map_err(CloudError::unreadable)?)
                 }
             });
         }
@@ -159,6 +157,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::instance::Listing;
 
     fn reply(tag_value: &str) -> String {
         format!(
@@ -170,20 +169,33 @@ mod tests {
         )
     }
 
-    fn only_instance(xml: &str, known: Option<&Arc<Instance>>) -> Arc<Instance> {
-        parse_page(xml.as_bytes(), &Packer::default(), |_| known.cloned()).unwrap().instances.remove(0)
+    fn only_instance(xml: &str, records: &Records) -> Arc<Instance> {
+        parse_page(xml.as_bytes(), records).unwrap().instances.remove(0)
     }
 
     #[test]
     fn a_record_keeps_unknown_fields_and_is_shared_until_it_changes() {
-        let first = only_instance(&reply("a"), None);
+        let records = Records::new(10);
+        let first = only_instance(&reply("a"), &records);
         let mut kept = Vec::new();
         first.xml.append_to(&mut kept);
         assert!(kept.starts_with(b"<item><instanceId>i-0000000a</instanceId><novel>1</novel>"));
         assert_eq!(&*first.reservation_xml, "<reservationId>r-1</reservationId><ownerId>1</ownerId>");
         assert_eq!(first.details().unwrap().public_dns_name, None);
-        assert!(Arc::ptr_eq(&first, &only_instance(&reply("a"), Some(&first))));
-        assert_eq!(only_instance(&reply("b"), Some(&first)).details().unwrap().tags["k"], "b");
+        assert!(Arc::ptr_eq(&first, &only_instance(&reply("a"), &records)));
+        assert_eq!(only_instance(&reply("b"), &records).details().unwrap().tags["k"], "b");
+    }
+
+    #[test]
+    fn a_listing_that_outlives_the_caches_shares_its_records_and_pays_for_those_that_are_replaced() {
+        let records = Records::new(10);
+        let listing = Listing::new(vec![only_instance(&reply("a"), &records)]);
+        let while_latest = listing.own_bytes();
+        records.forget_dropped();
+        assert!(Arc::ptr_eq(&listing.instances()[0], &only_instance(&reply("a"), &records)));
+        assert_eq!(listing.own_bytes(), while_latest);
+        only_instance(&reply("b"), &records);
+        assert!(listing.own_bytes() > while_latest + listing.instances()[0].json.len());
     }
 
     #[test]
@@ -191,7 +203,7 @@ mod tests {
         let whole = reply("a");
         let others = ["<html><body>Sign in</body></html>", "<DescribeInstancesResponse/>"];
         for xml in (0..whole.len()).map(|end| &whole[..end]).chain(others) {
-            assert!(parse_page(xml.as_bytes(), &Packer::default(), |_| None).is_err(), "{xml}");
+            assert!(parse_page(xml.as_bytes(), &Records::new(10)).is_err(), "{xml}");
         }
     }
 
@@ -200,7 +212,7 @@ mod tests {
 
         #[test]
         fn any_tag_value_survives(value in "[ -~é测🚀]{0,30}") {
-            let instance = only_instance(&reply(&quick_xml::escape::escape(value.as_str())), None);
+            let instance = only_instance(&reply(&quick_xml::escape::escape(value.as_str())), &Records::new(10));
             prop_assert_eq!(&instance.details().unwrap().tags["k"], &value);
         }
     }

@@ -17,23 +17,19 @@ use super::whole_reply::parse_response;
 use super::{Sdk, classify};
 use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, PermissionCheck, off_the_runtime};
-use crate::model::instance::{FilterSet, Instance, InstanceId, Packer};
+use crate::model::instance::{FilterSet, InstanceId, Records};
 
 pub const DESCRIBE_INSTANCES: Action = Action::new("DescribeInstances");
 const PAGE_SIZE: i32 = 1000;
 
-/// The records already held, so that unchanged ones are shared.
-pub type Known = Arc<dyn Fn(InstanceId) -> Option<Arc<Instance>> + Send + Sync>;
-
 #[derive(Clone)]
 pub struct Ec2 {
     client: aws_sdk_ec2::Client,
-    packer: Arc<Packer>,
 }
 
 impl Ec2 {
     pub fn new(sdk: &Sdk) -> Self {
-        Self { client: sdk.ec2.clone(), packer: Arc::default() }
+        Self { client: sdk.ec2.clone() }
     }
 
     /// One page. Without ids it lists everything that the filters select.
@@ -42,7 +38,7 @@ impl Ec2 {
         ids: &[InstanceId],
         filters: &FilterSet,
         token: Option<&str>,
-        known: &Known,
+        records: &Arc<Records>,
     ) -> Result<Page, CloudError> {
         let mut request = self.client.describe_instances().set_next_token(token.map(str::to_owned));
         // EC2 refuses a page size beside ids.
@@ -50,13 +46,17 @@ impl Ec2 {
             [] => request.max_results(PAGE_SIZE),
             ids => request.set_instance_ids(Some(ids.iter().map(ToString::to_string).collect())),
         };
+        if filters.includes_managed() {
+            request = request.include_managed_resources(true);
+        }
         for (name, values) in filters.iter() {
             request = request
                 .filters(Filter::builder().name(name).set_values(Some(values.iter().cloned().collect())).build());
         }
-        let (reply, packer, known) = (RawReply::default(), self.packer.clone(), known.clone());
+        let reply = RawReply::default();
+        let records = records.clone();
         request.customize().interceptor(reply.clone()).send().await.map_err(classify)?;
-        off_the_runtime(move || instance_xml::parse_page(&reply.bytes(), &packer, &*known)).await?
+        off_the_runtime(move || instance_xml::parse_page(&reply.bytes(), &records)).await?
     }
 
     /// Sends any form-encoded request with the gateway's own signature.

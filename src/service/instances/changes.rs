@@ -1,0 +1,127 @@
+//! Which instances are known to have changed. Nothing that was read of one before its change counts as fresh.
+//!
+//! EC2 can be slow to show a change, and its old answer would then be cached. So each change counts twice: when it is
+//! marked, and again `lag_window` later. When too many change to remember, everything older is outdated instead.
+
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::change_log::ChangeLog;
+use crate::clock::Clock;
+use crate::model::instance::InstanceId;
+
+pub struct Changes {
+    clock: Clock,
+    lag_window: Duration,
+    log: RwLock<ChangeLog>,
+    /// The marks that have yet to count a second time.
+    lagging: Mutex<ChangeLog>,
+    marked: Notify,
+}
+
+pub struct ChangedIds {
+    pub ids: Vec<InstanceId>,
+    /// When the last of them changed.
+    pub until: Instant,
+}
+
+impl Changes {
+    pub fn new(clock: Clock, lag_window: Duration) -> Self {
+        Self { clock, lag_window, log: RwLock::default(), lagging: Mutex::default(), marked: Notify::new() }
+    }
+
+    pub fn mark(&self, ids: &[InstanceId]) {
+        let now = self.log_now(ids);
+        let mut lagging = self.lagging.lock();
+        ids.iter().for_each(|id| lagging.add(*id, now));
+        self.marked.notify_one();
+    }
+
+    /// Notes a change that a read from `seen_at` already shows, so there is no lag to wait for.
+    pub fn note_seen(&self, id: InstanceId, seen_at: Instant) {
+        self.log.write().add(id, seen_at);
+    }
+
+    /// What was read of this id before this time is outdated.
+    pub fn changed_at(&self, id: InstanceId) -> Option<Instant> {
+        self.log.read().changed_at(id)
+    }
+
+    /// The time of the latest change to any id.
+    pub fn latest(&self) -> Option<Instant> {
+        self.log.read().newest()
+    }
+
+    /// A listing from before this time cannot be corrected, since not all that has changed since is known.
+    pub fn complete_since(&self) -> Option<Instant> {
+        self.log.read().forgotten_until
+    }
+
+    pub fn after(&self, time: Instant) -> Option<ChangedIds> {
+        let log = self.log.read();
+        let until = log.newest().filter(|newest| *newest > time)?;
+        Some(ChangedIds { ids: log.after(time), until })
+    }
+
+    /// Waits until some marks are `lag_window` old, counts them again and returns their ids.
+    pub async fn next_past_lag(&self) -> Vec<InstanceId> {
+        let oldest = loop {
+            if let Some(oldest) = self.oldest_lagging() {
+                break oldest;
+            }
+            self.marked.notified().await;
+        };
+        self.clock.sleep_until(oldest + self.lag_window).await;
+
+        let now = self.clock.instant();
+        let is_due = |marked: Instant| marked + self.lag_window <= now;
+        let mut lagging = self.lagging.lock();
+        if lagging.forgotten_until.take_if(|marked| is_due(*marked)).is_some() {
+            self.log.write().forgotten_until = Some(now);
+        }
+        let mut ids = Vec::new();
+        while lagging.oldest().is_some_and(is_due) {
+            ids.extend(lagging.pop_oldest());
+        }
+        self.log_now(&ids);
+        ids
+    }
+
+    fn oldest_lagging(&self) -> Option<Instant> {
+        let lagging = self.lagging.lock();
+        lagging.forgotten_until.or(lagging.oldest())
+    }
+
+    /// The time is taken under the lock, so a reader that has seen one mark has seen every earlier one.
+    fn log_now(&self, ids: &[InstanceId]) -> Instant {
+        let mut log = self.log.write();
+        let now = self.clock.instant();
+        ids.iter().for_each(|id| log.add(*id, now));
+        now
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::MAX_IDS;
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn changes_too_many_to_remember_outdate_everything_now_and_after_the_lag() {
+        let lag_window = Duration::from_secs(10);
+        let changes = Changes::new(Clock::default(), lag_window);
+        let ids: Vec<InstanceId> = (0..MAX_IDS + 2).map(|n| format!("i-{n:08x}").parse().unwrap()).collect();
+        let (unmarked, marked) = (ids[0], &ids[1..]);
+        let start = Instant::now();
+        changes.mark(&marked[1..]);
+        assert_eq!((changes.changed_at(unmarked), changes.complete_since()), (None, None));
+
+        changes.mark(marked);
+        assert_eq!((changes.changed_at(unmarked), changes.complete_since()), (Some(start), Some(start)));
+        assert_eq!(changes.next_past_lag().await.len(), MAX_IDS);
+        assert!(ids.iter().all(|id| changes.changed_at(*id) == Some(start + lag_window)));
+    }
+}
