@@ -1,6 +1,7 @@
 //! What one reader asks for and is refused says nothing about the cloud, so it must not raise an alarm.
 
 use fleetgate::sim::Fault;
+use fleetgate::testing::Settings;
 use serde_json::{Value, json};
 
 use super::{ec2, fault};
@@ -42,6 +43,7 @@ async fn no_request_that_a_reader_words_makes_the_cloud_denied_or_failing() {
             ("DescribeTags", app.get("/ec2?Action=DescribeTags")),
             ("GetParameter", resolve(json!({ "ssm_parameter": "/team/secret" }))),
             ("DescribeImages", resolve(json!({ "name": "*" }))),
+            ("DescribeCapacityReservations", app.get("reservations")),
         ] {
             let reply = request.await;
             assert!(reply.status >= 403 && app.sim.calls(action) == 1, "{action}: {}", reply.text);
@@ -57,4 +59,15 @@ async fn the_gateways_own_denial_shows_and_a_forwarded_one_does_not_hide_it() {
     app.get("instances").no_cache().await.problem(502, "cloud-denied");
     assert_eq!(ec2(&app, "DescribeInstances&DryRun=true").await.status, 403);
     assert_eq!(state(&app).await, "denied");
+}
+
+#[test]
+fn the_shipped_policy_allows_every_action_that_is_forwarded_by_default() {
+    let policy: Value = serde_json::from_str(include_str!("../../../docs/iam/aws-read.json")).unwrap();
+    let statements = policy["Statement"].as_array().unwrap();
+    let allowed: Vec<_> = statements.iter().flat_map(|statement| statement["Action"].as_array().unwrap()).collect();
+    let mut forwarded = Settings::load(None).unwrap().clouds["aws"].ec2_actions.clone();
+    assert!(!forwarded.is_empty());
+    forwarded.retain(|action| !allowed.contains(&&json!(format!("ec2:{action}"))));
+    assert_eq!(forwarded, [""; 0]);
 }

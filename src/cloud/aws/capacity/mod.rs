@@ -9,7 +9,7 @@ use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, PermissionCheck};
 use crate::model::reservation::{MAX_RESERVATIONS, Reservation, ReservationId, ReservationQuery};
 
-const DESCRIBE: Action = Action::new("DescribeCapacityReservations");
+const DESCRIBE: Action = Action::optional("DescribeCapacityReservations");
 const UNKNOWN_ID: [&str; 2] = ["InvalidCapacityReservationId.NotFound", "InvalidCapacityReservationId.Malformed"];
 
 #[derive(Clone)]
