@@ -6,6 +6,11 @@ use crate::cloud::wire::Reply;
 use crate::cloud::{CloudError, Kind};
 use crate::model::node_group::Fault;
 
+const OUT_OF_CAPACITY_CODES: [&str; 2] = ["LimitExceeded", "QuotaExceeded"];
+/// A lack of hosts or of a subnet's addresses has no code of its own.
+const OUT_OF_CAPACITY_PHRASES: [&str; 3] =
+    ["out of host capacity", "out of capacity for shape", "non-reserved ip addresses of"];
+
 #[derive(Deserialize)]
 struct Refusal {
     code: String,
@@ -31,10 +36,12 @@ pub fn as_denied(error: CloudError) -> CloudError {
     if error.kind == Kind::NotFound { CloudError { kind: Kind::Denied, ..error } } else { error }
 }
 
-/// The error of a node or of a work request. OCI reports a lack of hosts as an internal error.
+/// The error of a node or of a work request. OKE may wrap Compute's in its message, as `(400, CODE, false)`.
 pub fn fault(code: Option<String>, message: String) -> Fault {
-    let out_of_capacity = matches!(code.as_deref(), Some("LimitExceeded" | "QuotaExceeded"))
-        || message.to_lowercase().contains("out of host capacity");
+    let has_code = |wanted: &str| code.as_deref() == Some(wanted) || message.contains(&format!(", {wanted}, "));
+    let lower = message.to_lowercase();
+    let out_of_capacity = OUT_OF_CAPACITY_CODES.into_iter().any(has_code)
+        || OUT_OF_CAPACITY_PHRASES.iter().any(|phrase| lower.contains(phrase));
     Fault { code, message, out_of_capacity }
 }
 

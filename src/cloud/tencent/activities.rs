@@ -11,14 +11,27 @@ use crate::cloud::groups::Progress;
 use crate::cloud::{CloudError, Effort, Kind};
 use crate::model::node_group::Fault;
 
-/// Beginnings of the codes for stock or quota that ran out.
-const OUT_OF_CAPACITY: [&str; 6] = [
-    "ResourcesSoldOut",
-    "ResourceInsufficient.SpecifiedInstanceType",
-    "ResourceInsufficient.AvailabilityZoneSoldOut",
-    "ResourceInsufficient.ZoneSoldOut",
-    "LimitExceeded",
+/// The codes for stock, addresses or quota that ran out, besides all of `ResourcesSoldOut`. The other families also hold
+/// mistakes in the launch configuration, such as `LimitExceeded.InstanceTypeBandwidth`.
+const OUT_OF_CAPACITY: [&str; 18] = [
     "InstancesQuotaLimitExceeded",
+    "InvalidParameterValue.InsufficientOffering",
+    "InvalidParameterValue.InsufficientPrice",
+    "LimitExceeded",
+    "LimitExceeded.InstanceQuota",
+    "LimitExceeded.PrepayQuota",
+    "LimitExceeded.PrepayUnderwriteQuota",
+    "LimitExceeded.SingleUSGQuota",
+    "LimitExceeded.SpotQuota",
+    "LimitExceeded.UserSpotQuota",
+    "LimitExceeded.VpcSubnetNum",
+    "ResourceInsufficient.AvailabilityZoneSoldOut",
+    "ResourceInsufficient.CidrBlock",
+    "ResourceInsufficient.CloudDiskSoldOut",
+    "ResourceInsufficient.DisasterRecoverGroupCvmQuota",
+    "ResourceInsufficient.InsufficientOfferingMinimum",
+    "ResourceInsufficient.SpecifiedInstanceType",
+    "ResourceInsufficient.ZoneSoldOutForSpecifiedInstance",
 ];
 
 #[derive(Deserialize)]
@@ -91,22 +104,37 @@ impl Activity {
 
     /// The details may be absent, and then only the message can tell that stock ran out.
     fn fault(&self) -> Fault {
-        let detail = self.detailed_status_message_set.iter().flatten().next();
+        // There is one for each zone and type that was tried, and any of them that ran out explains the shortfall.
+        let details = self.detailed_status_message_set.as_deref().unwrap_or_default();
+        let ran_out = details.iter().find(|detail| detail.code.as_deref().is_some_and(is_out_of_capacity));
+        let detail = ran_out.or(details.first());
         let code = detail.and_then(|detail| filled(detail.code.clone()));
         let messages = [detail.and_then(|it| it.message.clone()), self.status_message_simplified.clone()];
         let message = messages.into_iter().chain([self.status_message.clone()]).find_map(filled);
         let message = message.unwrap_or_else(|| format!("the activity ended as {}", self.status_code));
         let out_of_capacity = match &code {
-            Some(code) => OUT_OF_CAPACITY.iter().any(|prefix| code.starts_with(prefix)),
+            Some(code) => is_out_of_capacity(code),
             None => message.to_lowercase().contains("sold out"),
         };
         Fault { code, message, out_of_capacity }
     }
 }
 
+fn is_out_of_capacity(code: &str) -> bool {
+    code.starts_with("ResourcesSoldOut") || OUT_OF_CAPACITY.contains(&code)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn of_several_attempts_the_one_that_ran_out_is_the_reason() {
+        let details = ["ResourceUnavailable.InstanceType", "LimitExceeded.SpotQuota"].map(|it| json!({ "Code": it }));
+        let activity = json!({ "StatusCode": "FAILED", "DetailedStatusMessageSet": details });
+        let fault = serde_json::from_value::<Activity>(activity).unwrap().fault();
+        assert_eq!((fault.code.as_deref(), fault.out_of_capacity), (Some("LimitExceeded.SpotQuota"), true));
+    }
 
     #[test]
     fn a_partial_success_names_only_the_nodes_that_it_failed_for() {

@@ -60,6 +60,11 @@ impl ScalingGroup {
             _ => ScalingMode::Unknown,
         };
         let fault = filled(self.auto_scaling_group_status).filter(|status| status != "NORMAL");
+        let launch_block = (self.enabled_status.as_deref() == Some("DISABLED")).then(|| Fault {
+            code: Some("AutoScalingGroupDisabled".into()),
+            message: "the scaling group is disabled, and launches nothing to meet its size; enable it".into(),
+            out_of_capacity: false,
+        });
         let first = |set: Option<Vec<String>>| filled(set.into_iter().flatten().next());
         Group {
             id: self.auto_scaling_group_id,
@@ -69,6 +74,7 @@ impl ScalingGroup {
             target_size: self.desired_capacity,
             scaling_mode: Some(scaling_mode),
             status: fault.or(filled(self.enabled_status).filter(|status| status != "ENABLED")),
+            launch_block,
             launch: filled(self.launch_configuration_id).map_or(Launch::Unknown, Launch::Configuration),
             zone: first(self.zone_set),
             subnet: first(self.subnet_id_set),

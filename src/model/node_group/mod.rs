@@ -50,6 +50,8 @@ pub struct Group {
     pub scaling_mode: Option<ScalingMode>,
     /// The cloud's word for a condition that is not normal, such as being deleted or disabled.
     pub status: Option<String>,
+    /// Why the cloud does not even try to launch nodes.
+    pub launch_block: Option<Fault>,
     /// What the provider needs besides the id to ask about this group, such as its compartment.
     pub scope: Option<String>,
     /// The first of [`Group::choices`], which the template describes.

@@ -23,7 +23,7 @@ impl NodeGroups {
             due.retain(|slot| {
                 let state = slot.state.lock();
                 let is_old = |asked| state.last_asked() > Some(asked) && self.shared.clock.since(asked) >= PAUSE;
-                is_short(&state) && state.launch_failure_asked.is_none_or(is_old)
+                needs_explaining(&state) && state.launch_failure_asked.is_none_or(is_old)
             });
             let this = &self;
             let explain = |slot: Arc<Slot>| async move { this.explain_launches(&slot, Priority::Background).await };
@@ -36,7 +36,7 @@ impl NodeGroups {
         let asked = self.shared.clock.instant();
         {
             let mut state = slot.state.lock();
-            if !is_short(&state) {
+            if !needs_explaining(&state) {
                 return;
             }
             state.launch_failure_asked = Some(asked);
@@ -53,7 +53,8 @@ impl NodeGroups {
     }
 }
 
-/// By the cloud's own figures: capacity that a write has only just asked for has no story yet.
-fn is_short(state: &State) -> bool {
-    state.known.as_ref().is_some_and(|known| known.read.group.target_size > known.read.group.delivered())
+/// By the cloud's own figures, since a size that was just requested has no activity yet. Nor has a blocked group any.
+fn needs_explaining(state: &State) -> bool {
+    let group = state.known.as_ref().map(|known| &known.read.group);
+    group.is_some_and(|group| group.target_size > group.delivered() && group.launch_block.is_none())
 }

@@ -30,10 +30,14 @@ pub fn group(xml: &mut Xml, group: &Group, view: &View, with_instances: bool) {
         xml.text("ResourceId", name).text("ResourceType", "auto-scaling-group");
         xml.text("Key", key).text("Value", value).text("PropagateAtLaunch", true);
     });
+    xml.list("SuspendedProcesses", "member", &spec.suspended_processes, |xml, process| {
+        let reason = format!("User suspended at {}", timestamp(group.created_at));
+        xml.text("ProcessName", process).text("SuspensionReason", reason);
+    });
     xml.text("CreatedTime", timestamp(group.created_at)).optional("Status", spec.status.as_ref());
     xml.markup(
         "<DefaultCooldown>300</DefaultCooldown><HealthCheckType>EC2</HealthCheckType>\
-         <HealthCheckGracePeriod>0</HealthCheckGracePeriod><LoadBalancerNames/><TargetGroupARNs/><SuspendedProcesses/>\
+         <HealthCheckGracePeriod>0</HealthCheckGracePeriod><LoadBalancerNames/><TargetGroupARNs/>\
          <EnabledMetrics/><TerminationPolicies><member>OldestInstance</member></TerminationPolicies>\
          <NewInstancesProtectedFromScaleIn>false</NewInstancesProtectedFromScaleIn>",
     );

@@ -136,13 +136,14 @@ impl Group {
         if self.history.is_empty() && !self.spec.read_lag.is_zero() {
             self.history.push_back((Time::MIN_UTC, self.live.clone()));
         }
-        while self.capacity() >= self.spec.desired.saturating_add(self.weight())
+        while self.runs("Terminate")
+            && self.capacity() >= self.spec.desired.saturating_add(self.weight())
             && let Some(victim) = self.live.nodes.iter().position(|node| node.is_active() && !node.protected)
         {
             self.dismiss(victim, RemovalCause::ScaleIn, now, fleet);
         }
         self.finish_transitions(now, fleet);
-        if self.shortfall() == 0 || self.gave_up {
+        if self.shortfall() == 0 || self.gave_up || !self.runs("Launch") {
             self.launch_due = None;
         } else if *self.launch_due.get_or_insert(later(now, self.spec.launch_delay)) <= now {
             self.launch_due = None;
@@ -153,6 +154,15 @@ impl Group {
         self.live.failed = failed.map(|(count, reason)| (count.min(shortfall), reason)).filter(|(count, _)| *count > 0);
         self.next_due = self.live.nodes.iter().filter_map(|node| node.due).chain(self.launch_due).min();
         self.publish(now);
+    }
+
+    /// Whether the group does this by itself to reach its size.
+    fn runs(&self, process: &str) -> bool {
+        match self.provider {
+            Provider::Aws => self.spec.suspended_processes.iter().all(|suspended| suspended != process),
+            Provider::Tencent => !self.spec.disabled,
+            Provider::Oci => true,
+        }
     }
 
     fn publish(&mut self, now: Time) {

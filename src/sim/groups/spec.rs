@@ -82,6 +82,8 @@ pub struct GroupSpec {
     pub user_data: Option<String>,
 
     pub launches: Launches,
+    /// Tencent and OCI: the code of a failed launch, in place of the one for exhausted capacity.
+    pub launch_failure_code: Option<String>,
     /// From a rise in size until the new nodes are listed, or fail.
     #[serde(rename = "launch_delay_seconds", deserialize_with = "seconds")]
     pub launch_delay: Duration,
@@ -128,9 +130,11 @@ pub struct GroupSpec {
     pub threads_per_core: Option<u32>,
     /// AWS: the launch template enables Nitro Enclaves.
     pub enclave: bool,
+    /// AWS: with `Launch` no node arrives, and with `Terminate` none leaves unless a call names it.
+    pub suspended_processes: Vec<String>,
     /// Tencent: `CLASSIC_SCALING` or `WAKE_UP_STOPPED_SCALING`. When absent, so is `ServiceSettings`.
     pub scaling_mode: Option<String>,
-    /// Tencent: the group is disabled, and refuses to be resized.
+    /// Tencent: the group is disabled. It refuses to be resized, and no node arrives or leaves by itself.
     pub disabled: bool,
     /// OCI: defined tags, keyed `namespace.key`.
     pub defined_tags: BTreeMap<String, String>,
@@ -155,6 +159,7 @@ impl Default for GroupSpec {
             taints: BTreeMap::new(),
             user_data: None,
             launches: Launches::Deliver,
+            launch_failure_code: None,
             launch_delay: Duration::ZERO,
             boot_delay: Duration::ZERO,
             terminate_delay: Duration::ZERO,
@@ -175,6 +180,7 @@ impl Default for GroupSpec {
             core_count: None,
             threads_per_core: None,
             enclave: false,
+            suspended_processes: Vec::new(),
             scaling_mode: Some("CLASSIC_SCALING".into()),
             disabled: false,
             defined_tags: BTreeMap::new(),

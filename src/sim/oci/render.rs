@@ -91,13 +91,14 @@ fn node(group: &Group, node: &Node, state: &str) -> Value {
 
 /// A launch that failed never got an instance, so it has no id.
 fn failed_node(group: &Group, index: u32, reason: &str) -> Value {
+    let code = group.spec.launch_failure_code.as_deref().unwrap_or("LimitExceeded");
     json!({
         "id": null,
         "name": format!("oke-{}-{index}", group.serial),
         "nodePoolId": group.id,
         "availabilityDomain": Provider::Oci.zones()[0],
         "lifecycleState": "CREATING",
-        "nodeError": { "code": "LimitExceeded", "message": reason, "status": "400", "opc-request-id": "launch" },
+        "nodeError": { "code": code, "message": reason, "status": "400", "opc-request-id": "launch" },
     })
 }
 

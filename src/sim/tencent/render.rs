@@ -107,7 +107,9 @@ pub fn activity_type(activity: &Activity) -> &'static str {
 pub fn activity(group: &Group, activity: &Activity, now: Time, with_details: bool) -> Value {
     let (status, failure) = (activity.status(now, STATUSES), activity.failure(now));
     let code = match activity.kind {
-        ActivityKind::Launch => "ResourceInsufficient.SpecifiedInstanceType",
+        ActivityKind::Launch => {
+            group.spec.launch_failure_code.as_deref().unwrap_or("ResourceInsufficient.SpecifiedInstanceType")
+        }
         _ => "InternalError",
     };
     let details = failure.filter(|_| with_details).map(|message| {

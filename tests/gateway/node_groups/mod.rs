@@ -31,6 +31,7 @@ mod fixture;
 mod guards;
 mod keys;
 mod lag;
+mod launch_errors;
 mod lost_replies;
 mod membership;
 mod reads;

@@ -81,13 +81,14 @@ async fn cancelling_is_refused_once_the_node_has_arrived(provider: Provider) {
 }
 
 async fn a_failed_launch_shows_its_reason_and_can_be_cancelled(provider: Provider) {
-    let launches = Launches::Fail("Out of host capacity.".into());
+    let reason = if provider == Provider::Aws { "Insufficient capacity." } else { "Out of host capacity." };
+    let launches = Launches::Fail(reason.into());
     let (app, group) = one(provider, GroupSpec { launches, ..GroupSpec::sized(2) }).await;
     group.increase(1).await.ok();
     // Nobody asks: the gateway reads the group again by itself once the cloud must show the write.
     app.advance(LAG_WINDOW + 1);
     let shown = eventually(async || group.get("").await.ok(), |group| !group["launch_error"].is_null()).await;
-    assert!(shown["launch_error"]["message"].as_str().unwrap().contains("Out of host capacity"));
+    assert!(shown["launch_error"]["message"].as_str().unwrap().contains(reason));
     assert_eq!(shown["launch_error"]["out_of_capacity"], true);
     assert_eq!(shown["node_counts"], json!({"creating": 0, "running": 2, "deleting": 0, "stopped": 0, "failed": 1}));
     let failed = group.get("/nodes").await.ok()["items"][2].clone();

@@ -3,14 +3,12 @@
 use aws_sdk_autoscaling::types::Activity;
 use chrono::{DateTime, Utc};
 
+use super::failures::fault;
 use super::{AutoScaling, action};
 use crate::cloud::aws::classify;
 use crate::cloud::groups::Progress;
 use crate::cloud::{CloudError, Effort, Kind};
 use crate::model::node_group::Fault;
-
-/// An activity has no error code, only a message. These words mark one about capacity or quota.
-const OUT_OF_CAPACITY: [&str; 4] = ["capacity", "quota", "limit", "insufficient"];
 
 /// An activity is asked about by its id and its group. The id holds no space.
 pub fn follow_up(activity: &str, group: &str) -> String {
@@ -61,10 +59,7 @@ fn progress(activity: &Activity) -> Progress {
     match activity.status_code().map(|code| code.as_str()) {
         Some("Successful") => Progress::Succeeded,
         Some(status @ ("Failed" | "Cancelled")) => {
-            let message = activity.status_message().unwrap_or(status).to_owned();
-            let lower = message.to_lowercase();
-            let out_of_capacity = OUT_OF_CAPACITY.iter().any(|word| lower.contains(word));
-            Progress::Failed { fault: Fault { code: None, message, out_of_capacity }, nodes: Vec::new() }
+            Progress::Failed { fault: fault(activity.status_message().unwrap_or(status)), nodes: Vec::new() }
         }
         _ => Progress::Running,
     }

@@ -3,6 +3,7 @@
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LaunchTemplateOverrides, LaunchTemplateSpecification};
 
 use super::requirements::Requirements;
+use super::suspension;
 use crate::model::node_group::{Group, Hints, Launch, LaunchChoice, Node, NodeState, TargetUnit};
 
 /// None if a size or a member makes no sense.
@@ -19,7 +20,8 @@ pub fn read(name: &str, group: &AutoScalingGroup) -> Option<Group> {
         max_size: Some(size(group.max_size())?),
         target_size: size(group.desired_capacity())?,
         target_unit: target_unit(group),
-        status: group.status().map(str::to_owned),
+        status: group.status().map(str::to_owned).or_else(|| suspension::status(group)),
+        launch_block: suspension::launch_block(group),
         launch: launch(group, &overrides),
         zone: group.availability_zones().first().cloned(),
         hints: Hints::from_tags(tags),

@@ -2,8 +2,10 @@
 
 mod activities;
 mod describe;
+mod failures;
 mod group;
 mod requirements;
+mod suspension;
 mod templates;
 mod weights;
 
