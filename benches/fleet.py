@@ -45,7 +45,7 @@ async def growth(size: int) -> AsyncIterator[Row]:
     interval = max(10, pages // 3)
     async with simulator(size) as sim, gateway(sim, f'inventory = "{interval}s"\ntimeout = "2m"') as server:
         started = time.perf_counter()
-        await server.call("GET", named(0))
+        await server.call("GET", f"{CLOUD}/instances?limit=1")
         yield Row(
             f"{size:,} instances: first crawl", f"{time.perf_counter() - started:.1f} s, {await sim.calls()} calls"
         )

@@ -18,7 +18,7 @@ use self::forwarder::Forwarder;
 use self::images::Images;
 use self::instances::Instances;
 use self::node_classes::NodeClasses;
-use self::node_groups::NodeGroups;
+use self::node_groups::{NodeGroups, OnNodesChanged};
 use self::operations::Operations;
 use self::reservations::Reservations;
 use crate::cache::CacheStats;
@@ -96,7 +96,6 @@ impl Cloud {
         environment: &Environment,
     ) -> Result<Self, String> {
         let connection = Connection::open(Arc::new(settings), environment.clone(), shared.clock.clone()).await?;
-        let node_groups = NodeGroups::start(shared, &connection, operations).await?;
         let aws = match &connection.aws {
             Some(sdk) => {
                 let reservations = Reservations::start(shared, &connection, sdk).await?;
@@ -115,6 +114,13 @@ impl Cloud {
             }
             None => None,
         };
+        let on_nodes_changed: OnNodesChanged = match aws.as_ref().map(|aws| aws.instances.clone()) {
+            Some(instances) => Box::new(move |ids| {
+                instances.mark_changed(&Vec::from_iter(ids.iter().filter_map(|id| id.parse().ok())));
+            }),
+            None => Box::new(|_| {}),
+        };
+        let node_groups = NodeGroups::start(shared, &connection, operations, on_nodes_changed).await?;
         Ok(Self { connection, node_groups, aws })
     }
 

@@ -18,7 +18,7 @@ use crate::model::instance::{FilterSet, InstanceId, Inventory, Listing, LocalFil
 /// The selections remembered from one crawl hold at most this many pointers, or their worth in filters.
 const SELECTION_CAPACITY: u64 = 1_000_000;
 /// A crawl is long once it has run for `timeout` divided by this.
-const LONG_CRAWL_DIVISOR: u32 = 10;
+const LONG_CRAWL_DIVISOR: u32 = 4;
 
 pub type Crawls = Arc<Cache<(), Arc<Crawl>, CloudError>>;
 

@@ -175,6 +175,9 @@ impl NodeGroups {
         let left = self.registry.index(slot, &mut state);
         drop(state);
         self.owners.disprove(&left, at);
+        if let Some(before) = &group_before {
+            self.report_read(before, result.as_ref().ok().map(|read| &*read.group));
+        }
         for work in [&self.wake.saving, &self.wake.instance_types, &self.wake.launch_failures] {
             work.notify_one();
         }

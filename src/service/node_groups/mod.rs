@@ -3,6 +3,7 @@
 //! Each group has a [`Slot`]. Reads are answered from it under a lock that is never held across an await. A write
 //! holds the slot's turn from its fresh read until its outcome is on disk, and nothing else waits for that turn.
 
+mod changed_nodes;
 mod composition;
 mod fetch;
 mod follow;
@@ -30,6 +31,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
+pub use self::changed_nodes::OnNodesChanged;
 use self::fetch::Fetcher;
 use self::owners::Owners;
 pub use self::refusal::WriteError;
@@ -53,6 +55,7 @@ pub struct NodeGroups {
     settings: Arc<CloudSettings>,
     provider: Arc<dyn GroupProvider>,
     operations: Arc<Operations>,
+    on_nodes_changed: OnNodesChanged,
     registry: Registry,
     fetcher: Fetcher,
     owners: Owners,
@@ -93,6 +96,7 @@ impl NodeGroups {
         shared: &Shared,
         connection: &Connection,
         operations: &Arc<Operations>,
+        on_nodes_changed: OnNodesChanged,
     ) -> Result<Arc<Self>, String> {
         let (provider, settings) = (groups::connect(connection)?, connection.settings.clone());
         let groups = Arc::new(Self {
@@ -110,6 +114,7 @@ impl NodeGroups {
             size_reads: CacheCounters::default(),
             shared: shared.clone(),
             operations: operations.clone(),
+            on_nodes_changed,
             settings,
             provider,
         });

@@ -24,7 +24,9 @@ macro_rules! on_every_provider {
     )+};
 }
 
+mod abandoned_listings;
 mod aws;
+mod changed_instances;
 mod crashes;
 mod database;
 mod fixture;
@@ -35,6 +37,7 @@ mod launch_errors;
 mod lost_replies;
 mod membership;
 mod reads;
+mod refused_readers;
 mod removals;
 mod resizes;
 mod soak;

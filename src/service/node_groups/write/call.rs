@@ -41,6 +41,9 @@ impl Write<'_> {
             _ => groups.provider.set_target_size(group, step.to, send_by),
         };
         let reply = reply.await;
+        if reply.as_ref().err().is_none_or(|error| error.may_have_applied() || error.kind == Kind::NotFound) {
+            groups.report_written(group, &self.request.change, step);
+        }
         let shows_by = clock.now() + settings.lag_window;
         let request_id = reply.as_ref().map_or_else(|error| &error.request_id, |receipt| &receipt.request_id);
         self.record.operation.cloud_request_ids.extend(request_id.clone());
