@@ -27,6 +27,10 @@ impl Fingerprint {
         bytes.copy_from_slice(&digest.finish().as_ref()[..16]);
         Self(bytes)
     }
+
+    pub fn half(self) -> [u8; 8] {
+        std::array::from_fn(|index| self.0[index])
+    }
 }
 
 impl AsRef<[u8]> for Fingerprint {

@@ -14,7 +14,7 @@ use super::view::{Address, Fields, Frame, words};
 use crate::auth::Caller;
 use crate::config::Role;
 use crate::fingerprint::Fingerprint;
-use crate::model::operation::IdempotencyKey;
+use crate::model::operation::{IdempotencyKey, Precondition};
 use crate::rest::{AppState, read_callers_body, status_of};
 use crate::service::operations::Author;
 use crate::service::status::{Report, Span};
@@ -107,7 +107,12 @@ impl Visit {
             let key = IdempotencyKey::new(&self.caller.name, form.get("key").as_bytes(), request, self.now());
             key.map_err(|_| Error::invalid("this form has lost its key; load its page again"))
         };
-        Ok(Author { client: self.caller.name.clone(), scope: self.scope(), key: form.map(key_of).transpose()? })
+        Ok(Author {
+            client: self.caller.name.clone(),
+            scope: self.scope(),
+            key: form.map(key_of).transpose()?,
+            precondition: Precondition::default(),
+        })
     }
 }
 

@@ -9,6 +9,7 @@ pub mod list;
 mod node_groups;
 pub mod openapi;
 mod operations;
+mod precondition;
 mod problem;
 pub mod reply;
 mod request;

@@ -37,6 +37,7 @@ struct Traits {
     reads: bool,
     has_body: bool,
     has_etag: bool,
+    replaces: bool,
 }
 
 pub fn document() -> Value {
@@ -59,11 +60,12 @@ pub fn document() -> Value {
                 reads: method == "get" || path.ends_with("/search") || path.ends_with("/resolve"),
                 has_body: operation.get("requestBody").is_some(),
                 has_etag: method == "get" && path.starts_with("/v1/"),
+                replaces: method == "put",
             };
             operation["security"] = json!([{ "token": [] }]);
             add_parameters(operation, traits);
             if let Some(body) = operation.get_mut("requestBody") {
-                body["required"] = (needs_a_field(body, &schemas) || path.ends_with("/resource-limits")).into();
+                body["required"] = (traits.replaces || needs_a_field(body, &schemas)).into();
             }
             add_cache_responses(&mut operation["responses"], traits);
             add_errors(&mut operation["responses"], traits);
@@ -72,7 +74,7 @@ pub fn document() -> Value {
     document
 }
 
-/// An empty body counts as `{}`, except where that would remove the limits.
+/// An empty body counts as `{}`, except in a `PUT`, where that would wipe what is there.
 fn needs_a_field(body: &Value, schemas: &Value) -> bool {
     let schema = &body["content"]["application/json"]["schema"];
     let name = schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next());
@@ -104,6 +106,10 @@ fn add_parameters(operation: &mut Value, traits: Traits) {
     if traits.has_etag {
         parameters.push(parameter("If-None-Match", "header", "An `ETag` that the caller holds."));
     }
+    if traits.replaces {
+        parameters.push(parameter("If-Match", "header", "Replace only what the reply with this `ETag` showed."));
+        parameters.push(parameter("If-None-Match", "header", "`*` creates, and never replaces."));
+    }
     operation["parameters"] = json!(parameters);
 }
 
@@ -121,7 +127,7 @@ fn add_cache_responses(responses: &mut Value, traits: Traits) {
 }
 
 /// A handler's own description of a status wins over the general one.
-fn add_errors(responses: &mut Value, Traits { on_cloud, reads, has_body, .. }: Traits) {
+fn add_errors(responses: &mut Value, Traits { on_cloud, reads, has_body, replaces, .. }: Traits) {
     let can_conflict = on_cloud || !reads;
     let missing = if on_cloud { Code::UnknownCloud } else { Code::NotFound };
     let unprocessable = if reads { Code::Unsupported } else { Code::IdempotencyKeyReused };
@@ -133,6 +139,7 @@ fn add_errors(responses: &mut Value, Traits { on_cloud, reads, has_body, .. }: T
         (true, missing, "`not-found`, `no-match`, `no-node-group` or `unknown-cloud`."),
         (has_body, Code::RequestTimeout, "`request-timeout`: the body arrived too slowly."),
         (can_conflict, Code::InProgress, "The present state forbids it; `code` says why. Nothing was changed."),
+        (replaces, Code::PreconditionFailed, "`invalid-request`: `If-Match` or `If-None-Match` does not hold."),
         (has_body, Code::TooLarge, "`too-large`: the body, or a list in it, is past its limit."),
         (can_conflict, unprocessable, "`unsupported` by this provider, or `idempotency-key-reused`."),
         (true, Code::RateLimited, "`rate-limited`: past the client's own `rate`."),

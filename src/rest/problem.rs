@@ -96,6 +96,7 @@ pub fn status_of(code: Code) -> StatusCode {
         | Code::InsufficientCapacity
         | Code::InProgress
         | Code::CloudBusy => StatusCode::CONFLICT,
+        Code::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::IdempotencyKeyReused | Code::Unsupported => StatusCode::UNPROCESSABLE_ENTITY,
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,

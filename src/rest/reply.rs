@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::{Context, Problem};
 use crate::cache::{Provenance, Source};
 use crate::fingerprint::Fingerprint;
+use crate::model::operation::Version;
 use crate::service::Error;
 
 const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
@@ -20,6 +21,23 @@ impl Context {
     pub fn reply(&self, value: &impl Serialize, provenance: Option<Provenance>) -> Result<Response, Problem> {
         let json = to_json(value)?;
         Ok(self.reply_with(entity_tag(Fingerprint::of(&json)), provenance, || json.into()))
+    }
+
+    /// As [`Self::reply`], for something of which a `PUT` replaces the part `replaced`.
+    ///
+    /// The tag begins with that part's version. `If-Match` compares only this, so that a refresh which changes
+    /// nothing but a timestamp does not fail a write.
+    pub fn reply_versioned(
+        &self,
+        value: &impl Serialize,
+        replaced: &impl Serialize,
+        provenance: Option<Provenance>,
+    ) -> Result<Response, Problem> {
+        let json = to_json(value)?;
+        let Version(version) = Version::of(replaced);
+        let mut tag = Fingerprint::of(&json);
+        tag.0[..version.len()].copy_from_slice(&version);
+        Ok(self.reply_with(entity_tag(tag), provenance, || json.into()))
     }
 
     pub(super) fn reply_with(
@@ -45,11 +63,8 @@ impl Context {
     }
 
     fn already_has(&self, tag: &HeaderValue) -> bool {
-        let Some(held) = self.if_none_match.as_ref().and_then(|held| held.to_str().ok()) else { return false };
-        // A shell strips the quotes from a pasted tag.
-        let bare = |tag: &str| tag.trim().trim_start_matches("W/").trim_matches('"').to_owned();
-        let wanted = bare(tag.to_str().unwrap_or_default());
-        self.method != Method::POST && held.split(',').any(|held| held.trim() == "*" || bare(held) == wanted)
+        let mut held = self.if_none_match.iter().flat_map(tags_in);
+        self.method != Method::POST && held.any(|held| held == "*" || tags_in(tag).any(|tag| tag == held))
     }
 }
 
@@ -61,6 +76,11 @@ pub fn entity_tag(fingerprint: Fingerprint) -> HeaderValue {
     let mut tag = [b'"'; 34];
     hex::encode_to_slice(fingerprint.0, &mut tag[1..33]).expect("16 bytes are 32 digits");
     HeaderValue::from_bytes(&tag).expect("hex digits are valid in a header")
+}
+
+/// The tags in a header, without their quotes, which a shell strips from a pasted tag anyway.
+pub fn tags_in(header: &HeaderValue) -> impl Iterator<Item = &str> {
+    header.to_str().unwrap_or_default().split(',').map(|tag| tag.trim().trim_start_matches("W/").trim_matches('"'))
 }
 
 /// Adds `Age`, and `Cache-Status` as in RFC 9211.

@@ -10,11 +10,13 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, Uri, header};
 use serde::de::DeserializeOwned;
 
+use super::precondition::precondition;
 use super::{AppState, Problem};
 use crate::auth::Caller;
 use crate::budget::Priority;
 use crate::cache::Freshness;
 use crate::config::Role;
+use crate::model::operation::Precondition;
 use crate::service::{Cloud, Error};
 use crate::text::{quoted, with_suggestion};
 
@@ -37,6 +39,8 @@ pub struct Context {
     pub uri: Uri,
     /// The header as sent; only writes look at it.
     pub idempotency_key: Option<HeaderValue>,
+    /// Every `PUT` must pass it on.
+    pub precondition: Precondition,
     pub(super) if_none_match: Option<HeaderValue>,
     path: RawPathParams,
 }
@@ -54,6 +58,7 @@ impl Context {
             method: parts.method.clone(),
             uri: parts.uri.clone(),
             idempotency_key: parts.headers.get("idempotency-key").cloned(),
+            precondition: precondition(&parts.method, &parts.headers)?,
             if_none_match: parts.headers.get(header::IF_NONE_MATCH).cloned(),
         })
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{CloudError, Kind};
+use crate::model::operation::PreconditionFailed;
 
 /// A stable name for what went wrong. Later releases may add more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -46,6 +47,9 @@ pub enum Code {
     StorageUnavailable,
     Timeout,
     OutcomeUnknown,
+    // Generated clients reject a code that they do not know, so only its status tells this one apart.
+    #[serde(rename = "invalid-request", skip_deserializing)]
+    PreconditionFailed,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -71,6 +75,12 @@ impl Error {
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!(cause = ?cause.to_string(), "internal error");
         Self::new(Code::InternalError, "the gateway failed; its log has the cause")
+    }
+}
+
+impl From<PreconditionFailed> for Error {
+    fn from(failed: PreconditionFailed) -> Self {
+        Self::new(Code::PreconditionFailed, failed.to_string())
     }
 }
 

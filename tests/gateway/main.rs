@@ -1,6 +1,7 @@
 //! The gateway's promises, checked over HTTP against the simulated clouds.
 
 mod commands;
+mod conditional_writes;
 mod dashboard;
 mod ec2_query;
 mod harness;

@@ -2,6 +2,7 @@
 
 mod freeze;
 mod key;
+mod precondition;
 mod tracking;
 
 use chrono::{DateTime, Utc};
@@ -10,6 +11,7 @@ use utoipa::ToSchema;
 
 pub use self::freeze::Freeze;
 pub use self::key::{IdempotencyKey, KEY_LIFETIME};
+pub use self::precondition::{Precondition, PreconditionFailed, Version, Versions};
 pub use self::tracking::{Doubt, FollowUp, Tracked, Tracking};
 
 /// One write, as it now stands.

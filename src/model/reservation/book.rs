@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::account::Account;
 use super::{Claim, ClaimId, Event, MAX_RESERVATIONS, Report, ReportedInstance, ReservationId, Standing, Synced, Time};
+use crate::model::operation::{Precondition, PreconditionFailed};
 
 /// Reports and claims together.
 pub(super) const MAX_ENTRIES_PER_CLIENT: usize = 500_000;
@@ -22,7 +23,7 @@ pub enum Request {
     Launch { instance: ReportedInstance, launched_at: Option<Time>, claim: Option<ClaimId> },
     Termination { instance: ReportedInstance },
     Unavailable,
-    SetByHand { available: u32 },
+    SetByHand { available: u32, precondition: Precondition },
     Claim { id: ClaimId, count: u32, ttl: TimeDelta },
     Release { claim: ClaimId },
 }
@@ -53,6 +54,7 @@ pub enum Refusal {
     AboveTotal { total: u32 },
     TooManyEntries { limit: usize },
     TooManyReservations,
+    Changed(PreconditionFailed),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -164,10 +166,14 @@ impl Book {
                 (Some(Event::Termination { instance }), None, reported(ReportOutcome::Counted, false))
             }
             Request::Unavailable => (Some(Event::Unavailable), None, Receipt::Done),
-            Request::SetByHand { available } => match account.synced().reservation.total {
-                total if available > total => return Err(Refusal::AboveTotal { total }),
-                _ => (Some(Event::SetByHand { available }), None, Receipt::Done),
-            },
+            Request::SetByHand { available, precondition } => {
+                let total = account.synced().reservation.total;
+                if available > total {
+                    return Err(Refusal::AboveTotal { total });
+                }
+                precondition.check(Some(&account.standing(now).available)).map_err(Refusal::Changed)?;
+                (Some(Event::SetByHand { available }), None, Receipt::Done)
+            }
             Request::Claim { id, count, ttl } => {
                 let standing = account.standing(now);
                 if standing.available < count {

@@ -177,7 +177,7 @@ fn request(kind: u8, number: u32, now: i64) -> Request {
         1 => Request::Launch { instance: instance(number), launched_at: Some(at(now - 7)), claim: Some(claim) },
         2 => Request::Termination { instance: instance(number) },
         3 => Request::Unavailable,
-        4 => Request::SetByHand { available: number },
+        4 => Request::SetByHand { available: number, precondition: Default::default() },
         5 => Request::Claim { id: claim, count: 1 + number % 2, ttl: TimeDelta::seconds(40) },
         _ => Request::Release { claim },
     }

@@ -157,7 +157,7 @@ async fn list_node_classes(request: CloudRead<Paging>) -> Result<Response, Probl
 async fn get_node_class(request: CloudRead) -> Result<Response, Problem> {
     let classes = &request.cloud.aws()?.node_classes;
     let view = classes.get(&class_name(&request)?, request.freshness, request.priority()).await?;
-    request.reply(&NodeClass::from(&view), view.provenance)
+    request.reply_versioned(&NodeClass::from(&view), &view.class.spec, view.provenance)
 }
 
 /// Create or replace a node class
@@ -181,8 +181,9 @@ async fn put_node_class(request: CloudWrite, JsonBody(body): JsonBody<NodeClassS
     };
     let key = request.key_for(&spec)?;
     let client = request.caller.name.clone();
+    let precondition = request.precondition.clone();
     let put = async move {
-        let (view, created) = classes.put(&client, name, spec).await?;
+        let (view, created) = classes.put(&client, name, spec, &precondition).await?;
         Written::json(if created { StatusCode::CREATED } else { StatusCode::OK }, &NodeClass::from(&view))
     };
     request.once(key, put).await

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::GroupPath;
 use crate::model::node_group::{Bounds, ResourceLimits};
 use crate::rest::operations::Written;
-use crate::rest::{CloudAdmin, CloudRead, JsonBody, NonEmptyBody, Problem};
+use crate::rest::{CloudAdmin, CloudRead, NonEmptyBody, Problem};
 use crate::service::node_groups::{GroupView, Registration};
 
 /// Bounds for a group. They can only narrow the cloud's own.
@@ -24,12 +24,24 @@ pub struct RegisterNodeGroup {
     max_size: Option<u32>,
 }
 
+/// Read a node group's registration
+///
+/// Needs the read role.
+#[utoipa::path(
+    get, path = "/v1/clouds/{cloud}/node-groups/{id}/registration", tag = "node-groups", params(GroupPath),
+    responses((status = 200, description = "The bounds as they were registered.", body = Registration))
+)]
+pub async fn get_registration(request: CloudRead) -> Result<Response, Problem> {
+    let registration = request.cloud.node_groups.registration(request.segment("id"))?;
+    request.reply_versioned(&registration, &registration.bounds(), None)
+}
+
 /// Register a node group
 ///
 /// The registration survives restarts. A group that the cloud says does not exist is refused. Needs the admin role.
 #[utoipa::path(
     put, path = "/v1/clouds/{cloud}/node-groups/{id}/registration", tag = "node-groups", params(GroupPath),
-    request_body(content = RegisterNodeGroup, description = "The bounds."),
+    request_body(content = RegisterNodeGroup, description = "The bounds; `{}` leaves the cloud's own."),
     responses(
         (status = 201, description = "Registered.", body = Registration),
         (status = 200, description = "It was registered already; `changed` says whether its bounds differ now.", body = Registration),
@@ -37,7 +49,7 @@ pub struct RegisterNodeGroup {
 )]
 pub async fn register_node_group(
     request: CloudAdmin,
-    JsonBody(body): JsonBody<RegisterNodeGroup>,
+    NonEmptyBody(body): NonEmptyBody<RegisterNodeGroup>,
 ) -> Result<(StatusCode, Json<Registration>), Problem> {
     let (author, bounds) = (request.author(&body)?, Bounds { min: body.min_size, max: body.max_size });
     let groups = &request.cloud.node_groups;
@@ -79,7 +91,8 @@ pub async fn refresh_node_group(request: CloudAdmin) -> Result<Written, Problem>
     responses((status = 200, description = "The limits.", body = ResourceLimits))
 )]
 pub async fn get_resource_limits(request: CloudRead) -> Result<Response, Problem> {
-    request.reply(&request.cloud.node_groups.resource_limits(), None)
+    let limits = request.cloud.node_groups.resource_limits();
+    request.reply_versioned(&limits, &limits, None)
 }
 
 /// Set the resource limits

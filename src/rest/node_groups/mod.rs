@@ -21,7 +21,7 @@ pub fn routes() -> OpenApiRouter<AppState> {
         .routes(routes!(writes::increase_node_group))
         .routes(routes!(writes::decrease_target_size))
         .routes(routes!(writes::remove_nodes))
-        .routes(routes!(admin::register_node_group, admin::unregister_node_group))
+        .routes(routes!(admin::get_registration, admin::register_node_group, admin::unregister_node_group))
         .routes(routes!(admin::refresh_node_group))
         .routes(routes!(admin::get_resource_limits, admin::set_resource_limits))
 }

@@ -92,7 +92,7 @@ pub async fn get_target_size(request: CloudRead) -> Result<Response, Problem> {
     let groups = &request.cloud.node_groups;
     let group = groups.target_size(request.segment("id"), request.freshness, request.priority()).await?;
     let size = TargetSize { target_size: group.value.target_size, observed_at: group.value.observed_at };
-    request.reply(&size, Some(group.provenance))
+    request.reply_versioned(&size, &size.target_size, Some(group.provenance))
 }
 
 /// Find the node group of an instance

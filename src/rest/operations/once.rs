@@ -39,7 +39,12 @@ impl IntoResponse for Written {
 
 impl Context {
     pub fn author(&self, body: &impl Serialize) -> Result<Author, Error> {
-        Ok(Author { client: self.caller.name.clone(), scope: self.scope(), key: self.key_for(body)? })
+        Ok(Author {
+            client: self.caller.name.clone(),
+            scope: self.scope(),
+            key: self.key_for(body)?,
+            precondition: self.precondition.clone(),
+        })
     }
 
     /// The clouds that the caller may see; all when absent.

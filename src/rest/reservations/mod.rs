@@ -99,5 +99,5 @@ async fn search_reservations(
 async fn get_reservation(request: CloudRead) -> Result<Response, Problem> {
     let reservations = &request.cloud.aws()?.reservations;
     let served = reservations.get(&reservation_id(&request)?, request.freshness, request.priority()).await?;
-    request.reply(&Reservation::from(&served.value), Some(served.provenance))
+    request.reply_versioned(&Reservation::from(&served.value), &served.value.available, Some(served.provenance))
 }

@@ -184,7 +184,8 @@ async fn set_reservation_availability(
     request: CloudWrite,
     JsonBody(body): JsonBody<Availability>,
 ) -> Result<Json<Reservation>, Problem> {
-    let recorded = record(&request, &body, Request::SetByHand { available: body.available }).await?;
+    let count = Request::SetByHand { available: body.available, precondition: request.precondition.clone() };
+    let recorded = record(&request, &body, count).await?;
     let standing = recorded.standings.first().ok_or_else(|| Error::internal("a write has no reservation"))?;
     Ok(Json(standing.into()))
 }

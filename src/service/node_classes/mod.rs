@@ -22,6 +22,7 @@ use crate::client_limit::ClientLimit;
 use crate::cloud::Connection;
 use crate::config::CloudSettings;
 use crate::model::image::{ClassName, ClassSpec, ClassStatus, Finding, NodeClass};
+use crate::model::operation::Precondition;
 use crate::model::reservation::Standing;
 
 const MAX_CLASSES_PER_CLIENT: usize = 5000;
@@ -133,13 +134,20 @@ impl NodeClasses {
     }
 
     /// Also says whether the class is new. Run it to its end, as a tracked task.
-    pub async fn put(&self, client: &str, name: ClassName, spec: ClassSpec) -> Result<(ClassView, bool), Error> {
+    pub async fn put(
+        &self,
+        client: &str,
+        name: ClassName,
+        spec: ClassSpec,
+        precondition: &Precondition,
+    ) -> Result<(ClassView, bool), Error> {
         let selectors = Selector::all_of(&spec).map_err(Error::invalid)?;
         if serde_json::to_vec(&spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
             return Err(Error::new(Code::TooLarge, "a node class's terms may take 32 KiB; use fewer or shorter ones"));
         }
         let turn = self.take_turn(client).await?;
         let earlier = self.state.lock().classes.get(&name).cloned();
+        precondition.check(earlier.as_ref().map(|earlier| &earlier.class.spec))?;
         if earlier.as_ref().is_none_or(|earlier| earlier.class.spec != spec) {
             let (entry, discovered) = self.revise(client, &name, spec, selectors, earlier.as_ref())?;
             self.shared.store.put_node_classes(&self.settings.name, std::slice::from_ref(&entry.class)).await?;

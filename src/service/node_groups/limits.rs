@@ -54,6 +54,7 @@ impl NodeGroups {
         let (this, key) = (self.clone(), author.key.clone());
         let write = async move {
             let _administering = this.administering.lock().await;
+            author.precondition.check(Some(&this.resource_limits()))?;
             let summary = format!("set the resource limits to {}", serde_json::json!(limits));
             let entry = this.entry(OperationKind::SetResourceLimits, &author, None, summary);
             this.shared.store.set_resource_limits(&limits, &entry).await?;

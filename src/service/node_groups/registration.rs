@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::fetch::in_order;
+use super::slot::Membership;
 use super::{NodeGroups, refusal};
 use crate::budget::Priority;
 use crate::cloud::{Effort, Kind};
@@ -24,11 +25,23 @@ pub struct Registration {
     pub min_size: Option<u32>,
     #[schema(required, example = 50)]
     pub max_size: Option<u32>,
-    /// False if it was already registered with these bounds.
+    /// Whether this request changed the registration.
     pub changed: bool,
 }
 
+impl Registration {
+    pub fn bounds(&self) -> Bounds {
+        Bounds { min: self.min_size, max: self.max_size }
+    }
+}
+
 impl NodeGroups {
+    pub fn registration(&self, id: &str) -> Result<Registration, Error> {
+        let id = self.group_id(id)?;
+        let bounds = self.membership(id).api.ok_or_else(|| self.not_registered(id))?;
+        Ok(Registration { id: id.to_owned(), min_size: bounds.min, max_size: bounds.max, changed: false })
+    }
+
     /// Also says whether the registration is new.
     pub async fn register(
         self: &Arc<Self>,
@@ -55,7 +68,8 @@ impl NodeGroups {
                 }
             }
             let administering = this.administering.lock().await;
-            let before = this.registry.member(&id).and_then(|slot| slot.state.lock().membership.api);
+            let before = this.membership(&id).api;
+            author.precondition.check(before.as_ref())?;
             let changed = before != Some(bounds);
             if changed {
                 let shown = |bound: Option<u32>| bound.map_or("the cloud's".to_owned(), |size| size.to_string());
@@ -78,15 +92,9 @@ impl NodeGroups {
         let (this, id, key) = (self.clone(), self.group_id(id)?.to_owned(), author.key.clone());
         let write = async move {
             let _administering = this.administering.lock().await;
-            let membership = this.registry.member(&id).map(|slot| slot.state.lock().membership).unwrap_or_default();
+            let membership = this.membership(&id);
             if membership.api.is_none() {
-                let advice = match (membership.settings, membership.discovered) {
-                    (Some(_), _) => "; it is in `node_groups` in the settings, so remove it there",
-                    (None, true) => "; it matches `discover_tags`, so change its tags",
-                    (None, false) => "",
-                };
-                let detail = format!("node group {} was not registered through the API{advice}", quoted(&id));
-                return Err(Error::new(Code::NotFound, detail));
+                return Err(this.not_registered(&id));
             }
             let entry = this.entry(OperationKind::Unregister, &author, Some(&id), "unregister".to_owned());
             this.shared.store.set_registration(None, &entry).await?;
@@ -100,6 +108,20 @@ impl NodeGroups {
             Ok(())
         };
         self.operations.once(key, write).await
+    }
+
+    fn membership(&self, id: &str) -> Membership {
+        self.registry.member(id).map(|slot| slot.state.lock().membership).unwrap_or_default()
+    }
+
+    fn not_registered(&self, id: &str) -> Error {
+        let membership = self.membership(id);
+        let advice = match (membership.settings, membership.discovered) {
+            (Some(_), _) => "; it is in `node_groups` in the settings, so change it there",
+            (None, true) => "; it matches `discover_tags`, so change its tags",
+            (None, false) => "",
+        };
+        Error::new(Code::NotFound, format!("node group {} was not registered through the API{advice}", quoted(id)))
     }
 
     pub(super) fn entry(

@@ -67,7 +67,7 @@ impl NodeGroups {
             operation.nodes = ids.iter().map(untouched).collect();
         }
         let record = Tracked { operation, tracking: Tracking::default() };
-        Write::new(self, &slot, request, key, record, deadline).run().await
+        Write::new(self, &slot, request, Author { key, ..author }, record, deadline).run().await
     }
 
     /// The operation that holds this key. One in doubt is settled first if a read by `deadline` can do it, and if it

@@ -13,7 +13,7 @@ use super::{Code, Error, Shared};
 use crate::client_limit::ClientLimit;
 use crate::cloud::{CloudError, Kind};
 use crate::model::operation::{
-    Freeze, IdempotencyKey, Operation, OperationError, OperationFilter, OperationKind, OperationState,
+    Freeze, IdempotencyKey, Operation, OperationError, OperationFilter, OperationKind, OperationState, Precondition,
 };
 use crate::store::StoreError;
 use crate::text::quoted;
@@ -37,6 +37,7 @@ pub struct Author {
     /// The clouds that the client may see; all when absent.
     pub scope: Option<Vec<String>>,
     pub key: Option<IdempotencyKey>,
+    pub precondition: Precondition,
 }
 
 impl Operations {

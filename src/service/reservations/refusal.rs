@@ -24,6 +24,7 @@ pub fn explain(refusal: Refusal) -> Error {
             Code::Overloaded,
             format!("this client has {limit} reports and claims in the ledger; syncs and expiries make room"),
         ),
+        Refusal::Changed(failed) => failed.into(),
         Refusal::TooManyReservations => Error::new(
             Code::Unsupported,
             format!("the gateway keeps at most {MAX_RESERVATIONS} reservations of a cloud"),

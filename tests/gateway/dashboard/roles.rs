@@ -25,6 +25,7 @@ const NEEDS: &str = "
     read  GET    ~/instances/{id}/node-group
     read  GET    ~/node-groups
     read  GET    ~/node-groups/{id}
+    read  GET    ~/node-groups/{id}/registration
     admin PUT    ~/node-groups/{id}/registration
     admin DELETE ~/node-groups/{id}/registration
     read  GET    ~/node-groups/{id}/nodes

@@ -18,7 +18,8 @@ use super::{NodeGroups, WriteRequest};
 use crate::budget::{Priority, backoff};
 use crate::cloud::Effort;
 use crate::model::node_group::{Bounds, Change, Group, Objection, Plan, ResourceLimits, Situation};
-use crate::model::operation::{IdempotencyKey, NodeOutcome, Operation, OperationState, Tracked};
+use crate::model::operation::{IdempotencyKey, NodeOutcome, Operation, OperationState, Precondition, Tracked};
+use crate::service::operations::Author;
 use crate::service::{Code, Error};
 
 /// A call that cannot be sent this soon after its read is not sent: someone else may have resized the group since.
@@ -32,6 +33,7 @@ pub struct Write<'a> {
     request: WriteRequest,
     /// Until the first intent has used it up.
     key: Option<IdempotencyKey>,
+    precondition: Precondition,
     record: Tracked,
     deadline: Instant,
     /// Whether an intent is on disk, so that the cloud may have been called.
@@ -87,7 +89,7 @@ impl<'a> Write<'a> {
         groups: &'a Arc<NodeGroups>,
         slot: &'a Arc<Slot>,
         request: WriteRequest,
-        key: Option<IdempotencyKey>,
+        author: Author,
         record: Tracked,
         deadline: Instant,
     ) -> Self {
@@ -95,7 +97,8 @@ impl<'a> Write<'a> {
             groups,
             slot,
             request,
-            key,
+            key: author.key,
+            precondition: author.precondition,
             record,
             deadline,
             begun: false,
@@ -248,16 +251,19 @@ impl<'a> Write<'a> {
             members_verified: self.begun,
             under_way: has_applied,
         };
-        let plan = situation.plan(&change, self.request.expected_target_size.filter(|_| !has_applied));
-        let operation = &mut self.record.operation;
+        let mut expected = None;
         if !has_applied {
-            operation.previous_target_size = Some(recent.size(&read.group, read.observed_at));
+            let size = recent.size(&read.group, read.observed_at);
+            self.record.operation.previous_target_size = Some(size);
+            self.precondition.check(Some(&size)).map_err(Error::from)?;
+            expected = self.request.expected_target_size.or(self.precondition.one_of.as_ref().map(|_| size));
         }
+        let plan = situation.plan(&change, expected);
         let plan = plan.map_err(|objection| match objection {
             Objection::Lagging => Setback::Lagging,
             objection => refusal::objected(objection).into(),
         })?;
-        operation.target_size = Some(plan.to);
+        self.record.operation.target_size = Some(plan.to);
         self.record.mark(&plan.already_leaving, NodeOutcome::AlreadyLeaving);
         Ok(Checked { read, plan, guards })
     }
