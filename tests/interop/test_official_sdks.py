@@ -208,7 +208,8 @@ def test_boto3_reads_instances_and_their_surroundings(sim):
     [subnet] = ec2.describe_subnets(SubnetIds=[instance["SubnetId"]])["Subnets"]
     [zone] = ec2.describe_availability_zones(ZoneNames=[subnet["AvailabilityZone"]])["AvailabilityZones"]
     assert zone["ZoneId"] == instance["Placement"]["AvailabilityZoneId"]
-    assert [region["RegionName"] for region in ec2.describe_regions()["Regions"]] == [zone["RegionName"]]
+    regions = [region["RegionName"] for region in ec2.describe_regions()["Regions"]]
+    assert regions == ["ap-south-1", "eu-west-1", zone["RegionName"], "us-west-2"]
     assert ec2.describe_vpcs(VpcIds=[instance["VpcId"]])["Vpcs"][0]["State"] == "available"
     [group] = instance["SecurityGroups"]
     assert ec2.describe_security_groups(GroupIds=[group["GroupId"]])["SecurityGroups"][0]["GroupName"] == "default"
