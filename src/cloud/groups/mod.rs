@@ -3,6 +3,8 @@
 //! A provider translates and nothing more. Checks, caching, ordering and the repeating of writes are the service's,
 //! so that they are the same on every cloud.
 
+mod foreign_nodes;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
+pub use self::foreign_nodes::is_foreign_node;
 use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
 use crate::config::Provider;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};

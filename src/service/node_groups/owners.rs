@@ -10,7 +10,7 @@ use crate::batch::{Batcher, Executor, Jobs, lane_for};
 use crate::budget::Priority;
 use crate::cache::{Cache, CacheCounters, CacheStats, Freshness, LoadError, Observed, Served, Source};
 use crate::clock::Clock;
-use crate::cloud::groups::GroupProvider;
+use crate::cloud::groups::{GroupProvider, is_foreign_node};
 use crate::cloud::{CloudError, Connection, Kind};
 use crate::fair_queue::Lane;
 use crate::model::node_group::instance_id_of;
@@ -63,6 +63,10 @@ impl NodeGroups {
         freshness: Freshness,
         priority: Priority,
     ) -> Result<Served<GroupView>, Error> {
+        if is_foreign_node(self.settings.provider, instance) {
+            let detail = format!("{} is not an instance of this cloud, so it is in no node group", quoted(instance));
+            return Err(Error::new(Code::NoNodeGroup, detail));
+        }
         let instance = instance_id_of(instance);
         self.provider.check_instance_id(instance).map_err(Error::invalid)?;
         let found = self.find_holder(instance, freshness, priority).await;

@@ -30,6 +30,7 @@ mod changed_instances;
 mod crashes;
 mod database;
 mod fixture;
+mod foreign_nodes;
 mod guards;
 mod keys;
 mod lag;
