@@ -101,3 +101,41 @@ async fn a_stored_template_that_is_too_old_or_unreadable_is_looked_up_again() {
         assert_eq!(rows, 2, "the old type's row is dropped");
     }
 }
+
+#[tokio::test]
+async fn templates_are_saved_while_serving_so_that_a_crash_keeps_them() {
+    let (app, group) = one(AWS, GroupSpec::default()).await;
+    group.get("/template").await.ok();
+    let kinds = async || {
+        let query = sqlx::query_scalar::<_, String>("SELECT kind FROM template_parts ORDER BY kind");
+        query.fetch_all(&mut database(&app.setup).await).await.unwrap()
+    };
+    eventually(kinds, |kinds| *kinds == ["launch", "machine"]).await;
+}
+
+#[tokio::test]
+async fn a_group_that_the_first_release_stored_still_gives_its_template() {
+    let (app, group) = one(AWS, GroupSpec::sized(1)).await;
+    let setup = app.stop().await;
+    let taints = json!([{"key": "dedicated", "value": "batch", "effect": "NoSchedule"}]);
+    let machine = json!({"cpu": 4, "memory_mib": 8192, "gpu": 0, "architecture": null});
+    let node = json!({"id": "i-1", "provider_id": null, "state": "running", "zone": null, "weight": 4, "error": null});
+    let stored = json!({
+        "id": group.id,
+        "target_size": 4,
+        "launch": {"sized": {"instance_type": null, "machine": machine}},
+        "labels": {"team": "batch"},
+        "taints": taints,
+        "nodes": [node],
+    });
+    let replace = sqlx::query("UPDATE node_groups SET state = ?").bind(stored.to_string());
+    replace.execute(&mut database(&setup).await).await.unwrap();
+
+    setup.sim.fail("*", Fault::Unavailable);
+    let app = setup.start().await;
+    let group = group.at(&app);
+    let template = group.get("/template").await.ok();
+    assert_eq!((&template["cpu"], &template["taints"]), (&json!(4), &taints));
+    assert_eq!(template["labels"]["team"], "batch");
+    assert_eq!(group.get("").await.ok()["undelivered"], 0);
+}
