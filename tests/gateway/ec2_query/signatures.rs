@@ -1,10 +1,9 @@
 //! What a signature may ask the gateway to hash.
 
-use std::time::SystemTime;
-
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
+use fleetgate::testing::Clock;
 
 use super::{fault, texts};
 use crate::harness::{Api, Reply, Setup, token_of};
@@ -17,7 +16,11 @@ pub fn forged(client: &str, signed_headers: &str) -> String {
 
 pub async fn signed(api: &Api, client: &str, form: &str) -> Reply {
     let identity = Credentials::new(client, token_of(client), None, None, "test").into();
-    let params = SigningParams::builder().identity(&identity).region("us-east-1").name("ec2").time(SystemTime::now());
+    let params = SigningParams::builder()
+        .identity(&identity)
+        .region("us-east-1")
+        .name("ec2")
+        .time(Clock::default().now().into());
     let params = params.settings(SigningSettings::default()).build().unwrap().into();
     let body = SignableBody::Bytes(form.as_bytes());
     let signable = SignableRequest::new("POST", format!("{}/ec2", api.url), std::iter::empty(), body).unwrap();
@@ -30,7 +33,7 @@ pub async fn signed(api: &Api, client: &str, form: &str) -> Reply {
 async fn signed_headers_that_repeat_or_are_many_are_refused_by_name() {
     let app = Setup::new().await.aws("").client("reader", "").start().await;
     let many: String = (100..200).map(|number| format!(";x-{number}")).collect();
-    let date = chrono::Utc::now().format("%Y%m%dT%H%M%SZ").to_string();
+    let date = Clock::default().now().format("%Y%m%dT%H%M%SZ").to_string();
     for names in [
         format!("host{}", ";x-big".repeat(8000)),
         "host;x-big;x-big".to_owned(),

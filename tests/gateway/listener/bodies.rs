@@ -1,5 +1,6 @@
 //! A body costs memory from its first byte, so who may send one is settled first.
 
+use fleetgate::testing::Clock;
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
@@ -26,7 +27,7 @@ fn forged_headers(client: &str, date: &str) -> String {
 }
 
 fn now() -> String {
-    chrono::Utc::now().format("%Y%m%dT%H%M%SZ").to_string()
+    Clock::default().now().format("%Y%m%dT%H%M%SZ").to_string()
 }
 
 /// Sends the head of a request for a body of 1 MiB.
