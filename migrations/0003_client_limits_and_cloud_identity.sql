@@ -24,3 +24,12 @@ CREATE TABLE read_times (
     times TEXT NOT NULL,
     PRIMARY KEY (cloud, kind)
 ) STRICT;
+
+-- Where the rows of each cloud name came from. A name without a row here takes the identity that it next starts with.
+CREATE TABLE cloud_identities (
+    cloud    TEXT NOT NULL PRIMARY KEY,
+    provider TEXT NOT NULL,
+    region   TEXT NOT NULL,
+    -- Null until the cloud has told it.
+    account  TEXT
+) STRICT, WITHOUT ROWID;

@@ -1,5 +1,6 @@
 //! `fleetgate check`: finds what would stop or hamper `serve`, without changing anything.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -9,7 +10,9 @@ use crate::budget::Priority;
 use crate::clock::Clock;
 use crate::cloud::{self, CloudError, Connection, Identity, Kind, PermissionCheck, aws};
 use crate::config::{CloudSettings, Environment, Settings};
+use crate::model::stored_cloud::{CloudIdentity, StoredCloud, mismatches};
 use crate::server::tls;
+use crate::service::stored_clouds::identity_of;
 use crate::store::Store;
 use crate::text::quoted;
 
@@ -27,16 +30,27 @@ pub async fn run(settings: Settings) -> Result<(), String> {
     if let Some(Err(cause)) = settings.tls.as_ref().map(|files| tls::check_dates(files, clock.now())) {
         report.fail(cause)?;
     }
-    if let Err(cause) = Store::check(&environment.expand_home(&settings.database)).await {
-        report.fail(cause)?;
+    let database = environment.expand_home(&settings.database);
+    let mut stored = Vec::new();
+    match Store::check(&database).await {
+        Ok(()) => stored = Store::peek_at_clouds(&database, clock.now()).await?,
+        Err(cause) => report.fail(cause)?,
     }
+    let mut identities = BTreeMap::new();
     for cloud in settings.clouds.into_values() {
         print(format_args!("\n{} ({})", cloud.name, cloud.provider.as_str()))?;
         let cloud = Arc::new(CloudSettings { max_attempts: cloud.max_attempts.min(ATTEMPTS), ..cloud });
-        if let Err(cause) = check_cloud(cloud, &environment, &clock, &mut report).await {
-            report.fail(cause)?;
+        let name = cloud.name.clone();
+        match check_cloud(cloud, &environment, &clock, &mut report).await {
+            Ok(identity) => drop(identities.insert(name, identity)),
+            Err(cause) => {
+                // There is nothing to compare its stored state with.
+                stored.retain(|cloud| cloud.name != name);
+                report.fail(cause)?;
+            }
         }
     }
+    check_stored_state(&stored, &identities, &mut report)?;
     if report.failures == 0 { Ok(()) } else { Err(format!("{} of the checks failed", report.failures)) }
 }
 
@@ -45,9 +59,10 @@ async fn check_cloud(
     environment: &Environment,
     clock: &Clock,
     report: &mut Report,
-) -> Result<(), String> {
+) -> Result<CloudIdentity, String> {
     let connection = Connection::open(settings.clone(), environment.clone(), clock.clone()).await?;
-    line(format_args!("Region {}, {}", connection.region, describe_account(&connection).await))?;
+    let identity = connection.identity(Priority::Background).await;
+    line(format_args!("Region {}, {}", connection.region, describe_account(&identity)))?;
 
     let mut checks = Vec::new();
     if let Some(sdk) = &connection.aws {
@@ -70,12 +85,30 @@ async fn check_cloud(
     if settings.allow_writes {
         line("Permissions to write are not checked: no read proves them.")?;
     }
+    Ok(identity_of(&connection, identity.ok().flatten().map(|identity| identity.account)))
+}
+
+fn check_stored_state(
+    stored: &[StoredCloud],
+    configured: &BTreeMap<String, CloudIdentity>,
+    report: &mut Report,
+) -> Result<(), String> {
+    let found = mismatches(stored, configured);
+    if !found.is_empty() {
+        print("\nStored state")?;
+    }
+    for mismatch in found {
+        match mismatch.prevents_serving() {
+            true => report.fail(mismatch)?,
+            false => line(format_args!("warning  {mismatch}"))?,
+        }
+    }
     Ok(())
 }
 
 /// The gateway works without knowing its account, so a failure here fails no check.
-async fn describe_account(connection: &Connection) -> String {
-    match connection.identity(Priority::Background).await {
+fn describe_account(identity: &Result<Option<Identity>, CloudError>) -> String {
+    match identity {
         Ok(Some(Identity { account, principal })) => format!("account {account}, as {principal}"),
         Ok(None) => "account unknown: the cloud does not tell these keys".to_owned(),
         Err(error) => format!("account unknown: {error}"),

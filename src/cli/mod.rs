@@ -3,6 +3,7 @@
 mod check;
 mod run;
 mod signals;
+mod state;
 
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
@@ -71,6 +72,13 @@ enum Command {
         #[command(flatten)]
         source: DatabaseArgs,
     },
+    /// Rename, carry over or forget what the database holds for a cloud. Stop the gateway first.
+    State {
+        #[command(subcommand)]
+        action: state::Action,
+        #[command(flatten)]
+        source: DatabaseArgs,
+    },
     /// Print a completion script for a shell.
     Completions { shell: clap_complete::Shell },
 }
@@ -85,7 +93,7 @@ struct World {
 #[derive(Args)]
 struct ConfigArg {
     /// The settings file. Without one: a read-only cloud named `aws`, from the standard AWS environment.
-    #[arg(long, env = "FLEETGATE_CONFIG", value_name = "FILE")]
+    #[arg(long, global = true, env = "FLEETGATE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
@@ -94,7 +102,7 @@ struct DatabaseArgs {
     #[command(flatten)]
     file: ConfigArg,
     /// The SQLite file, instead of `database` in the settings.
-    #[arg(long, env = "FLEETGATE_DATABASE", value_name = "PATH")]
+    #[arg(long, global = true, env = "FLEETGATE_DATABASE", value_name = "PATH")]
     database: Option<PathBuf>,
 }
 
@@ -162,6 +170,9 @@ async fn execute(command: Command) -> Result<(), String> {
         Command::Backup { file, source } => {
             Store::backup(&Environment::process().expand_home(&source.settings()?.database), &file).await?;
             print(format_args!("Wrote {}", file.display()))
+        }
+        Command::State { action, source } => {
+            state::run(action, &Environment::process().expand_home(&source.settings()?.database)).await
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,6 +1,7 @@
 //! Clients of the clouds. Vendor types and vendor errors stop here.
 
 pub mod aws;
+mod call_gate;
 mod error;
 pub mod groups;
 mod identity;

@@ -9,6 +9,7 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::call_gate::CallGate;
 use super::{CloudError, Kind};
 use crate::budget::{Budget, BudgetStats, Permit, Priority, backoff};
 use crate::clock::Clock;
@@ -132,6 +133,7 @@ pub struct UpstreamStats {
 }
 
 pub struct Upstream {
+    pub gate: CallGate,
     settings: Arc<CloudSettings>,
     clock: Clock,
     /// Keyed by names from the code and the settings, never from a request.
@@ -143,7 +145,14 @@ pub struct Upstream {
 impl Upstream {
     pub fn new(settings: Arc<CloudSettings>, clock: Clock) -> Arc<Self> {
         let latency = Histogram::new(SECONDS);
-        Arc::new(Self { settings, clock, budgets: Mutex::default(), log: Mutex::default(), latency })
+        Arc::new(Self {
+            gate: CallGate::default(),
+            settings,
+            clock,
+            budgets: Mutex::default(),
+            log: Mutex::default(),
+            latency,
+        })
     }
 
     /// The cloud's `timeout` from now.
@@ -201,6 +210,7 @@ impl Upstream {
         if Instant::now() >= deadline {
             return Err(CloudError::new(Kind::Timeout, "the timeout passed before the call could be sent"));
         }
+        self.gate.pass(action, deadline).await?;
         let permit = self.budget(action).acquire(priority, deadline).await?;
         if let Priority::Read(lane) = priority {
             *self.log.lock().by_lane.entry(lane).or_default() += 1;

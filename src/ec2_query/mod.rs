@@ -92,7 +92,9 @@ fn choose_cloud<'a>(
     name: Option<&str>,
     region: Option<&str>,
 ) -> Result<&'a Arc<Cloud>, Fault> {
-    let serves = |cloud: &Cloud| cloud.aws().is_ok_and(|aws| region.is_none_or(|region| region == aws.region));
+    // A cloud that refuses requests still counts, or another in its region would answer for it.
+    let serves =
+        |cloud: &Cloud| cloud.connection.aws.is_some() && region.is_none_or(|region| region == cloud.connection.region);
     let signed = region.map_or_else(|| "any region".to_owned(), quoted);
     if let Some(name) = name {
         let cloud = caller.cloud(fleet, name)?;

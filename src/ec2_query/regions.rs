@@ -49,7 +49,7 @@ pub async fn describe(
 fn one_cloud_per_region<'a>(fleet: &'a Fleet, caller: &'a Caller) -> Vec<&'a str> {
     let mut by_region = BTreeMap::new();
     for cloud in caller.clouds(fleet) {
-        if let Ok(aws) = cloud.aws() {
+        if let Some(aws) = &cloud.connection.aws {
             by_region.entry(&aws.region).or_insert(cloud.name());
         }
     }

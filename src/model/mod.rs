@@ -5,3 +5,4 @@ pub mod instance;
 pub mod node_group;
 pub mod operation;
 pub mod reservation;
+pub mod stored_cloud;

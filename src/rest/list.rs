@@ -32,6 +32,14 @@ pub struct Paging {
     pub cursor: Option<String>,
 }
 
+pub(super) fn page_size(limit: Option<u32>) -> Result<usize, Error> {
+    match limit {
+        Some(limit @ 1..=MAX_LIMIT) => Ok(limit as usize),
+        Some(_) => Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}"))),
+        None => Ok(DEFAULT_LIMIT),
+    }
+}
+
 /// Declares the schema of a list of `$item`, for the OpenAPI document.
 macro_rules! list_schema {
     ($name:ident, $item:ty) => {
@@ -112,11 +120,7 @@ impl Context {
         selector: &str,
         members: &str,
     ) -> Result<Response, Problem> {
-        let limit = match paging.limit {
-            Some(limit @ 1..=MAX_LIMIT) => limit as usize,
-            Some(_) => return Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")).into()),
-            None => DEFAULT_LIMIT,
-        };
+        let limit = page_size(paging.limit)?;
         let cursors = &self.state.cursors;
         let clock = &self.state.fleet.shared.clock;
         let query = form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes());

@@ -9,6 +9,7 @@ pub mod node_groups;
 pub mod operations;
 pub mod reservations;
 pub mod status;
+pub mod stored_clouds;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,6 +43,8 @@ pub struct Fleet {
     pub shared: Shared,
     pub operations: Arc<Operations>,
     pub clouds: BTreeMap<String, Arc<Cloud>>,
+    /// Names that are not in the settings, under which the database held irreplaceable state at the start.
+    pub orphans: Vec<String>,
 }
 
 pub struct Cloud {
@@ -77,25 +80,25 @@ impl Fleet {
         settings: impl Iterator<Item = CloudSettings>,
         environment: &Environment,
     ) -> Result<Self, String> {
+        let mut connections = Vec::new();
+        for settings in settings.map(Arc::new) {
+            let connection = Connection::open(settings.clone(), environment.clone(), shared.clock.clone()).await;
+            connections.push(connection.map_err(|cause| format!("cloud `{}`: {cause}", settings.name))?);
+        }
+        let orphans = stored_clouds::match_with_settings(&shared, &connections).await?;
         let operations = Operations::start(&shared).await?;
         let mut clouds = BTreeMap::new();
-        for settings in settings {
-            let name = settings.name.clone();
-            let cloud = Cloud::start(&shared, &operations, settings, environment).await;
+        for connection in connections {
+            let name = connection.settings.name.clone();
+            let cloud = Cloud::start(&shared, &operations, connection).await;
             clouds.insert(name.clone(), Arc::new(cloud.map_err(|cause| format!("cloud `{name}`: {cause}"))?));
         }
-        Ok(Self { shared, operations, clouds })
+        Ok(Self { shared, operations, clouds, orphans })
     }
 }
 
 impl Cloud {
-    async fn start(
-        shared: &Shared,
-        operations: &Arc<Operations>,
-        settings: CloudSettings,
-        environment: &Environment,
-    ) -> Result<Self, String> {
-        let connection = Connection::open(Arc::new(settings), environment.clone(), shared.clock.clone()).await?;
+    async fn start(shared: &Shared, operations: &Arc<Operations>, connection: Connection) -> Result<Self, String> {
         let aws = match &connection.aws {
             Some(sdk) => {
                 let reservations = Reservations::start(shared, &connection, sdk).await?;
@@ -133,6 +136,10 @@ impl Cloud {
     }
 
     pub fn aws(&self) -> Result<&AwsServices, Error> {
+        // The ledger and the node classes answer without a call, so the gate would not stop them.
+        if let Some(reason) = self.connection.upstream.gate.closed_because() {
+            return Err(Error::new(Code::Unsupported, reason));
+        }
         self.aws.as_ref().ok_or_else(|| {
             let (name, provider) = (quoted(self.name()), self.settings().provider.as_str());
             Error::new(

@@ -69,7 +69,7 @@ impl Calls {
     }
 
     pub fn count(&self, action: &str) -> usize {
-        self.counts.iter().filter(|(name, _)| covers(action, name)).map(|(_, count)| count).sum()
+        self.counts.iter().filter(|(name, _)| is_counted_as(action, name)).map(|(_, count)| count).sum()
     }
 
     pub fn counts(&self) -> &BTreeMap<String, usize> {
@@ -77,10 +77,15 @@ impl Calls {
     }
 
     pub fn log(&self, action: &str) -> Vec<Call> {
-        self.log.iter().filter(|call| covers(action, &call.action)).cloned().collect()
+        self.log.iter().filter(|call| is_counted_as(action, &call.action)).cloned().collect()
     }
 
     pub fn reset(&mut self) {
         *self = Self::default();
     }
+}
+
+/// `*` leaves out the account lookup, which every start of a gateway makes at a moment of its own.
+fn is_counted_as(pattern: &str, action: &str) -> bool {
+    covers(pattern, action) && (pattern, action) != ("*", "GetCallerIdentity")
 }

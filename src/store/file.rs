@@ -6,13 +6,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 
-use super::{PATIENCE, Store};
+use super::{PATIENCE, Store, StoreError, clouds};
 use crate::client_limit::ClientLimit;
+use crate::model::stored_cloud::StoredCloud;
 
 static MIGRATOR: Migrator = sqlx::migrate!();
 
@@ -72,6 +74,20 @@ impl Store {
             File::options().append(true).open(&real).map_err(|error| cannot_open(path, &error))?;
         }
         if contents == Contents::Ours { refuse_newer(path).await } else { Ok(()) }
+    }
+
+    /// As [`Self::clouds`], for a database that a gateway may be using. It is neither created nor migrated.
+    pub async fn peek_at_clouds(path: &Path, now: DateTime<Utc>) -> Result<Vec<StoredCloud>, String> {
+        if inspect(path)? == Contents::Nothing {
+            return Ok(Vec::new());
+        }
+        let read = async {
+            let mut connection = options(path).read_only(true).connect().await?;
+            let clouds = clouds::read_all(&mut connection, now).await?;
+            connection.close().await?;
+            Ok::<_, StoreError>(clouds)
+        };
+        read.await.map_err(|error| format!("cannot read the database {}: {error}", path.display()))
     }
 
     /// Copies the database at `source`, which a gateway may be using, to the new file `target`.

@@ -1,5 +1,6 @@
 //! All SQL. A method that returns `Ok` has its change on disk.
 
+mod clouds;
 mod file;
 mod freezes;
 mod idempotency;

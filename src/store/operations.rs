@@ -8,7 +8,7 @@ use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 use super::node_groups::save_group;
 use super::{GroupRecord, Store, StoreError, from_json, idempotency, to_json};
 use crate::model::operation::{
-    IdempotencyKey, KEY_LIFETIME, Operation, OperationFilter, OperationState, Tracked, Tracking,
+    IdempotencyKey, KEY_LIFETIME, Operation, OperationError, OperationFilter, OperationState, Tracked, Tracking,
 };
 
 const RETENTION: TimeDelta = TimeDelta::days(30);
@@ -81,13 +81,7 @@ impl Store {
 
     /// The writes of a cloud about which something is left to find out, oldest first.
     pub async fn tracked_writes(&self, cloud: &str) -> Result<Vec<Tracked>, StoreError> {
-        let tracked =
-            "SELECT operation, tracking FROM operations WHERE cloud = ? AND tracking IS NOT NULL ORDER BY sequence";
-        let rows: Vec<(String, String)> = sqlx::query_as(tracked).bind(cloud).fetch_all(&self.readers).await?;
-        let read = |(operation, tracking): &(String, String)| {
-            Ok(Tracked { operation: from_json(operation)?, tracking: from_json(tracking)? })
-        };
-        rows.iter().map(read).collect()
+        tracked_writes(&mut *self.readers.acquire().await?, cloud).await
     }
 
     /// Deletes what is past its retention. An operation stays while its key is good, and while it is in doubt.
@@ -132,6 +126,40 @@ impl Store {
         while delete().bind(PRUNE_BATCH).execute(&self.writer).await?.rows_affected() == u64::from(PRUNE_BATCH) {}
         Ok(())
     }
+}
+
+async fn tracked_writes(connection: &mut SqliteConnection, cloud: &str) -> Result<Vec<Tracked>, StoreError> {
+    let tracked =
+        "SELECT operation, tracking FROM operations WHERE cloud = ? AND tracking IS NOT NULL ORDER BY sequence";
+    let rows: Vec<(String, String)> = sqlx::query_as(tracked).bind(cloud).fetch_all(connection).await?;
+    let read = |(operation, tracking): &(String, String)| {
+        Ok(Tracked { operation: from_json(operation)?, tracking: from_json(tracking)? })
+    };
+    rows.iter().map(read).collect()
+}
+
+/// For a cloud that will not be read again. Its writes in doubt stay `unknown` for good.
+pub(super) async fn stop_tracking(
+    connection: &mut SqliteConnection,
+    cloud: &str,
+    now: DateTime<Utc>,
+) -> Result<(), StoreError> {
+    for mut write in tracked_writes(connection, cloud).await? {
+        if write.operation.state == OperationState::Pending {
+            write.operation.state = write.state_so_far();
+        }
+        if write.tracking.doubt.is_some() {
+            write.operation.updated_at = now;
+            write.operation.error = Some(OperationError {
+                code: "outcome-unknown".to_owned(),
+                detail: "the write may have taken effect; its cloud was given up before a read settled it".to_owned(),
+                cloud_code: None,
+                cloud_request_id: None,
+            });
+        }
+        save(connection, &write.operation, None, None).await?;
+    }
+    Ok(())
 }
 
 /// Records a change of the gateway's own state, in the transaction that makes it.

@@ -172,6 +172,18 @@ pub struct ImageChange {
     pub removed: BTreeSet<ImageId>,
 }
 
+impl NodeClass {
+    /// Goes back to terms that have not been resolved. The history stays.
+    pub fn forget_findings(&mut self, now: DateTime<Utc>) {
+        let history = std::mem::take(&mut self.status.history);
+        self.status = ClassStatus { history, ..ClassStatus::default() };
+        if self.spec.capacity_reservation_selector_terms.is_empty() {
+            self.status.reservations = Finding::of(Vec::new());
+        }
+        self.status.conclude(now);
+    }
+}
+
 impl<T> Default for Finding<T> {
     fn default() -> Self {
         Self { found: None, failure: None }

@@ -10,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use self::once::Written;
-use super::list::MAX_LIMIT;
+use super::list::page_size;
 use super::{AppState, GlobalRead, Problem};
 use crate::fingerprint::Fingerprint;
 use crate::model::operation::{Operation, OperationFilter, OperationState};
@@ -79,10 +79,7 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     if let Some(cloud) = &filter.cloud {
         request.caller.cloud(fleet, cloud)?;
     }
-    let limit = match query.limit.unwrap_or(1000) {
-        limit @ 1..=MAX_LIMIT => limit as usize,
-        _ => return Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")).into()),
-    };
+    let limit = page_size(query.limit)?;
     let reader = &request.caller.name;
     let listing = hex::encode(Fingerprint::of(format!("{reader} {filter:?} {:?}", query.before).as_bytes()));
 

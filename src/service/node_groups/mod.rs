@@ -45,6 +45,7 @@ pub use self::write_request::WriteRequest;
 use super::operations::Operations;
 use super::{CacheKind, Error, Shared};
 use crate::cache::{CacheCounters, CacheStats};
+use crate::client_limit::ClientLimit;
 use crate::cloud::Connection;
 use crate::cloud::groups::{self, GroupProvider};
 use crate::config::CloudSettings;
@@ -66,6 +67,8 @@ pub struct NodeGroups {
     administering: tokio::sync::Mutex<()>,
     /// Writes queue for this before their read, so that they do not queue for the budget between read and call.
     write_room: Semaphore,
+    /// Lets one write of each client wait for `write_room`, so that clients alternate.
+    waiting_for_room: ClientLimit,
     discovery: Mutex<Discovery>,
     revision: AtomicI64,
     wake: Wake,
@@ -106,6 +109,7 @@ impl NodeGroups {
             templates: Templates::new(&settings, &shared.clock),
             limits: Mutex::default(),
             administering: Default::default(),
+            waiting_for_room: ClientLimit::new(1),
             write_room: Semaphore::new((settings.budget.rate as usize / 2).clamp(2, 64)),
             discovery: Mutex::default(),
             revision: AtomicI64::new(0),

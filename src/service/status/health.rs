@@ -47,7 +47,7 @@ pub struct Concern {
 }
 
 impl Health {
-    pub(super) fn of(clouds: &[CloudStatus], restarted: &[Restarted]) -> Self {
+    pub(super) fn of(clouds: &[CloudStatus], restarted: &[Restarted], orphans: &[String]) -> Self {
         let mut concerns: Vec<_> = clouds.iter().filter_map(trouble).collect();
         concerns.sort_by_key(|concern| Reverse(concern.status));
         let troubles = concerns.len();
@@ -56,6 +56,11 @@ impl Health {
             status: Severity::Degraded,
             clouds: Vec::new(),
             text: format!("the background task {} died and was restarted", dead.task),
+        }));
+        concerns.extend(orphans.iter().map(|name| Concern {
+            status: Severity::Degraded,
+            clouds: Vec::new(),
+            text: format!("the database holds state of `{name}`, which is not in the settings; see `fleetgate check`"),
         }));
         // Where a cloud is in trouble, the sentence names that and not what follows from it.
         let worth_naming = if troubles > 0 { troubles } else { concerns.len() };
@@ -85,6 +90,9 @@ fn all_is_well(clouds: &[CloudStatus]) -> String {
 }
 
 fn trouble(cloud: &CloudStatus) -> Option<Concern> {
+    if let Some(text) = cloud.cloud.connection.upstream.gate.closed_because() {
+        return Some(Concern { status: Severity::Failing, clouds: vec![cloud.name().to_owned()], text });
+    }
     let actions = match &cloud.troubled_actions[..] {
         // Its retry has since succeeded.
         [] => cloud
@@ -148,7 +156,8 @@ mod tests {
 
     #[test]
     fn only_a_recent_restart_degrades_health() {
-        let health = |recently| Health::of(&[], &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }]);
+        let health =
+            |recently| Health::of(&[], &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }], &[]);
         assert_eq!((health(true).status, health(false).status), (Severity::Degraded, Severity::Ok));
         assert_eq!(health(true).summary, "the background task aws/inventory died and was restarted.");
     }

@@ -120,7 +120,9 @@ impl Status {
         let unaddressed = reader
             .sees_every_cloud()
             .then(|| Unaddressed { by_region: self.meters.by_region.read(), other: self.meters.other.read() });
-        let (health, clients) = (Health::of(&clouds, &restarted), self.clients(&window, reader));
+        let orphans = if reader.sees_every_cloud() { &self.fleet.orphans[..] } else { &[] };
+        let health = Health::of(&clouds, &restarted, orphans);
+        let clients = self.clients(&window, reader);
         Report { uptime, health, window, clouds, clients, restarted, unaddressed }
     }
 

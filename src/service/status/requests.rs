@@ -56,7 +56,7 @@ pub struct Meters {
 
 impl Meters {
     pub fn new(fleet: &Fleet) -> Self {
-        let aws: Vec<_> = fleet.clouds.iter().filter(|(_, cloud)| cloud.aws().is_ok()).collect();
+        let aws: Vec<_> = fleet.clouds.iter().filter(|(_, cloud)| cloud.connection.aws.is_some()).collect();
         Self {
             clouds: fleet.clouds.keys().map(|name| (name.clone(), Meter::default())).collect(),
             by_region: Meter::default(),

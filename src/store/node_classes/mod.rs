@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use sqlx::SqliteConnection;
+
 use super::{RecordKind, Store, StoreError, from_json, to_json};
 use crate::model::image::{ClassName, NodeClass};
 
@@ -21,9 +23,7 @@ impl Store {
     }
 
     pub async fn put_node_classes(&self, cloud: &str, classes: &[Arc<NodeClass>]) -> Result<(), StoreError> {
-        let put = "REPLACE INTO node_classes (cloud, name, class) SELECT ?, value ->> 'name', value FROM json_each(?)";
-        sqlx::query(put).bind(cloud).bind(to_json(&classes)?).execute(&self.writer).await?;
-        Ok(())
+        put(&mut *self.writer.acquire().await?, cloud, classes).await
     }
 
     pub async fn delete_node_class(&self, cloud: &str, name: &ClassName) -> Result<(), StoreError> {
@@ -31,4 +31,14 @@ impl Store {
         delete.bind(cloud).bind(name.as_str()).execute(&self.writer).await?;
         Ok(())
     }
+}
+
+pub(super) async fn put(
+    connection: &mut SqliteConnection,
+    cloud: &str,
+    classes: &[Arc<NodeClass>],
+) -> Result<(), StoreError> {
+    let put = "REPLACE INTO node_classes (cloud, name, class) SELECT ?, value ->> 'name', value FROM json_each(?)";
+    sqlx::query(put).bind(cloud).bind(to_json(&classes)?).execute(connection).await?;
+    Ok(())
 }

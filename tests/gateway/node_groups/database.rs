@@ -2,6 +2,8 @@
 
 mod audit_trail;
 mod client_shares;
+mod first_release;
+mod identity;
 mod saving;
 
 use fleetgate::sim::{GroupSpec, Provider};

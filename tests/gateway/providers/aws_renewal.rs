@@ -46,7 +46,7 @@ async fn a_lasting_failure_of_sts_is_retryable_on_both_doors_and_is_said_plainly
         assert!(detail.starts_with(&format!("cannot assume the role {ROLE}: {cause}")), "{detail}");
         let reply = distinct_read(&app, 0).await;
         assert!(reply.status == 503 && reply.text.contains(&format!("<Code>{ec2_code}</Code>")), "{}", reply.text);
-        assert_eq!(app.sim.total_calls(), app.sim.calls(ASSUME) + app.sim.calls("GetCallerIdentity"));
+        assert_eq!(app.sim.total_calls(), app.sim.calls(ASSUME));
     }
 }
 

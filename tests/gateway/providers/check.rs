@@ -23,11 +23,6 @@ fn marked<'a>(output: &'a str, verdict: &str) -> BTreeSet<&'a str> {
     lines.map(|line| line.trim().split(": ").next().unwrap()).collect()
 }
 
-/// The calls that were made to try a permission.
-fn probes(setup: &Setup) -> usize {
-    setup.sim.total_calls() - setup.sim.calls("GetCallerIdentity")
-}
-
 fn documented(provider: Provider) -> BTreeSet<String> {
     let file = format!("{}/docs/iam/{}-read.json", env!("CARGO_MANIFEST_DIR"), provider.name());
     let policy: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
@@ -52,7 +47,7 @@ async fn one_read_proves_each_permission_of_the_documented_policy() {
         let mut proven: BTreeSet<_> = marked(&output, "ok").into_iter().map(String::from).collect();
         // The group in the settings is read too. Tencent lists its instances and their zones separately.
         let group_reads = if provider == Provider::Tencent { 3 } else { 1 };
-        assert_eq!(probes(&setup), proven.len() + group_reads, "{output}");
+        assert_eq!(setup.sim.total_calls(), proven.len() + group_reads, "{output}");
         if provider == Provider::Oci {
             // `read` includes `inspect`.
             assert!(proven.remove("inspect cluster-node-pools"));
@@ -88,7 +83,7 @@ async fn a_cloud_that_is_down_or_talks_nonsense_proves_nothing() {
             setup.sim.fail("*", fault);
             let (passed, output) = check(&setup).await;
             assert!(!passed && marked(&output, "ok").is_empty() && marked(&output, "MISSING").is_empty(), "{output}");
-            assert_eq!(probes(&setup), 2 * marked(&output, "FAILED").len());
+            assert_eq!(setup.sim.total_calls(), 2 * marked(&output, "FAILED").len());
         }
     }
 }
@@ -98,7 +93,7 @@ async fn a_tencent_region_that_does_not_exist_is_no_pass() {
     let (setup, _) = with_a_group(Provider::Tencent).await;
     setup.sim.fail("*", Fault::code(200, "InvalidParameterValue", "The value of `X-TC-Region` is not valid."));
     let (passed, output) = check(&setup).await;
-    assert_eq!((passed, marked(&output, "FAILED").len(), probes(&setup)), (false, 7, 7), "{output}");
+    assert_eq!((passed, marked(&output, "FAILED").len(), setup.sim.total_calls()), (false, 7, 7), "{output}");
 }
 
 #[tokio::test]

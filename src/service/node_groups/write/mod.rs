@@ -170,7 +170,8 @@ impl<'a> Write<'a> {
 
     async fn attempt_with_room(&mut self) -> Result<(), Setback> {
         let late = |_| Error::new(Code::Timeout, "writes to other groups used the budget until the timeout; try again");
-        let room = timeout_at(self.deadline, self.groups.write_room.acquire()).await.map_err(late)?;
+        let room = self.groups.waiting_for_room.run(&self.record.operation.client, self.groups.write_room.acquire());
+        let room = timeout_at(self.deadline, room).await.map_err(late)?;
         let mut attempt = std::pin::pin!(self.attempt());
         if let Ok(result) = timeout(READ_LIFETIME, &mut attempt).await {
             return result;

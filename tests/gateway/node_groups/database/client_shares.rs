@@ -1,5 +1,7 @@
 //! A client that reaches one of its limits leaves the others their own, and a freeze always has room.
 
+use std::time::Duration;
+
 use fleetgate::sim::{GroupSpec, Provider};
 use futures::future::{join_all, select_all};
 use serde_json::json;
@@ -80,4 +82,21 @@ async fn a_full_queue_for_a_group_neither_refuses_nor_holds_back_another_client(
     assert!(first_turn.is_some_and(|size| size <= 3), "its first write led to {first_turn:?}");
     join_all(queued).await;
     assert_eq!((greedy.desired(), greedy.writes()), (200, 200));
+}
+
+#[tokio::test]
+async fn writes_to_many_groups_do_not_hold_back_another_clients() {
+    let lines = "budget = { rate = 4, burst = 100 }\ntimeout = \"60s\"";
+    let (setup, ids) = prepare(Provider::Aws, [0; 21].map(GroupSpec::sized), lines).await;
+    let app = setup.client("greedy", "role = \"write\"").client("modest", "role = \"write\"").start().await;
+    let increase = |client, id| Group::new(&app.as_client(client), &app.sim, Provider::Aws, id).increase(1).spawn();
+    app.sim.set_latency("SetDesiredCapacity", Duration::from_millis(200));
+    let (first, _, flood) = select_all(ids[1..].iter().map(|id| increase("greedy", id))).await;
+    first.unwrap().ok();
+    increase("modest", &ids[0]).await.unwrap().ok();
+    join_all(flood).await;
+
+    let calls = app.sim.log("SetDesiredCapacity");
+    let place = calls.iter().position(|call| call.params.get("AutoScalingGroupName") == Some(&ids[0]));
+    assert!(place.unwrap() < 15 && calls.len() == 21, "it was call {place:?} of {}", calls.len());
 }

@@ -1,0 +1,86 @@
+//! `fleetgate state`: the ways out when the settings no longer match what is stored under a cloud's name.
+
+use std::path::Path;
+
+use clap::{Args, Subcommand};
+
+use super::print;
+use crate::clock::Clock;
+use crate::model::stored_cloud::{Irreplaceable, StoredCloud};
+use crate::store::{Store, StoreError};
+use crate::text::quoted;
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Move everything that is stored for a cloud to its new name.
+    Rename { old: String, new: String },
+    /// Keep a cloud's freezes, limits, registrations and node classes for another region or account, and drop the rest.
+    CarryOver(Dropping),
+    /// Drop everything that is stored for a cloud, apart from its operations.
+    Forget(Dropping),
+}
+
+#[derive(Args)]
+pub struct Dropping {
+    /// The cloud's name.
+    cloud: String,
+    /// Do it. Without this, only show what would be kept and dropped.
+    #[arg(long)]
+    yes: bool,
+}
+
+pub async fn run(action: Action, database: &Path) -> Result<(), String> {
+    let now = Clock::default().now();
+    let clouds = Store::peek_at_clouds(database, now).await?;
+    let find = |name: &str| {
+        clouds.iter().find(|cloud| cloud.name == name).ok_or_else(|| {
+            let (database, name) = (database.display(), quoted(name));
+            format!("{database} holds nothing for a cloud {name}; name the gateway's file with --config or --database")
+        })
+    };
+    match action {
+        Action::Rename { old, new } => {
+            let contents = find(&old)?.contents();
+            if old == new {
+                return Err("the new name is the same as the old".to_owned());
+            }
+            if let Some(taken) = find(&new).ok().filter(|cloud| !cloud.irreplaceable.is_empty()) {
+                let advice = format!("`fleetgate state forget {new}` makes room");
+                return Err(format!("`{new}` has {} of its own; {advice}", taken.contents()));
+            }
+            change(database, async |store| store.rename_cloud(&old, &new).await).await?;
+            print(format_args!("Moved from `{old}` to `{new}`: {contents}"))
+        }
+        Action::CarryOver(Dropping { cloud, yes }) => {
+            confirm(find(&cloud)?, Irreplaceable::is_portable, yes)?;
+            change(database, async |store| store.carry_cloud_over(&cloud, now).await).await?;
+            print("Done.")
+        }
+        Action::Forget(Dropping { cloud, yes }) => {
+            confirm(find(&cloud)?, |_| false, yes)?;
+            change(database, async |store| store.forget_cloud(&cloud, now).await).await?;
+            print("Done.")
+        }
+    }
+}
+
+fn confirm(cloud: &StoredCloud, keeps: fn(Irreplaceable) -> bool, yes: bool) -> Result<(), String> {
+    let list = |mut kinds: Vec<String>, always: &str| {
+        kinds.push(always.to_owned());
+        kinds.join(", ")
+    };
+    print(format_args!("Keeps: {}", list(cloud.describe(keeps), "the record of operations")))?;
+    print(format_args!("Drops: {}", list(cloud.describe(|kind| !keeps(kind)), "cached reads")))?;
+    if cloud.irreplaceable.iter().any(|(kind, _)| *kind == Irreplaceable::WriteInDoubt) {
+        print("A write in doubt then stays `unknown` for good. To settle it, first start with the earlier settings.")?;
+    }
+    if yes { Ok(()) } else { Err("nothing was changed; add --yes to go ahead".to_owned()) }
+}
+
+/// Opening the database takes its lock, so this is refused while a gateway is using it.
+async fn change(database: &Path, change: impl AsyncFnOnce(&Store) -> Result<(), StoreError>) -> Result<(), String> {
+    let store = Store::open(database).await?;
+    let changed = change(&store).await;
+    store.close().await;
+    changed.map_err(|error| format!("cannot change the database {}: {error}", database.display()))
+}
