@@ -113,6 +113,22 @@ async fn a_web_identity_token_goes_to_the_endpoint() {
 }
 
 #[tokio::test]
+async fn a_web_identity_outlasts_a_fault_of_its_issuer_and_a_missing_token_is_named() {
+    const ACTION: &str = "AssumeRoleWithWebIdentity";
+    let config = format!("[profile prod]\nrole_arn = {ROLE}\nweb_identity_token_file = token\n");
+    let home = Home::new(IN_A_REGION).await.config(&config);
+    let detail = home.serve().await.get("instances").await.problem(502, "cloud-denied");
+    assert!(detail.starts_with(&format!("cannot assume the role {ROLE}: cannot read token")), "{detail}");
+    assert_eq!(home.sim.calls(ACTION), 0);
+
+    let home = Home::new(IN_A_REGION).await.config(&config);
+    save(&home, "token", "a.b.c");
+    home.sim.fail_next(ACTION, 1, Fault::code(400, "IDPCommunicationError", "The issuer did not answer."));
+    assert_eq!(home.signer().await, ASSUMED_ACCESS_KEY_ID);
+    assert_eq!(home.sim.calls(ACTION), 2);
+}
+
+#[tokio::test]
 async fn an_sso_session_is_refreshed_and_used_at_the_endpoint() {
     let home = sso_home().await;
     assert_eq!(home.signer().await, SIGNED_IN_ACCESS_KEY_ID);

@@ -1,6 +1,8 @@
 //! `fleetgate check` fails, by name, each thing in the settings that would not work.
 
 use fleetgate::sim::{Fault, GroupSpec, Provider};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection};
 
 use super::{check, save, with_cloud};
 use crate::harness::Setup;
@@ -41,6 +43,15 @@ async fn a_database_that_could_not_be_opened_fails() {
 async fn the_database_of_a_running_gateway_passes() {
     let app = Setup::new().await.aws("").start().await;
     assert_each_contains(&failures(&app.setup).await, &[]);
+}
+
+#[tokio::test]
+async fn the_database_of_a_newer_version_fails() {
+    let setup = Setup::new().await.aws("").start().await.stop().await;
+    let mut connection = SqliteConnectOptions::new().filename(setup.database()).connect().await.unwrap();
+    sqlx::query("UPDATE _sqlx_migrations SET version = version + 9000").execute(&mut connection).await.unwrap();
+    connection.close().await.unwrap();
+    assert_each_contains(&failures(&setup).await, &["was written by a newer version"]);
 }
 
 #[tokio::test]

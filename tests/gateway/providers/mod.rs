@@ -1,5 +1,6 @@
 //! Connecting to each cloud, and what is particular to Tencent Cloud and OCI. Shared behaviour is in `node_groups`.
 
+mod aws_accounts;
 mod aws_files;
 mod aws_home;
 mod aws_renewal;

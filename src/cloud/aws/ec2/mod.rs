@@ -11,8 +11,8 @@ use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 
 pub use self::instance_xml::Page;
-pub use self::raw_reply::MAX_REPLY_BYTES;
 use self::raw_reply::RawReply;
+pub use super::http::MAX_REPLY_BYTES;
 use super::whole_reply::parse_response;
 use super::{Sdk, classify};
 use crate::budget::Priority;

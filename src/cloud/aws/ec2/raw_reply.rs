@@ -16,8 +16,6 @@ use futures::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 
-pub use crate::cloud::aws::http::MAX_REPLY_BYTES;
-
 const STAND_IN: &[u8] = b"<DescribeInstancesResponse></DescribeInstancesResponse>";
 
 #[derive(Clone, Debug, Default)]
