@@ -140,6 +140,11 @@ pub trait GroupProvider: Send + Sync {
         Err(unsupported("follow a write"))
     }
 
+    /// What becomes of a node whose removal the cloud gave up on, if it does not simply stay.
+    fn after_failed_removal(&self) -> Option<&'static str> {
+        None
+    }
+
     /// One harmless read per permission.
     async fn check_permissions(&self) -> Vec<PermissionCheck>;
 }

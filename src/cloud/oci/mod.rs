@@ -125,6 +125,10 @@ impl GroupProvider for Oci {
         work_requests::progress(&self.api, follow_up, effort).await
     }
 
+    fn after_failed_removal(&self) -> Option<&'static str> {
+        Some("the node stays marked for deletion, and the pool's next update, even a scale-up, terminates it")
+    }
+
     async fn check_permissions(&self) -> Vec<PermissionCheck> {
         permissions::check(&self.api, &self.settings).await
     }

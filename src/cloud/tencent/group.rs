@@ -9,6 +9,8 @@ use super::listing::{GROUPS, Item, MAX_FILTERS, filter};
 use crate::cloud::{CloudError, Effort};
 use crate::model::node_group::{Fault, Group, Hints, Launch, Node, NodeState, ScalingMode};
 
+const STOPPING: &str = "STOPPING";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct ScalingGroup {
@@ -51,7 +53,7 @@ pub struct Instance {
 }
 
 impl ScalingGroup {
-    pub fn with_nodes(self, nodes: Vec<Node>) -> Group {
+    pub fn with_nodes(self, mut nodes: Vec<Node>) -> Group {
         let tags = self.tags.iter().flatten().map(|tag| (tag.key.as_str(), tag.value.as_deref().unwrap_or_default()));
         let hints = Hints::from_tags(tags);
         let scaling_mode = match self.service_settings.and_then(|settings| settings.scaling_mode).as_deref() {
@@ -59,6 +61,12 @@ impl ScalingGroup {
             Some("WAKE_UP_STOPPED_SCALING") => ScalingMode::WakeUpStopped,
             _ => ScalingMode::Unknown,
         };
+        // In this mode, stopping is how a node is removed.
+        if scaling_mode == ScalingMode::WakeUpStopped {
+            for node in &mut nodes {
+                node.error.take_if(|remark| remark.code.as_deref() == Some(STOPPING));
+            }
+        }
         let fault = filled(self.auto_scaling_group_status).filter(|status| status != "NORMAL");
         let launch_block = (self.enabled_status.as_deref() == Some("DISABLED")).then(|| Fault {
             code: Some("AutoScalingGroupDisabled".into()),
@@ -90,9 +98,10 @@ impl From<Instance> for Node {
         let (state, remark) = match word.as_str() {
             "IN_SERVICE" | "MODIFYING_LB" => (NodeState::Running, None),
             "CREATING" | "ATTACHING" | "ATTACHING_LB" | "STARTING" | "IN_LAUNCHING_HOOK" => (NodeState::Creating, None),
-            "TERMINATING" | "DETACHING" | "DETACHING_LB" | "STOPPING" | "IN_TERMINATING_HOOK" => {
-                (NodeState::Deleting, None)
-            }
+            "TERMINATING" | "IN_TERMINATING_HOOK" => (NodeState::Deleting, None),
+            "DETACHING" => (NodeState::Deleting, Some("it is being detached, and will run on outside the group")),
+            "DETACHING_LB" => (NodeState::Deleting, Some("it is leaving its load balancers, and may stay in service")),
+            STOPPING => (NodeState::Deleting, Some("it is being stopped, and will stay a member")),
             "STOPPED" => (NodeState::Stopped, None),
             _ if word.ends_with("_FAILED") => (NodeState::Failed, Some("the instance's last change of state failed")),
             // It may hold workloads, so it must count as a node that exists.

@@ -111,7 +111,7 @@ pub enum NodeState {
     Creating,
     Running,
     Deleting,
-    /// Still a member, but outside the target size: stopped, or on standby.
+    /// Still a member, but outside the target size: stopped, on standby, or retained.
     Stopped,
     Failed,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use super::step::lowered;
-use super::{Bounds, Group, Leaving, Node, Recent, Step};
+use super::{Bounds, Fault, Group, Leaving, Node, NodeState, Recent, Step};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -43,6 +43,11 @@ pub enum Objection {
     UnknownDelivery(String),
     /// This node's weight is unknown, and so is the size that its removal would leave.
     UnknownDecrement(String),
+    /// It shows as leaving, but may not end up terminated.
+    MayNotLeave {
+        node: String,
+        reason: Fault,
+    },
     NotMembers(Vec<String>),
     SizeChanged {
         expected: u32,
@@ -148,6 +153,9 @@ impl Situation<'_> {
         if !strangers.is_empty() {
             return Err(Objection::NotMembers(strangers));
         }
+        for node in already_leaving.iter().filter_map(|id| members.get(id.as_str())) {
+            self.require_sure_course(node)?;
+        }
         if ids.iter().any(|id| self.recent.is_unsure_of(id, self.at)) {
             return Err(Objection::Lagging);
         }
@@ -179,6 +187,16 @@ impl Situation<'_> {
         if known.target_size == self.group.target_size { Ok(()) } else { Err(Objection::Lagging) }
     }
 
+    /// A leaving node with an error may run on or return to service, unless it was we who removed it.
+    fn require_sure_course(&self, node: &Node) -> Result<(), Objection> {
+        match (&node.id, &node.error) {
+            (Some(id), Some(reason)) if node.state == NodeState::Deleting && !self.recent.was_removed(id) => {
+                Err(Objection::MayNotLeave { node: id.clone(), reason: reason.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn require_max(&self, target: u32) -> Result<(), Objection> {
         match self.bounds.max {
             Some(max) if target > max => Err(Objection::AboveMax { target, max: Some(max) }),
@@ -196,6 +214,7 @@ impl Situation<'_> {
         if known.nodes != self.group.nodes {
             return Err(Objection::Lagging);
         }
+        known.nodes.iter().try_for_each(|node| self.require_sure_course(node))?;
         if let Some(node) = known.unweighed_node() {
             return Err(Objection::UnknownDelivery(node.id.clone().unwrap_or_default()));
         }

@@ -57,8 +57,8 @@ pub struct CloudSummary {
     #[schema(example = "aws")]
     name: String,
     provider: Provider,
-    #[schema(example = "us-east-1")]
-    region: String,
+    #[schema(required, example = "us-east-1")]
+    region: Option<String>,
     allow_writes: bool,
     health: CloudState,
     /// Since the cloud last answered a call. Null if it never has.
@@ -195,7 +195,7 @@ impl From<&CloudStatus> for CloudSummary {
         Self {
             name: settings.name.clone(),
             provider: settings.provider,
-            region: status.region().to_owned(),
+            region: Some(status.region().to_owned()),
             allow_writes: settings.allow_writes,
             health: status.state,
             last_answer_seconds: status.since_last_answer.map(|age| age.as_secs_f64()),

@@ -91,7 +91,11 @@ impl NodeGroups {
             true => (OperationState::Partial, Code::PartlyApplied),
             false => (OperationState::Failed, Code::CloudError),
         };
-        let error = Error::new(code, format!("the cloud accepted the write and gave up later: {}", fault.message));
+        let mut detail = format!("the cloud accepted the write and gave up later: {}", fault.message);
+        if let Some(consequence) = self.provider.after_failed_removal().filter(|_| !nodes.is_empty()) {
+            detail = format!("{}; {consequence}", detail.trim_end_matches('.'));
+        }
+        let error = Error::new(code, detail);
         write.operation.state = state;
         write.operation.error = Some(OperationError { cloud_code: fault.code.clone(), ..(&error).into() });
         tracing::warn!(id = write.operation.id, reason = ?fault.message, "the cloud gave up on a write");

@@ -90,6 +90,11 @@ pub fn objected(objection: Objection) -> Error {
                 quoted(&node)
             ),
         ),
+        Objection::MayNotLeave { node, reason } => {
+            let code = reason.code.map(|code| format!("{code}: ")).unwrap_or_default();
+            let cause = format!("node {} shows as leaving, but may not be terminated", quoted(&node));
+            (Code::CloudBusy, format!("{cause} ({code}{}); try again when its state has changed", reason.message))
+        }
         Objection::NotMembers(ids) => {
             let named: Vec<_> = ids.iter().take(MAX_NAMED).map(|id| quoted(id)).collect();
             let more = ids.len().checked_sub(MAX_NAMED + 1).map(|more| format!(" and {} more", more + 1));

@@ -101,6 +101,7 @@ pub fn instance(xml: &mut Xml, group: &Group, node: &Node, health: &str) {
         NodeState::Deleting => "Terminating",
         NodeState::Stopping => "EnteringStandby",
         NodeState::Stopped => "Standby",
+        NodeState::Retained => "Terminating:Retained",
     });
     xml.text("InstanceId", &node.id).text("InstanceType", &node.instance_type).text("AvailabilityZone", node.zone);
     xml.text("LifecycleState", state).text("HealthStatus", health).text("ProtectedFromScaleIn", node.protected);

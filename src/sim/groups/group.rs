@@ -260,6 +260,7 @@ impl Group {
         node.state = if cause == RemovalCause::Stopped { NodeState::Stopping } else { NodeState::Deleting };
         node.due = Some(later(now, self.spec.terminate_delay));
         node.wire_state = None;
+        node.is_marked = false;
         fleet.update(&node.id, |instance| instance.state = InstanceState::ShuttingDown);
         push_bounded(&mut self.removals, Removal { node: node.id.clone(), cause }, MAX_RECORDS);
     }
@@ -278,6 +279,7 @@ impl Group {
                     fleet.update(&node.id, |instance| instance.state = InstanceState::Running);
                 }
                 NodeState::Stopping | NodeState::Stopped => node.state = NodeState::Stopped,
+                NodeState::Retained => {}
                 NodeState::Deleting => {
                     fleet.terminate(&node.id, now);
                     push_bounded(&mut self.live.deleted, node.clone(), MAX_DELETED);

@@ -23,6 +23,9 @@ pub struct Node {
     /// The group's size falls when this node is gone.
     #[serde(skip)]
     pub(super) owes_decrement: bool,
+    /// OCI: its deletion failed, and the pool's next update terminates it.
+    #[serde(skip)]
+    pub(super) is_marked: bool,
 }
 
 impl Node {
@@ -37,6 +40,7 @@ impl Node {
             added_at,
             due: None,
             owes_decrement: false,
+            is_marked: false,
         }
     }
 

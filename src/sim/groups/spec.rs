@@ -309,6 +309,8 @@ pub enum NodeState {
     Deleting,
     Stopping,
     Stopped,
+    /// AWS: its termination was abandoned. It runs outside the desired size until a call terminates it.
+    Retained,
 }
 
 /// A write that came over the wire and took effect. A removal of several nodes is one write for each.

@@ -38,6 +38,9 @@ impl Writer<'_> {
     pub fn resize(&mut self, desired: u32) {
         let desired_before = std::mem::replace(&mut self.group.spec.desired, desired);
         self.record(None, desired_before, desired);
+        while let Some(marked) = self.group.live.nodes.iter().position(|node| node.is_marked) {
+            self.group.dismiss(marked, RemovalCause::Named, self.now, self.fleet);
+        }
         self.settle();
     }
 
@@ -71,6 +74,8 @@ impl Writer<'_> {
         if error.is_none() {
             members.into_iter().for_each(|index| self.remove_one(index, how));
             self.settle();
+        } else if self.group.provider == Provider::Oci {
+            members.into_iter().for_each(|index| self.group.live.nodes[index].is_marked = true);
         }
         let kind = if how == Removing::ByStopping { ActivityKind::Stop } else { ActivityKind::Remove };
         let activity = self.group.begin(kind, nodes, self.now, later(self.now, self.group.spec.terminate_delay), error);
@@ -100,13 +105,14 @@ impl Writer<'_> {
         match self.group.live.nodes[index].state {
             NodeState::Deleting | NodeState::Stopping => true,
             NodeState::Stopped => how == Removing::ByStopping,
-            NodeState::Creating | NodeState::Running => false,
+            NodeState::Creating | NodeState::Running | NodeState::Retained => false,
         }
     }
 
     fn decrements(&self, index: usize, how: Removing) -> bool {
         let again = self.is_repeat(index, how) && self.switches.repeated_removal == RepeatedRemoval::DecrementsAgain;
-        how != Removing::AndReplace && (again || self.group.live.nodes[index].is_active())
+        let node = &self.group.live.nodes[index];
+        how != Removing::AndReplace && (again || node.is_active() || node.state == NodeState::Retained)
     }
 
     fn remove_one(&mut self, index: usize, how: Removing) {

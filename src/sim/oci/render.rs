@@ -73,7 +73,7 @@ fn state(node: &Node) -> &str {
         NodeState::Creating => "CREATING",
         NodeState::Running => "ACTIVE",
         NodeState::Deleting => "DELETING",
-        NodeState::Stopping | NodeState::Stopped => "INACTIVE",
+        NodeState::Stopping | NodeState::Stopped | NodeState::Retained => "INACTIVE",
     })
 }
 

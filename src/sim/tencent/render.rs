@@ -63,7 +63,7 @@ pub fn instance(group: &Group, node: &Node) -> Value {
         NodeState::Running => "IN_SERVICE",
         NodeState::Deleting => "TERMINATING",
         NodeState::Stopping => "STOPPING",
-        NodeState::Stopped => "STOPPED",
+        NodeState::Stopped | NodeState::Retained => "STOPPED",
     });
     json!({
         "InstanceId": node.id,

@@ -149,7 +149,8 @@ async fn every_life_cycle_state_has_its_class() {
     let nodes = cloud.fresh_nodes().await;
     for (id, (class, word)) in members.iter().zip(states) {
         let node = nodes.iter().find(|node| node["id"] == *id).unwrap();
-        let code = (class == "failed" || word == "SOMETHING_NEW").then_some(word);
+        let misleads = ["SOMETHING_NEW", "DETACHING", "DETACHING_LB", "STOPPING"].contains(&word);
+        let code = (class == "failed" || misleads).then_some(word);
         assert_eq!((node["state"].as_str(), node["error"]["code"].as_str()), (Some(class), code));
     }
     assert_eq!(cloud.calls([GROUPS, INSTANCES]), [1, 1]);

@@ -4,7 +4,7 @@ use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LaunchTemplateOverr
 
 use super::requirements::Requirements;
 use super::suspension;
-use crate::model::node_group::{Group, Hints, Launch, LaunchChoice, Node, NodeState, TargetUnit};
+use crate::model::node_group::{Fault, Group, Hints, Launch, LaunchChoice, Node, NodeState, TargetUnit};
 
 /// None if a size or a member makes no sense.
 pub fn read(name: &str, group: &AutoScalingGroup) -> Option<Group> {
@@ -43,13 +43,8 @@ fn lifecycle(instance: &Instance) -> &str {
 fn node(instance: &Instance, weight: Option<u32>) -> Option<Node> {
     let id = instance.instance_id().filter(|id| !id.is_empty())?;
     let zone = instance.availability_zone().filter(|zone| !zone.is_empty());
-    let state = match lifecycle(instance).split(':').next() {
-        Some("Pending") => NodeState::Creating,
-        Some("Terminating" | "Detaching") => NodeState::Deleting,
-        Some("EnteringStandby" | "Standby") => NodeState::Stopped,
-        // A state that is new to us counts as in service, which keeps it safe from a lowered target.
-        _ => NodeState::Running,
-    };
+    let word = lifecycle(instance);
+    let (state, remark) = state_of(word);
     Some(Node {
         id: Some(id.to_owned()),
         provider_id: Some(format!("aws:///{}/{id}", zone.unwrap_or_default())),
@@ -58,8 +53,26 @@ fn node(instance: &Instance, weight: Option<u32>) -> Option<Node> {
         instance_type: instance.instance_type().filter(|name| !name.is_empty()).map(str::to_owned),
         weight: weight.unwrap_or(1),
         weight_unknown: weight.is_none(),
-        error: None,
+        error: remark.map(|message| Fault { code: Some(word.into()), message: message.into(), out_of_capacity: false }),
     })
+}
+
+/// With a remark where the state alone would mislead.
+fn state_of(lifecycle: &str) -> (NodeState, Option<&'static str>) {
+    match lifecycle {
+        "Terminating" | "Terminating:Wait" | "Terminating:Proceed" => (NodeState::Deleting, None),
+        "Terminating:Retained" => {
+            (NodeState::Stopped, Some("its termination was abandoned, so it runs and is billed until it is removed"))
+        }
+        "Detaching" => (NodeState::Deleting, Some("it is being detached, and will run on outside the group")),
+        "EnteringStandby" | "Standby" => (NodeState::Stopped, None),
+        _ if lifecycle.starts_with("Terminating") => {
+            (NodeState::Deleting, Some("the gateway does not know whether this state ends in termination"))
+        }
+        _ if lifecycle.starts_with("Pending") => (NodeState::Creating, None),
+        // A state that is new to us counts as in service, which keeps it safe from a lowered target.
+        _ => (NodeState::Running, None),
+    }
 }
 
 fn target_unit(group: &AutoScalingGroup) -> TargetUnit {
