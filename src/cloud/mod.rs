@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use self::error::{CloudError, Kind, with_causes};
 pub use self::identity::Identity;
-pub use self::upstream::{Action, Effort, LastError, Outcome, Ticket, Upstream, UpstreamStats};
+pub use self::upstream::{Action, Clearance, Effort, LastError, Outcome, Ticket, Upstream, UpstreamStats};
 use crate::cache::Policy;
 use crate::clock::Clock;
 use crate::config::{CloudSettings, Environment, Provider};

@@ -59,6 +59,15 @@ impl From<Priority> for Effort {
     }
 }
 
+/// On what terms a write may be sent.
+#[derive(Clone, Copy)]
+pub struct Clearance<'a> {
+    /// On Tokio's clock. The write is not sent unless the budget admits it by then.
+    pub send_by: Instant,
+    /// Asked last, after the wait for the budget.
+    pub is_allowed: &'a (dyn Fn() -> bool + Sync),
+}
+
 /// A place in the budget for one call.
 pub struct Ticket {
     action: Action,
@@ -195,14 +204,17 @@ impl Upstream {
         }
     }
 
-    /// Makes a write exactly once, if the budget admits it by `deadline`. See [`CloudError::may_have_applied`].
+    /// Makes a write once at most. See [`CloudError::may_have_applied`].
     pub async fn write<T>(
         &self,
         action: &Action,
-        deadline: Instant,
+        clearance: Clearance<'_>,
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
-        let ticket = self.admit(action, Priority::Write, deadline).await?;
+        let ticket = self.admit(action, Priority::Write, clearance.send_by).await?;
+        if !(clearance.is_allowed)() {
+            return Err(CloudError::new(Kind::Busy, "the write was no longer allowed when the budget admitted it"));
+        }
         self.send(ticket, self.deadline(), call).await
     }
 

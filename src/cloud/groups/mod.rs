@@ -10,10 +10,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use tokio::time::Instant;
 
 pub use self::foreign_nodes::is_foreign_node;
-use crate::cloud::{CloudError, Connection, Effort, Kind, PermissionCheck};
+use crate::cloud::{Clearance, CloudError, Connection, Effort, Kind, PermissionCheck};
 use crate::config::Provider;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 
@@ -122,7 +121,12 @@ pub trait GroupProvider: Send + Sync {
     }
 
     /// Sets an absolute size, provided that the group still has [`Group::version`]. If not, the error is `Busy`.
-    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError>;
+    async fn set_target_size(
+        &self,
+        group: &Group,
+        target: u32,
+        clearance: Clearance<'_>,
+    ) -> Result<Receipt, CloudError>;
 
     /// Removes or stops members, as the group's scaling mode says. [`Group::version`] is absent when an earlier call
     /// of the same removal has outdated it. Report a refusal as it came: the service reads the group to see what it
@@ -132,7 +136,7 @@ pub trait GroupProvider: Send + Sync {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        deadline: Instant,
+        clearance: Clearance<'_>,
     ) -> Result<Receipt, CloudError>;
 
     /// How a [`Receipt::follow_up`] stands.

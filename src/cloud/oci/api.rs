@@ -6,14 +6,13 @@ use std::sync::Arc;
 use reqwest::{Method, Url};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
 
 use super::credentials::Credentials;
 use super::error::classify;
 use super::signer::Covered;
 use crate::clock::Clock;
 use crate::cloud::wire::{Renewable, Reply, Transport, secret_header};
-use crate::cloud::{Action, CloudError, Connection, Effort, Upstream};
+use crate::cloud::{Action, Clearance, CloudError, Connection, Effort, Upstream};
 use crate::text::quoted;
 
 /// Of any one read. Pools are read one by one, so every retry is multiplied by their number.
@@ -114,7 +113,12 @@ impl Api {
         }
     }
 
-    pub async fn write(&self, request: &Request, change: Change<'_>, deadline: Instant) -> Result<Reply, CloudError> {
+    pub async fn write(
+        &self,
+        request: &Request,
+        change: Change<'_>,
+        clearance: Clearance<'_>,
+    ) -> Result<Reply, CloudError> {
         let call = async {
             let reply = self.call(&request.url, &change).await?;
             // An accepted write has no body, so only this tells OCI's own answer from a proxy's page.
@@ -128,7 +132,7 @@ impl Api {
             }
             Ok(reply)
         };
-        self.upstream.write(&request.action, deadline, call).await
+        self.upstream.write(&request.action, clearance, call).await
     }
 
     async fn call(&self, url: &Url, Change { method, body, if_match }: &Change<'_>) -> Result<Reply, CloudError> {

@@ -19,13 +19,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::json;
-use tokio::time::Instant;
 
 use self::api::{Api, Change};
 use self::credentials::Credentials;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
 use crate::cloud::wire::Reply;
-use crate::cloud::{CloudError, Connection, Effort, Identity, Kind, PermissionCheck, off_the_runtime};
+use crate::cloud::{Clearance, CloudError, Connection, Effort, Identity, Kind, PermissionCheck, off_the_runtime};
 use crate::config::{CloudSettings, Environment};
 use crate::model::node_group::{Group, Machine};
 
@@ -98,12 +97,17 @@ impl GroupProvider for Oci {
         shapes::fixed(&self.api, self.compartment(scope)?, instance_type, effort).await
     }
 
-    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
+    async fn set_target_size(
+        &self,
+        group: &Group,
+        target: u32,
+        clearance: Clearance<'_>,
+    ) -> Result<Receipt, CloudError> {
         let request = self.api.oke("UpdateNodePool", &["nodePools", &group.id]);
         let body = json!({ "nodeConfigDetails": { "size": target } }).to_string();
         let change = Change { method: Method::PUT, body: Some(body), if_match: group.version.as_deref() };
         // The pool was there a moment ago.
-        self.api.write(&request, change, deadline).await.map(receipt).map_err(error::as_denied)
+        self.api.write(&request, change, clearance).await.map(receipt).map_err(error::as_denied)
     }
 
     /// Sends no override of the eviction grace period, so the pool drains the node as it is set up to.
@@ -112,13 +116,13 @@ impl GroupProvider for Oci {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        deadline: Instant,
+        clearance: Clearance<'_>,
     ) -> Result<Receipt, CloudError> {
         let [node] = nodes else { return Err(CloudError::new(Kind::Unsupported, "OKE deletes one node per call")) };
         let request = (self.api.oke("DeleteNode", &["nodePools", &group.id, "node", node]))
             .query("isDecrementSize", &decrement.to_string());
         let change = Change { method: Method::DELETE, body: None, if_match: group.version.as_deref() };
-        self.api.write(&request, change, deadline).await.map(receipt)
+        self.api.write(&request, change, clearance).await.map(receipt)
     }
 
     async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {

@@ -6,14 +6,13 @@ use reqwest::{Method, Url};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::credentials::Credentials;
 use super::error::{self, Answer};
 use super::signer;
 use crate::clock::Clock;
 use crate::cloud::wire::{Renewable, Transport, host_of, secret_header};
-use crate::cloud::{Action, CloudError, Connection, Effort, Kind, Upstream};
+use crate::cloud::{Action, Clearance, CloudError, Connection, Effort, Kind, Upstream};
 
 #[derive(Clone, Copy)]
 pub struct Operation {
@@ -76,9 +75,9 @@ impl Api {
         &self,
         operation: Operation,
         request: &Value,
-        deadline: Instant,
+        clearance: Clearance<'_>,
     ) -> Result<Answer<T>, CloudError> {
-        self.upstream.write(&Action::new(operation.action), deadline, self.call(operation, request)).await
+        self.upstream.write(&Action::new(operation.action), clearance, self.call(operation, request)).await
     }
 
     /// One attempt; the caller holds the budget.

@@ -21,7 +21,6 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::time::Instant;
 
 use self::api::Api;
 pub use self::identity::identity;
@@ -29,7 +28,7 @@ use self::paging::PAGE_SIZE;
 use self::zones::Zones;
 use crate::budget::Priority;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
-use crate::cloud::{CloudError, Connection, Effort, PermissionCheck};
+use crate::cloud::{Clearance, CloudError, Connection, Effort, PermissionCheck};
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 use crate::text::quoted;
 
@@ -107,8 +106,13 @@ impl GroupProvider for Tencent {
         writes::removal(group, decrement).map(drop)
     }
 
-    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
-        writes::resize(&self.api, group, target, deadline).await
+    async fn set_target_size(
+        &self,
+        group: &Group,
+        target: u32,
+        clearance: Clearance<'_>,
+    ) -> Result<Receipt, CloudError> {
+        writes::resize(&self.api, group, target, clearance).await
     }
 
     async fn remove_nodes(
@@ -116,9 +120,9 @@ impl GroupProvider for Tencent {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        deadline: Instant,
+        clearance: Clearance<'_>,
     ) -> Result<Receipt, CloudError> {
-        writes::remove(&self.api, group, nodes, writes::removal(group, decrement)?, deadline).await
+        writes::remove(&self.api, group, nodes, writes::removal(group, decrement)?, clearance).await
     }
 
     async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {

@@ -2,12 +2,11 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::api::{Api, Operation};
 use super::group::filled;
 use crate::cloud::groups::Receipt;
-use crate::cloud::{CloudError, Kind};
+use crate::cloud::{Clearance, CloudError, Kind};
 use crate::model::node_group::{Group, ScalingMode};
 
 const RESIZE: Operation = Operation::auto_scaling("ModifyDesiredCapacity");
@@ -38,8 +37,8 @@ pub fn removal(group: &Group, decrement: bool) -> Result<Removal, CloudError> {
     Err(CloudError::new(Kind::Unsupported, refusal))
 }
 
-pub async fn resize(api: &Api, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
-    send(api, RESIZE, &json!({ "AutoScalingGroupId": group.id, "DesiredCapacity": target }), deadline).await
+pub async fn resize(api: &Api, group: &Group, target: u32, clearance: Clearance<'_>) -> Result<Receipt, CloudError> {
+    send(api, RESIZE, &json!({ "AutoScalingGroupId": group.id, "DesiredCapacity": target }), clearance).await
 }
 
 pub async fn remove(
@@ -47,25 +46,30 @@ pub async fn remove(
     group: &Group,
     nodes: &[String],
     how: Removal,
-    deadline: Instant,
+    clearance: Clearance<'_>,
 ) -> Result<Receipt, CloudError> {
     let mut request = json!({ "AutoScalingGroupId": group.id, "InstanceIds": nodes });
     if let Removal::Destroy = how {
-        return send(api, REMOVE, &request, deadline).await;
+        return send(api, REMOVE, &request, clearance).await;
     }
     request["StoppedMode"] = "STOP_CHARGING".into();
-    match send(api, STOP, &request, deadline).await {
+    match send(api, STOP, &request, clearance).await {
         // A refusal: nothing was stopped, so this is no repeat.
         Err(error) if error.has_code("ResourceUnavailable.InstanceNotSupportStopCharging") => {
             tracing::warn!(group = ?group.id, ?nodes, "these nodes will still be charged for while they are stopped");
             request["StoppedMode"] = "KEEP_CHARGING".into();
-            send(api, STOP, &request, deadline).await
+            send(api, STOP, &request, clearance).await
         }
         result => result,
     }
 }
 
-async fn send(api: &Api, operation: Operation, request: &Value, deadline: Instant) -> Result<Receipt, CloudError> {
-    let answer = api.write::<Accepted>(operation, request, deadline).await?;
+async fn send(
+    api: &Api,
+    operation: Operation,
+    request: &Value,
+    clearance: Clearance<'_>,
+) -> Result<Receipt, CloudError> {
+    let answer = api.write::<Accepted>(operation, request, clearance).await?;
     Ok(Receipt { request_id: Some(answer.request_id), follow_up: filled(answer.body.activity_id) })
 }

@@ -15,13 +15,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use aws_sdk_autoscaling::operation::RequestId;
 use chrono::{DateTime, Utc};
-use tokio::time::Instant;
 
 use self::weights::TypeSizes;
 use super::{Sdk, classify};
 use crate::budget::Priority;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
-use crate::cloud::{Action, CloudError, Connection, Effort, Kind, PermissionCheck, Upstream};
+use crate::cloud::{Action, Clearance, CloudError, Connection, Effort, Kind, PermissionCheck, Upstream};
 use crate::model::instance::InstanceId;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine, NodeState};
 use crate::text::quoted;
@@ -127,11 +126,16 @@ impl GroupProvider for AutoScaling {
         self.latest_launch_failure(group, effort).await
     }
 
-    async fn set_target_size(&self, group: &Group, target: u32, deadline: Instant) -> Result<Receipt, CloudError> {
+    async fn set_target_size(
+        &self,
+        group: &Group,
+        target: u32,
+        clearance: Clearance<'_>,
+    ) -> Result<Receipt, CloudError> {
         let target = i32::try_from(target).map_err(|_| CloudError::new(Kind::Rejected, "the size is too large"))?;
         let request = self.sdk.autoscaling.set_desired_capacity().auto_scaling_group_name(&group.id);
         let call = async { request.desired_capacity(target).honor_cooldown(false).send().await.map_err(classify) };
-        let reply = self.upstream.write(&action("SetDesiredCapacity"), deadline, call).await?;
+        let reply = self.upstream.write(&action("SetDesiredCapacity"), clearance, call).await?;
         Ok(Receipt { request_id: reply.request_id().map(str::to_owned), follow_up: None })
     }
 
@@ -140,14 +144,14 @@ impl GroupProvider for AutoScaling {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        deadline: Instant,
+        clearance: Clearance<'_>,
     ) -> Result<Receipt, CloudError> {
         let [id] = nodes else { return Err(CloudError::new(Kind::Unsupported, "nodes are terminated one at a time")) };
         // A node on standby is already outside the desired capacity.
         let decrement = decrement && group.node(id).is_none_or(|node| node.state != NodeState::Stopped);
         let request = self.sdk.autoscaling.terminate_instance_in_auto_scaling_group().instance_id(id);
         let call = async { request.should_decrement_desired_capacity(decrement).send().await.map_err(classify) };
-        let reply = self.upstream.write(&action("TerminateInstanceInAutoScalingGroup"), deadline, call).await?;
+        let reply = self.upstream.write(&action("TerminateInstanceInAutoScalingGroup"), clearance, call).await?;
         let activity = reply.activity().and_then(|activity| activity.activity_id()).filter(|id| !id.is_empty());
         let follow_up = activity.map(|activity| activities::follow_up(activity, &group.id));
         Ok(Receipt { request_id: reply.request_id().map(str::to_owned), follow_up })

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::{Guards, RefusedCall, Setback, Write};
 use crate::cloud::groups::Receipt;
-use crate::cloud::{CloudError, Kind};
+use crate::cloud::{Clearance, CloudError, Kind};
 use crate::config::Provider;
 use crate::model::node_group::{Change, Group, Step, Verdict};
 use crate::model::operation::{Doubt, FollowUp, NodeOutcome};
@@ -32,13 +32,10 @@ impl Write<'_> {
         }
         self.begun = true;
         self.key = None;
-        if !self.is_still_allowed(guards) {
-            self.record.end_doubt();
-            return Err(Setback::ReadAgain);
-        }
+        let clearance = Clearance { send_by, is_allowed: &|| self.is_still_allowed(guards) };
         let reply = match self.request.change {
-            Change::Remove { decrement, .. } => groups.provider.remove_nodes(group, &nodes, decrement, send_by),
-            _ => groups.provider.set_target_size(group, step.to, send_by),
+            Change::Remove { decrement, .. } => groups.provider.remove_nodes(group, &nodes, decrement, clearance),
+            _ => groups.provider.set_target_size(group, step.to, clearance),
         };
         let reply = reply.await;
         if reply.as_ref().err().is_none_or(|error| error.may_have_applied() || error.kind == Kind::NotFound) {
