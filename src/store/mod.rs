@@ -24,11 +24,11 @@ use sqlx::{Sqlite, SqlitePool, Transaction};
 
 pub use self::node_groups::GroupRecord;
 pub use self::read_times::{ReadTimes, RecordKind};
+pub use self::templates::{PartId, TemplatePart};
 use crate::client_limit::ClientLimit;
 
 /// How long anything waits for a connection or a lock.
 const PATIENCE: Duration = Duration::from_secs(10);
-pub use self::templates::{PartId, TemplatePart};
 
 #[derive(Clone)]
 pub struct Store {
