@@ -23,6 +23,8 @@ pub enum Kind {
     Unreachable,
     /// Sent, but the reply was a server error, lost, late or unreadable. A write may have been applied.
     Unavailable,
+    /// The reply passed its size limit, as it would again. A write may have been applied.
+    TooLarge,
     /// The deadline passed before the call was sent, or a reader stopped waiting.
     Timeout,
     /// A queue of the gateway is full, so nothing was sent.
@@ -55,7 +57,7 @@ impl CloudError {
     }
 
     pub fn too_large(max_bytes: usize) -> Self {
-        Self::unreadable(format_args!("it is larger than {} MiB", max_bytes >> 20))
+        Self::new(Kind::TooLarge, format!("the cloud's reply is larger than {} MiB", max_bytes >> 20))
     }
 
     pub fn has_code(&self, code: &str) -> bool {
@@ -64,7 +66,7 @@ impl CloudError {
 
     /// Whether a write that ended this way might have taken effect.
     pub fn may_have_applied(&self) -> bool {
-        self.kind == Kind::Unavailable
+        matches!(self.kind, Kind::Unavailable | Kind::TooLarge)
     }
 
     /// Whether the same read might succeed a moment later.

@@ -92,7 +92,7 @@ impl Outcome {
         match error.kind {
             Kind::Throttled => Self::Throttled,
             Kind::Denied => Self::Denied,
-            Kind::Unavailable => Self::Failed,
+            Kind::Unavailable | Kind::TooLarge => Self::Failed,
             Kind::Unreachable | Kind::Timeout | Kind::Overloaded => Self::Unreachable,
             Kind::NotFound | Kind::Rejected | Kind::Busy | Kind::Unsupported => Self::Refused,
         }

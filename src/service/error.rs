@@ -96,6 +96,7 @@ impl From<CloudError> for Error {
             Kind::Throttled => (Code::CloudThrottled, "the cloud is throttling this account, so try again later"),
             Kind::Unreachable => (Code::CloudUnavailable, "check the endpoint and the network, then try again"),
             Kind::Unavailable => (Code::CloudUnavailable, "the cloud is failing, so try again later"),
+            Kind::TooLarge => (Code::CloudUnavailable, "ask for less, or check the endpoint"),
             Kind::Timeout => (Code::Timeout, "try again, or raise the cloud's `timeout` or `budget`"),
             Kind::Overloaded => (Code::Overloaded, "slow down and try again"),
             Kind::Unsupported => return Self::new(Code::Unsupported, error.message),

@@ -110,7 +110,7 @@ async fn list_apart_if_needed(api: &Api, ids: &[String], effort: Effort) -> ByGr
         Ok(nodes) => return nodes,
         Err(error) => error,
     };
-    if ids.len() == 1 || !matches!(error.kind, Kind::Unavailable | Kind::NotFound | Kind::Rejected) {
+    if ids.len() == 1 || !matches!(error.kind, Kind::Unavailable | Kind::TooLarge | Kind::NotFound | Kind::Rejected) {
         return failed(ids, &error);
     }
     let once = Effort { attempts: Some(1), ..effort };

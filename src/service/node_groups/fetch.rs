@@ -254,7 +254,8 @@ impl ReadGroups {
         let any_read = found.values().any(Result::is_ok);
         for job in jobs {
             let value = found.remove(&job.key).unwrap_or_else(|| Err(refusal::absent())).map(in_order);
-            let spoils_calls = any_read && value.as_ref().is_err_and(|error| error.kind == Kind::Unavailable);
+            let spoils_calls =
+                any_read && value.as_ref().is_err_and(|error| matches!(error.kind, Kind::Unavailable | Kind::TooLarge));
             job.answer(&Answer { read: Observed { value, at }, spoils_calls });
         }
         None
@@ -297,7 +298,8 @@ impl ReadGroups {
 
 impl Failed {
     fn could_be_one_groups_fault(&self) -> bool {
-        self.jobs.len() > 1 && matches!(self.error.value.kind, Kind::Unavailable | Kind::Rejected | Kind::NotFound)
+        self.jobs.len() > 1
+            && matches!(self.error.value.kind, Kind::Unavailable | Kind::TooLarge | Kind::Rejected | Kind::NotFound)
     }
 
     fn answer(self, others_answered: bool) {

@@ -166,7 +166,9 @@ fn unsent(context: &str, cause: &CloudError) -> CloudError {
     let kind = match cause.kind {
         Kind::Throttled => Kind::Throttled,
         Kind::Denied | Kind::Rejected | Kind::NotFound | Kind::Unsupported => Kind::Denied,
-        Kind::Busy | Kind::Unreachable | Kind::Unavailable | Kind::Timeout | Kind::Overloaded => Kind::Unreachable,
+        Kind::Busy | Kind::Unreachable | Kind::Unavailable | Kind::TooLarge | Kind::Timeout | Kind::Overloaded => {
+            Kind::Unreachable
+        }
     };
     CloudError::new(kind, format!("{context}: {cause}"))
 }
