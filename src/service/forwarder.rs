@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::Either;
 
-use super::instances::{Instances, Reader};
+use super::instances::{Instances, Reader, or_stale};
 use super::{Code, Error};
 use crate::budget::Priority;
-use crate::cache::{Cache, CacheStats, Cacheable, Observed, Served};
+use crate::cache::{Cache, CacheStats, Cacheable, Observed, Provenance, Served, Source};
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2, MAX_REPLY_BYTES};
 use crate::cloud::{Action, CloudError, Connection, Kind};
@@ -81,8 +82,14 @@ impl Forwarder {
             }
         };
         let last_change = self.instances.last_change().filter(|_| !UNRELATED_TO_INSTANCES.contains(&name));
-        let Served { value, provenance } =
-            self.replies.get(&form, reader.freshness.not_before(last_change), load).await?;
+        let read = self.replies.get(&form, reader.freshness.not_before(last_change), load);
+        let before_change = last_change.and_then(|_| self.replies.stale(&form, reader.freshness.into()));
+        let Served { value, provenance } = match or_stale(read, before_change).await? {
+            Either::Left(served) => served,
+            Either::Right(Served { value, provenance }) => {
+                Served { value, provenance: Provenance { source: Source::Stale, ..provenance } }
+            }
+        };
         Ok(Served { value: value.result?, provenance })
     }
 

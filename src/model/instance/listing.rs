@@ -54,6 +54,13 @@ impl Listing {
         self.instances.iter().map(|instance| slot + instance.superseded_bytes()).sum()
     }
 
+    /// Counts the records of instances that a later read no longer has as replaced, since no cache will hold them.
+    pub fn supersede_unless(&self, is_still_listed: impl Fn(InstanceId) -> bool) {
+        for instance in self.instances.iter().filter(|instance| !is_still_listed(instance.id)) {
+            instance.supersede();
+        }
+    }
+
     /// The instance at `index` in the order of ids, which is stable where the cloud's is not.
     pub fn nth_by_id(&self, index: usize) -> &Instance {
         &self.instances[self.sorted().0[index] as usize]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::Either;
 use quick_cache::Weighter;
 use tokio::time::{Instant, timeout_at};
@@ -19,6 +20,8 @@ use crate::model::instance::{FilterSet, InstanceId, Inventory, Listing, LocalFil
 const SELECTION_CAPACITY: u64 = 1_000_000;
 /// A crawl is long once it has run for `timeout` divided by this.
 const LONG_CRAWL_DIVISOR: u32 = 4;
+/// An early crawl begins no sooner than this after the last one began.
+const MIN_CRAWL_PAUSE: Duration = Duration::from_secs(30);
 
 pub type Crawls = Arc<Cache<(), Arc<Crawl>, CloudError>>;
 
@@ -136,18 +139,33 @@ impl Instances {
     }
 
     /// A crawl that outlasts the interval delays the next one rather than overlapping it.
+    ///
+    /// Without a crawl every distinct filter costs calls, so one that failed or was invalidated is replaced early.
     pub(super) async fn crawl_every(self: Arc<Self>, interval: Duration) {
         let Some(crawls) = &self.crawls else { return };
+        let clock = &self.source.clock;
+        let mut retry_pause = MIN_CRAWL_PAUSE;
         loop {
-            let next = self.source.clock.sleep(interval);
+            let began = clock.instant();
             let instances = self.clone();
-            if let Err(error) = crawls.refresh(&(), move |_| instances.crawl()).await {
-                tracing::warn!(error = ?error.to_string(), "the inventory could not be read");
+            let mut pause = interval;
+            match crawls.refresh(&(), move |_| instances.crawl()).await {
+                Ok(()) => retry_pause = MIN_CRAWL_PAUSE,
+                Err(error) => {
+                    tracing::warn!(error = ?error.to_string(), "the inventory could not be read");
+                    if error.is_transient() || error.kind == Kind::Timeout {
+                        pause = retry_pause.min(interval);
+                        retry_pause = pause * 2;
+                    }
+                }
             }
             if let Some(crawl) = self.held_crawl() {
                 *self.crawled_at.lock() = Some(crawl.at);
             }
-            next.await;
+            tokio::select! {
+                () = clock.sleep_until(began + pause) => {}
+                () = self.crawl_invalidated.notified().then(|()| clock.sleep_until(began + MIN_CRAWL_PAUSE)) => {}
+            }
         }
     }
 
@@ -156,6 +174,9 @@ impl Instances {
         let Observed { value, at } = self.source.read(&[], &everything, Priority::Background.into(), None).await?;
         off_the_runtime(move || {
             let inventory = Inventory::new(Listing::new(value));
+            if let Some(earlier) = self.held_crawl() {
+                earlier.value.inventory.all.supersede_unless(|id| inventory.get(id).is_some());
+            }
             for (id, _) in self.singles.entries().filter(|(_, entry)| entry.at < at).collect::<Vec<_>>() {
                 match inventory.get(id) {
                     Some(instance) => self.singles.offer(id, Observed { value: Presence::Found(instance.clone()), at }),

@@ -11,7 +11,7 @@ use super::{Instances, Lookup, Presence, Reader, explain};
 use crate::budget::Priority;
 use crate::cache::{Bound, Freshness, LoadError, Observed, Provenance, STALE_PATIENCE, Served};
 use crate::cloud::{CloudError, off_the_runtime};
-use crate::model::instance::{FilterSet, Listing};
+use crate::model::instance::{FilterSet, InstanceId, Listing};
 use crate::service::Error;
 
 impl Instances {
@@ -63,20 +63,23 @@ impl Instances {
             for instance in listing.instances() {
                 self.singles.offer(instance.id, Observed { value: Presence::Found(instance.clone()), at });
             }
-            self.drop_unlisted(&listing, &filters, at);
+            let listed: HashSet<_> = listing.instances().iter().map(|instance| instance.id).collect();
+            if let Some(earlier) = self.listings.peek(&filters) {
+                earlier.value.listing.supersede_unless(|id| listed.contains(&id));
+            }
+            self.drop_unlisted(&listed, &filters, at);
             Observed { value: Listed::new(listing, at), at }
         })
         .await
     }
 
     /// Drops the records that should have been listed and were not.
-    fn drop_unlisted(&self, listing: &Listing, filters: &FilterSet, at: Instant) {
+    fn drop_unlisted(&self, listed: &HashSet<InstanceId>, filters: &FilterSet, at: Instant) {
         let (local, remote) = filters.split();
         // No timeout bounds this pass over every record, and those records are still true as of their own age.
         if !remote.is_empty() || local.is_costly() {
             return;
         }
-        let listed: HashSet<_> = listing.instances().iter().map(|instance| instance.id).collect();
         let outdated = self.singles.entries().filter(|(id, entry)| {
             entry.at < at && !listed.contains(id) && matches!(&entry.value, Presence::Found(held) if local.lists(held))
         });

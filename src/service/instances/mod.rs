@@ -17,11 +17,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub use self::by_id::{Lookup, MAX_IDS};
 use self::changes::Changes;
 use self::inventory::Crawls;
+pub use self::listings::or_stale;
 use self::lookup::Lookups;
 use self::matching::Matching;
 use self::overlay::Listed;
@@ -71,6 +73,7 @@ pub struct Instances {
     /// Absent without an inventory.
     crawls: Option<Crawls>,
     crawled_at: Mutex<Option<Instant>>,
+    crawl_invalidated: Notify,
     changes: Changes,
     matching: Matching,
     timeout: Duration,
@@ -112,6 +115,7 @@ impl Instances {
             listings: Cache::new("listings", Policy { capacity: policy.capacity * 2 + 64, ..policy }, clock.clone()),
             crawls,
             crawled_at: Mutex::default(),
+            crawl_invalidated: Notify::new(),
             changes: Changes::new(clock.clone(), settings.lag_window),
             matching: Matching::new(settings.timeout),
             timeout: settings.timeout,
@@ -150,6 +154,7 @@ impl Instances {
         }
         self.crawls.iter().for_each(|crawls| crawls.invalidate_all());
         self.crawled_at.lock().take();
+        self.crawl_invalidated.notify_one();
         self.listings.invalidate_all();
         self.verdicts.invalidate_all();
         self.singles.invalidate_all();

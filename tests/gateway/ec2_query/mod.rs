@@ -235,3 +235,16 @@ async fn a_client_keeps_its_scope_freshness_and_rate_here_too() {
     assert_eq!(fault(&ec2(&app.as_client("slow"), DESCRIBE).await), (503, "RequestLimitExceeded".into()));
     assert_eq!(app.sim.calls(DESCRIBE), 2);
 }
+
+#[tokio::test]
+async fn a_forwarded_reply_from_before_a_change_stands_in_as_stale_while_ec2_fails() {
+    let app = TestApp::start("max_attempts = 1\ncache = { stale_over_ec2 = true }").await;
+    let id = launch(&app, "web");
+    let read = || app.get("/ec2?Action=DescribeCapacityReservations");
+    assert_eq!(read().await.status, 200);
+    app.delete(format!("cache?kind=instances&id={id}")).await.expect(204);
+    app.sim.fail("DescribeCapacityReservations", Fault::Unavailable);
+    let reply = read().await;
+    assert_eq!((reply.status, reply.is_stale()), (200, true), "{}", reply.text);
+    assert_eq!(app.sim.calls("DescribeCapacityReservations"), 2);
+}

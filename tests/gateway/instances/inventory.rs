@@ -168,3 +168,32 @@ async fn without_a_crawl_to_answer_from_a_reader_lists_by_its_own_filters() {
 fn filtered_calls(app: &TestApp) -> Vec<bool> {
     app.sim.log(DESCRIBE).iter().map(|call| call.params.get("Filter.1.Name").is_some()).collect()
 }
+
+#[tokio::test]
+async fn a_failed_crawl_is_tried_again_after_growing_pauses() {
+    let setup = Setup::new().await.aws(INVENTORY);
+    setup.sim.ec2().seed(10);
+    setup.sim.fail_next(DESCRIBE, 2, Fault::Unavailable);
+    let app = setup.start().await;
+    for (calls, pause) in [(1, 30), (2, 60)] {
+        eventually(async || app.sim.calls(DESCRIBE), |made| *made == calls).await;
+        app.advance(pause);
+    }
+    eventually(async || app.sim.calls(DESCRIBE), |made| *made == 3).await;
+    assert_eq!(ids_of(&app.get("instances").await.ok()).len(), 10);
+    app.get("instances?filter=tag:team=web").await.ok();
+    assert_eq!(app.sim.calls(DESCRIBE), 3);
+}
+
+#[tokio::test]
+async fn invalidations_of_everything_bring_one_early_crawl() {
+    let (app, _) = crawled(10).await;
+    for _ in 0..5 {
+        app.delete("cache?kind=instances").await.expect(204);
+    }
+    assert_eq!(app.sim.calls(DESCRIBE), 1);
+    app.advance(30);
+    eventually(async || app.sim.calls(DESCRIBE), |made| *made == 2).await;
+    assert_eq!(ids_of(&app.get("instances").await.ok()).len(), 10);
+    assert_eq!(app.sim.calls(DESCRIBE), 2);
+}

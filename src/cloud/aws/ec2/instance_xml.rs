@@ -199,6 +199,16 @@ mod tests {
     }
 
     #[test]
+    fn a_listing_pays_for_the_records_of_instances_that_are_gone() {
+        let listing = Listing::new(vec![only_instance(&reply("a"), &Records::new(10))]);
+        let while_listed = listing.own_bytes();
+        listing.supersede_unless(|_| true);
+        assert_eq!(listing.own_bytes(), while_listed);
+        listing.supersede_unless(|_| false);
+        assert!(listing.own_bytes() > while_listed + listing.instances()[0].json.len());
+    }
+
+    #[test]
     fn no_part_of_a_reply_and_no_other_document_is_data() {
         let whole = reply("a");
         let others = ["<html><body>Sign in</body></html>", "<DescribeInstancesResponse/>"];
