@@ -125,7 +125,9 @@ async fn a_removal_that_stops_halfway_says_what_became_of_each_node(provider: Pr
     let operation = refused(&group.remove(nodes).await, 502, "partly-applied");
     assert_eq!((&operation["state"], &operation["target_size"]), (&json!("partial"), &json!(110 - per_call)));
     assert_eq!(outcomes(&operation), [vec!["removed"; per_call], vec!["not-removed"; 2]].concat());
-    assert_eq!((group.size().await, group.writes()), (json!(110 - per_call), 2));
+    // OCI's denial reads like a missing node, so the next node is tried too.
+    let calls = if provider == Provider::Oci { 3 } else { 2 };
+    assert_eq!((group.size().await, group.writes()), (json!(110 - per_call), calls));
 
     app.sim.heal();
     let operation = group.remove(nodes).await.ok();
@@ -185,13 +187,15 @@ async fn a_node_that_vanishes_does_not_stop_the_others_removal(provider: Provide
 
 #[tokio::test]
 async fn a_node_that_vanished_unseen_by_lagging_reads_does_not_stop_the_others_removal() {
-    let (app, group) = one(Provider::Aws, GroupSpec::sized(6)).await;
-    let nodes = &group.members()[..3];
-    app.sim.groups().freeze_reads(&group.id);
-    app.sim.groups().terminate(&group.id, &nodes[1]);
-    let operation = refused(&group.remove(nodes).await, 502, "partly-applied");
-    assert_eq!(outcomes(&operation), ["removed", "not-removed", "removed"]);
-    assert_eq!((&operation["target_size"], group.desired(), group.writes()), (&json!(4), 4, 3));
+    for provider in [Provider::Aws, Provider::Oci] {
+        let (app, group) = one(provider, GroupSpec::sized(6)).await;
+        let nodes = &group.members()[..3];
+        app.sim.groups().freeze_reads(&group.id);
+        app.sim.groups().terminate(&group.id, &nodes[1]);
+        let operation = refused(&group.remove(nodes).await, 502, "partly-applied");
+        assert_eq!(outcomes(&operation), ["removed", "not-removed", "removed"], "{operation}");
+        assert_eq!((&operation["target_size"], group.desired(), group.writes()), (&json!(4), 4, 3));
+    }
 }
 
 #[tokio::test]

@@ -114,11 +114,13 @@ impl Write<'_> {
 
     fn setback_of(&self, mut error: CloudError, nodes: Vec<String>) -> Setback {
         let kind = error.kind;
-        // OCI says the same of what is missing and what is forbidden, and the read has just found it.
-        if kind == Kind::NotFound && self.groups.settings.provider == Provider::Oci {
+        // OCI says the same of what is missing and what is forbidden. The read has just found it, so it is forbidden,
+        // unless the same call has worked for another node.
+        let has_applied = self.record.tracking.reached.is_some();
+        if kind == Kind::NotFound && self.groups.settings.provider == Provider::Oci && !has_applied {
             error.kind = Kind::Denied;
         }
-        let call = RefusedCall { nodes, error: error.into() };
+        let call = RefusedCall { nodes, error: error.into(), concerns_all: kind == Kind::Busy };
         match kind {
             Kind::Throttled | Kind::Busy | Kind::Unreachable => Setback::Passing(call),
             Kind::NotFound | Kind::Rejected if !call.nodes.is_empty() => Setback::Ambiguous(call),

@@ -49,6 +49,8 @@ struct RefusedCall {
     /// Empty for a resize.
     nodes: Vec<String>,
     error: Error,
+    /// Whether a call for any other node would be refused too.
+    concerns_all: bool,
 }
 
 /// A plan, with what it was checked against.
@@ -186,8 +188,7 @@ impl<'a> Write<'a> {
         let checked = self.read_and_plan().await;
         if let Some(call) = self.refused.first() {
             let has_more_to_do = checked.as_ref().is_ok_and(|checked| !checked.plan.steps.is_empty());
-            let concerns_all = matches!(call.error.code, Code::CloudBusy | Code::CloudDenied);
-            if !has_more_to_do || concerns_all || self.refused.len() >= MAX_REFUSED_CALLS {
+            if !has_more_to_do || call.concerns_all || self.refused.len() >= MAX_REFUSED_CALLS {
                 return Err(call.error.clone().into());
             }
         }
