@@ -10,6 +10,25 @@ pub enum Estimate {
     Least,
 }
 
+impl Estimate {
+    /// Of two accounts of one machine, takes for each resource the figure that errs this way.
+    pub fn choose(self, one: Machine, other: &Machine) -> Machine {
+        Machine {
+            cpu: self.pick(one.cpu, other.cpu),
+            memory_mib: self.pick(one.memory_mib, other.memory_mib),
+            gpu: self.pick(one.gpu, other.gpu),
+            ..one
+        }
+    }
+
+    fn pick<T: Ord>(self, one: T, other: T) -> T {
+        match self {
+            Self::Most => one.max(other),
+            Self::Least => one.min(other),
+        }
+    }
+}
+
 /// A node's size, and how much of the target it meets.
 #[derive(Clone, Debug)]
 pub struct NodeSize {

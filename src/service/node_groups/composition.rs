@@ -7,7 +7,9 @@ use super::templates::no_instance_type;
 use crate::budget::Priority;
 use crate::cache::Freshness;
 use crate::cloud::{CloudError, Kind};
-use crate::model::node_group::{Composition, Group, LaunchChoice, LaunchDetails, Machine, MachineSpec, NodeSize};
+use crate::model::node_group::{
+    Composition, Estimate, Group, LaunchChoice, LaunchDetails, Machine, MachineSpec, NodeSize,
+};
 
 /// How far a count goes to learn what a group would launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,14 @@ struct Candidate {
 }
 
 impl NodeGroups {
-    pub(super) async fn composition(&self, group: &Group, need: TemplateNeed) -> Result<Composition, CloudError> {
+    pub(super) async fn composition(
+        &self,
+        group: &Group,
+        need: TemplateNeed,
+        estimate: Estimate,
+    ) -> Result<Composition, CloudError> {
+        // A tag states one size for every type of the group, so it may only make a limit stricter.
+        let with_tags = |machine: Machine| estimate.choose(group.hints.apply(machine.clone()), &machine);
         let candidates = match self.candidates(group, need).await {
             Err(_) if need == TemplateNeed::Optional => Vec::new(),
             candidates => candidates?,
@@ -34,9 +43,11 @@ impl NodeGroups {
         let mut members = Vec::new();
         for (kind, count) in count_members(group)? {
             let machine = self.member_machine(group, kind.instance_type, &candidates).await?;
-            members.push((NodeSize { machine, weight: kind.weight }, count));
+            members.push((NodeSize { machine: with_tags(machine), weight: kind.weight }, count));
         }
-        Ok(Composition { members, candidates: candidates.into_iter().map(|candidate| candidate.size).collect() })
+        let sizes = candidates.into_iter().map(|candidate| candidate.size);
+        let candidates = sizes.map(|size| NodeSize { machine: with_tags(size.machine), ..size }).collect();
+        Ok(Composition { members, candidates })
     }
 
     async fn candidates(&self, group: &Group, need: TemplateNeed) -> Result<Vec<Candidate>, CloudError> {
@@ -54,7 +65,7 @@ impl NodeGroups {
                     machine => machine?.value,
                 };
                 let weight = choice.weight.or(group.target_unit.weight_of(&machine)).ok_or_else(unknown_weight)?;
-                let machine = group.hints.apply(details.cpu_options.apply(machine));
+                let machine = details.cpu_options.apply(machine);
                 let instance_type = spec.instance_type().map(str::to_owned);
                 candidates.push(Candidate { instance_type, size: NodeSize { machine, weight } });
             }
@@ -86,7 +97,7 @@ impl NodeGroups {
             return Ok(same.size.machine.clone());
         }
         match self.machine(&MachineSpec::Type(name.to_owned()), group, Freshness::ANY, Priority::Write).await {
-            Ok(machine) => Ok(group.hints.apply(machine.value)),
+            Ok(machine) => Ok(machine.value),
             Err(error) if error.kind == Kind::NotFound => like_new().ok_or(error),
             Err(error) => Err(error),
         }

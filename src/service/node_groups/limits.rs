@@ -72,11 +72,8 @@ impl NodeGroups {
         plan: &Plan,
         dry_run: bool,
     ) -> Result<Reservation, Error> {
-        // While the cloud may be lagging, a growth may really start from the smaller of two sizes.
-        let shown = slot.state.lock().known.as_ref().map_or(plan.from, |known| known.group.target_size);
-        let from = if plan.to < plan.from { plan.from } else { plan.from.min(shown) };
-        let growing = plan.to > from;
-        let facing: Vec<_> = self.resource_limits().facing(growing).filter(|_| plan.to != from).collect();
+        let growing = plan.to > plan.from;
+        let facing: Vec<_> = self.resource_limits().facing(growing).filter(|_| plan.to != plan.from).collect();
         let counted = if facing.is_empty() {
             None
         } else {
@@ -98,7 +95,7 @@ impl NodeGroups {
                     others = others.plus(footprint(counted.others.get(&other.id), size)?);
                 }
             }
-            let before = footprint(Some(&counted.before), from)?;
+            let before = footprint(Some(&counted.before), plan.from)?;
             let after = footprint(Some(&counted.after), plan.to)?;
             limits.check(others, before, after).map_err(|breach| {
                 Error::new(Code::LimitExceeded, format!("{breach}; ask for less, or change the resource limits"))
@@ -170,7 +167,7 @@ impl NodeGroups {
         {
             return Ok(composition);
         }
-        self.composition(group, need).await.map_err(|error| uncounted(&group.id, error))
+        self.composition(group, need, count.estimate).await.map_err(|error| uncounted(&group.id, error))
     }
 }
 

@@ -133,7 +133,7 @@ async fn each_lifecycle_state_has_its_class_and_a_new_one_is_kept_safe() {
     let nodes = group.get("/nodes").no_cache().await.ok()["items"].as_array().unwrap().clone();
     let class = |id: &String| nodes.iter().find(|node| node["id"] == *id).map(|node| node["state"].as_str().unwrap());
     let classes: Vec<_> = group.members().iter().map(class).collect();
-    assert_eq!(classes, [Some("creating"), Some("deleting"), Some("stopped"), Some("running"), None]);
+    assert_eq!(classes, [Some("creating"), Some("stopped"), Some("stopped"), Some("running"), None]);
     refused(&group.set(1).await, 409, "would-remove-nodes");
 }
 

@@ -41,6 +41,8 @@ async fn aws_failures_are_classified_by_their_sentence() {
         "You have requested more vCPU capacity than your current vCPU limit of 32 allows for the instance bucket.",
         "You have requested more instances (21) than your current instance limit of 20 allows.",
         "20 instance(s) are already running.",
+        "Your quota allows for 0 more running instance(s). You requested at least 1.",
+        "You have exceeded your maximum gp3 storage limit of 50 TiB in this region.",
         "Max spot instance count exceeded.",
         "Insufficient capacity. Launching EC2 instance failed.",
     ];

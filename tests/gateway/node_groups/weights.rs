@@ -164,3 +164,26 @@ async fn a_unit_that_is_new_to_the_gateway_cannot_pass_a_limit() {
     assert!(group.increase(1).await.problem(422, "unsupported").contains("resource limits"));
     assert_eq!((&group.get("").await.ok()["target_unit"], group.writes()), (&json!("unknown"), 0));
 }
+
+#[tokio::test]
+async fn a_resources_tag_can_only_make_a_limit_stricter() {
+    const CPU_TAG: &str = "k8s.io/cluster-autoscaler/node-template/resources/cpu";
+    for (instance_type, tagged) in [("m5.4xlarge", "2"), ("m5.large", "16")] {
+        let spec = GroupSpec { instance_type: Some(instance_type.into()), ..GroupSpec::sized(2) };
+        let (_app, group) = one(AWS, spec.tag(CPU_TAG, tagged)).await;
+        limit(&group, json!({"cpu": {"min": 4, "max": 48}})).await;
+        refused(&group.increase(2).await, 409, "limit-exceeded");
+        refused(&group.remove(&group.members()[..1]).await, 409, "limit-exceeded");
+        group.increase(1).await.ok();
+        assert_eq!((group.desired(), group.writes()), (3, 1));
+    }
+}
+
+#[tokio::test]
+async fn a_listed_type_that_ec2_does_not_know_is_left_out_of_a_count() {
+    let (_app, group) = one(AWS, listing(&[("m5.large", None), ("z9.retired", None)], GroupSpec::sized(2))).await;
+    limit(&group, json!({"cpu": {"max": 6}})).await;
+    refused(&group.increase(2).await, 409, "limit-exceeded");
+    group.increase(1).await.ok();
+    assert_eq!(group.writes(), 1);
+}

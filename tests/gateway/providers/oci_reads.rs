@@ -115,9 +115,10 @@ async fn nodes_without_ids_show_their_error_and_belong_to_no_lookup() {
     assert_eq!(each(&nodes, "state"), ["failed", "failed", "running", "running"]);
     let error = json!({ "code": "LimitExceeded", "message": "The limit is reached.", "out_of_capacity": true });
     assert_eq!(nodes.iter().filter(|node| node["id"].is_null() && node["error"] == error).count(), 2);
-    for id in ["%20", "oci:%2F%2F", "null"] {
+    for id in ["%20", "oci:%2F%2F"] {
         cloud.get(format!("instances/{id}/node-group")).await.problem(400, "invalid-request");
     }
+    cloud.get("instances/null/node-group").await.problem(404, "no-node-group");
     assert_eq!(cloud.sim.total_calls(), 2);
 
     for id in [json!(null), json!("")] {

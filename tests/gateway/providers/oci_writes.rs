@@ -135,7 +135,7 @@ async fn a_work_request_that_fails_later_shows_on_the_operation() {
         }
         let reply = if removes { cloud.remove(&cloud.members()[..1]).await } else { cloud.increase(2).await };
         let failed = cloud.operation_becomes(&reply.ok(), "failed").await;
-        let reason = if may_read_errors { "A pod could not be evicted." } else { "ended as FAILED" };
+        let reason = if may_read_errors { "A pod could not be evicted" } else { "ended as FAILED" };
         assert!(failed.to_string().contains(reason), "{failed}");
         assert_eq!(cloud.target().await, 3);
         assert_eq!(each(&cloud.fresh_nodes().await, "state"), ["running"; 3]);

@@ -180,9 +180,10 @@ async fn provider_ids_wait_for_the_zone_numbers_and_nothing_else_does() {
 #[tokio::test]
 async fn a_malformed_id_never_reaches_a_shared_call() {
     let cloud = groups_of(1, 1, "").await;
-    for id in ["ins-1122", "ins-ABCDEFGH", "i-0123456789abcdef0", "*"] {
+    for id in ["ins-1122", "ins-ABCDEFGH", "*"] {
         cloud.get(format!("instances/{id}/node-group")).await.problem(400, "invalid-request");
     }
+    cloud.get("instances/i-0123456789abcdef0/node-group").await.problem(404, "no-node-group");
     cloud.put("node-groups/workers/registration", json!({})).await.problem(400, "invalid-request");
     assert_eq!(cloud.sim.total_calls(), 0);
 }

@@ -20,9 +20,10 @@ const OUT_OF_CAPACITY_CODES: [&str; 13] = [
 ];
 
 /// How the same failures read without a code. Each has spaces, so that no resource's id can match one.
-const OUT_OF_CAPACITY_PHRASES: [&str; 11] = [
+const OUT_OF_CAPACITY_PHRASES: [&str; 13] = [
     "do not have sufficient",
     "does not have sufficient compatible and available capacity",
+    "exceeded your maximum",
     "instance(s) are already running",
     "insufficient capacity",
     "lower than the minimum required spot request fulfillment price",
@@ -32,6 +33,7 @@ const OUT_OF_CAPACITY_PHRASES: [&str; 11] = [
     "than your current instance limit",
     "than your current vcpu limit",
     "unable to fulfill capacity",
+    "your quota allows for",
 ];
 
 pub fn fault(message: &str) -> Fault {

@@ -43,7 +43,7 @@ struct AutoScaling {
 
 pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
     let sdk = connection.aws.clone().ok_or("this is not an AWS cloud")?;
-    let type_sizes = weights::type_sizes(&connection.clock);
+    let type_sizes = weights::type_sizes(connection);
     Ok(Arc::new(AutoScaling { sdk, upstream: connection.upstream.clone(), type_sizes }))
 }
 

@@ -86,7 +86,10 @@ impl AutoScaling {
         let call = || async {
             self.sdk.ec2.describe_instance_types().instance_types(name.into()).send().await.map_err(classify)
         };
-        let reply = self.upstream.read(&Action::new("DescribeInstanceTypes"), effort, call).await?;
+        let reply = match self.upstream.read(&Action::new("DescribeInstanceTypes"), effort, call).await {
+            Err(error) if error.has_code("InvalidInstanceType") => Err(CloudError { kind: Kind::NotFound, ..error }),
+            reply => reply,
+        }?;
         let described =
             reply.instance_types().iter().find(|it| it.instance_type().is_some_and(|it| it.as_str() == name));
         described

@@ -8,25 +8,25 @@ use futures::future::join_all;
 
 use super::AutoScaling;
 use crate::cache::{Cache, Freshness, Observed, Policy};
-use crate::clock::Clock;
-use crate::cloud::{CloudError, Effort};
+use crate::cloud::{CloudError, Connection, Effort};
 use crate::model::node_group::{Group, Machine, TargetUnit};
 
 /// A failed lookup is kept as none, so that reads do not repeat it.
 pub type TypeSizes = Arc<Cache<String, Option<Machine>, CloudError>>;
 
-const POLICY: Policy = Policy {
-    // A type's size never changes.
-    ttl: Duration::from_secs(365 * 24 * 3600),
-    absent_ttl: Duration::from_secs(60),
-    stale_if_error: Duration::ZERO,
-    // A read of groups waits no longer than this. The lookup goes on, and serves the next read.
-    timeout: Duration::from_secs(1),
-    capacity: 4096,
-};
+/// A read of groups waits no longer than this. The lookup goes on, and serves the next read.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-pub fn type_sizes(clock: &Clock) -> TypeSizes {
-    Cache::new("member-types", POLICY, clock.clone())
+pub fn type_sizes(connection: &Connection) -> TypeSizes {
+    let policy = Policy {
+        // A type's size never changes.
+        ttl: Duration::from_secs(365 * 24 * 3600),
+        absent_ttl: Duration::from_secs(60),
+        stale_if_error: Duration::ZERO,
+        timeout: connection.settings.timeout,
+        capacity: 4096,
+    };
+    Cache::new("member-types", policy, connection.clock.clone())
 }
 
 impl AutoScaling {
@@ -54,6 +54,6 @@ impl AutoScaling {
         let loading = self.type_sizes.get(&name.clone(), Freshness::ANY, move |at| async move {
             Ok(Observed { value: this.describe_type(&name, effort.priority.into()).await.ok(), at })
         });
-        loading.await.ok()?.value
+        tokio::time::timeout(LONGEST_WAIT, loading).await.ok()?.ok()?.value
     }
 }
