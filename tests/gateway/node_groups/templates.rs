@@ -136,7 +136,8 @@ async fn hints_are_applied_and_limits_count_them() {
         assert_eq!((&template["taints"], &template["warnings"]), (&json!(taints), &json!([])));
         assert_room(&group, "gpu", 12, 2).await;
         assert_room(&group, "cpu", 12, 3).await;
-        assert_room(&group, "memory_gib", 30, 4).await;
+        // The type has 8 GiB, and a maximum counts the larger figure.
+        assert_room(&group, "memory_gib", 40, 4).await;
     }
 }
 
