@@ -93,7 +93,7 @@ impl Auth {
 /// 256 random bits.
 pub fn new_token() -> Result<String, String> {
     let mut bytes = [0; 32];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| "the system has no source of randomness")?;
+    getrandom::fill(&mut bytes).map_err(|_| "the system has no source of randomness")?;
     Ok(format!("fg_{}", hex::encode(bytes)))
 }
 

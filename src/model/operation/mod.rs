@@ -161,6 +161,6 @@ impl OperationState {
 
 fn new_id(prefix: &str) -> String {
     let mut random = [0; 12];
-    aws_lc_rs::rand::fill(&mut random).expect("the system has randomness");
+    getrandom::fill(&mut random).expect("the system has randomness");
     format!("{prefix}-{}", hex::encode(random))
 }
