@@ -4,25 +4,25 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::bail;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use crate::api::rest::cursors::Cursors;
+use crate::api::rest::{App, AppState};
+use crate::api::{dashboard, ec2, rest};
 use crate::auth::Auth;
 use crate::clock::Clock;
 use crate::config::{CloudSettings, Environment, Provider, Settings};
-use crate::rest::cursors::Cursors;
-use crate::rest::{App, AppState};
 use crate::server::{self, Guard, Server, Workers};
-use crate::service::status::Status;
 use crate::service::{Fleet, Shared};
+use crate::status::Status;
 use crate::store::Store;
-use crate::tasks::Tasks;
-use crate::{dashboard, ec2_query, rest};
 
 /// For requests, and then for writes, to finish. Both fit in the 30 seconds that Kubernetes gives by default.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
-const WRITE_PATIENCE: Duration = Duration::from_secs(15);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A running gateway.
 pub struct Gateway {
@@ -35,7 +35,7 @@ pub struct Gateway {
 
 impl Gateway {
     /// The error names the cause and the fix.
-    pub async fn start(settings: Settings, environment: Environment, clock: Clock) -> Result<Self, String> {
+    pub async fn start(settings: Settings, environment: Environment, clock: Clock) -> anyhow::Result<Self> {
         let auth = Arc::new(Auth::new(&settings, &environment, &clock)?);
         let tls = settings.tls.as_ref().map(server::tls::acceptor).transpose()?;
         let listener: TcpListener = server::bind(settings.listen)?;
@@ -43,8 +43,8 @@ impl Gateway {
 
         refuse_calling_itself(&settings, &environment, address)?;
         let workers = Workers::start()?;
-        let store = Store::open(&environment.expand_home(&settings.database)).await?;
-        let shared = Shared { tasks: Tasks::new(clock.clone()), clock, store };
+        let store = Store::open(&environment.expand_home(&settings.database)).await.map_err(anyhow::Error::msg)?;
+        let shared = Shared::new(clock, store);
         let fleet = match Fleet::start(shared.clone(), settings.clouds.into_values(), &environment).await {
             Ok(fleet) => Arc::new(fleet),
             Err(cause) => {
@@ -56,7 +56,7 @@ impl Gateway {
         let loopback_hosts_only = auth.anonymous().is_some() && address.ip().is_loopback();
         let state = Arc::new(App { fleet, auth, status, tls: tls.is_some(), cursors: Cursors::default() });
 
-        let router = rest::routes().merge(ec2_query::routes()).merge(dashboard::routes()).with_state(state.clone());
+        let router = rest::routes().merge(ec2::routes()).merge(dashboard::routes()).with_state(state.clone());
         let guard = Guard { router, state: state.clone(), loopback_hosts_only };
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
         let max_connections = server::connection_limit(settings.max_connections);
@@ -74,20 +74,20 @@ impl Gateway {
     pub async fn shutdown(self) {
         drop(self.listening);
         self.connections.close();
-        let _ = tokio::time::timeout(REQUEST_PATIENCE, self.connections.wait()).await;
+        let _ = tokio::time::timeout(REQUEST_TIMEOUT, self.connections.wait()).await;
         wind_down(&self.state.fleet.shared).await;
     }
 }
 
 async fn wind_down(shared: &Shared) {
-    if !shared.tasks.shutdown(WRITE_PATIENCE).await {
+    if !shared.tasks.shutdown(WRITE_TIMEOUT).await {
         tracing::warn!("some writes were still running; they are recorded, and the next start settles them");
     }
     shared.store.close().await;
 }
 
 /// The variable that points other tools at the gateway is easily inherited by the gateway too.
-fn refuse_calling_itself(settings: &Settings, environment: &Environment, address: SocketAddr) -> Result<(), String> {
+fn refuse_calling_itself(settings: &Settings, environment: &Environment, address: SocketAddr) -> anyhow::Result<()> {
     const VARIABLE: &str = "AWS_ENDPOINT_URL_EC2";
     let is_own = |url: reqwest::Url| {
         url.port_or_known_default() == Some(address.port()) && url.host_str().is_some_and(server::is_loopback_host)
@@ -96,7 +96,7 @@ fn refuse_calling_itself(settings: &Settings, environment: &Environment, address
     if environment.get(VARIABLE).and_then(|url| url.parse().ok()).is_some_and(is_own)
         && settings.clouds.values().any(follows_it)
     {
-        return Err(format!("{VARIABLE} points at this gateway, which would call itself; unset it for this process"));
+        bail!("{VARIABLE} points at this gateway, which would call itself; unset it for this process");
     }
     Ok(())
 }

@@ -2,26 +2,22 @@
 //!
 //! This crate is a program. Its interface is its command line, its settings and its HTTP routes.
 
+mod api;
 mod app;
 mod auth;
-mod batch;
-mod budget;
-mod cache;
 mod cli;
-mod client_limit;
 mod clock;
 mod cloud;
 mod config;
-mod dashboard;
 mod demo;
-mod ec2_query;
-mod fair_queue;
+mod error;
 mod fingerprint;
+mod flow;
 mod meter;
 mod model;
-mod rest;
 mod server;
 mod service;
+mod status;
 mod store;
 mod tasks;
 mod text;

@@ -10,9 +10,10 @@ use tokio::time::Instant;
 
 use crate::clock::Clock;
 use crate::config::{ClientSettings, Role, Settings};
-use crate::fair_queue::Lane;
+use crate::error::{Code, Error};
+use crate::flow::fair_queue::Lane;
 use crate::meter::Counter;
-use crate::service::{Cloud, Code, Error, Fleet};
+use crate::service::{Cloud, Fleet};
 use crate::text::quoted;
 
 /// How many of one caller's large request bodies may be arriving at once.

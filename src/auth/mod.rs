@@ -6,6 +6,7 @@ pub mod sessions;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::{Context, anyhow, bail};
 use axum::http::{HeaderMap, header};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
@@ -14,8 +15,8 @@ pub use self::caller::{Caller, MAX_LARGE_BODIES};
 use self::sessions::Sessions;
 use crate::clock::Clock;
 use crate::config::{ClientSettings, Environment, Role, Settings, read_text};
-use crate::fair_queue::Lane;
-use crate::service::{Code, Error};
+use crate::error::{Code, Error};
+use crate::flow::fair_queue::Lane;
 
 const MIN_TOKEN_LENGTH: usize = 16;
 
@@ -32,7 +33,7 @@ pub struct Auth {
 }
 
 impl Auth {
-    pub fn new(settings: &Settings, environment: &Environment, clock: &Clock) -> Result<Self, String> {
+    pub fn new(settings: &Settings, environment: &Environment, clock: &Clock) -> anyhow::Result<Self> {
         // The settings file cannot have both; the demo does, to show named clients on an open gateway.
         let open_role = match settings.clients.is_empty() {
             true => Some(anonymous_role(settings.anonymous_role, settings.listen)?),
@@ -40,12 +41,9 @@ impl Auth {
         };
         let mut clients: Vec<Client> = Vec::new();
         for (lane, (name, client)) in (2..).map(Lane).zip(&settings.clients) {
-            let token = read_token(client, environment).map_err(|cause| format!("client `{name}`: {cause}"))?;
+            let token = read_token(client, environment).with_context(|| format!("client `{name}`"))?;
             if let Some(twin) = clients.iter().find(|other| other.token.expose_secret() == token) {
-                return Err(format!(
-                    "clients `{}` and `{name}` have the same token; give each its own",
-                    twin.caller.name
-                ));
+                bail!("clients `{}` and `{name}` have the same token; give each its own", twin.caller.name);
             }
             let caller = Arc::new(Caller::new(name, lane, client, settings, clock));
             clients.push(Client { caller, token: token.into() });
@@ -91,9 +89,9 @@ impl Auth {
 }
 
 /// 256 random bits.
-pub fn new_token() -> Result<String, String> {
+pub fn new_token() -> anyhow::Result<String> {
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|_| "the system has no source of randomness")?;
+    getrandom::fill(&mut bytes).context("the system has no source of randomness")?;
     Ok(format!("fg_{}", hex::encode(bytes)))
 }
 
@@ -102,26 +100,26 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn anonymous_role(chosen: Option<Role>, listen: SocketAddr) -> Result<Role, String> {
+fn anonymous_role(chosen: Option<Role>, listen: SocketAddr) -> anyhow::Result<Role> {
     chosen.or(listen.ip().is_loopback().then_some(Role::Admin)).ok_or_else(|| {
-        format!(
+        anyhow!(
             "{listen} can be reached from other machines and no [clients] are configured; add clients with tokens, \
              or name the role that everyone gets with --anonymous-role"
         )
     })
 }
 
-fn read_token(client: &ClientSettings, environment: &Environment) -> Result<String, String> {
+fn read_token(client: &ClientSettings, environment: &Environment) -> anyhow::Result<String> {
     let token = match (&client.token_env, &client.token_file) {
         (_, Some(file)) => read_text(&environment.expand_home(file))?.trim().to_owned(),
         (variable, None) => {
             let variable = variable.as_deref().unwrap_or_default();
-            environment.get(variable).ok_or("the variable that `token_env` names is not set; set it to the token")?
+            environment.get(variable).context("the variable that `token_env` names is not set; set it to the token")?
         }
     };
     if token.len() < MIN_TOKEN_LENGTH || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         let rule = format!("at least {MIN_TOKEN_LENGTH} ASCII characters without spaces");
-        return Err(format!("a token must be {rule}; `fleetgate token` makes one"));
+        bail!("a token must be {rule}; `fleetgate token` makes one");
     }
     Ok(token)
 }

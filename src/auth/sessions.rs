@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::{Caller, new_token};
 use crate::clock::Clock;
+use crate::error::Error;
 use crate::fingerprint::Fingerprint;
-use crate::service::Error;
 
 const COOKIE: &str = "fleetgate_session";
 /// An open dashboard keeps its session in use, so a wall screen lasts until `LIFETIME`.

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use anyhow::anyhow;
+
 use super::print;
 use crate::auth::Auth;
-use crate::budget::Priority;
 use crate::clock::Clock;
 use crate::cloud::{self, CloudError, Connection, Identity, Kind, PermissionCheck, aws};
 use crate::config::{CloudSettings, Environment, Settings};
+use crate::flow::budget::Priority;
 use crate::model::stored_cloud::{CloudIdentity, StoredCloud, mismatches};
 use crate::server::tls;
 use crate::service::stored_clouds::identity_of;
@@ -19,7 +21,7 @@ use crate::text::quoted;
 /// A person is waiting, so a cloud that is down is reported rather than waited for.
 const ATTEMPTS: u32 = 2;
 
-pub async fn run(settings: Settings) -> Result<(), String> {
+pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let environment = Environment::process();
     let clock = Clock::default();
     Auth::new(&settings, &environment, &clock)?;
@@ -33,7 +35,7 @@ pub async fn run(settings: Settings) -> Result<(), String> {
     let database = environment.expand_home(&settings.database);
     let mut stored = Vec::new();
     match Store::check(&database).await {
-        Ok(()) => stored = Store::peek_at_clouds(&database, clock.now()).await?,
+        Ok(()) => stored = Store::peek_at_clouds(&database, clock.now()).await.map_err(anyhow::Error::msg)?,
         Err(cause) => report.fail(cause)?,
     }
     let mut identities = BTreeMap::new();
@@ -51,7 +53,7 @@ pub async fn run(settings: Settings) -> Result<(), String> {
         }
     }
     check_stored_state(&stored, &identities, &mut report)?;
-    if report.failures == 0 { Ok(()) } else { Err(format!("{} of the checks failed", report.failures)) }
+    if report.failures == 0 { Ok(()) } else { Err(anyhow!("{} of the checks failed", report.failures)) }
 }
 
 async fn check_cloud(
@@ -59,18 +61,19 @@ async fn check_cloud(
     environment: &Environment,
     clock: &Clock,
     report: &mut Report,
-) -> Result<CloudIdentity, String> {
-    let connection = Connection::open(settings.clone(), environment.clone(), clock.clone()).await?;
+) -> anyhow::Result<CloudIdentity> {
+    let connection =
+        Connection::open(settings.clone(), environment.clone(), clock.clone()).await.map_err(anyhow::Error::msg)?;
     let identity = connection.identity(Priority::Background).await;
     line(format_args!("Region {}, {}", connection.region, describe_account(&identity)))?;
 
     let mut checks = Vec::new();
     if let Some(sdk) = &connection.aws {
         checks.push(aws::ec2::check_permission(&connection, sdk).await);
-        checks.extend(aws::capacity::check_permissions(&connection).await?);
-        checks.extend(aws::images::check_permissions(&connection).await?);
+        checks.extend(aws::capacity::check_permissions(&connection).await.map_err(anyhow::Error::msg)?);
+        checks.extend(aws::images::check_permissions(&connection).await.map_err(anyhow::Error::msg)?);
     }
-    let group_checks = cloud::groups::check_permissions(&connection).await?;
+    let group_checks = cloud::groups::check_permissions(&connection).await.map_err(anyhow::Error::msg)?;
     let can_read_groups = group_checks.iter().all(|check| check.result.is_ok());
     checks.extend(group_checks);
     for PermissionCheck { permission, result } in &checks {
@@ -92,7 +95,7 @@ fn check_stored_state(
     stored: &[StoredCloud],
     configured: &BTreeMap<String, CloudIdentity>,
     report: &mut Report,
-) -> Result<(), String> {
+) -> anyhow::Result<()> {
     let found = mismatches(stored, configured);
     if !found.is_empty() {
         print("\nStored state")?;
@@ -119,7 +122,7 @@ async fn check_forwarded_actions(
     connection: &Connection,
     done: &[PermissionCheck],
     report: &mut Report,
-) -> Result<(), String> {
+) -> anyhow::Result<()> {
     let Some(sdk) = &connection.aws else { return Ok(()) };
     for action in &connection.settings.ec2_actions {
         let permission = format!("ec2:{action}");
@@ -137,9 +140,9 @@ async fn check_forwarded_actions(
     Ok(())
 }
 
-async fn check_groups(connection: &Connection, report: &mut Report) -> Result<(), String> {
+async fn check_groups(connection: &Connection, report: &mut Report) -> anyhow::Result<()> {
     let settings = &connection.settings;
-    let groups = cloud::groups::connect(connection)?;
+    let groups = cloud::groups::connect(connection).map_err(anyhow::Error::msg)?;
     let mut ids = Vec::new();
     for group in &settings.node_groups {
         match groups.check_group_id(&group.id) {
@@ -172,7 +175,7 @@ struct Report {
 }
 
 impl Report {
-    fn permission(&mut self, name: &str, result: &Result<(), CloudError>) -> Result<(), String> {
+    fn permission(&mut self, name: &str, result: &Result<(), CloudError>) -> anyhow::Result<()> {
         match result {
             Ok(()) => line(format_args!("ok       {name}")),
             Err(error) if error.kind == Kind::Denied => {
@@ -183,13 +186,13 @@ impl Report {
         }
     }
 
-    fn fail(&mut self, cause: impl Display) -> Result<(), String> {
+    fn fail(&mut self, cause: impl Display) -> anyhow::Result<()> {
         self.failures += 1;
-        line(format_args!("FAILED   {cause}"))
+        line(format_args!("FAILED   {cause:#}"))
     }
 }
 
 /// Keeps a cloud's text on one line, and its control characters away from the terminal.
-fn line(text: impl Display) -> Result<(), String> {
+fn line(text: impl Display) -> anyhow::Result<()> {
     print(format_args!("  {}", text.to_string().replace(char::is_control, " ")))
 }

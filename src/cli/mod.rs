@@ -10,6 +10,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{Context, anyhow, bail};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
@@ -107,7 +108,7 @@ struct DatabaseArgs {
 }
 
 impl DatabaseArgs {
-    fn settings(self) -> Result<Settings, String> {
+    fn settings(self) -> anyhow::Result<Settings> {
         let mut settings = Settings::load(self.file.config.as_deref())?;
         settings.database = self.database.unwrap_or(settings.database);
         Ok(settings)
@@ -127,12 +128,10 @@ struct ServeArgs {
 }
 
 impl ServeArgs {
-    fn settings(self) -> Result<Settings, String> {
+    fn settings(self) -> anyhow::Result<Settings> {
         let mut settings = self.source.settings()?;
         if self.anonymous_role.is_some() && !settings.clients.is_empty() {
-            return Err(
-                "--anonymous-role applies only when the settings have no [clients]; remove one or the other".into()
-            );
+            bail!("--anonymous-role applies only when the settings have no [clients]; remove one or the other");
         }
         settings.listen = self.listen.unwrap_or(settings.listen);
         settings.anonymous_role = self.anonymous_role.or(settings.anonymous_role);
@@ -144,7 +143,7 @@ impl ServeArgs {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = start_logging(cli.log_format, &cli.log).and_then(|()| {
-        let runtime = tokio::runtime::Runtime::new().map_err(|error| format!("cannot start threads: {error}"))?;
+        let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
         let outcome = runtime.block_on(execute(cli.command));
         runtime.shutdown_background();
         outcome
@@ -153,22 +152,24 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(cause) => {
             // `eprintln!` would panic if nobody reads it.
-            let _ = writeln!(std::io::stderr(), "error: {cause}");
+            let _ = writeln!(std::io::stderr(), "error: {cause:#}");
             ExitCode::FAILURE
         }
     }
 }
 
-async fn execute(command: Command) -> Result<(), String> {
+async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(args) => run::serve(args.settings()?).await,
         Command::Demo { listen, world, no_traffic } => run::demo(listen, world.instances as usize, !no_traffic).await,
         Command::Check(args) => check::run(args.settings()?).await,
         Command::Sim { listen, world } => run::sim(listen, world.instances as usize).await,
-        Command::Openapi => print(format_args!("{:#}", crate::rest::openapi::document())),
+        Command::Openapi => print(format_args!("{:#}", crate::api::rest::openapi::document())),
         Command::Token => print(crate::auth::new_token()?),
         Command::Backup { file, source } => {
-            Store::backup(&Environment::process().expand_home(&source.settings()?.database), &file).await?;
+            Store::backup(&Environment::process().expand_home(&source.settings()?.database), &file)
+                .await
+                .map_err(anyhow::Error::msg)?;
             print(format_args!("Wrote {}", file.display()))
         }
         Command::State { action, source } => {
@@ -183,18 +184,17 @@ async fn execute(command: Command) -> Result<(), String> {
 }
 
 /// Unlike `println!`, this does not panic when the reader of a pipe has left.
-fn print(text: impl std::fmt::Display) -> Result<(), String> {
+fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the output: {error}"))
+            Err(anyhow!("cannot write the output: {error}"))
         }
         _ => Ok(()),
     }
 }
 
-fn start_logging(format: LogFormat, filter: &str) -> Result<(), String> {
-    let filter =
-        EnvFilter::try_new(filter).map_err(|error| format!("--log is not a filter such as `debug`: {error}"))?;
+fn start_logging(format: LogFormat, filter: &str) -> anyhow::Result<()> {
+    let filter = EnvFilter::try_new(filter).context("--log is not a filter such as `debug`")?;
     let logger =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match format {

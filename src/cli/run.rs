@@ -9,7 +9,7 @@ use crate::clock::Clock;
 use crate::config::{Environment, Settings};
 use crate::demo::Demo;
 
-pub async fn serve(settings: Settings) -> Result<(), String> {
+pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let gateway = Gateway::start(settings, Environment::process(), Clock::default()).await?;
     tracing::info!(url = gateway.url(), "listening");
@@ -19,7 +19,7 @@ pub async fn serve(settings: Settings) -> Result<(), String> {
     Ok(())
 }
 
-pub async fn demo(listen: SocketAddr, instances: usize, traffic: bool) -> Result<(), String> {
+pub async fn demo(listen: SocketAddr, instances: usize, traffic: bool) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let demo = Demo::start(listen, instances, traffic).await?;
     print(demo.welcome())?;
@@ -28,7 +28,7 @@ pub async fn demo(listen: SocketAddr, instances: usize, traffic: bool) -> Result
     Ok(())
 }
 
-pub async fn sim(listen: SocketAddr, instances: usize) -> Result<(), String> {
+pub async fn sim(listen: SocketAddr, instances: usize) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let (_sim, welcome) = crate::demo::start_sim(listen, instances).await?;
     print(welcome)?;

@@ -1,5 +1,6 @@
 //! Handles the signals that people and supervisors send. Unhandled, each would end the process in the middle of a write.
 
+use anyhow::Context;
 use futures::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -13,7 +14,7 @@ const IGNORED: [(&str, SignalKind); 4] = [
 ];
 
 /// Resolves to the name of the first signal that asks to stop. Listens from now on, so that none is lost in start-up.
-pub fn stop_signal() -> Result<impl Future<Output = &'static str>, String> {
+pub fn stop_signal() -> anyhow::Result<impl Future<Output = &'static str>> {
     for (name, kind) in IGNORED {
         let mut arrivals = listen(kind)?;
         tokio::spawn(async move {
@@ -33,6 +34,6 @@ pub fn stop_signal() -> Result<impl Future<Output = &'static str>, String> {
     Ok(async move { select_all(stopping).await.0 })
 }
 
-fn listen(kind: SignalKind) -> Result<Signal, String> {
-    signal(kind).map_err(|error| format!("cannot listen for signals: {error}"))
+fn listen(kind: SignalKind) -> anyhow::Result<Signal> {
+    signal(kind).context("cannot listen for signals")
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::{Context, anyhow, bail};
 use clap::{Args, Subcommand};
 
 use super::print;
@@ -29,24 +30,24 @@ pub struct Dropping {
     yes: bool,
 }
 
-pub async fn run(action: Action, database: &Path) -> Result<(), String> {
+pub async fn run(action: Action, database: &Path) -> anyhow::Result<()> {
     let now = Clock::default().now();
-    let clouds = Store::peek_at_clouds(database, now).await?;
+    let clouds = Store::peek_at_clouds(database, now).await.map_err(anyhow::Error::msg)?;
     let find = |name: &str| {
         clouds.iter().find(|cloud| cloud.name == name).ok_or_else(|| {
             let (database, name) = (database.display(), quoted(name));
-            format!("{database} holds nothing for a cloud {name}; name the gateway's file with --config or --database")
+            anyhow!("{database} holds nothing for a cloud {name}; name the gateway's file with --config or --database")
         })
     };
     match action {
         Action::Rename { old, new } => {
             let contents = find(&old)?.contents();
             if old == new {
-                return Err("the new name is the same as the old".to_owned());
+                bail!("the new name is the same as the old");
             }
             if let Some(taken) = find(&new).ok().filter(|cloud| !cloud.irreplaceable.is_empty()) {
                 let advice = format!("`fleetgate state forget {new}` makes room");
-                return Err(format!("`{new}` has {} of its own; {advice}", taken.contents()));
+                bail!("`{new}` has {} of its own; {advice}", taken.contents());
             }
             change(database, async |store| store.rename_cloud(&old, &new).await).await?;
             print(format_args!("Moved from `{old}` to `{new}`: {contents}"))
@@ -64,7 +65,7 @@ pub async fn run(action: Action, database: &Path) -> Result<(), String> {
     }
 }
 
-fn confirm(cloud: &StoredCloud, keeps: fn(Irreplaceable) -> bool, yes: bool) -> Result<(), String> {
+fn confirm(cloud: &StoredCloud, keeps: fn(Irreplaceable) -> bool, yes: bool) -> anyhow::Result<()> {
     let list = |mut kinds: Vec<String>, always: &str| {
         kinds.push(always.to_owned());
         kinds.join(", ")
@@ -74,13 +75,13 @@ fn confirm(cloud: &StoredCloud, keeps: fn(Irreplaceable) -> bool, yes: bool) -> 
     if cloud.irreplaceable.iter().any(|(kind, _)| *kind == Irreplaceable::WriteInDoubt) {
         print("A write in doubt then stays `unknown` for good. To settle it, first start with the earlier settings.")?;
     }
-    if yes { Ok(()) } else { Err("nothing was changed; add --yes to go ahead".to_owned()) }
+    if yes { Ok(()) } else { Err(anyhow!("nothing was changed; add --yes to go ahead")) }
 }
 
 /// Opening the database takes its lock, so this is refused while a gateway is using it.
-async fn change(database: &Path, change: impl AsyncFnOnce(&Store) -> Result<(), StoreError>) -> Result<(), String> {
-    let store = Store::open(database).await?;
+async fn change(database: &Path, change: impl AsyncFnOnce(&Store) -> Result<(), StoreError>) -> anyhow::Result<()> {
+    let store = Store::open(database).await.map_err(anyhow::Error::msg)?;
     let changed = change(&store).await;
     store.close().await;
-    changed.map_err(|error| format!("cannot change the database {}: {error}", database.display()))
+    changed.with_context(|| format!("cannot change the database {}", database.display()))
 }

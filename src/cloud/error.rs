@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::budget::Refusal;
-use crate::cache::LoadError;
+use crate::flow::budget::BudgetError;
+use crate::flow::cache::LoadError;
 
 const MAX_MESSAGE_BYTES: usize = 32 * 1024;
 
@@ -84,12 +84,12 @@ impl fmt::Display for CloudError {
     }
 }
 
-impl From<Refusal> for CloudError {
-    fn from(refusal: Refusal) -> Self {
+impl From<BudgetError> for CloudError {
+    fn from(refusal: BudgetError) -> Self {
         match refusal {
-            Refusal::QueueFull => Self::new(Kind::Overloaded, "too many calls are waiting for this cloud's budget"),
-            Refusal::Throttled => Self::new(Kind::Throttled, "the cloud kept throttling until the timeout"),
-            Refusal::Late => Self::new(Kind::Timeout, "the call budget had no room before the timeout"),
+            BudgetError::QueueFull => Self::new(Kind::Overloaded, "too many calls are waiting for this cloud's budget"),
+            BudgetError::Throttled => Self::new(Kind::Throttled, "the cloud kept throttling until the timeout"),
+            BudgetError::Late => Self::new(Kind::Timeout, "the call budget had no room before the timeout"),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which account a cloud's credentials belong to.
 
-use super::{CloudError, Connection, Effort, aws, oci, tencent};
+use super::{CallOptions, CloudError, Connection, aws, oci, tencent};
 use crate::config::Provider;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,11 +23,11 @@ impl Identity {
 impl Connection {
     /// Asks anew each time: one `GetCallerIdentity` on AWS and Tencent, and the config file on OCI. It needs no
     /// permission. `None` means that the cloud will not say, so asking again cannot help.
-    pub async fn identity(&self, effort: impl Into<Effort>) -> Result<Option<Identity>, CloudError> {
+    pub async fn identity(&self, options: impl Into<CallOptions>) -> Result<Option<Identity>, CloudError> {
         match (&self.aws, self.settings.provider) {
-            (Some(sdk), _) => aws::identity(self, sdk, effort.into()).await.map(Some),
+            (Some(sdk), _) => aws::identity(self, sdk, options.into()).await.map(Some),
             (None, Provider::Oci) => oci::identity(self).await.map(Some),
-            (None, _) => tencent::identity(self, effort.into()).await,
+            (None, _) => tencent::identity(self, options.into()).await,
         }
     }
 }

@@ -13,11 +13,12 @@ mod wire;
 use std::sync::Arc;
 
 pub use self::error::{CloudError, Kind, with_causes};
+pub use self::groups::connect as group_provider;
 pub use self::identity::Identity;
-pub use self::upstream::{Action, Clearance, Effort, LastError, Outcome, Ticket, Upstream, UpstreamStats};
-use crate::cache::Policy;
+pub use self::upstream::{Action, CallOptions, Clearance, LastError, Outcome, Ticket, Upstream, UpstreamStats};
 use crate::clock::Clock;
 use crate::config::{CloudSettings, Environment, Provider};
+use crate::flow::cache::Policy;
 
 /// What a client of one configured cloud is built from.
 #[derive(Clone)]
@@ -81,6 +82,6 @@ impl PermissionCheck {
 }
 
 /// For work on a whole page or a whole fleet, which takes long enough to hold up cached reads.
-pub async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, CloudError> {
+pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, CloudError> {
     tokio::task::spawn_blocking(work).await.map_err(CloudError::unreadable)
 }

@@ -11,10 +11,10 @@ use tokio::time::Instant;
 
 use super::call_gate::CallGate;
 use super::{CloudError, Kind};
-use crate::budget::{Budget, BudgetStats, Permit, Priority, backoff};
 use crate::clock::Clock;
 use crate::config::CloudSettings;
-use crate::fair_queue::Lane;
+use crate::flow::budget::{Budget, BudgetStats, Permit, Priority, backoff};
+use crate::flow::fair_queue::Lane;
 use crate::meter::{Distribution, Histogram, SECONDS};
 
 /// An API action, and the cloud's own throttling bucket that it falls in.
@@ -45,7 +45,7 @@ impl Action {
 
 /// How urgent a read is and how hard to try it.
 #[derive(Clone, Copy, Debug)]
-pub struct Effort {
+pub struct CallOptions {
     pub priority: Priority,
     /// On Tokio's clock. When absent, each call has the cloud's `timeout` to itself, as the pages of a listing need.
     pub deadline: Option<Instant>,
@@ -53,7 +53,7 @@ pub struct Effort {
     pub attempts: Option<u32>,
 }
 
-impl From<Priority> for Effort {
+impl From<Priority> for CallOptions {
     fn from(priority: Priority) -> Self {
         Self { priority, deadline: None, attempts: None }
     }
@@ -173,21 +173,21 @@ impl Upstream {
     pub async fn read<T, Call>(
         &self,
         action: &Action,
-        effort: impl Into<Effort>,
+        options: impl Into<CallOptions>,
         call: impl Fn() -> Call,
     ) -> Result<T, CloudError>
     where
         Call: Future<Output = Result<T, CloudError>>,
     {
-        let effort = effort.into();
-        let deadline = effort.deadline.unwrap_or_else(|| self.deadline());
-        let attempts = effort.attempts.unwrap_or(u32::MAX).min(self.settings.max_attempts);
-        let mut ticket = self.admit(action, effort.priority, deadline).await?;
+        let options = options.into();
+        let deadline = options.deadline.unwrap_or_else(|| self.deadline());
+        let attempts = options.attempts.unwrap_or(u32::MAX).min(self.settings.max_attempts);
+        let mut ticket = self.admit(action, options.priority, deadline).await?;
         let mut attempt = 1;
         loop {
             let error = match self.send_read(ticket, deadline, call()).await {
                 // A first attempt can reach this deadline only after a long wait in the caller's own lane.
-                Err(_) if attempt == 1 && effort.deadline.is_none() && Instant::now() >= deadline => {
+                Err(_) if attempt == 1 && options.deadline.is_none() && Instant::now() >= deadline => {
                     return Err(CloudError::new(Kind::Timeout, "the call budget left too little time for a reply"));
                 }
                 Err(error) if error.is_transient() && attempt < attempts => error,
@@ -199,7 +199,7 @@ impl Upstream {
                 return Err(error);
             }
             tokio::time::sleep(pause).await;
-            ticket = self.admit(action, effort.priority, deadline).await.map_err(|_| error)?;
+            ticket = self.admit(action, options.priority, deadline).await.map_err(|_| error)?;
             attempt += 1;
         }
     }

@@ -1,7 +1,13 @@
 //! Where credentials and tokens are looked up.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use crate::text::decode;
 use std::sync::Arc;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -42,15 +48,11 @@ impl Environment {
 }
 
 /// Reads a small text file however an editor saved it: UTF-8 or UTF-16, with any byte-order mark and line ends.
-pub fn read_text(path: &Path) -> Result<String, String> {
-    use std::io::Read;
-
-    let failed = |why: &dyn std::fmt::Display| format!("cannot read {}: {why}", path.display());
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let failed = || format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| failed(&error))? as u64 > MAX_FILE_BYTES {
-        return Err(failed(&"it is larger than 4 MiB"));
-    }
-    let text = crate::text::decode(&bytes).ok_or_else(|| failed(&"it is not UTF-8 text; save it as UTF-8"))?;
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    ensure!(read.with_context(failed)? as u64 <= MAX_FILE_BYTES, "{}: it is larger than 4 MiB", failed());
+    let text = decode(&bytes).context("it is not UTF-8 text; save it as UTF-8").with_context(failed)?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

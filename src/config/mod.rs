@@ -13,6 +13,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use toml::de::{DeTable, DeValue};
 
@@ -35,6 +36,12 @@ pub struct Settings {
     #[serde(default = "default_max_connections")]
     pub max_connections: u32,
     pub tls: Option<TlsSettings>,
+    /// Each as a browser writes it in `Origin`.
+    #[serde(default, deserialize_with = "values::origins")]
+    pub cors_origins: Vec<String>,
+    /// Whether reads that succeed are logged too.
+    #[serde(default)]
+    pub log_all_requests: bool,
     pub anonymous_role: Option<Role>,
     #[serde(default)]
     pub clouds: BTreeMap<String, CloudSettings>,
@@ -90,7 +97,7 @@ pub struct ClientSettings {
 }
 
 impl Settings {
-    pub fn load(file: Option<&Path>) -> Result<Self, String> {
+    pub fn load(file: Option<&Path>) -> anyhow::Result<Self> {
         match file {
             Some(file) => Self::parse(&read_text(file)?, &file.display().to_string()),
             None => Self::parse(WITHOUT_A_FILE, "the default settings"),
@@ -98,13 +105,13 @@ impl Settings {
     }
 
     /// `source` names the text in errors.
-    pub fn parse(text: &str, source: &str) -> Result<Self, String> {
+    pub fn parse(text: &str, source: &str) -> anyhow::Result<Self> {
         let text = &plain_spaces(text);
         let at = |offset: Option<usize>, message: String| match offset {
             Some(offset) => {
-                format!("{source}, line {}: {message}", text.bytes().take(offset).filter(|b| *b == b'\n').count() + 1)
+                anyhow!("{source}, line {}: {message}", text.bytes().take(offset).filter(|b| *b == b'\n').count() + 1)
             }
-            None => format!("{source}: {message}"),
+            None => anyhow!("{source}: {message}"),
         };
         let unreadable = |error: &toml::de::Error, key: &str| {
             at(error.span().map(|span| span.start), format!("{key}{}", with_suggestion(error.message())))

@@ -6,7 +6,7 @@ const EXAMPLE: &str = include_str!("../../fleetgate.example.toml");
 const AWS: &str = "[clouds.prod]\nprovider = \"aws\"\n";
 
 fn parse(text: &str) -> Result<String, String> {
-    Settings::parse(text, "f.toml").map(|settings| format!("{settings:?}"))
+    Settings::parse(text, "f.toml").map(|settings| format!("{settings:?}")).map_err(|error| format!("{error:#}"))
 }
 
 #[test]
@@ -63,7 +63,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for bytes in [untidy.as_bytes().to_vec(), untidy.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
         std::fs::write(file.path(), bytes).unwrap();
-        assert_eq!(Settings::load(Some(file.path())).map(|settings| format!("{settings:?}")), parse(&clean));
+        assert_eq!(
+            Settings::load(Some(file.path()))
+                .map(|settings| format!("{settings:?}"))
+                .map_err(|error| format!("{error:#}")),
+            parse(&clean)
+        );
     }
 }
 

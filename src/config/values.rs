@@ -63,6 +63,24 @@ pub fn endpoint<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D
     }
 }
 
+pub fn origins<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let origin = |text: &String| {
+        origin_of(text).ok_or_else(|| {
+            let advice = "write a scheme and one whole host, like \"https://tool.example\"";
+            D::Error::custom(format!("{} is not an origin; {advice}", quoted(text)))
+        })
+    };
+    Vec::<String>::deserialize(input)?.iter().map(origin).collect()
+}
+
+/// Drops what a pasted address adds and a browser leaves out: a final slash, capitals and the default port.
+fn origin_of(text: &str) -> Option<String> {
+    let url = reqwest::Url::parse(text.trim()).ok()?;
+    let origin = url.origin().ascii_serialization();
+    let is_whole_url = url.as_str().strip_suffix('/') == Some(&origin);
+    (matches!(url.scheme(), "http" | "https") && is_whole_url && !origin.contains('*')).then_some(origin)
+}
+
 pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
     parse_address(&text(input)?).map_err(D::Error::custom)
 }

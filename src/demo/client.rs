@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use tokio::time::{Interval, MissedTickBehavior};
@@ -12,10 +13,10 @@ pub struct Client {
     token: String,
 }
 
-pub fn http() -> Result<reqwest::Client, String> {
+pub fn http() -> anyhow::Result<reqwest::Client> {
     // Plain HTTP needs no certificate authorities, and a bare container has none to load.
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(20));
-    builder.build().map_err(|error| format!("cannot make the demo's HTTP client: {error}"))
+    builder.build().context("cannot make the demo's HTTP client")
 }
 
 impl Client {

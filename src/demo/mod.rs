@@ -11,6 +11,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use tokio::task::JoinSet;
 
 use self::client::Client;
@@ -35,12 +36,12 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub async fn start(listen: SocketAddr, instances: usize, with_traffic: bool) -> Result<Self, String> {
+    pub async fn start(listen: SocketAddr, instances: usize, with_traffic: bool) -> anyhow::Result<Self> {
         let (sim, _) = start_sim((Ipv4Addr::LOCALHOST, 0).into(), instances).await?;
         sim.set_latency("*", LATENCY);
         sim.set_throttle("*", Some(THROTTLE));
         let no_files =
-            |error| format!("cannot write the demo's temporary files: {error}; set TMPDIR to another folder");
+            |error| anyhow!("cannot write the demo's temporary files: {error}; set TMPDIR to another folder");
         let folder = tempfile::tempdir().map_err(no_files)?;
         let text = settings(&sim, folder.path()).map_err(no_files)?;
         // Visitors need no token. Where other machines can reach the demo, they may only look.
@@ -87,9 +88,9 @@ impl Demo {
 }
 
 /// The simulated clouds with the sample world, and a text whose first line ends with their URL.
-pub async fn start_sim(listen: SocketAddr, instances: usize) -> Result<(Sim, String), String> {
+pub async fn start_sim(listen: SocketAddr, instances: usize) -> anyhow::Result<(Sim, String)> {
     let sim = Sim::start(SimOptions { listen, ..SimOptions::default() }).await.map_err(|error| match error.kind() {
-        io::ErrorKind::InvalidInput => error.to_string(),
+        io::ErrorKind::InvalidInput => error.into(),
         _ => crate::server::cannot_listen(listen, &error),
     })?;
     sim.populate(instances);

@@ -6,8 +6,8 @@ use std::time::Duration;
 use axum::response::{IntoResponse, Response};
 use tokio::task::JoinHandle;
 
-use crate::rest::Problem;
-use crate::service::{Code, Error};
+use crate::api::rest::Problem;
+use crate::error::{Code, Error};
 
 const MAX_OVERFLOW: usize = 128;
 /// How long a connection past the limit has for its handshake and its one request.

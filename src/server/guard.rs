@@ -15,8 +15,8 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 use tower::ServiceExt;
 
-use crate::rest::{AppState, Problem};
-use crate::service::{Code, Error};
+use crate::api::rest::{AppState, Problem};
+use crate::error::{Code, Error};
 
 pub struct Guard {
     pub router: Router,

@@ -11,6 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -34,7 +35,7 @@ const BACKLOG: u32 = 4096;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 
-pub fn bind(address: SocketAddr) -> Result<TcpListener, String> {
+pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
@@ -44,12 +45,12 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, String> {
     listen().map_err(|error| cannot_listen(address, &error))
 }
 
-pub fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> String {
+pub fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> anyhow::Error {
     match error.kind() {
         ErrorKind::AddrInUse => {
-            format!("{address} is already in use; stop the program that has it, or choose another port with --listen")
+            anyhow!("{address} is already in use; stop the program that has it, or choose another port with --listen")
         }
-        _ => format!("cannot listen on {address}: {error}; choose another address with --listen"),
+        _ => anyhow!("cannot listen on {address}: {error}; choose another address with --listen"),
     }
 }
 

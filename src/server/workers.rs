@@ -2,6 +2,7 @@
 //!
 //! A cached read is so short that handing it between threads costs more than answering it.
 
+use anyhow::Context;
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -13,7 +14,7 @@ pub struct Workers {
 
 impl Workers {
     /// As many as the calling runtime has threads. A runtime with one thread is its own worker.
-    pub fn start() -> Result<Self, String> {
+    pub fn start() -> anyhow::Result<Self> {
         let (current, stop) = (Handle::current(), CancellationToken::new());
         let start_one = |_| {
             let (runtime, stop) = (Builder::new_current_thread().enable_all().build()?, stop.clone());
@@ -26,7 +27,7 @@ impl Workers {
             cores => (0..cores).map(start_one).collect::<std::io::Result<_>>(),
         };
         let running = stop.drop_guard();
-        Ok(Self { runtimes: runtimes.map_err(|error| format!("cannot start threads: {error}"))?, _running: running })
+        Ok(Self { runtimes: runtimes.context("cannot start threads")?, _running: running })
     }
 
     pub fn in_turn(&self) -> impl Iterator<Item = Handle> + use<> {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::Either;
 
-use super::instances::{Instances, Reader, or_stale};
-use super::{Code, Error};
-use crate::budget::Priority;
-use crate::cache::{Cache, CacheStats, Cacheable, Observed, Provenance, Served, Source};
+use super::instances::{Instances, or_stale};
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2, MAX_REPLY_BYTES};
 use crate::cloud::{Action, CloudError, Connection, Kind};
+use crate::error::{Code, Error};
+use crate::flow::Reader;
+use crate::flow::cache::{Cache, CacheStats, Cacheable, Observed, Provenance, Served, Source};
 use crate::text::quoted;
 
 /// Requests and replies together.
@@ -75,8 +75,7 @@ impl Forwarder {
         );
         let (ec2, upstream, sent) = (self.ec2.clone(), self.connection.upstream.clone(), form.clone());
         let load = move |at| async move {
-            match upstream.read(&action, Priority::Read(reader.lane), || ec2.forward(&action.name, sent.clone())).await
-            {
+            match upstream.read(&action, reader.priority, || ec2.forward(&action.name, sent.clone())).await {
                 Err(error) if !matches!(error.kind, Kind::NotFound | Kind::Rejected) => Err(error),
                 result => Ok(Observed { value: Reply { result, request_bytes: sent.len() }, at }),
             }

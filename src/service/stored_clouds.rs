@@ -7,13 +7,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::{Context, bail};
 use tokio::time::Instant;
 
 use super::Shared;
-use crate::budget::Priority;
-use crate::cloud::{Connection, Effort, Upstream};
+use crate::cloud::{CallOptions, Connection, Upstream};
+use crate::flow::budget::Priority;
 use crate::model::stored_cloud::{CloudIdentity, MismatchKind, StoredCloud, mismatches};
-use crate::store::StoreError;
 
 const ACCOUNT_RETRY: Duration = Duration::from_secs(60);
 
@@ -23,22 +23,22 @@ pub fn identity_of(connection: &Connection, account: Option<String>) -> CloudIde
 }
 
 /// Call it before anything is loaded. Returns the names that hold irreplaceable state and are not in the settings.
-pub(super) async fn match_with_settings(shared: &Shared, connections: &[Connection]) -> Result<Vec<String>, String> {
-    let failed = |error: StoreError| format!("cannot compare the database with the settings: {error}");
+pub(super) async fn match_with_settings(shared: &Shared, connections: &[Connection]) -> anyhow::Result<Vec<String>> {
+    let failed = "cannot compare the database with the settings";
     let (store, clock) = (&shared.store, &shared.clock);
-    let stored = store.clouds(clock.now()).await.map_err(failed)?;
+    let stored = store.clouds(clock.now()).await.context(failed)?;
     let configured = connections.iter().map(|it| (it.settings.name.clone(), identity_of(it, None))).collect();
     let found = mismatches(&stored, &configured);
     let refusals: Vec<_> = found.iter().filter(|it| it.prevents_serving()).map(ToString::to_string).collect();
     if !refusals.is_empty() {
-        return Err(refusals.join("\n"));
+        bail!(refusals.join("\n"));
     }
 
     let mut orphans = Vec::new();
     for mismatch in &found {
         tracing::warn!("{mismatch}");
         if matches!(mismatch.kind, MismatchKind::Moved { .. }) {
-            store.carry_cloud_over(&mismatch.stored.name, clock.now()).await.map_err(failed)?;
+            store.carry_cloud_over(&mismatch.stored.name, clock.now()).await.context(failed)?;
         } else if !mismatch.stored.irreplaceable.is_empty() {
             orphans.push(mismatch.stored.name.clone());
         }
@@ -51,7 +51,7 @@ pub(super) async fn match_with_settings(shared: &Shared, connections: &[Connecti
         };
         let known = stored.iter().find(is_this_cloud).cloned();
         if known.is_none() {
-            store.set_cloud_identity(name, identity).await.map_err(failed)?;
+            store.set_cloud_identity(name, identity).await.context(failed)?;
         }
         start_account_check(shared, connection, known);
     }
@@ -87,7 +87,7 @@ impl AccountCheck {
         let asking = Connection { upstream: Upstream::new(settings.clone(), clock.clone()), ..self.connection.clone() };
         let ask = |patience: Duration| {
             let deadline = Some(Instant::now() + patience);
-            asking.identity(Effort { priority: Priority::Background, deadline, attempts: Some(2) })
+            asking.identity(CallOptions { priority: Priority::Background, deadline, attempts: Some(2) })
         };
         let mut retry = clock.sleep(ACCOUNT_RETRY);
         // Other calls may be waiting for this one, and need most of their timeout for themselves.

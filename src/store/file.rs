@@ -12,8 +12,8 @@ use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 
-use super::{PATIENCE, Store, StoreError, clouds};
-use crate::client_limit::ClientLimit;
+use super::{Store, StoreError, WAIT_TIMEOUT, clouds};
+use crate::flow::client_limit::ClientLimit;
 use crate::model::stored_cloud::StoredCloud;
 
 static MIGRATOR: Migrator = sqlx::migrate!();
@@ -45,7 +45,7 @@ impl Store {
             Contents::Ours => refuse_newer(path).await?,
         }
 
-        let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(PATIENCE);
+        let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT_TIMEOUT);
         let durable = options(path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
@@ -141,7 +141,7 @@ async fn refuse_newer(path: &Path) -> Result<(), String> {
 fn options(path: &Path) -> SqliteConnectOptions {
     // Absolute, so that SQLite takes no name for a URI or for `:memory:`.
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    SqliteConnectOptions::new().filename(path).busy_timeout(PATIENCE).disable_statement_logging()
+    SqliteConnectOptions::new().filename(path).busy_timeout(WAIT_TIMEOUT).disable_statement_logging()
 }
 
 /// Reads the header without SQLite, which writes beside, and sometimes into, whatever it opens.

@@ -25,10 +25,10 @@ use sqlx::{Sqlite, SqlitePool, Transaction};
 pub use self::node_groups::GroupRecord;
 pub use self::read_times::{ReadTimes, RecordKind};
 pub use self::templates::{PartId, TemplatePart};
-use crate::client_limit::ClientLimit;
+use crate::flow::client_limit::ClientLimit;
 
 /// How long anything waits for a connection or a lock.
-const PATIENCE: Duration = Duration::from_secs(10);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Store {
@@ -46,7 +46,7 @@ pub enum StoreError {
     Database(#[from] sqlx::Error),
     #[error("a stored record cannot be read: {0}")]
     Record(#[from] serde_json::Error),
-    #[error("this Idempotency-Key was used for a different request; use a new key for each request")]
+    #[error("this idempotency key was used for a different request")]
     KeyReused,
     #[error("this client has used too many idempotency keys in the last 24 hours; try again later")]
     TooManyKeys,
@@ -70,7 +70,7 @@ impl Store {
     /// As [`Self::begin`], for writes that a client can send in floods. Only one of each client queues for the
     /// connection at a time, so other clients and freezes never wait behind the flood.
     async fn begin_for(&self, client: &str) -> Result<Transaction<'static, Sqlite>, StoreError> {
-        let begun = tokio::time::timeout(PATIENCE, self.waiting_for_writer.run(client, self.begin()));
+        let begun = tokio::time::timeout(WAIT_TIMEOUT, self.waiting_for_writer.run(client, self.begin()));
         begun.await.map_err(|_| sqlx::Error::PoolTimedOut)?
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Sdk;
 use super::ec2::Ec2;
-use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection};
+use crate::flow::budget::Priority;
 
 /// `name` is one of the settings' `ec2_actions`, so it is a read and needs no escaping.
 pub async fn dry_run(connection: &Connection, sdk: &Sdk, name: &str) -> Result<(), CloudError> {

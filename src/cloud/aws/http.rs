@@ -99,7 +99,7 @@ fn trust_store(environment: &Environment, profile: &Profile) -> Result<TrustStor
 
 /// The SDK panics on a certificate that it cannot use, and large bundles often hold one, so those are left out.
 fn read_bundle(path: &Path) -> Result<TrustStore, String> {
-    let mut certificates = read_certificates(path)?;
+    let mut certificates = read_certificates(path).map_err(|error| format!("{error:#}"))?;
     certificates.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
     if certificates.is_empty() {
         return Err(format!("{} holds no certificate that can be used", path.display()));

@@ -1,12 +1,12 @@
 //! Asks STS whose credentials the gateway signs with. No policy can deny this call.
 
 use super::{Sdk, classify};
-use crate::cloud::{Action, CloudError, Connection, Effort, Identity, Upstream};
+use crate::cloud::{Action, CallOptions, CloudError, Connection, Identity, Upstream};
 
 const GET_CALLER_IDENTITY: Action = Action::new("GetCallerIdentity");
 
-pub async fn identity(connection: &Connection, sdk: &Sdk, effort: Effort) -> Result<Identity, CloudError> {
-    let identity = caller_identity(&connection.upstream, &sdk.sts, effort).await?;
+pub async fn identity(connection: &Connection, sdk: &Sdk, options: CallOptions) -> Result<Identity, CloudError> {
+    let identity = caller_identity(&connection.upstream, &sdk.sts, options).await?;
     sdk.credentials.keep_to_account(&identity.account);
     Ok(identity)
 }
@@ -14,11 +14,11 @@ pub async fn identity(connection: &Connection, sdk: &Sdk, effort: Effort) -> Res
 pub async fn caller_identity(
     upstream: &Upstream,
     sts: &aws_sdk_sts::Client,
-    effort: Effort,
+    options: CallOptions,
 ) -> Result<Identity, CloudError> {
     let call = || async {
         let reply = sts.get_caller_identity().send().await.map_err(classify)?;
         Identity::from_reply(reply.account, reply.arn)
     };
-    upstream.read(&GET_CALLER_IDENTITY, effort, call).await
+    upstream.read(&GET_CALLER_IDENTITY, options, call).await
 }

@@ -4,8 +4,8 @@ use aws_sdk_ec2::types::{Filter, Tag};
 use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
-use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection};
+use crate::flow::budget::Priority;
 use crate::model::image::Tags;
 
 pub const PAGE_SIZE: i32 = 1000;

@@ -56,7 +56,11 @@ impl Profiles {
         ] {
             let path = environment.expand_home(Path::new(environment.get(variable).as_deref().unwrap_or(default)));
             if path.exists() {
-                profiles.sections.extend(parse(&read_text(&path)?, file, &path.display().to_string())?);
+                profiles.sections.extend(parse(
+                    &read_text(&path).map_err(|error| format!("{error:#}"))?,
+                    file,
+                    &path.display().to_string(),
+                )?);
             }
         }
         Ok(profiles)

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 pub use self::foreign_nodes::is_foreign_node;
-use crate::cloud::{Clearance, CloudError, Connection, Effort, Kind, PermissionCheck};
+use crate::cloud::{CallOptions, Clearance, CloudError, Connection, Kind, PermissionCheck};
 use crate::config::Provider;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 
@@ -54,7 +54,7 @@ pub enum Progress {
     },
 }
 
-/// Reads go through `Upstream::read` with the given effort, and writes through `Upstream::write`, once.
+/// Reads go through `Upstream::read` with the given options, and writes through `Upstream::write`, once.
 #[async_trait]
 pub trait GroupProvider: Send + Sync {
     fn batch_sizes(&self) -> BatchSizes;
@@ -70,33 +70,46 @@ pub trait GroupProvider: Send + Sync {
     async fn read_groups(
         &self,
         ids: &[String],
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError>;
 
     /// Every group that has all of `tags`, where a value of `*` matches any. Never part of the listing.
-    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError>;
+    async fn discover(
+        &self,
+        tags: &BTreeMap<String, String>,
+        options: CallOptions,
+    ) -> Result<Vec<Discovered>, CloudError>;
 
     /// The group of each instance that has one, by instance id.
-    async fn owners(&self, _instances: &[String], _effort: Effort) -> Result<HashMap<String, String>, CloudError> {
+    async fn owners(&self, _instances: &[String], _effort: CallOptions) -> Result<HashMap<String, String>, CloudError> {
         Err(unsupported("look up the group of an instance"))
     }
 
     /// What each says about a new node, in order, in as few calls as the cloud allows. All are distinct, and each is a
     /// `Configuration` or a `Template`.
-    async fn launch_details(&self, launches: &[Launch], _effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
+    async fn launch_details(
+        &self,
+        launches: &[Launch],
+        _effort: CallOptions,
+    ) -> Vec<Result<LaunchDetails, CloudError>> {
         launches.iter().map(|_| Err(unsupported("read launch configurations"))).collect()
     }
 
     /// The size of a type that a group with this [`Group::scope`] launches.
-    async fn machine(&self, instance_type: &str, scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError>;
+    async fn machine(
+        &self,
+        instance_type: &str,
+        scope: Option<&str>,
+        options: CallOptions,
+    ) -> Result<Machine, CloudError>;
 
     /// The zone of a [`Group::subnet`].
-    async fn subnet_zone(&self, _subnet: &str, _effort: Effort) -> Result<String, CloudError> {
+    async fn subnet_zone(&self, _subnet: &str, _effort: CallOptions) -> Result<String, CloudError> {
         Err(unsupported("read subnets"))
     }
 
     /// A zone as Kubernetes labels the nodes in it. None while that cannot be found out.
-    async fn zone_label(&self, zone: &str, _effort: Effort) -> Option<String> {
+    async fn zone_label(&self, zone: &str, _effort: CallOptions) -> Option<String> {
         Some(zone.to_owned())
     }
 
@@ -105,7 +118,7 @@ pub trait GroupProvider: Send + Sync {
     async fn launch_failure(
         &self,
         _group: &str,
-        _effort: Effort,
+        _effort: CallOptions,
     ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
         Ok(None)
     }
@@ -140,7 +153,7 @@ pub trait GroupProvider: Send + Sync {
     ) -> Result<Receipt, CloudError>;
 
     /// How a [`Receipt::follow_up`] stands.
-    async fn progress(&self, _follow_up: &str, _effort: Effort) -> Result<Progress, CloudError> {
+    async fn progress(&self, _follow_up: &str, _effort: CallOptions) -> Result<Progress, CloudError> {
         Err(unsupported("follow a write"))
     }
 

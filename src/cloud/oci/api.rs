@@ -12,7 +12,7 @@ use super::error::classify;
 use super::signer::Covered;
 use crate::clock::Clock;
 use crate::cloud::wire::{Renewable, Reply, Transport, secret_header};
-use crate::cloud::{Action, Clearance, CloudError, Connection, Effort, Upstream};
+use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Upstream};
 use crate::text::quoted;
 
 /// Of any one read. Pools are read one by one, so every retry is multiplied by their number.
@@ -75,8 +75,8 @@ impl Api {
         self.credentials.current().tenancy.clone()
     }
 
-    pub async fn read<T: DeserializeOwned>(&self, request: &Request, effort: Effort) -> Result<T, CloudError> {
-        Ok(self.read_with_header(request, "etag", effort).await?.0)
+    pub async fn read<T: DeserializeOwned>(&self, request: &Request, options: CallOptions) -> Result<T, CloudError> {
+        Ok(self.read_with_header(request, "etag", options).await?.0)
     }
 
     /// A reply that cannot be read counts as a failed attempt.
@@ -84,26 +84,30 @@ impl Api {
         &self,
         request: &Request,
         header: &str,
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<(T, Option<String>), CloudError> {
-        let effort = Effort { attempts: Some(effort.attempts.unwrap_or(u32::MAX).min(MAX_ATTEMPTS)), ..effort };
+        let options = CallOptions { attempts: Some(options.attempts.unwrap_or(u32::MAX).min(MAX_ATTEMPTS)), ..options };
         let get = Change { method: Method::GET, body: None, if_match: None };
         let call = || async {
             let reply = self.call(&request.url, &get).await?;
             let identified = |error| CloudError { request_id: reply.header("opc-request-id"), ..error };
             Ok((reply.json().map_err(identified)?, reply.header(header)))
         };
-        self.upstream.read(&request.action, effort, call).await
+        self.upstream.read(&request.action, options, call).await
     }
 
     /// Every page or an error, never a part.
-    pub async fn list<T: DeserializeOwned>(&self, request: &Request, effort: Effort) -> Result<Vec<T>, CloudError> {
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        options: CallOptions,
+    ) -> Result<Vec<T>, CloudError> {
         let (mut all, mut tokens) = (Vec::new(), HashSet::new());
         let mut token: Option<String> = None;
         loop {
             let first = Request { action: request.action.clone(), url: request.url.clone() };
             let page = token.iter().fold(first, |request, token| request.query("page", token));
-            let (items, next): (Vec<T>, _) = self.read_with_header(&page, "opc-next-page", effort).await?;
+            let (items, next): (Vec<T>, _) = self.read_with_header(&page, "opc-next-page", options).await?;
             all.extend(items);
             let Some(next) = next else { return Ok(all) };
             if !tokens.insert(next.clone()) || tokens.len() >= MAX_PAGES || all.len() > MAX_ITEMS {

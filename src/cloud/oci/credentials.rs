@@ -75,7 +75,7 @@ impl Files<'_> {
         if let Some(folder) = self.config.parent().filter(|_| !path.exists()) {
             path = folder.join(path);
         }
-        let text = read_text(&path).map_err(|error| self.profile.fault(key, &format!("is unusable: {error}")))?;
+        let text = read_text(&path).map_err(|error| self.profile.fault(key, &format!("is unusable: {error:#}")))?;
         parse(&text).map_err(|reason| format!("{} {reason}", path.display()))
     }
 }

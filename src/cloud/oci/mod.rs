@@ -24,7 +24,7 @@ use self::api::{Api, Change};
 use self::credentials::Credentials;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
 use crate::cloud::wire::Reply;
-use crate::cloud::{Clearance, CloudError, Connection, Effort, Identity, Kind, PermissionCheck, off_the_runtime};
+use crate::cloud::{CallOptions, Clearance, CloudError, Connection, Identity, Kind, PermissionCheck, run_blocking};
 use crate::config::{CloudSettings, Environment};
 use crate::model::node_group::{Group, Machine};
 
@@ -40,7 +40,7 @@ pub fn region(settings: &CloudSettings, environment: &Environment) -> Result<Str
 /// The config file names the tenancy, so no call is made.
 pub async fn identity(connection: &Connection) -> Result<Identity, CloudError> {
     let Connection { settings, environment, .. } = connection.clone();
-    let loaded = off_the_runtime(move || Credentials::load(&settings, &environment)).await?;
+    let loaded = run_blocking(move || Credentials::load(&settings, &environment)).await?;
     let Credentials { tenancy, user, .. } = loaded.map_err(|cause| CloudError::new(Kind::Denied, cause))?;
     Ok(Identity { account: tenancy, principal: user.unwrap_or_else(|| "the user of a session token".to_owned()) })
 }
@@ -79,22 +79,31 @@ impl GroupProvider for Oci {
     async fn read_groups(
         &self,
         ids: &[String],
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
         let mut groups = HashMap::new();
         for id in ids {
-            groups.insert(id.clone(), pool::read(&self.api, id, effort).await);
+            groups.insert(id.clone(), pool::read(&self.api, id, options).await);
         }
         Ok(groups)
     }
 
-    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError> {
-        let ids = pool::discover(&self.api, self.compartment(None)?, tags, effort).await?;
+    async fn discover(
+        &self,
+        tags: &BTreeMap<String, String>,
+        options: CallOptions,
+    ) -> Result<Vec<Discovered>, CloudError> {
+        let ids = pool::discover(&self.api, self.compartment(None)?, tags, options).await?;
         Ok(ids.into_iter().map(|id| Discovered { id, group: None }).collect())
     }
 
-    async fn machine(&self, instance_type: &str, scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
-        shapes::fixed(&self.api, self.compartment(scope)?, instance_type, effort).await
+    async fn machine(
+        &self,
+        instance_type: &str,
+        scope: Option<&str>,
+        options: CallOptions,
+    ) -> Result<Machine, CloudError> {
+        shapes::fixed(&self.api, self.compartment(scope)?, instance_type, options).await
     }
 
     async fn set_target_size(
@@ -125,8 +134,8 @@ impl GroupProvider for Oci {
         self.api.write(&request, change, clearance).await.map(receipt)
     }
 
-    async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
-        work_requests::progress(&self.api, follow_up, effort).await
+    async fn progress(&self, follow_up: &str, options: CallOptions) -> Result<Progress, CloudError> {
+        work_requests::progress(&self.api, follow_up, options).await
     }
 
     fn after_failed_removal(&self) -> Option<&'static str> {

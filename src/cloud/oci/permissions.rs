@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::api::{Api, Request};
 use super::error::as_denied;
-use crate::budget::Priority;
 use crate::cloud::{CloudError, Kind, PermissionCheck};
 use crate::config::CloudSettings;
+use crate::flow::budget::Priority;
 use crate::text::quoted;
 
 pub async fn check(api: &Api, settings: &CloudSettings) -> Vec<PermissionCheck> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::api::Api;
 use super::error::{as_denied, fault};
 use super::{shapes, taints};
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::{Group, Hints, Launch, Node, NodeState};
 use crate::text::quoted;
 
@@ -78,10 +78,10 @@ struct Summary {
     defined_tags: Option<BTreeMap<String, BTreeMap<String, Value>>>,
 }
 
-pub async fn read(api: &Api, id: &str, effort: Effort) -> Result<Group, CloudError> {
+pub async fn read(api: &Api, id: &str, options: CallOptions) -> Result<Group, CloudError> {
     let request = api.oke("GetNodePool", &["nodePools", id]);
     // Read in two steps, because asking again does not mend a pool that is whole but malformed.
-    let (json, etag): (Value, _) = api.read_with_header(&request, "etag", effort).await?;
+    let (json, etag): (Value, _) = api.read_with_header(&request, "etag", options).await?;
     let pool: Pool = serde_path_to_error::deserialize(json).map_err(CloudError::unreadable)?;
     if pool.id != id {
         return Err(CloudError::unreadable("it describes another pool"));
@@ -94,10 +94,10 @@ pub async fn discover(
     api: &Api,
     compartment: &str,
     tags: &BTreeMap<String, String>,
-    effort: Effort,
+    options: CallOptions,
 ) -> Result<Vec<String>, CloudError> {
     let request = api.oke("ListNodePools", &["nodePools"]).query("compartmentId", compartment).query("limit", "1000");
-    let pools: Vec<Summary> = api.list(&request, effort).await.map_err(as_denied)?;
+    let pools: Vec<Summary> = api.list(&request, options).await.map_err(as_denied)?;
     let mut seen = HashSet::new();
     let wanted = |pool: &Summary| {
         pool.lifecycle_state.as_deref() != Some("DELETED") && tags.iter().all(|(key, value)| pool.has_tag(key, value))

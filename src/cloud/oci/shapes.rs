@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::api::Api;
 use super::error::as_denied;
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::{Launch, Machine};
 use crate::text::quoted;
 
@@ -33,9 +33,9 @@ pub fn launch(shape: String, size: Option<Size>) -> Launch {
     }
 }
 
-pub async fn fixed(api: &Api, compartment: &str, name: &str, effort: Effort) -> Result<Machine, CloudError> {
+pub async fn fixed(api: &Api, compartment: &str, name: &str, options: CallOptions) -> Result<Machine, CloudError> {
     let request = api.compute("ListShapes", &["shapes"]).query("compartmentId", compartment).query("shape", name);
-    let shapes: Vec<Shape> = api.list(&request, effort).await.map_err(as_denied)?;
+    let shapes: Vec<Shape> = api.list(&request, options).await.map_err(as_denied)?;
     let refused = |kind, why| CloudError::new(kind, format!("the shape {} {why}", quoted(name)));
     match shapes.into_iter().find(|shape| shape.shape == name) {
         None => Err(refused(Kind::NotFound, "is not offered in the pool's compartment")),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::error::fault;
 use crate::cloud::groups::Progress;
-use crate::cloud::{CloudError, Effort};
+use crate::cloud::{CallOptions, CloudError};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,8 +20,8 @@ struct WorkError {
     message: String,
 }
 
-pub async fn progress(api: &Api, id: &str, effort: Effort) -> Result<Progress, CloudError> {
-    let work: WorkRequest = api.read(&api.oke("GetWorkRequest", &["workRequests", id]), effort).await?;
+pub async fn progress(api: &Api, id: &str, options: CallOptions) -> Result<Progress, CloudError> {
+    let work: WorkRequest = api.read(&api.oke("GetWorkRequest", &["workRequests", id]), options).await?;
     match work.status.as_str() {
         "SUCCEEDED" => return Ok(Progress::Succeeded),
         "FAILED" | "CANCELED" => {}
@@ -31,7 +31,7 @@ pub async fn progress(api: &Api, id: &str, effort: Effort) -> Result<Progress, C
         .query("compartmentId", work.compartment_id.as_deref().unwrap_or_default());
     let ended = format!("the work request ended as {}", work.status);
     // The failure is certain, so it is reported even when its reason is out of reach.
-    let fault = match api.read::<Vec<WorkError>>(&request, effort).await.map(|errors| errors.into_iter().next()) {
+    let fault = match api.read::<Vec<WorkError>>(&request, options).await.map(|errors| errors.into_iter().next()) {
         Ok(Some(WorkError { code, message })) => fault(code, message),
         Ok(None) => fault(None, ended),
         Err(error) => fault(None, format!("{ended}, and its errors could not be read: {error}")),

@@ -8,7 +8,7 @@ use super::api::Api;
 use super::group::filled;
 use super::listing::{ACTIVITIES, Item, filter};
 use crate::cloud::groups::Progress;
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::Fault;
 
 /// The codes for stock, addresses or quota that ran out, besides all of `ResourcesSoldOut`. The other families also hold
@@ -64,10 +64,10 @@ struct RelatedInstance {
 pub async fn launch_failure(
     api: &Api,
     group: &str,
-    effort: Effort,
+    options: CallOptions,
 ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
     let filters = [filter("auto-scaling-group-id", &[group]), filter("activity-type", &["SCALE_OUT"])];
-    let page = ACTIVITIES.page(api, &json!({ "Filters": filters }), 0, effort).await?;
+    let page = ACTIVITIES.page(api, &json!({ "Filters": filters }), 0, options).await?;
     let mut launches = page.items.iter().map(Item::read).collect::<Result<Vec<Activity>, _>>()?;
     launches.retain(|launch| matches!(&*launch.status_code, "SUCCESSFUL" | "PARTIALLY_SUCCESSFUL" | "FAILED"));
     // Of launches that began in the same second, the one listed first is the latest.
@@ -77,8 +77,8 @@ pub async fn launch_failure(
     Ok(Some((failed.fault(), began)))
 }
 
-pub async fn progress(api: &Api, id: &str, effort: Effort) -> Result<Progress, CloudError> {
-    let listed = ACTIVITIES.by_ids(api, &[id.to_owned()], effort).await?;
+pub async fn progress(api: &Api, id: &str, options: CallOptions) -> Result<Progress, CloudError> {
+    let listed = ACTIVITIES.by_ids(api, &[id.to_owned()], options).await?;
     let item = listed.iter().find(|item| item.key == id);
     let item = item.ok_or_else(|| CloudError::new(Kind::NotFound, "the activity is not listed"))?;
     Ok(item.read::<Activity>()?.progress())

@@ -12,7 +12,7 @@ use super::error::{self, Answer};
 use super::signer;
 use crate::clock::Clock;
 use crate::cloud::wire::{Renewable, Transport, host_of, secret_header};
-use crate::cloud::{Action, Clearance, CloudError, Connection, Effort, Kind, Upstream};
+use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Kind, Upstream};
 
 #[derive(Clone, Copy)]
 pub struct Operation {
@@ -65,10 +65,10 @@ impl Api {
         &self,
         operation: Operation,
         request: &Value,
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<T, CloudError> {
         let action = Action::new(operation.action);
-        Ok(self.upstream.read(&action, effort, || self.call(operation, request)).await?.body)
+        Ok(self.upstream.read(&action, options, || self.call(operation, request)).await?.body)
     }
 
     pub async fn write<T: DeserializeOwned>(

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::api::Api;
 use super::listing::{GROUPS, Item, MAX_FILTERS, filter};
-use crate::cloud::{CloudError, Effort};
+use crate::cloud::{CallOptions, CloudError};
 use crate::model::node_group::{Fault, Group, Hints, Launch, Node, NodeState, ScalingMode};
 
 const STOPPING: &str = "STOPPING";
@@ -122,7 +122,11 @@ impl From<Instance> for Node {
 }
 
 /// The ids of the groups that have all of `tags`.
-pub async fn discover(api: &Api, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<String>, CloudError> {
+pub async fn discover(
+    api: &Api,
+    tags: &BTreeMap<String, String>,
+    options: CallOptions,
+) -> Result<Vec<String>, CloudError> {
     let by_tag = |(key, value): (&String, &String)| match value.as_str() {
         "*" => filter("tag-key", &[key]),
         _ => filter(&format!("tag:{key}"), &[value]),
@@ -133,7 +137,7 @@ pub async fn discover(api: &Api, tags: &BTreeMap<String, String>, effort: Effort
         let mut tags = group.json["Tags"].as_array().into_iter().flatten();
         tags.any(|tag| tag["Key"] == key && (value == "*" || tag["Value"] == value))
     };
-    let groups = GROUPS.by_filters(api, &filters, effort).await?;
+    let groups = GROUPS.by_filters(api, &filters, options).await?;
     let matching = groups.iter().filter(|group| tags.iter().all(|(key, value)| has(group, key, value)));
     matching.map(|group| group.group_id().map(str::to_owned)).collect()
 }

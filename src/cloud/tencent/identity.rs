@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{Api, Operation};
-use crate::cloud::{Action, CloudError, Connection, Effort, Identity, Kind};
+use crate::cloud::{Action, CallOptions, CloudError, Connection, Identity, Kind};
 
 const ACTION: &str = "GetCallerIdentity";
 /// Refusals of this call by keys that work otherwise. They do not count against the cloud's health.
@@ -22,7 +22,7 @@ struct Caller {
     arn: Option<String>,
 }
 
-pub async fn identity(connection: &Connection, effort: Effort) -> Result<Option<Identity>, CloudError> {
+pub async fn identity(connection: &Connection, options: CallOptions) -> Result<Option<Identity>, CloudError> {
     let api = Api::new(connection).map_err(|cause| CloudError::new(Kind::Denied, cause))?;
     let call = || async {
         match api.call::<Caller>(Operation::sts(ACTION), &json!({})).await {
@@ -31,5 +31,5 @@ pub async fn identity(connection: &Connection, effort: Effort) -> Result<Option<
             Err(error) => Err(error),
         }
     };
-    connection.upstream.read(&Action::new(ACTION), effort, call).await
+    connection.upstream.read(&Action::new(ACTION), options, call).await
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Operation};
 use super::paging::{self, PAGE_SIZE, Page};
-use crate::cloud::{CloudError, Effort};
+use crate::cloud::{CallOptions, CloudError};
 
 pub const GROUPS: Listing = Listing::new("DescribeAutoScalingGroups", "AutoScalingGroupId");
 pub const INSTANCES: Listing = Listing::new("DescribeAutoScalingInstances", "InstanceId");
@@ -42,18 +42,23 @@ impl Listing {
     }
 
     /// Takes up to a page of ids. With none it makes no call, as that would list the whole account.
-    pub async fn by_ids(&self, api: &Api, ids: &[String], effort: Effort) -> Result<Vec<Item>, CloudError> {
+    pub async fn by_ids(&self, api: &Api, ids: &[String], options: CallOptions) -> Result<Vec<Item>, CloudError> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        self.all(api, &json!({ format!("{}s", self.id_field): ids }), effort).await
+        self.all(api, &json!({ format!("{}s", self.id_field): ids }), options).await
     }
 
-    pub async fn by_filters(&self, api: &Api, filters: &[Value], effort: Effort) -> Result<Vec<Item>, CloudError> {
+    pub async fn by_filters(
+        &self,
+        api: &Api,
+        filters: &[Value],
+        options: CallOptions,
+    ) -> Result<Vec<Item>, CloudError> {
         if filters.is_empty() {
             return Ok(Vec::new());
         }
-        self.all(api, &json!({ "Filters": filters }), effort).await
+        self.all(api, &json!({ "Filters": filters }), options).await
     }
 
     pub async fn page(
@@ -61,11 +66,11 @@ impl Listing {
         api: &Api,
         query: &Value,
         offset: usize,
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<Page<Item>, CloudError> {
         let mut request = query.clone();
         (request["Offset"], request["Limit"]) = (offset.into(), PAGE_SIZE.into());
-        let reply: Reply = api.read(self.operation, &request, effort).await?;
+        let reply: Reply = api.read(self.operation, &request, options).await?;
         let keyed = |json: Value| {
             let id = json[self.id_field].as_str().filter(|id| !id.is_empty());
             Item { key: id.map_or_else(|| json.to_string(), str::to_owned), json }
@@ -73,8 +78,8 @@ impl Listing {
         Ok(Page { items: reply.items.into_iter().flatten().map(keyed).collect(), total: reply.total_count })
     }
 
-    async fn all(&self, api: &Api, query: &Value, effort: Effort) -> Result<Vec<Item>, CloudError> {
-        paging::read_all(Item::key, |offset| self.page(api, query, offset, effort)).await
+    async fn all(&self, api: &Api, query: &Value, options: CallOptions) -> Result<Vec<Item>, CloudError> {
+        paging::read_all(Item::key, |offset| self.page(api, query, offset, options)).await
     }
 }
 

@@ -7,8 +7,8 @@ use futures::future::join_all;
 use super::api::Api;
 use super::group::{Instance, ScalingGroup};
 use super::listing::{GROUPS, INSTANCES, Item, MAX_FILTER_VALUES, filter};
-use crate::budget::Priority;
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
+use crate::flow::budget::Priority;
 use crate::model::node_group::{Group, Node};
 
 /// Listings of instances that run at once. When all of them fail, the cloud is at fault and no more are tried.
@@ -18,32 +18,40 @@ const BATCH_ATTEMPTS: u32 = 3;
 
 type ByGroup<T> = HashMap<String, Result<T, CloudError>>;
 
-pub async fn read_groups(api: &Api, ids: &[String], effort: Effort) -> Result<ByGroup<Group>, CloudError> {
-    let (mut groups, torn) = read_once(api, ids, effort).await?;
+pub async fn read_groups(api: &Api, ids: &[String], options: CallOptions) -> Result<ByGroup<Group>, CloudError> {
+    let (mut groups, torn) = read_once(api, ids, options).await?;
     // Nodes may have come or gone between the two listings, and then a second look agrees.
-    let again = read_once(api, &torn, effort).await.map_or_else(|error| failed(&torn, &error), |(groups, _)| groups);
+    let again = read_once(api, &torn, options).await.map_or_else(|error| failed(&torn, &error), |(groups, _)| groups);
     groups.retain(|id, _| !torn.contains(id));
     groups.extend(again);
     Ok(groups)
 }
 
-pub async fn owners(api: &Api, instances: &[String], effort: Effort) -> Result<HashMap<String, String>, CloudError> {
-    let listed = INSTANCES.by_ids(api, instances, effort).await?;
+pub async fn owners(
+    api: &Api,
+    instances: &[String],
+    options: CallOptions,
+) -> Result<HashMap<String, String>, CloudError> {
+    let listed = INSTANCES.by_ids(api, instances, options).await?;
     listed.iter().map(|instance| Ok((instance.key.clone(), instance.group_id()?.to_owned()))).collect()
 }
 
 /// Also names the groups whose two listings disagree.
-async fn read_once(api: &Api, ids: &[String], effort: Effort) -> Result<(ByGroup<Group>, Vec<String>), CloudError> {
+async fn read_once(
+    api: &Api,
+    ids: &[String],
+    options: CallOptions,
+) -> Result<(ByGroup<Group>, Vec<String>), CloudError> {
     // A write has no precondition, so the size that it builds on is read last, not before many pages of instances.
-    let for_write = effort.priority == Priority::Write;
-    let mut nodes = if for_write { list_nodes(api, ids, effort).await } else { HashMap::new() };
+    let for_write = options.priority == Priority::Write;
+    let mut nodes = if for_write { list_nodes(api, ids, options).await } else { HashMap::new() };
     let mut described = HashMap::<_, Result<ScalingGroup, _>>::new();
-    for item in describe(api, ids, effort).await? {
+    for item in describe(api, ids, options).await? {
         described.insert(item.group_id()?.to_owned(), item.read());
     }
     if !for_write {
         let readable: Vec<_> = ids.iter().filter(|id| matches!(described.get(*id), Some(Ok(_)))).cloned().collect();
-        nodes = list_nodes(api, &readable, effort).await;
+        nodes = list_nodes(api, &readable, options).await;
     }
     let (mut groups, mut torn) = (HashMap::new(), Vec::new());
     for id in ids {
@@ -67,16 +75,16 @@ async fn read_once(api: &Api, ids: &[String], effort: Effort) -> Result<(ByGroup
 }
 
 /// Whether an unknown id fails the whole call is not documented. A filter never does, but holds fewer ids.
-async fn describe(api: &Api, ids: &[String], effort: Effort) -> Result<Vec<Item>, CloudError> {
+async fn describe(api: &Api, ids: &[String], options: CallOptions) -> Result<Vec<Item>, CloudError> {
     let blames_an_id = |error: &CloudError| {
         error.kind == Kind::NotFound || error.has_code("InvalidParameterValue.InvalidAutoScalingGroupId")
     };
-    match GROUPS.by_ids(api, ids, effort).await {
+    match GROUPS.by_ids(api, ids, options).await {
         Err(error) if blames_an_id(&error) && ids.len() == 1 => Ok(Vec::new()),
         Err(error) if blames_an_id(&error) => {
             let mut found = Vec::new();
             for ids in ids.chunks(MAX_FILTER_VALUES) {
-                found.extend(GROUPS.by_filters(api, &[filter("auto-scaling-group-id", ids)], effort).await?);
+                found.extend(GROUPS.by_filters(api, &[filter("auto-scaling-group-id", ids)], options).await?);
             }
             Ok(found)
         }
@@ -85,9 +93,9 @@ async fn describe(api: &Api, ids: &[String], effort: Effort) -> Result<Vec<Item>
 }
 
 /// Has an entry for each of `ids`.
-async fn list_nodes(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<Node>> {
+async fn list_nodes(api: &Api, ids: &[String], options: CallOptions) -> ByGroup<Vec<Node>> {
     // The caller repeats a batch only if it fails as a whole, so its parts are repeated here.
-    let effort = if ids.len() > 1 { Effort { attempts: Some(BATCH_ATTEMPTS), ..effort } } else { effort };
+    let options = if ids.len() > 1 { CallOptions { attempts: Some(BATCH_ATTEMPTS), ..options } } else { options };
     let mut all = HashMap::new();
     let mut outage: Option<CloudError> = None;
     for wave in ids.chunks(WAVE * MAX_FILTER_VALUES) {
@@ -95,7 +103,7 @@ async fn list_nodes(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<No
             all.extend(failed(wave, error));
             continue;
         }
-        let listings = wave.chunks(MAX_FILTER_VALUES).map(|ids| list_apart_if_needed(api, ids, effort));
+        let listings = wave.chunks(MAX_FILTER_VALUES).map(|ids| list_apart_if_needed(api, ids, options));
         all.extend(join_all(listings).await.into_iter().flatten());
         if wave.iter().all(|id| all[id].is_err()) {
             outage = all[&wave[0]].as_ref().err().cloned();
@@ -105,23 +113,23 @@ async fn list_nodes(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<No
 }
 
 /// A failure that one group could have caused must not reach the others that share its call.
-async fn list_apart_if_needed(api: &Api, ids: &[String], effort: Effort) -> ByGroup<Vec<Node>> {
-    let error = match list_together(api, ids, effort).await {
+async fn list_apart_if_needed(api: &Api, ids: &[String], options: CallOptions) -> ByGroup<Vec<Node>> {
+    let error = match list_together(api, ids, options).await {
         Ok(nodes) => return nodes,
         Err(error) => error,
     };
     if ids.len() == 1 || !matches!(error.kind, Kind::Unavailable | Kind::TooLarge | Kind::NotFound | Kind::Rejected) {
         return failed(ids, &error);
     }
-    let once = Effort { attempts: Some(1), ..effort };
+    let once = CallOptions { attempts: Some(1), ..options };
     let alone =
         ids.chunks(1).map(|id| async { list_together(api, id, once).await.unwrap_or_else(|error| failed(id, &error)) });
     join_all(alone).await.into_iter().flatten().collect()
 }
 
-async fn list_together(api: &Api, ids: &[String], effort: Effort) -> Result<ByGroup<Vec<Node>>, CloudError> {
+async fn list_together(api: &Api, ids: &[String], options: CallOptions) -> Result<ByGroup<Vec<Node>>, CloudError> {
     let mut groups: ByGroup<Vec<Node>> = ids.iter().map(|id| (id.clone(), Ok(Vec::new()))).collect();
-    for item in INSTANCES.by_filters(api, &[filter("auto-scaling-group-id", ids)], effort).await? {
+    for item in INSTANCES.by_filters(api, &[filter("auto-scaling-group-id", ids)], options).await? {
         match (groups.get_mut(item.group_id()?), item.read::<Instance>()) {
             (Some(Ok(nodes)), Ok(instance)) => nodes.push(instance.into()),
             (Some(group), Err(error)) => *group = Err(error),

@@ -26,9 +26,9 @@ use self::api::Api;
 pub use self::identity::identity;
 use self::paging::PAGE_SIZE;
 use self::zones::Zones;
-use crate::budget::Priority;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
-use crate::cloud::{Clearance, CloudError, Connection, Effort, PermissionCheck};
+use crate::cloud::{CallOptions, Clearance, CloudError, Connection, PermissionCheck};
+use crate::flow::budget::Priority;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 use crate::text::quoted;
 
@@ -65,41 +65,58 @@ impl GroupProvider for Tencent {
     async fn read_groups(
         &self,
         ids: &[String],
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
-        let mut groups = members::read_groups(&self.api, ids, effort).await?;
+        let mut groups = members::read_groups(&self.api, ids, options).await?;
         let nodes = groups.values_mut().flatten().flat_map(|group| &mut group.nodes).collect();
-        self.zones.set_provider_ids(&self.api, nodes, effort).await;
+        self.zones.set_provider_ids(&self.api, nodes, options).await;
         Ok(groups)
     }
 
-    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError> {
-        let ids = group::discover(&self.api, tags, effort).await?;
+    async fn discover(
+        &self,
+        tags: &BTreeMap<String, String>,
+        options: CallOptions,
+    ) -> Result<Vec<Discovered>, CloudError> {
+        let ids = group::discover(&self.api, tags, options).await?;
         Ok(ids.into_iter().map(|id| Discovered { id, group: None }).collect())
     }
 
-    async fn owners(&self, instances: &[String], effort: Effort) -> Result<HashMap<String, String>, CloudError> {
-        members::owners(&self.api, instances, effort).await
+    async fn owners(&self, instances: &[String], options: CallOptions) -> Result<HashMap<String, String>, CloudError> {
+        members::owners(&self.api, instances, options).await
     }
 
-    async fn launch_details(&self, launches: &[Launch], effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
-        templates::launch_details(&self.api, launches, effort).await
+    async fn launch_details(
+        &self,
+        launches: &[Launch],
+        options: CallOptions,
+    ) -> Vec<Result<LaunchDetails, CloudError>> {
+        templates::launch_details(&self.api, launches, options).await
     }
 
-    async fn machine(&self, instance_type: &str, _scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
-        templates::machine(&self.api, instance_type, effort).await
+    async fn machine(
+        &self,
+        instance_type: &str,
+        _scope: Option<&str>,
+        options: CallOptions,
+    ) -> Result<Machine, CloudError> {
+        templates::machine(&self.api, instance_type, options).await
     }
 
-    async fn subnet_zone(&self, subnet: &str, effort: Effort) -> Result<String, CloudError> {
-        templates::subnet_zone(&self.api, subnet, effort).await
+    async fn subnet_zone(&self, subnet: &str, options: CallOptions) -> Result<String, CloudError> {
+        templates::subnet_zone(&self.api, subnet, options).await
     }
 
-    async fn zone_label(&self, zone: &str, effort: Effort) -> Option<String> {
-        self.zones.number(&self.api, zone, effort).await
+    async fn zone_label(&self, zone: &str, options: CallOptions) -> Option<String> {
+        self.zones.number(&self.api, zone, options).await
     }
 
-    async fn launch_failure(&self, group: &str, effort: Effort) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
-        activities::launch_failure(&self.api, group, effort).await
+    async fn launch_failure(
+        &self,
+        group: &str,
+        options: CallOptions,
+    ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
+        activities::launch_failure(&self.api, group, options).await
     }
 
     fn check_removal(&self, group: &Group, decrement: bool) -> Result<(), CloudError> {
@@ -125,8 +142,8 @@ impl GroupProvider for Tencent {
         writes::remove(&self.api, group, nodes, writes::removal(group, decrement)?, clearance).await
     }
 
-    async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
-        activities::progress(&self.api, follow_up, effort).await
+    async fn progress(&self, follow_up: &str, options: CallOptions) -> Result<Progress, CloudError> {
+        activities::progress(&self.api, follow_up, options).await
     }
 
     async fn check_permissions(&self) -> Vec<PermissionCheck> {

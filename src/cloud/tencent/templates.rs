@@ -7,7 +7,7 @@ use super::api::{Api, Operation};
 use super::group::filled;
 use super::listing::{CONFIGURATIONS, Item, filter};
 use super::paging::PAGE_SIZE;
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::{Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
 
@@ -58,11 +58,15 @@ struct Subnet {
     zone: String,
 }
 
-pub async fn launch_details(api: &Api, launches: &[Launch], effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
+pub async fn launch_details(
+    api: &Api,
+    launches: &[Launch],
+    options: CallOptions,
+) -> Vec<Result<LaunchDetails, CloudError>> {
     let mut details = Vec::new();
     for launches in launches.chunks(PAGE_SIZE) {
         let ids: Vec<_> = launches.iter().filter_map(configuration_id).cloned().collect();
-        let listed = CONFIGURATIONS.by_ids(api, &ids, effort).await;
+        let listed = CONFIGURATIONS.by_ids(api, &ids, options).await;
         details.extend(launches.iter().map(|launch| details_of(launch, listed.as_ref().map_err(Clone::clone)?)));
     }
     details
@@ -96,8 +100,8 @@ pub fn type_request(name: &str) -> Value {
     json!({ "Filters": [filter("instance-type", &[name])] })
 }
 
-pub async fn machine(api: &Api, name: &str, effort: Effort) -> Result<Machine, CloudError> {
-    let types: Types = api.read(TYPES, &type_request(name), effort).await?;
+pub async fn machine(api: &Api, name: &str, options: CallOptions) -> Result<Machine, CloudError> {
+    let types: Types = api.read(TYPES, &type_request(name), options).await?;
     let found = types.instance_type_config_set.into_iter().find(|it| it.instance_type == name);
     let InstanceType { cpu, memory, gpu, gpu_count, .. } = found.ok_or_else(|| missing("instance type", name))?;
     let cards = gpu_count.map(|count| count.ceil() as u32).filter(|cards| *cards > 0);
@@ -111,8 +115,8 @@ pub async fn machine(api: &Api, name: &str, effort: Effort) -> Result<Machine, C
     })
 }
 
-pub async fn subnet_zone(api: &Api, id: &str, effort: Effort) -> Result<String, CloudError> {
-    let subnets: Subnets = api.read(SUBNETS, &json!({ "SubnetIds": [id] }), effort).await?;
+pub async fn subnet_zone(api: &Api, id: &str, options: CallOptions) -> Result<String, CloudError> {
+    let subnets: Subnets = api.read(SUBNETS, &json!({ "SubnetIds": [id] }), options).await?;
     let found = subnets.subnet_set.into_iter().find(|subnet| subnet.subnet_id == id);
     found.map(|subnet| subnet.zone).ok_or_else(|| missing("subnet", id))
 }

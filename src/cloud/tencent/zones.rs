@@ -11,9 +11,9 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::api::{Api, Operation};
-use crate::budget::Priority;
 use crate::clock::Clock;
-use crate::cloud::{Connection, Effort};
+use crate::cloud::{CallOptions, Connection};
+use crate::flow::budget::Priority;
 use crate::model::node_group::Node;
 
 pub const ZONES: Operation = Operation::cvm("DescribeZones");
@@ -46,11 +46,11 @@ impl Zones {
         Self { numbers: RwLock::default(), asked_at: Default::default(), patience, clock }
     }
 
-    pub async fn set_provider_ids(&self, api: &Api, nodes: Vec<&mut Node>, effort: Effort) {
+    pub async fn set_provider_ids(&self, api: &Api, nodes: Vec<&mut Node>, options: CallOptions) {
         let is_new = |zone: &String| !self.numbers.read().contains_key(zone);
         // A write must not act on a read that has grown old meanwhile.
-        if effort.priority != Priority::Write && nodes.iter().any(|node| node.zone.as_ref().is_some_and(is_new)) {
-            self.learn(api, effort).await;
+        if options.priority != Priority::Write && nodes.iter().any(|node| node.zone.as_ref().is_some_and(is_new)) {
+            self.learn(api, options).await;
         }
         let numbers = self.numbers.read();
         for node in nodes {
@@ -59,20 +59,20 @@ impl Zones {
         }
     }
 
-    pub async fn number(&self, api: &Api, zone: &str, effort: Effort) -> Option<String> {
+    pub async fn number(&self, api: &Api, zone: &str, options: CallOptions) -> Option<String> {
         let known = || self.numbers.read().get(zone).cloned();
         if known().is_none() {
-            self.learn(api, effort).await;
+            self.learn(api, options).await;
         }
         known()
     }
 
-    async fn learn(&self, api: &Api, effort: Effort) {
+    async fn learn(&self, api: &Api, options: CallOptions) {
         let mut asked_at = self.asked_at.lock().await;
         if asked_at.is_some_and(|at| self.clock.since(at) < ASK_AGAIN_AFTER) {
             return;
         }
-        let briefly = Effort { deadline: Some(Instant::now() + self.patience), attempts: Some(2), ..effort };
+        let briefly = CallOptions { deadline: Some(Instant::now() + self.patience), attempts: Some(2), ..options };
         // A failure shows in the cloud's health, like that of any call.
         if let Ok(Reply { zone_set }) = api.read(ZONES, &json!({}), briefly).await {
             *self.numbers.write() = zone_set.into_iter().map(|zone| (zone.zone, zone.zone_id)).collect();

@@ -21,7 +21,7 @@ pub struct Profile {
 
 impl Profiles {
     pub fn read(file: &Path) -> Result<Self, String> {
-        Self::parse(&read_text(file)?, &file.display().to_string())
+        Self::parse(&read_text(file).map_err(|error| format!("{error:#}"))?, &file.display().to_string())
     }
 
     /// `file` names the text in errors.

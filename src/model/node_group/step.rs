@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Group, Recent};
 
 /// A group that seems to be missing may only be hidden by a permission that someone will put back.
-const MISSING_GROUP_PATIENCE: TimeDelta = TimeDelta::hours(1);
+const MISSING_GROUP_TIMEOUT: TimeDelta = TimeDelta::hours(1);
 
 /// Absolute, so that it can be compared with the cloud whenever and however often.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Step {
         match group {
             Some(group) if self.nodes.is_empty() => self.judge_resize(group, recent, at, at > shows_by),
             Some(group) => self.judge_removal(group, at > shows_by),
-            None if at > shows_by + MISSING_GROUP_PATIENCE => Verdict::Unknowable,
+            None if at > shows_by + MISSING_GROUP_TIMEOUT => Verdict::Unknowable,
             None => Verdict::Open,
         }
     }

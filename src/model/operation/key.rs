@@ -20,10 +20,10 @@ pub struct IdempotencyKey {
 impl IdempotencyKey {
     /// Takes the key bare or in quotes, as the header's specification writes it.
     pub fn new(client: &str, key: &[u8], request: Fingerprint, at: DateTime<Utc>) -> Result<Self, String> {
-        let key = std::str::from_utf8(key).map_err(|_| "the Idempotency-Key is not UTF-8 text")?.trim();
+        let key = std::str::from_utf8(key).map_err(|_| "the idempotency key is not UTF-8 text")?.trim();
         let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
         if key.is_empty() || key.len() > MAX_KEY_BYTES {
-            return Err(format!("an Idempotency-Key is 1 to {MAX_KEY_BYTES} bytes long; a random UUID is a good one"));
+            return Err(format!("an idempotency key is 1 to {MAX_KEY_BYTES} bytes long; a random UUID is a good one"));
         }
         Ok(Self { client: client.to_owned(), key: key.to_owned(), request, at })
     }

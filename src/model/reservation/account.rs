@@ -9,7 +9,7 @@ use super::{Claim, ClaimId, Event, Report, ReportedInstance, Reservation, Synced
 
 /// A reservation and the gateway's count of it, at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct Availability {
     pub reservation: Arc<Reservation>,
     pub synced_at: Time,
     pub available: u32,
@@ -68,12 +68,12 @@ impl Account {
         self.entries.get(client).copied().unwrap_or(0)
     }
 
-    pub fn standing(&self, now: Time) -> Standing {
+    pub fn standing(&self, now: Time) -> Availability {
         let reservation = self.synced.reservation.clone();
         let (active, expiring) = (reservation.is_active(now), reservation.is_expiring(now));
         let takes_launches = active && !expiring && reservation.blocking_launch_status().is_none();
         let claimed = self.claimed.held(now);
-        Standing {
+        Availability {
             reservation,
             synced_at: self.synced.at,
             available: if takes_launches { self.tally.free(now).saturating_sub(claimed) } else { 0 },

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::account::Account;
-use super::{Claim, ClaimId, Event, MAX_RESERVATIONS, Report, ReportedInstance, ReservationId, Standing, Synced, Time};
+use super::{
+    Availability, Claim, ClaimId, Event, MAX_RESERVATIONS, Report, ReportedInstance, ReservationId, Synced, Time,
+};
 use crate::model::operation::{Precondition, PreconditionFailed};
 
 /// Reports and claims together.
@@ -50,7 +52,7 @@ pub enum ReportOutcome {
 pub enum Refusal {
     UnknownReservation(ReservationId),
     UnknownClaim(ClaimId),
-    Insufficient { wanted: u32, standing: Box<Standing> },
+    Insufficient { wanted: u32, standing: Box<Availability> },
     AboveTotal { total: u32 },
     TooManyEntries { limit: usize },
     TooManyReservations,
@@ -84,12 +86,12 @@ impl Book {
         Self { accounts: BTreeMap::new(), grace, entries: 0, next_report: 0 }
     }
 
-    pub fn standing(&self, id: &ReservationId, now: Time) -> Option<Standing> {
+    pub fn standing(&self, id: &ReservationId, now: Time) -> Option<Availability> {
         self.accounts.get(id).map(|account| account.standing(now))
     }
 
     /// By id.
-    pub fn standings(&self, now: Time) -> impl Iterator<Item = Standing> {
+    pub fn standings(&self, now: Time) -> impl Iterator<Item = Availability> {
         self.accounts.values().map(move |account| account.standing(now))
     }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-pub use self::account::Standing;
+pub use self::account::Availability;
 pub use self::book::{Book, Change, Receipt, Refusal, ReportOutcome, Request};
 pub use self::selector::{ReservationQuery, ReservationSelector, ReservationTerm};
 use super::image::{Tags, prefixed_id};

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use futures::future::{try_join, try_join_all};
 
-use super::{Code, Error, Shared};
-use crate::budget::Priority;
-use crate::cache::{Cache, CacheStats, Cacheable, Freshness, Observed, Policy, Provenance, Served};
+use super::Shared;
 use crate::clock::Clock;
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::images::{ImageClient, Parameter};
 use crate::cloud::{CloudError, Connection};
+use crate::error::{Code, Error};
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Cache, CacheStats, Cacheable, Freshness, Observed, Policy, Provenance, Served};
 use crate::model::image::{Choice, Entrant, Image, ImageId, ImageQuery, ImageSelector, Variant, choose};
 
 const LISTING_TTL: Duration = Duration::from_secs(60);
@@ -98,7 +100,12 @@ impl Images {
         })
     }
 
-    pub async fn resolve(&self, selector: &ImageSelector, reading: Reading) -> Result<Served<Resolution>, Error> {
+    pub async fn resolve(&self, selector: &ImageSelector, reader: Reader) -> Result<Served<Resolution>, Error> {
+        let Reader { freshness, priority } = reader;
+        self.resolve_with(selector, Reading { freshness, priority, reuses_empty: true }).await
+    }
+
+    pub async fn resolve_with(&self, selector: &ImageSelector, reading: Reading) -> Result<Served<Resolution>, Error> {
         let by_id = async {
             let pointers = try_join_all(selector.parameters.keys().map(|name| self.parameter(name, reading))).await?;
             let pointed_to = pointers.iter().filter_map(|pointer| pointer.value.image());

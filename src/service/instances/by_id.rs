@@ -5,13 +5,14 @@ use std::sync::Arc;
 use futures::future::{Either, try_join_all};
 
 use super::lookup::Answer;
-use super::{Instances, Presence, Reader, explain};
-use crate::batch::QueueFull;
-use crate::cache::{Bound, Freshness, LoadError, Observed, Provenance, Served, Source};
+use super::{Instances, Presence, explain};
 use crate::cloud::{CloudError, Kind};
-use crate::fair_queue::Lane;
+use crate::error::Error;
+use crate::flow::Reader;
+use crate::flow::batch::QueueFull;
+use crate::flow::cache::{Bound, Freshness, LoadError, Observed, Provenance, Served, Source};
+use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Instance, InstanceId, LocalFilters};
-use crate::service::Error;
 
 /// The most ids in one request.
 pub const MAX_IDS: usize = 10_000;
@@ -93,7 +94,7 @@ impl Instances {
         let (local, remote) = filters.split();
         let presences = try_join_all(self.presences(ids, reader)).await?;
         let answers = presences.into_iter().map(|presence| presence.map(Lookup::from)).collect();
-        let answers = self.apply_locally(&local, answers, reader.lane).await?;
+        let answers = self.apply_locally(&local, answers, reader.lane()).await?;
         if remote.is_empty() {
             return Ok(answers);
         }
@@ -103,7 +104,7 @@ impl Instances {
         };
         let verdicts = self.batcher.together(&remote, || answers.into_iter().map(judge).collect::<Vec<_>>());
         // Again, since a verdict brings its own record, which may be newer than the one that passed.
-        self.apply_locally(&local, try_join_all(verdicts).await?, reader.lane).await
+        self.apply_locally(&local, try_join_all(verdicts).await?, reader.lane()).await
     }
 
     /// Turns each record that fails the filters into [`Lookup::NoMatch`].
@@ -198,7 +199,7 @@ impl Instances {
     ) -> impl FnOnce(tokio::time::Instant) -> futures::future::BoxFuture<'static, Answer> + use<> {
         let instances = self.clone();
         move |_| {
-            let queued = instances.batcher.submit(&filters, id, reader.lane);
+            let queued = instances.batcher.submit(&filters, id, reader.lane());
             Box::pin(async move {
                 let full = |QueueFull| CloudError::new(Kind::Overloaded, "this client has too many lookups waiting");
                 let answer = queued.map_err(full)?.await.map_err(|_| CloudError::no_answer())??;

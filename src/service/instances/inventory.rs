@@ -10,10 +10,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::listings::or_stale;
 use super::overlay::{Listed, Origin};
-use super::{Instances, Presence, Reader};
-use crate::budget::Priority;
-use crate::cache::{Bound, Cache, Cacheable, Freshness, Observed, Served};
-use crate::cloud::{CloudError, Kind, off_the_runtime};
+use super::{Instances, Presence};
+use crate::cloud::{CloudError, Kind, run_blocking};
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Bound, Cache, Cacheable, Freshness, Observed, Served};
 use crate::model::instance::{FilterSet, InstanceId, Inventory, Listing, LocalFilters};
 
 /// The selections remembered from one crawl hold at most this many pointers, or their worth in filters.
@@ -110,7 +111,7 @@ impl Instances {
         }
         let crawl = crawl.clone();
         let filters = filters.clone();
-        let selecting = self.matching.run(reader.lane, move |stop| {
+        let selecting = self.matching.run(reader.lane(), move |stop| {
             // An equal request may have had the turn before.
             if let Some(remembered) = crawl.selections.get(&filters) {
                 return Some(remembered);
@@ -172,7 +173,7 @@ impl Instances {
     async fn crawl(self: Arc<Self>) -> Result<Observed<Arc<Crawl>>, CloudError> {
         let everything = FilterSet::default().including_managed(true);
         let Observed { value, at } = self.source.read(&[], &everything, Priority::Background.into(), None).await?;
-        off_the_runtime(move || {
+        run_blocking(move || {
             let inventory = Inventory::new(Listing::new(value));
             if let Some(earlier) = self.held_crawl() {
                 earlier.value.inventory.all.supersede_unless(|id| inventory.get(id).is_some());

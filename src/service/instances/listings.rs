@@ -7,12 +7,13 @@ use futures::future::Either;
 use tokio::time::Instant;
 
 use super::overlay::{Listed, Origin};
-use super::{Instances, Lookup, Presence, Reader, explain};
-use crate::budget::Priority;
-use crate::cache::{Bound, Freshness, LoadError, Observed, Provenance, STALE_PATIENCE, Served};
-use crate::cloud::{CloudError, off_the_runtime};
+use super::{Instances, Lookup, Presence, explain};
+use crate::cloud::{CloudError, run_blocking};
+use crate::error::Error;
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Bound, Freshness, LoadError, Observed, Provenance, STALE_FALLBACK_TIMEOUT, Served};
 use crate::model::instance::{FilterSet, InstanceId, Listing};
-use crate::service::Error;
 
 impl Instances {
     /// There is no provenance when the filters can match nothing, whatever the cloud holds.
@@ -47,7 +48,7 @@ impl Instances {
     ) -> Result<Served<Arc<Listing>>, CloudError> {
         let instances = self.clone();
         let wanted = filters.clone();
-        let load = move |_| instances.load_listing(wanted, Priority::Read(reader.lane));
+        let load = move |_| instances.load_listing(wanted, reader.priority);
         let served = self.listings.get(filters, self.listing_bound(reader.freshness), load).await?;
         self.with_changes(served, Origin::Ec2(self.listings.clone()), filters, reader).await
     }
@@ -58,7 +59,7 @@ impl Instances {
         priority: Priority,
     ) -> Result<Observed<Listed>, CloudError> {
         let Observed { value, at } = self.source.read(&[], &filters, priority.into(), None).await?;
-        off_the_runtime(move || {
+        run_blocking(move || {
             let listing = Listing::new(value);
             for instance in listing.instances() {
                 self.singles.offer(instance.id, Observed { value: Presence::Found(instance.clone()), at });
@@ -101,7 +102,7 @@ pub async fn or_stale<T, Stale>(
     stale: Option<Stale>,
 ) -> Result<Either<T, Stale>, CloudError> {
     let Some(stale) = stale else { return read.await.map(Either::Left) };
-    match tokio::time::timeout(STALE_PATIENCE, read).await {
+    match tokio::time::timeout(STALE_FALLBACK_TIMEOUT, read).await {
         Ok(Ok(fresh)) => Ok(Either::Left(fresh)),
         Ok(Err(error)) if !error.allows_stale() => Err(error),
         Ok(Err(_)) | Err(_) => Ok(Either::Right(stale)),

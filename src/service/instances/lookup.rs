@@ -12,12 +12,12 @@ use tokio::time::Instant;
 use super::Presence;
 use super::isolate::{FEWEST_PROBES, PROBES};
 use super::source::Source;
-use crate::batch::{Executor, Job, lane_for};
-use crate::budget::{Priority, backoff};
-use crate::cache::Observed;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, IdFault, blamed_ids};
-use crate::cloud::{CloudError, Effort, Kind, Ticket};
-use crate::fair_queue::Lane;
+use crate::cloud::{CallOptions, CloudError, Kind, Ticket};
+use crate::flow::batch::{Executor, Job, lane_for};
+use crate::flow::budget::{Priority, backoff};
+use crate::flow::cache::Observed;
+use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Instance, InstanceId};
 
 /// For this long after probes suggested an outage, a failed batch is not repeated.
@@ -165,7 +165,7 @@ impl Batch<'_> {
         filters: &FilterSet,
         ticket: Option<Ticket>,
     ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
-        let once = Effort { priority: self.priority, deadline: Some(self.deadline), attempts: Some(1) };
+        let once = CallOptions { priority: self.priority, deadline: Some(self.deadline), attempts: Some(1) };
         let found = self.lookups.source.read(ids, filters, once, ticket).await?;
         *self.lookups.outage.lock() = Outage::default();
         Ok(found)

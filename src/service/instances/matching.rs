@@ -8,8 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::cloud::{CloudError, Kind, off_the_runtime};
-use crate::fair_queue::Lane;
+use crate::cloud::{CloudError, Kind, run_blocking};
+use crate::flow::fair_queue::Lane;
 
 pub struct Matching {
     timeout: Duration,
@@ -32,7 +32,7 @@ impl Matching {
         let _stop_on_leaving = stop.clone().drop_guard();
         let run = async {
             let turn = turn.lock_owned().await;
-            off_the_runtime(move || {
+            run_blocking(move || {
                 let _turn = turn;
                 work(&stop)
             })

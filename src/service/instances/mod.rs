@@ -28,24 +28,19 @@ use self::lookup::Lookups;
 use self::matching::Matching;
 use self::overlay::Listed;
 use self::source::Source;
-use super::{Code, Error, Shared};
-use crate::batch::{BatchStats, Batcher, Limits};
-use crate::cache::{Cache, CacheStats, Cacheable, Freshness, Policy};
+use super::Shared;
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::{Ec2, blames_filters};
-use crate::cloud::{CloudError, Connection, off_the_runtime};
-use crate::fair_queue::Lane;
+use crate::cloud::{CloudError, Connection, run_blocking};
+use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
+use crate::flow::Reader;
+use crate::flow::batch::{BatchStats, Batcher, Limits};
+use crate::flow::cache::{Cache, CacheStats, Cacheable, Freshness, Policy};
+use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
 
 const PRUNING_INTERVAL: Duration = Duration::from_secs(30);
-
-/// Who reads, and how fresh they need it.
-#[derive(Clone, Copy, Debug)]
-pub struct Reader {
-    pub lane: Lane,
-    pub freshness: Freshness,
-}
 
 /// What the cloud said about one id.
 #[derive(Clone, Debug)]
@@ -176,7 +171,7 @@ impl Instances {
     /// Spares the next listing its wait for these ids. Where nobody lists, it would be a call that nobody needs.
     fn read_ahead(self: &Arc<Self>, ids: &[InstanceId]) {
         if self.crawls.is_some() || self.listings.stats().entries > 0 {
-            drop(self.presences(ids, Reader { lane: Lane::SHARED, freshness: Freshness::ANY }));
+            drop(self.presences(ids, Reader::client(Lane::SHARED, Freshness::ANY)));
         }
     }
 
@@ -191,7 +186,7 @@ impl Instances {
         loop {
             self.source.clock.sleep(PRUNING_INTERVAL).await;
             let records = self.source.records.clone();
-            let _ = off_the_runtime(move || records.forget_dropped()).await;
+            let _ = run_blocking(move || records.forget_dropped()).await;
         }
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures::future::Either;
 use tokio::time::Instant;
 
+use super::Instances;
 use super::inventory::Crawl;
 use super::listings::or_stale;
-use super::{Instances, Reader};
-use crate::cache::{Cache, Cacheable, Observed, Provenance, Served, Source};
 use crate::cloud::CloudError;
+use crate::flow::Reader;
+use crate::flow::cache::{Cache, Cacheable, Observed, Provenance, Served, Source};
 use crate::model::instance::{FilterSet, Listing};
 
 #[derive(Clone)]
@@ -78,7 +79,7 @@ impl Instances {
         let source = answers.iter().map(|answer| answer.provenance.source).fold(provenance.source, Source::max);
 
         let filters = filters.clone();
-        let corrected = self.matching.run(reader.lane, move |_| {
+        let corrected = self.matching.run(reader.lane(), move |_| {
             let is_done = |held: &Listed| held.read_at == listed.read_at && held.corrected_until >= changed.until;
             if let Some(done) = origin.get(&filters).filter(is_done) {
                 return Some(done.listing);

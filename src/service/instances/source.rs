@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::cache::Observed;
 use crate::clock::Clock;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2};
-use crate::cloud::{CloudError, Effort, Kind, Ticket, Upstream};
+use crate::cloud::{CallOptions, CloudError, Kind, Ticket, Upstream};
+use crate::flow::cache::Observed;
 use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
 
 /// Stops a cloud that hands out new tokens for ever.
@@ -27,7 +27,7 @@ impl Source {
         &self,
         ids: &[InstanceId],
         filters: &FilterSet,
-        effort: Effort,
+        options: CallOptions,
         mut ticket: Option<Ticket>,
     ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
         let (mut instances, mut positions) = (Vec::new(), HashMap::new());
@@ -39,7 +39,7 @@ impl Source {
             };
             let (sent, page) = match ticket.take() {
                 Some(ticket) => self.upstream.send_read(ticket, self.upstream.deadline(), call()).await?,
-                None => self.upstream.read(&DESCRIBE_INSTANCES, effort, call).await?,
+                None => self.upstream.read(&DESCRIBE_INSTANCES, options, call).await?,
             };
             let at = *began.get_or_insert(sent);
             for instance in page.instances {

@@ -8,34 +8,36 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::sync::{MutexGuard, Notify};
 
 use self::watch::{Selector, WHEN_READY, Watches};
+use super::Shared;
 use super::images::Images;
 use super::reservations::Reservations;
-use super::{Code, Error, Shared};
-use crate::budget::Priority;
-use crate::cache::{Freshness, Provenance, Source};
-use crate::client_limit::ClientLimit;
 use crate::cloud::Connection;
 use crate::config::CloudSettings;
+use crate::error::{Code, Error};
+use crate::flow::Reader;
+use crate::flow::cache::{Provenance, Source};
+use crate::flow::client_limit::ClientLimit;
 use crate::model::image::{ClassName, ClassSpec, ClassStatus, Finding, NodeClass};
 use crate::model::operation::Precondition;
-use crate::model::reservation::Standing;
+use crate::model::reservation::Availability;
 
 const MAX_CLASSES_PER_CLIENT: usize = 5000;
 const MAX_SPEC_BYTES: usize = 32 * 1024;
 const MAX_WRITES_PER_CLIENT: usize = 1024;
 /// How long a write waits so that its answer can hold the first status.
-const FIRST_STATUS_PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct ClassView {
     pub class: Arc<NodeClass>,
     /// The selected reservations that are still active, with their present counts.
-    pub reservations: Vec<Standing>,
+    pub reservations: Vec<Availability>,
     pub next_reconcile_at: DateTime<Utc>,
     /// Of the images. `None` until they have been read.
     pub provenance: Option<Provenance>,
@@ -74,13 +76,14 @@ impl NodeClasses {
         connection: &Connection,
         images: &Arc<Images>,
         reservations: &Arc<Reservations>,
-    ) -> Result<Arc<Self>, String> {
+    ) -> anyhow::Result<Arc<Self>> {
         let settings = connection.settings.clone();
         let mut state = State { classes: BTreeMap::new(), watches: Watches::new(shared.clock.clone()) };
         let stored = shared.store.node_classes(&settings.name).await;
-        for class in stored.map_err(|cause| format!("the node classes cannot be read: {cause}"))? {
-            let selectors =
-                Selector::all_of(&class.spec).map_err(|cause| format!("node class {}: {cause}", class.name))?;
+        for class in stored.context("the node classes cannot be read")? {
+            let selectors = Selector::all_of(&class.spec)
+                .map_err(anyhow::Error::msg)
+                .with_context(|| format!("node class {}", class.name))?;
             state.insert(Entry { class: Arc::new(class), selectors, unsaved: false });
         }
         let this = Arc::new(Self {
@@ -122,13 +125,13 @@ impl NodeClasses {
     }
 
     /// Calls the cloud only if `freshness` bounds the age.
-    pub async fn list(&self, freshness: Freshness, priority: Priority) -> Result<Vec<ClassView>, Error> {
+    pub async fn list(&self, Reader { freshness, priority }: Reader) -> Result<Vec<ClassView>, Error> {
         self.freshen(None, freshness, priority).await?;
         Ok(self.known())
     }
 
     /// Calls the cloud only if `freshness` bounds the age.
-    pub async fn get(&self, name: &ClassName, freshness: Freshness, priority: Priority) -> Result<ClassView, Error> {
+    pub async fn get(&self, name: &ClassName, Reader { freshness, priority }: Reader) -> Result<ClassView, Error> {
         self.freshen(Some(name), freshness, priority).await?;
         self.peek(name)
     }
@@ -171,7 +174,7 @@ impl NodeClasses {
                 landed.await;
             }
         };
-        let _ = tokio::time::timeout(FIRST_STATUS_PATIENCE, first_status).await;
+        let _ = tokio::time::timeout(FIRST_STATUS_TIMEOUT, first_status).await;
         Ok((view, earlier.is_none()))
     }
 

@@ -10,12 +10,13 @@ use tokio::task::JoinSet;
 
 use super::watch::{Finds, Outcome, Selector};
 use super::{NodeClasses, State};
-use crate::budget::Priority;
-use crate::cache::{Freshness, LoadError, Served};
 use crate::cloud::CloudError;
+use crate::error::{Code, Error};
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Freshness, LoadError, Served};
 use crate::model::image::{ClassName, ImageChange, NodeClass, PassedOver};
 use crate::service::images::{Reading, Resolution};
-use crate::service::{Code, Error};
 
 const MAX_RUNNING: usize = 8;
 /// Shorter than any interval after a success, so a reconcile never finds its own last result in a cache. Never stale,
@@ -95,7 +96,7 @@ impl NodeClasses {
         Ok(match selector {
             Selector::Images(selector) => {
                 let served =
-                    self.images.resolve(selector, Reading { freshness, priority, reuses_empty: false }).await?;
+                    self.images.resolve_with(selector, Reading { freshness, priority, reuses_empty: false }).await?;
                 let read_at = self.shared.clock.now() - served.provenance.age;
                 served.map(|Resolution { choice, skipped }| {
                     let passed_over = Arc::new(PassedOver::new(skipped, choice.losers));
@@ -103,7 +104,7 @@ impl NodeClasses {
                 })
             }
             Selector::Reservations(selector) => {
-                self.reservations.search(selector, freshness, priority).await?.map(|standings| {
+                self.reservations.search(selector, Reader { freshness, priority }).await?.map(|standings| {
                     let usable = standings.iter().filter(|standing| standing.reservation.is_of_known_kind());
                     Finds::Reservations(usable.map(|standing| standing.reservation.id.clone()).collect())
                 })

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::NodeGroups;
 use super::templates::no_instance_type;
-use crate::budget::Priority;
-use crate::cache::Freshness;
 use crate::cloud::{CloudError, Kind};
+use crate::flow::budget::Priority;
+use crate::flow::cache::Freshness;
 use crate::model::node_group::{
     Composition, Estimate, Group, LaunchChoice, LaunchDetails, Machine, MachineSpec, NodeSize,
 };

@@ -9,14 +9,14 @@ use tokio::time::Instant;
 
 use super::slot::{Read, Slot};
 use super::{NodeGroups, refusal};
-use crate::batch::{Batcher, Executor, Jobs, Limits, lane_for};
-use crate::budget::Priority;
-use crate::cache::{Cache, Cacheable, Freshness, LoadError, Observed, Source};
 use crate::clock::Clock;
 use crate::cloud::groups::GroupProvider;
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::config::CloudSettings;
-use crate::fair_queue::Lane;
+use crate::flow::batch::{Batcher, Executor, Jobs, Limits, lane_for};
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Cache, Cacheable, Freshness, LoadError, Observed, Source};
+use crate::flow::fair_queue::Lane;
 use crate::model::node_group::Group;
 
 /// Beyond this, groups wait in the batcher, where they merge, and not in the budget.
@@ -123,9 +123,9 @@ impl NodeGroups {
     }
 
     /// A call of its own that begins now, for a write to rely on.
-    pub(super) async fn read_now(&self, slot: &Arc<Slot>, effort: Effort) -> Result<Read, CloudError> {
+    pub(super) async fn read_now(&self, slot: &Arc<Slot>, options: CallOptions) -> Result<Read, CloudError> {
         let at = self.shared.clock.instant();
-        let found = self.provider.read_groups(std::slice::from_ref(&slot.id), effort).await;
+        let found = self.provider.read_groups(std::slice::from_ref(&slot.id), options).await;
         let group = found.and_then(|mut found| found.remove(&slot.id).unwrap_or_else(|| Err(refusal::absent())));
         self.land(slot, group.map(in_order), at)
     }
@@ -246,8 +246,8 @@ impl ReadGroups {
     /// Answers the jobs, unless the call fails as a whole.
     async fn ask(&self, jobs: Jobs<Self>, priority: Priority, attempts: u32) -> Option<Failed> {
         let (ids, at): (Vec<_>, _) = (jobs.iter().map(|job| job.key.clone()).collect(), self.clock.instant());
-        let effort = Effort { priority, deadline: None, attempts: Some(attempts) };
-        let mut found = match self.provider.read_groups(&ids, effort).await {
+        let options = CallOptions { priority, deadline: None, attempts: Some(attempts) };
+        let mut found = match self.provider.read_groups(&ids, options).await {
             Ok(found) => found,
             Err(value) => return Some(Failed { jobs, error: Observed { value, at } }),
         };

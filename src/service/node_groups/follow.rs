@@ -8,12 +8,12 @@ use futures::{StreamExt, stream};
 use super::NodeGroups;
 use super::refresh::TICK;
 use super::slot::Slot;
-use crate::budget::Priority;
-use crate::cloud::Effort;
+use crate::cloud::CallOptions;
 use crate::cloud::groups::Progress;
+use crate::error::{Code, Error};
+use crate::flow::budget::Priority;
 use crate::model::node_group::Fault;
 use crate::model::operation::{FollowUp, NodeOutcome, Operation, OperationError, OperationState, Tracked};
-use crate::service::{Code, Error};
 
 /// The pause grows with the age of the work, between these.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -80,8 +80,8 @@ impl NodeGroups {
         {
             return Progress::Succeeded;
         }
-        let effort = Effort { attempts: Some(1), ..Priority::Background.into() };
-        self.provider.progress(&follow_up.id, effort).await.unwrap_or(Progress::Running)
+        let options = CallOptions { attempts: Some(1), ..Priority::Background.into() };
+        self.provider.progress(&follow_up.id, options).await.unwrap_or(Progress::Running)
     }
 
     fn note_failure(&self, slot: &Slot, write: &mut Tracked, fault: &Fault, nodes: &[String]) {

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 
 use super::NodeGroups;
 use super::slot::{Slot, State};
-use crate::budget::Priority;
+use crate::flow::budget::Priority;
 
 /// However often a group is read, its activities are read no more often than this.
 const PAUSE: Duration = Duration::from_secs(5);

@@ -8,13 +8,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::NodeGroups;
 use super::composition::{TemplateNeed, without_sizes};
 use super::slot::{Slot, State};
-use crate::budget::Priority;
-use crate::cache::Freshness;
 use crate::cloud::{CloudError, Kind};
+use crate::error::{Code, Error};
+use crate::flow::budget::Priority;
+use crate::flow::cache::Freshness;
 use crate::model::node_group::{Composition, Estimate, Footprint, Group, Plan, ResourceLimits, Step};
 use crate::model::operation::OperationKind;
 use crate::service::operations::Author;
-use crate::service::{Code, Error};
 use crate::text::quoted;
 
 const CONCURRENT_LOOKUPS: usize = 4;
@@ -61,7 +61,7 @@ impl NodeGroups {
             *this.limits.lock() = limits;
             Ok(())
         };
-        self.operations.once(key, write).await
+        self.shared.idempotency.once(key, write).await
     }
 
     /// Checks a plan against the limits and, unless it is a dry run, reserves its size in the same step.

@@ -27,6 +27,7 @@ mod write_request;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
@@ -43,12 +44,13 @@ use self::templates::Templates;
 pub use self::view::{GroupDetail, GroupView, SizeSample};
 pub use self::write_request::WriteRequest;
 use super::operations::Operations;
-use super::{CacheKind, Error, Shared};
-use crate::cache::{CacheCounters, CacheStats};
-use crate::client_limit::ClientLimit;
+use super::{CacheKind, Shared};
 use crate::cloud::Connection;
-use crate::cloud::groups::{self, GroupProvider};
+use crate::cloud::groups::GroupProvider;
 use crate::config::CloudSettings;
+use crate::error::Error;
+use crate::flow::cache::{CacheCounters, CacheStats};
+use crate::flow::client_limit::ClientLimit;
 use crate::model::node_group::ResourceLimits;
 
 pub struct NodeGroups {
@@ -100,8 +102,9 @@ impl NodeGroups {
         connection: &Connection,
         operations: &Arc<Operations>,
         on_nodes_changed: OnNodesChanged,
-    ) -> Result<Arc<Self>, String> {
-        let (provider, settings) = (groups::connect(connection)?, connection.settings.clone());
+    ) -> anyhow::Result<Arc<Self>> {
+        let (provider, settings) =
+            (crate::cloud::group_provider(connection).map_err(anyhow::Error::msg)?, connection.settings.clone());
         let groups = Arc::new(Self {
             registry: Registry::default(),
             fetcher: Fetcher::new(&provider, &settings, &shared.clock),
@@ -123,7 +126,7 @@ impl NodeGroups {
             provider,
         });
         groups.restore().await?;
-        groups.restore_templates().await.map_err(|error| format!("cannot read the stored node templates: {error}"))?;
+        groups.restore_templates().await.context("cannot read the stored node templates")?;
         groups.supervise("node group refresh", Self::keep_refreshing);
         groups.supervise("node group upkeep", Self::keep_up);
         groups.supervise("node group saving", Self::keep_saving);

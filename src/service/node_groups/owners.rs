@@ -6,15 +6,16 @@ use tokio::time::Instant;
 
 use super::fetch::{batch_limits, lane_of, queue_full};
 use super::{GroupView, NodeGroups, refusal};
-use crate::batch::{Batcher, Executor, Jobs, lane_for};
-use crate::budget::Priority;
-use crate::cache::{Cache, CacheCounters, CacheStats, Freshness, LoadError, Observed, Served, Source};
 use crate::clock::Clock;
 use crate::cloud::groups::{GroupProvider, is_foreign_node};
 use crate::cloud::{CloudError, Connection, Kind};
-use crate::fair_queue::Lane;
+use crate::error::{Code, Error};
+use crate::flow::Reader;
+use crate::flow::batch::{Batcher, Executor, Jobs, lane_for};
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Cache, CacheCounters, CacheStats, Freshness, LoadError, Observed, Served, Source};
+use crate::flow::fair_queue::Lane;
 use crate::model::node_group::instance_id_of;
-use crate::service::{Code, Error};
 use crate::text::quoted;
 
 const CONCURRENT_LOOKUPS: usize = 4;
@@ -60,8 +61,7 @@ impl NodeGroups {
     pub async fn group_of(
         self: &Arc<Self>,
         instance: &str,
-        freshness: Freshness,
-        priority: Priority,
+        Reader { freshness, priority }: Reader,
     ) -> Result<Served<GroupView>, Error> {
         if is_foreign_node(self.settings.provider, instance) {
             let detail = format!("{} is not an instance of this cloud, so it is in no node group", quoted(instance));

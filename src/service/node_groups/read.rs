@@ -8,11 +8,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::slot::{Slot, State};
 use super::{GroupView, NodeGroups, refusal};
-use crate::budget::Priority;
-use crate::cache::{CacheCounters, Freshness, LoadError, Provenance, STALE_PATIENCE, Served, Source};
 use crate::cloud::{CloudError, Kind};
+use crate::error::Error;
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{CacheCounters, Freshness, LoadError, Provenance, STALE_FALLBACK_TIMEOUT, Served, Source};
 use crate::model::node_group::Node;
-use crate::service::Error;
 
 /// The greatest age at which a group stands in for a failed read.
 const STALE_LIMIT: Duration = Duration::from_secs(24 * 3600);
@@ -25,8 +26,7 @@ impl NodeGroups {
     pub async fn group(
         self: &Arc<Self>,
         id: &str,
-        freshness: Freshness,
-        priority: Priority,
+        Reader { freshness, priority }: Reader,
     ) -> Result<Served<GroupView>, Error> {
         self.serve(id, freshness, priority, &self.group_reads, |slot, state| self.view(slot, state, true)).await
     }
@@ -34,8 +34,7 @@ impl NodeGroups {
     pub async fn nodes(
         self: &Arc<Self>,
         id: &str,
-        freshness: Freshness,
-        priority: Priority,
+        Reader { freshness, priority }: Reader,
     ) -> Result<Served<Vec<Node>>, Error> {
         let known = self.serve(id, freshness, priority, &self.group_reads, |_, state| state.known.clone()).await?;
         Ok(known.map(|known| known.map(|known| known.census.nodes(&known.group)).unwrap_or_default()))
@@ -45,8 +44,7 @@ impl NodeGroups {
     pub async fn target_size(
         self: &Arc<Self>,
         id: &str,
-        freshness: Freshness,
-        priority: Priority,
+        Reader { freshness, priority }: Reader,
     ) -> Result<Served<GroupView>, Error> {
         self.serve(id, freshness, priority, &self.size_reads, |slot, state| self.view(slot, state, true)).await
     }
@@ -54,8 +52,7 @@ impl NodeGroups {
     /// A group that cannot be read is listed with its error. The listing fails only if none can be.
     pub async fn list(
         self: &Arc<Self>,
-        freshness: Freshness,
-        priority: Priority,
+        Reader { freshness, priority }: Reader,
     ) -> Result<Served<Vec<GroupView>>, Error> {
         let served = self.survey(freshness, priority).await.and_then(|(discovery, groups)| {
             let read = groups.iter().filter_map(|(_, result)| result.as_ref().ok().copied()).reduce(Provenance::and);
@@ -114,7 +111,7 @@ impl NodeGroups {
         freshness: Freshness,
         priority: Priority,
     ) -> Result<(Option<Provenance>, Surveyed), CloudError> {
-        let (arrived, patience) = (self.shared.clock.instant(), Instant::now() + STALE_PATIENCE);
+        let (arrived, patience) = (self.shared.clock.instant(), Instant::now() + STALE_FALLBACK_TIMEOUT);
         let discovery = self.discovered(freshness, priority).await?;
         let slots = self.registry.members();
         let any_fresh = slots.iter().any(|slot| self.fresh(&slot.state.lock(), freshness).is_some());
@@ -147,7 +144,7 @@ impl NodeGroups {
         freshness: Freshness,
         priority: Priority,
     ) -> impl Future<Output = Result<Provenance, CloudError>> + Send + use<> {
-        self.answer(slot, freshness, priority, Instant::now() + STALE_PATIENCE)
+        self.answer(slot, freshness, priority, Instant::now() + STALE_FALLBACK_TIMEOUT)
     }
 
     /// Starts the load, if one is needed, before it returns. Past `patience`, stale data will do.
@@ -163,7 +160,7 @@ impl NodeGroups {
             if let Some(hit) = self.fresh(&state, freshness) {
                 return Either::Left(ready(Ok(hit)));
             }
-            state.awaited_since.map_or(patience, |since| patience.min(since + STALE_PATIENCE))
+            state.awaited_since.map_or(patience, |since| patience.min(since + STALE_FALLBACK_TIMEOUT))
         };
         let (this, slot, loading) = (self.clone(), slot.clone(), self.load(slot, freshness, priority));
         Either::Right(async move {

@@ -12,17 +12,17 @@ use super::fetch::{Landed, in_order};
 use super::registry::MAX_GROUPS;
 use super::slot::Slot;
 use super::{GroupView, NodeGroups, refusal};
-use crate::budget::Priority;
-use crate::cache::{Freshness, LoadError, Observed, Provenance, STALE_PATIENCE, Source};
 use crate::cloud::{CloudError, Kind};
-use crate::fair_queue::Lane;
-use crate::service::Error;
+use crate::error::Error;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Freshness, LoadError, Observed, Provenance, STALE_FALLBACK_TIMEOUT, Source};
+use crate::flow::fair_queue::Lane;
 
 const CONCURRENT_BATCHES: usize = 4;
 /// How often the loops that wait for something to fall due look.
 pub const TICK: Duration = Duration::from_millis(500);
 /// How long a refresh that was asked for waits for the instance type and the reason of failed launches.
-const DETAILS_PATIENCE: Duration = Duration::from_secs(2);
+const DETAILS_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl NodeGroups {
     /// Reads every group again. Fails if discovery does, or if no group that exists can be read.
@@ -44,7 +44,7 @@ impl NodeGroups {
             let choice = group.first_choice();
             let instance_type = self.launch_details(&choice, Freshness::ANY, priority);
             let details = async { tokio::join!(instance_type, self.explain_launches(slot, priority)) };
-            let _ = timeout(DETAILS_PATIENCE, details).await;
+            let _ = timeout(DETAILS_TIMEOUT, details).await;
         }
         self.save_changed().await;
     }
@@ -140,7 +140,7 @@ impl NodeGroups {
             let usable = |it: &Provenance| freshness.allow_stale && freshness.accepts(it.age);
             last(Source::Stale).or(restored).filter(usable).filter(|_| !self.registry.members().is_empty())
         };
-        let patience = Instant::now() + STALE_PATIENCE;
+        let patience = Instant::now() + STALE_FALLBACK_TIMEOUT;
         match self.loaded_or_stale(self.discover(freshness, priority), patience, stale).await? {
             Either::Left(source) => last(source).map(Some).ok_or_else(CloudError::no_answer),
             Either::Right(stale) => Ok(Some(stale)),

@@ -1,11 +1,11 @@
 //! The words for what cannot be read or done. Each names the cause and what to do.
 
 use super::slot::Slot;
-use crate::cache::LoadError;
 use crate::cloud::{CloudError, Kind};
+use crate::error::{Code, Error, Remedy};
+use crate::flow::cache::LoadError;
 use crate::model::node_group::Objection;
 use crate::model::operation::{Operation, OperationState};
-use crate::service::{Code, Error};
 use crate::text::quoted;
 
 const MAX_NAMED: usize = 5;
@@ -29,7 +29,7 @@ pub fn answer_of(operation: Operation) -> Result<Operation, WriteError> {
     let error = match (operation.state, &operation.error) {
         (OperationState::Applied | OperationState::Planned, _) => return Ok(operation),
         (_, Some(error)) => error.into(),
-        (_, None) => Error::new(Code::InProgress, "this write is still running; ask again with the same key"),
+        (_, None) => Error::new(Code::InProgress, "this write is still running").with_remedy(Remedy::RepeatWithKey),
     };
     Err(WriteError { error, operation: Some(Box::new(operation)) })
 }
@@ -43,8 +43,9 @@ pub fn last_failure(slot: &Slot) -> CloudError {
 }
 
 pub fn unregistered(id: &str) -> Error {
-    let advice = "add it to `node_groups` in the settings, tag it for discovery, or PUT its registration";
+    let advice = "add it to `node_groups` in the settings or tag it for discovery";
     Error::new(Code::NotFound, format!("node group {} is not registered; {advice}", quoted(id)))
+        .with_remedy(Remedy::RegisterGroup)
 }
 
 pub fn unread(id: &str, error: CloudError) -> Error {
@@ -56,6 +57,13 @@ pub fn unread(id: &str, error: CloudError) -> Error {
 }
 
 pub fn objected(objection: Objection) -> Error {
+    let remedy = match objection {
+        Objection::WouldRemoveNodes { .. } => Some(Remedy::NameNodesOrForce),
+        Objection::UnknownDelivery(_) => Some(Remedy::ForceTarget),
+        Objection::UnknownDecrement(_) => Some(Remedy::ReplaceNode),
+        Objection::NotMembers(_) => Some(Remedy::DecreaseTarget),
+        _ => None,
+    };
     let (code, detail) = match objection {
         Objection::AboveMax { target, max: Some(max) } => {
             (Code::AboveMaxSize, format!("a target size of {target} is above the group's maximum of {max}"))
@@ -71,14 +79,13 @@ pub fn objected(objection: Objection) -> Error {
             Code::WouldRemoveNodes,
             format!(
                 "a target size of {target} is below the {delivered} that its nodes provide, so the cloud would choose \
-                 some to terminate; name them with `remove-nodes`, or set the target size with \"force\": true"
+                 some to terminate"
             ),
         ),
         Objection::UnknownDelivery(node) => (
             Code::WouldRemoveNodes,
             format!(
-                "the weight of node {} is not known, so a lower target size could have the cloud terminate nodes; set \
-                 the target size with \"force\": true to accept that",
+                "the weight of node {} is not known, so a lower target size could have the cloud terminate nodes",
                 quoted(&node)
             ),
         ),
@@ -86,7 +93,7 @@ pub fn objected(objection: Objection) -> Error {
             Code::Unsupported,
             format!(
                 "the weight of node {} is not known, so neither is the target size that its removal would leave; check \
-                 that the gateway may describe instance types, or remove it with \"decrement\": false",
+                 that the gateway may describe instance types",
                 quoted(&node)
             ),
         ),
@@ -99,7 +106,7 @@ pub fn objected(objection: Objection) -> Error {
             let named: Vec<_> = ids.iter().take(MAX_NAMED).map(|id| quoted(id)).collect();
             let more = ids.len().checked_sub(MAX_NAMED + 1).map(|more| format!(" and {} more", more + 1));
             let (named, more) = (named.join(", "), more.unwrap_or_default());
-            (Code::NotAMember, format!("not in this group: {named}{more}; {NO_INSTANCE}"))
+            (Code::NotAMember, format!("not in this group: {named}{more}"))
         }
         Objection::SizeChanged { expected, found } => (
             Code::TargetSizeChanged,
@@ -110,7 +117,5 @@ pub fn objected(objection: Objection) -> Error {
             "the cloud does not show the last write to this group yet; try again in a moment".to_owned(),
         ),
     };
-    Error::new(code, detail)
+    Error { remedy, ..Error::new(code, detail) }
 }
-
-pub const NO_INSTANCE: &str = "a node that has no instance id is cancelled with `decrease-target`";

@@ -8,12 +8,12 @@ use utoipa::ToSchema;
 use super::fetch::in_order;
 use super::slot::Membership;
 use super::{NodeGroups, refusal};
-use crate::budget::Priority;
-use crate::cloud::{Effort, Kind};
+use crate::cloud::{CallOptions, Kind};
+use crate::error::{Code, Error};
+use crate::flow::budget::Priority;
 use crate::model::node_group::Bounds;
 use crate::model::operation::{Operation, OperationKind};
 use crate::service::operations::Author;
-use crate::service::{Code, Error};
 use crate::text::quoted;
 
 /// A group's registration, as it was given. The group shows the bounds that result.
@@ -60,8 +60,8 @@ impl NodeGroups {
             if !is_served {
                 this.registry.require_room()?;
                 // A mistyped id is refused, but a cloud that is down does not stop a registration.
-                let effort = Effort { attempts: Some(1), ..priority.into() };
-                let found = this.provider.read_groups(std::slice::from_ref(&id), effort).await;
+                let options = CallOptions { attempts: Some(1), ..priority.into() };
+                let found = this.provider.read_groups(std::slice::from_ref(&id), options).await;
                 match found.and_then(|mut found| found.remove(&id).unwrap_or_else(|| Err(refusal::absent()))) {
                     Err(error) if error.kind == Kind::NotFound => return Err(refusal::unread(&id, error)),
                     read => first_read = Some(read.map(in_order)),
@@ -85,7 +85,7 @@ impl NodeGroups {
             }
             Ok((Registration { id, min_size: bounds.min, max_size: bounds.max, changed }, before.is_none()))
         };
-        self.operations.once(key, write).await
+        self.shared.idempotency.once(key, write).await
     }
 
     pub async fn unregister(self: &Arc<Self>, author: Author, id: &str) -> Result<(), Error> {
@@ -107,7 +107,7 @@ impl NodeGroups {
             this.save_changed().await;
             Ok(())
         };
-        self.operations.once(key, write).await
+        self.shared.idempotency.once(key, write).await
     }
 
     fn membership(&self, id: &str) -> Membership {

@@ -9,8 +9,8 @@ use parking_lot::RwLock;
 
 use super::slot::{Membership, Slot, State};
 use super::{NodeGroups, refusal};
+use crate::error::{Code, Error};
 use crate::model::node_group::Group;
-use crate::service::{Code, Error};
 
 pub const MAX_GROUPS: usize = 10_000;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use anyhow::Context;
 use chrono::{DateTime, Utc};
 
 use super::NodeGroups;
@@ -16,13 +17,13 @@ const SAVE_PAUSE: Duration = Duration::from_secs(1);
 const GROUPS_PER_TRANSACTION: usize = 100;
 
 impl NodeGroups {
-    pub(super) async fn restore(&self) -> Result<(), String> {
+    pub(super) async fn restore(&self) -> anyhow::Result<()> {
         for group in &self.settings.node_groups {
-            let id = self.group_id(&group.id).map_err(|error| format!("in `node_groups`: {error}"))?;
+            let id = self.group_id(&group.id).context("in `node_groups`")?;
             let bounds = Bounds { min: group.min_size, max: group.max_size };
             self.registry.update(id, |_, state| state.membership.settings = Some(bounds));
         }
-        self.load_stored().await.map_err(|error| format!("cannot read the stored node groups: {error}"))
+        self.load_stored().await.context("cannot read the stored node groups")
     }
 
     async fn load_stored(&self) -> Result<(), StoreError> {

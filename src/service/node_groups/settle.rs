@@ -11,11 +11,11 @@ use super::NodeGroups;
 
 use super::refresh::TICK;
 use super::slot::Slot;
-use crate::budget::Priority;
-use crate::cloud::{Effort, Kind};
+use crate::cloud::{CallOptions, Kind};
+use crate::error::{Code, Error, Remedy};
+use crate::flow::budget::Priority;
 use crate::model::node_group::{Group, Step, Verdict};
 use crate::model::operation::{IdempotencyKey, NodeOutcome, OperationState, Tracked};
-use crate::service::{Code, Error};
 
 /// Between reads for a write that is overdue because the cloud or the disk is failing.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
@@ -138,11 +138,12 @@ impl NodeGroups {
         }
         let in_doubt = || slot.state.lock().doubt().map(|(write, _)| write.operation.id.clone());
         let (before, at) = (in_doubt(), self.shared.clock.now());
-        let group = match self.read_now(slot, Effort { priority, deadline: Some(deadline), attempts: Some(2) }).await {
-            Ok(read) => Some(read.group),
-            Err(error) if error.kind == Kind::NotFound => None,
-            Err(_) => return,
-        };
+        let group =
+            match self.read_now(slot, CallOptions { priority, deadline: Some(deadline), attempts: Some(2) }).await {
+                Ok(read) => Some(read.group),
+                Err(error) if error.kind == Kind::NotFound => None,
+                Err(_) => return,
+            };
         // The read says nothing of a write that began after it.
         if let Ok(_turn) = slot.turn.try_lock()
             && in_doubt() == before
@@ -193,10 +194,9 @@ pub fn conclude(write: &mut Tracked, cause: Error) -> Error {
     let error = match write.operation.state {
         OperationState::Unknown => {
             let what = cause.cloud.as_ref().map_or(cause.detail, |cloud| cloud.to_string());
-            let advice = "the gateway finds out by reading the group, so do not repeat it except with the same \
-                 Idempotency-Key";
-            let detail = format!("the write may have taken effect ({what}); {advice}");
-            Error { code: Code::OutcomeUnknown, detail, ..cause }
+            let detail =
+                format!("the write may have taken effect ({what}); the gateway finds out by reading the group");
+            Error { code: Code::OutcomeUnknown, detail, ..cause }.with_remedy(Remedy::RepeatWithKey)
         }
         OperationState::Partial => {
             let left = write.operation.nodes.iter().filter(|node| node.outcome == NodeOutcome::NotRemoved).count();

@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::SizeSample;
-use crate::cache::Observed;
-use crate::client_limit::ClientLimit;
 use crate::cloud::CloudError;
+use crate::flow::cache::Observed;
+use crate::flow::client_limit::ClientLimit;
 use crate::model::node_group::{Bounds, Census, Fault, Group, Recent};
 use crate::model::operation::{Doubt, Tracked};
 

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 
 use super::NodeGroups;
 use super::templates::{Fact, Facts, STALE_LIMIT};
-use crate::cache::Observed;
 use crate::clock::Clock;
+use crate::flow::cache::Observed;
 use crate::store::{PartId, StoreError, TemplatePart};
 
 const LAUNCH: &str = "launch";

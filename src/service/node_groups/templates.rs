@@ -12,15 +12,16 @@ use super::registry::MAX_GROUPS;
 use super::slot::Slot;
 use super::stored_templates::SavedParts;
 use super::{NodeGroups, refusal};
-use crate::budget::Priority;
-use crate::cache::{
-    Cache, CacheCounters, CacheStats, Cacheable, Freshness, Observed, Policy, Provenance, Served, Source,
-};
 use crate::clock::Clock;
 use crate::cloud::{CloudError, Kind};
 use crate::config::CloudSettings;
+use crate::error::Error;
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{
+    Cache, CacheCounters, CacheStats, Cacheable, Freshness, Observed, Policy, Provenance, Served, Source,
+};
 use crate::model::node_group::{Group, Hints, Launch, LaunchChoice, LaunchDetails, Machine, MachineSpec, Taint};
-use crate::service::Error;
 
 /// A launch template can change under the same name. A type's size and a subnet's zone cannot.
 const LAUNCH_TTL: Duration = Duration::from_secs(20 * 60);
@@ -136,8 +137,7 @@ impl NodeGroups {
     pub async fn template(
         self: &Arc<Self>,
         id: &str,
-        freshness: Freshness,
-        priority: Priority,
+        Reader { freshness, priority }: Reader,
     ) -> Result<Served<Template>, Error> {
         let template = self.compose_template(id, freshness, priority).await;
         self.templates.reads.record(template.as_ref().map_or(Source::Miss, |it| it.provenance.source));

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::refusal::{NO_INSTANCE, answer_of};
+use super::refusal::answer_of;
 use super::write::Write;
 use super::{NodeGroups, WriteError};
-use crate::budget::Priority;
-use crate::cache::Freshness;
+use crate::error::{Code, Error, Remedy};
+use crate::flow::budget::Priority;
+use crate::flow::cache::Freshness;
 use crate::model::node_group::{Change, instance_id_of};
 use crate::model::operation::{
     IdempotencyKey, NodeOutcome, NodeResult, Operation, OperationKind, OperationState, Tracked, Tracking,
 };
 use crate::service::operations::Author;
-use crate::service::{Code, Error};
 
 const MAX_REMOVED_NODES: usize = 500;
 /// Clouds count in signed 32 bits, and no group comes near this.
@@ -40,7 +40,7 @@ impl NodeGroups {
         let running = self.shared.tasks.spawn(async move { this.write_once(author, request, deadline).await });
         running.await.map_err(|panic| {
             Error::internal(panic);
-            Error::new(Code::OutcomeUnknown, "the gateway failed during this write; see /v1/operations for its outcome")
+            Error::new(Code::OutcomeUnknown, "the gateway failed during this write").with_remedy(Remedy::ListOperations)
         })?
     }
 
@@ -54,7 +54,7 @@ impl NodeGroups {
         if let Some(earlier) = self.earlier(key.as_ref(), deadline).await? {
             return answer_of(earlier);
         }
-        let _held = self.operations.hold_key(key.as_ref()).await?;
+        let _held = self.shared.idempotency.hold(key.as_ref()).await?;
         if let Some(earlier) = self.earlier(key.as_ref(), Instant::now()).await? {
             return answer_of(earlier);
         }
@@ -102,7 +102,8 @@ impl NodeGroups {
             Change::Remove { ids, decrement } => {
                 let (mut seen, mut distinct) = (HashSet::new(), Vec::new());
                 for id in ids.iter().map(|id| instance_id_of(id)).filter(|id| seen.insert(*id)) {
-                    let malformed = |cause| Error::invalid(format!("in `ids`: {cause}; {NO_INSTANCE}"));
+                    let malformed =
+                        |cause| Error::invalid(format!("in `ids`: {cause}")).with_remedy(Remedy::DecreaseTarget);
                     self.provider.check_instance_id(id).map_err(malformed)?;
                     distinct.push(id.to_owned());
                 }

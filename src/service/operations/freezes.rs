@@ -1,9 +1,10 @@
 //! Freezes. Once one is acknowledged, no write that it covers begins another call to the cloud.
 
-use super::keys::KeyPurpose;
 use super::{Author, Operations, is_visible};
+use crate::error::{Code, Error, Remedy};
 use crate::model::operation::{Freeze, Operation, OperationKind};
-use crate::service::{Code, Error, Fleet};
+use crate::service::Fleet;
+use crate::service::idempotency::KeyPurpose;
 use crate::text::quoted;
 
 const MAX_FREEZES_PER_CLIENT: usize = 1000;
@@ -20,9 +21,8 @@ impl Operations {
         let Some(Freeze { id, client, reason, .. }) = freezes.iter().find(|it| it.covers(cloud, group)) else {
             return Ok(());
         };
-        let detail =
-            format!("`{client}` froze writes here: {reason:?}; an admin lifts it with DELETE /v1/freezes/{id}");
-        Err(Error::new(Code::Frozen, detail))
+        let detail = format!("`{client}` froze writes here: {reason:?}");
+        Err(Error::new(Code::Frozen, detail).with_remedy(Remedy::LiftFreeze(id.as_str().into())))
     }
 
     /// Past its limit a client is refused only a place that it has frozen already, so a refusal leaves nothing open.
@@ -81,7 +81,7 @@ impl Fleet {
             operations.freezes.write().push(freeze.clone());
             Ok(freeze)
         };
-        self.operations.run_or_replay(key, KeyPurpose::Freeze, write).await
+        self.shared.idempotency.run_or_replay(key, KeyPurpose::Freeze, write).await
     }
 
     pub async fn unfreeze(&self, author: Author, id: &str) -> Result<(), Error> {
@@ -89,15 +89,16 @@ impl Fleet {
         let write = async move {
             let _changing = operations.changing_freezes.lock().await;
             let freeze = operations.freezes(author.scope.as_deref()).into_iter().find(|freeze| freeze.id == id);
-            let missing = || format!("there is no freeze {}; GET /v1/freezes lists them", quoted(&id));
-            let freeze = freeze.ok_or_else(|| Error::new(Code::NotFound, missing()))?;
+            let missing = || format!("there is no freeze {}", quoted(&id));
+            let freeze =
+                freeze.ok_or_else(|| Error::new(Code::NotFound, missing()).with_remedy(Remedy::ListFreezes))?;
             require_reach(&freeze, &author)?;
             let entry = operations.freeze_entry(OperationKind::Unfreeze, &author, &freeze);
             operations.shared.store.remove_freeze(&id, &entry, author.key.as_ref()).await?;
             operations.freezes.write().retain(|freeze| freeze.id != id);
             Ok(())
         };
-        self.operations.run_or_replay(key, KeyPurpose::Freeze, write).await
+        self.shared.idempotency.run_or_replay(key, KeyPurpose::Freeze, write).await
     }
 
     /// A mistyped name would make a freeze that stops nothing, and nobody would notice until it mattered.
@@ -108,8 +109,8 @@ impl Fleet {
         if let Some(cloud) = &freeze.cloud {
             covered.retain(|(name, _)| *name == cloud);
             if covered.is_empty() {
-                let detail = format!("there is no cloud {}; GET /v1/clouds lists them", quoted(cloud));
-                return Err(Error::new(Code::UnknownCloud, detail));
+                let detail = format!("there is no cloud {}", quoted(cloud));
+                return Err(Error::new(Code::UnknownCloud, detail).with_remedy(Remedy::ListClouds));
             }
         }
         match &freeze.node_group {

@@ -1,28 +1,25 @@
 //! The audit trail of writes, and the freezes that stop them.
 
 mod freezes;
-mod keys;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use parking_lot::RwLock;
 
-use self::keys::KeysInUse;
-use super::{Code, Error, Shared};
-use crate::client_limit::ClientLimit;
-use crate::cloud::{CloudError, Kind};
+use super::Shared;
+use crate::error::{Code, Error};
+use crate::flow::client_limit::ClientLimit;
 use crate::model::operation::{
-    Freeze, IdempotencyKey, Operation, OperationError, OperationFilter, OperationKind, OperationState, Precondition,
+    Freeze, IdempotencyKey, Operation, OperationFilter, OperationKind, OperationState, Precondition,
 };
-use crate::store::StoreError;
 use crate::text::quoted;
 
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Operations {
     shared: Shared,
-    keys: KeysInUse,
     /// Keeps one reader from taking all the connections that keyed writes also read by.
     listings: ClientLimit,
     /// As on disk, oldest first.
@@ -41,13 +38,12 @@ pub struct Author {
 }
 
 impl Operations {
-    pub async fn start(shared: &Shared) -> Result<Arc<Self>, String> {
-        let freezes = shared.store.freezes().await.map_err(|error| format!("cannot read the freezes: {error}"))?;
+    pub async fn start(shared: &Shared) -> anyhow::Result<Arc<Self>> {
+        let freezes = shared.store.freezes().await.context("cannot read the freezes")?;
         let pruning = shared.clone();
         shared.tasks.supervise("retention", move || prune(pruning.clone()));
         Ok(Arc::new(Self {
             shared: shared.clone(),
-            keys: KeysInUse::new(),
             listings: ClientLimit::new(1),
             freezes: RwLock::new(freezes),
             changing_freezes: Default::default(),
@@ -95,44 +91,5 @@ async fn prune(shared: Shared) {
             tracing::warn!(error = ?error.to_string(), "old operations could not be deleted");
         }
         next.await;
-    }
-}
-
-impl From<&Error> for OperationError {
-    fn from(error: &Error) -> Self {
-        let code = serde_json::to_value(error.code).ok();
-        Self {
-            code: code.as_ref().and_then(|code| code.as_str()).unwrap_or_default().to_owned(),
-            detail: error.detail.clone(),
-            cloud_code: error.cloud.as_ref().and_then(|cloud| cloud.code.clone()),
-            cloud_request_id: error.cloud.as_ref().and_then(|cloud| cloud.request_id.clone()),
-        }
-    }
-}
-
-impl From<&OperationError> for Error {
-    fn from(error: &OperationError) -> Self {
-        let code = serde_json::from_value(error.code.as_str().into()).unwrap_or(Code::CloudError);
-        let cloud = CloudError {
-            code: error.cloud_code.clone(),
-            request_id: error.cloud_request_id.clone(),
-            ..CloudError::new(Kind::Rejected, &error.detail)
-        };
-        Self { cloud: Some(Box::new(cloud)), ..Self::new(code, &error.detail) }
-    }
-}
-
-impl From<StoreError> for Error {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::KeyReused => Self::new(Code::IdempotencyKeyReused, error.to_string()),
-            StoreError::TooManyKeys => Self::new(Code::Overloaded, error.to_string()),
-            StoreError::Record(_) => Self::internal(error),
-            StoreError::Database(cause) => {
-                tracing::error!(cause = ?cause.to_string(), "the database failed");
-                let advice = "check that its disk has room and can be written to";
-                Self::new(Code::StorageUnavailable, format!("the gateway's database failed ({cause}); {advice}"))
-            }
-        }
     }
 }

@@ -13,12 +13,13 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::refusal::explain;
-use crate::client_limit::ClientLimit;
+use crate::error::{Code, Error, Remedy};
+use crate::flow::client_limit::ClientLimit;
 use crate::model::operation::IdempotencyKey;
 use crate::model::reservation::{
-    Book, Change, Listed, Receipt, Refusal, Request, ReservationId, ReservationQuery, Standing, Synced, Time,
+    Availability, Book, Change, Listed, Receipt, Refusal, Request, ReservationId, ReservationQuery, Synced, Time,
 };
-use crate::service::{Code, Error, Shared};
+use crate::service::Shared;
 use crate::store::reservations::LedgerWrite;
 use crate::store::{ReadTimes, StoreError};
 
@@ -30,7 +31,7 @@ const TIDY_EVERY: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug)]
 pub struct Recorded {
     pub receipt: Receipt,
-    pub standings: Vec<Standing>,
+    pub standings: Vec<Availability>,
 }
 
 pub struct Write {
@@ -116,7 +117,7 @@ impl Ledger {
 }
 
 fn interrupted() -> Error {
-    Error::new(Code::OutcomeUnknown, "the ledger stopped before it answered; ask again with the same Idempotency-Key")
+    Error::new(Code::OutcomeUnknown, "the ledger stopped before it answered").with_remedy(Remedy::RepeatWithKey)
 }
 
 struct Writer {

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use chrono::TimeDelta;
 use futures::future::try_join_all;
 
@@ -15,18 +16,19 @@ pub use self::ledger::Recorded;
 use self::ledger::{Ledger, Write};
 use self::refusal::explain;
 use self::sync::Found;
-use super::{Code, Error, Shared};
-use crate::budget::Priority;
-use crate::cache::{Cache, CacheStats, Freshness, Policy, Served};
+use super::Shared;
 use crate::clock::Clock;
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::capacity::CapacityClient;
 use crate::cloud::{CloudError, Connection};
+use crate::error::{Code, Error};
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Cache, CacheStats, Freshness, Policy, Served};
 use crate::model::operation::IdempotencyKey;
 use crate::model::reservation::{
-    Claim, ClaimId, Refusal, Request, ReservationId, ReservationQuery, ReservationSelector, Standing,
+    Availability, Claim, ClaimId, Refusal, Request, ReservationId, ReservationQuery, ReservationSelector,
 };
-use crate::store::StoreError;
 
 const TTL: Duration = Duration::from_secs(60);
 /// How old a count may be while EC2 is down.
@@ -48,9 +50,9 @@ pub struct Reservations {
 }
 
 impl Reservations {
-    pub async fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> Result<Arc<Self>, String> {
+    pub async fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> anyhow::Result<Arc<Self>> {
         let settings = &connection.settings;
-        let unreadable = |cause: StoreError| format!("the reservation ledger cannot be read: {cause}");
+        let unreadable = "the reservation ledger cannot be read";
         let policy = Policy {
             ttl: TTL,
             absent_ttl: settings.cache.not_found_ttl,
@@ -63,21 +65,21 @@ impl Reservations {
             refresh: settings.refresh,
             client: CapacityClient::new(connection, sdk),
             cache: Cache::new("reservations", policy, shared.clock.clone()),
-            ledger: Ledger::open(shared, &settings.name, settings.lag_window).await.map_err(unreadable)?,
+            ledger: Ledger::open(shared, &settings.name, settings.lag_window).await.context(unreadable)?,
         });
-        let due = this.restore(shared.store.reservation_listings(&settings.name).await.map_err(unreadable)?);
+        let due = this.restore(shared.store.reservation_listings(&settings.name).await.context(unreadable)?);
         let syncing = this.clone();
         shared.tasks.supervise(format!("{}/reservations", settings.name), move || syncing.clone().keep_synced(due));
         Ok(this)
     }
 
     /// Every reservation in the ledger, by id, however old. Never calls the cloud.
-    pub fn known(&self) -> Vec<Standing> {
+    pub fn known(&self) -> Vec<Availability> {
         self.ledger.book().standings(self.clock.now()).collect()
     }
 
     /// Those of `ids` that the ledger has and that are active. Never calls the cloud.
-    pub fn active<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Standing> {
+    pub fn active<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Availability> {
         let mut standings = self.standings(ids);
         standings.retain(|standing| standing.active);
         standings
@@ -93,9 +95,8 @@ impl Reservations {
     pub async fn get(
         self: &Arc<Self>,
         id: &ReservationId,
-        freshness: Freshness,
-        priority: Priority,
-    ) -> Result<Served<Standing>, Error> {
+        Reader { freshness, priority }: Reader,
+    ) -> Result<Served<Availability>, Error> {
         let Served { value, provenance } = self.find(&ReservationQuery::Id(id.clone()), freshness, priority).await?;
         let standing = self.standings(value.ids()).pop();
         Ok(Served { value: standing.ok_or_else(|| explain(Refusal::UnknownReservation(id.clone())))?, provenance })
@@ -104,9 +105,8 @@ impl Reservations {
     /// In any state, by id.
     pub async fn list(
         self: &Arc<Self>,
-        freshness: Freshness,
-        priority: Priority,
-    ) -> Result<Served<Vec<Standing>>, Error> {
+        Reader { freshness, priority }: Reader,
+    ) -> Result<Served<Vec<Availability>>, Error> {
         Ok(self.find(&ReservationQuery::All, freshness, priority).await?.map(|found| self.standings(found.ids())))
     }
 
@@ -114,9 +114,8 @@ impl Reservations {
     pub async fn search(
         self: &Arc<Self>,
         selector: &ReservationSelector,
-        freshness: Freshness,
-        priority: Priority,
-    ) -> Result<Served<Vec<Standing>>, Error> {
+        Reader { freshness, priority }: Reader,
+    ) -> Result<Served<Vec<Availability>>, Error> {
         let parts = try_join_all(selector.queries().map(|query| self.find(query, freshness, priority))).await?;
         let provenance = parts.iter().map(|part| part.provenance).reduce(|whole, part| whole.and(part));
         let provenance = provenance.ok_or_else(|| Error::internal("a selector has no query"))?;
@@ -130,8 +129,7 @@ impl Reservations {
         id: ReservationId,
         wanted: ClaimRequest<'_>,
         key: Option<IdempotencyKey>,
-        freshness: Freshness,
-        priority: Priority,
+        Reader { freshness, priority }: Reader,
     ) -> Result<Recorded, Error> {
         let ClaimRequest { client, count, ttl_seconds } = wanted;
         let ttl_seconds = ttl_seconds.unwrap_or(DEFAULT_CLAIM_SECONDS);
@@ -141,7 +139,7 @@ impl Reservations {
         if !(1..=MAX_CLAIM_SECONDS).contains(&ttl_seconds) {
             return Err(Error::invalid(format!("`ttl_seconds` must be from 1 to {MAX_CLAIM_SECONDS}")));
         }
-        self.get(&id, freshness, priority).await?;
+        self.get(&id, Reader { freshness, priority }).await?;
         let (claim, ttl) = (ClaimId::new(self.clock.now(), fastrand::u64(..)), TimeDelta::seconds(ttl_seconds.into()));
         let request = Request::Claim { id: claim, count, ttl };
         self.ledger.write(Write { client: client.to_owned(), ids: vec![id], request, key }).await
@@ -164,7 +162,7 @@ impl Reservations {
         }
         for id in &ids {
             if self.lacks_count(id) {
-                self.get(id, Freshness::ANY, priority).await?;
+                self.get(id, Reader { freshness: Freshness::ANY, priority }).await?;
             }
         }
         self.ledger.write(Write { client: client.to_owned(), ids: ids.into_iter().collect(), request, key }).await
@@ -196,7 +194,7 @@ impl Reservations {
         vec![self.cache.stats()]
     }
 
-    fn standings<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Standing> {
+    fn standings<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Availability> {
         let (book, now) = (self.ledger.book(), self.clock.now());
         ids.into_iter().filter_map(|id| book.standing(id, now)).collect()
     }

@@ -1,7 +1,7 @@
 //! The ledger's refusals, in words that say what to do.
 
-use crate::model::reservation::{MAX_RESERVATIONS, Refusal, Standing};
-use crate::service::{Code, Error};
+use crate::error::{Code, Error};
+use crate::model::reservation::{Availability, MAX_RESERVATIONS, Refusal};
 use crate::text::quoted;
 
 pub fn explain(refusal: Refusal) -> Error {
@@ -32,7 +32,7 @@ pub fn explain(refusal: Refusal) -> Error {
     }
 }
 
-fn shortage(standing: &Standing) -> String {
+fn shortage(standing: &Availability) -> String {
     if !standing.active {
         "it is not active, so launch elsewhere".into()
     } else if standing.expiring {

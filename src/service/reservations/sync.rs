@@ -8,11 +8,11 @@ use tokio::time::Instant;
 
 use super::refusal::explain;
 use super::{Reservations, SERVED_FOR, TTL};
-use crate::budget::Priority;
-use crate::cache::{Cacheable, Freshness, Observed, Provenance, STALE_PATIENCE, Served, Source};
 use crate::cloud::{CloudError, Kind};
+use crate::error::{Code, Error};
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Cacheable, Freshness, Observed, Provenance, STALE_FALLBACK_TIMEOUT, Served, Source};
 use crate::model::reservation::{Listed, Refusal, ReservationId, ReservationQuery, Synced, Time};
-use crate::service::{Code, Error};
 
 /// What a query's key weighs in the cache, counted in ids.
 const KEY_WEIGHT: u64 = 20;
@@ -57,7 +57,7 @@ impl Reservations {
         let (this, loaded) = (self.clone(), query.clone());
         let load = self.cache.get(query, freshness, move |_| this.load(loaded, priority));
         let Some(stand_in) = stand_in else { return Ok(load.await?) };
-        Ok(tokio::time::timeout(STALE_PATIENCE, load).await.ok().and_then(Result::ok).unwrap_or(stand_in))
+        Ok(tokio::time::timeout(STALE_FALLBACK_TIMEOUT, load).await.ok().and_then(Result::ok).unwrap_or(stand_in))
     }
 
     /// Ends the cache entry of a sync that may have missed a launch. Without an entry the cache has nothing to serve

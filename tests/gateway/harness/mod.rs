@@ -68,8 +68,10 @@ impl Setup {
     }
 
     pub async fn gateway(&self) -> Result<Gateway, String> {
-        let settings = Settings::parse(&self.settings_file(), "test.toml")?;
-        Gateway::start(settings, Environment::isolated(self.variables.clone()), self.clock.clone()).await
+        let settings = Settings::parse(&self.settings_file(), "test.toml").map_err(|error| format!("{error:#}"))?;
+        Gateway::start(settings, Environment::isolated(self.variables.clone()), self.clock.clone())
+            .await
+            .map_err(|error| format!("{error:#}"))
     }
 
     pub async fn start(self) -> TestApp {

@@ -7,7 +7,7 @@ use super::failures::fault;
 use super::{AutoScaling, action};
 use crate::cloud::aws::classify;
 use crate::cloud::groups::Progress;
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::Fault;
 
 /// An activity is asked about by its id and its group. The id holds no space.
@@ -19,9 +19,9 @@ impl AutoScaling {
     pub(super) async fn latest_launch_failure(
         &self,
         group: &str,
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
-        let activities = self.latest_activities(group, None, effort).await?;
+        let activities = self.latest_activities(group, None, options).await?;
         let latest = activities.iter().find(|activity| {
             activity.description().is_some_and(|it| it.starts_with("Launching"))
                 && progress(activity) != Progress::Running
@@ -32,10 +32,14 @@ impl AutoScaling {
         }))
     }
 
-    pub(super) async fn activity_progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
+    pub(super) async fn activity_progress(
+        &self,
+        follow_up: &str,
+        options: CallOptions,
+    ) -> Result<Progress, CloudError> {
         let unlisted = || CloudError::new(Kind::NotFound, "the activity is not listed");
         let (id, group) = follow_up.split_once(' ').ok_or_else(unlisted)?;
-        let activities = self.latest_activities(group, Some(id), effort).await?;
+        let activities = self.latest_activities(group, Some(id), options).await?;
         activities.iter().find(|activity| activity.activity_id() == Some(id)).map(progress).ok_or_else(unlisted)
     }
 
@@ -44,13 +48,13 @@ impl AutoScaling {
         &self,
         group: &str,
         id: Option<&str>,
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<Vec<Activity>, CloudError> {
         let call = || async {
             let request = self.sdk.autoscaling.describe_scaling_activities().auto_scaling_group_name(group);
             request.set_activity_ids(id.map(|id| vec![id.to_owned()])).send().await.map_err(classify)
         };
-        let reply = self.upstream.read(&action("DescribeScalingActivities"), effort, call).await?;
+        let reply = self.upstream.read(&action("DescribeScalingActivities"), options, call).await?;
         Ok(reply.activities.unwrap_or_default())
     }
 }

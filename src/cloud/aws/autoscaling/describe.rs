@@ -13,7 +13,7 @@ use roxmltree::{Document, Node};
 
 use super::{AutoScaling, group};
 use crate::cloud::aws::classify;
-use crate::cloud::{CloudError, Effort, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::Group;
 
 /// Also what lets a call name 100 groups and not 50.
@@ -24,9 +24,9 @@ impl AutoScaling {
         &self,
         names: Option<&[String]>,
         tags: &BTreeMap<String, String>,
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
-        let listed = self.pages("DescribeAutoScalingGroups", effort, |token| async move {
+        let listed = self.pages("DescribeAutoScalingGroups", options, |token| async move {
             let request = self.sdk.autoscaling.describe_auto_scaling_groups().max_records(PAGE_SIZE);
             let request = request.set_auto_scaling_group_names(names.map(<[_]>::to_vec)).set_next_token(token);
             let request = tags.iter().map(filter).fold(request, |request, filter| request.filters(filter));
@@ -47,7 +47,7 @@ impl AutoScaling {
             Ok((groups.collect::<Result<Vec<_>, CloudError>>()?, reply.next_token.clone()))
         });
         let mut groups: HashMap<_, _> = listed.await?.into_iter().collect();
-        self.weigh_members(groups.values_mut().flatten().collect(), effort).await;
+        self.weigh_members(groups.values_mut().flatten().collect(), options).await;
         Ok(groups)
     }
 }

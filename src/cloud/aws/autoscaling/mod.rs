@@ -18,9 +18,9 @@ use chrono::{DateTime, Utc};
 
 use self::weights::TypeSizes;
 use super::{Sdk, classify};
-use crate::budget::Priority;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
-use crate::cloud::{Action, Clearance, CloudError, Connection, Effort, Kind, PermissionCheck, Upstream};
+use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Kind, PermissionCheck, Upstream};
+use crate::flow::budget::Priority;
 use crate::model::instance::InstanceId;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine, NodeState};
 use crate::text::quoted;
@@ -52,7 +52,7 @@ impl AutoScaling {
     async fn pages<T, Page>(
         &self,
         name: &'static str,
-        effort: Effort,
+        options: CallOptions,
         page: impl Fn(Option<String>) -> Page,
     ) -> Result<Vec<T>, CloudError>
     where
@@ -60,7 +60,7 @@ impl AutoScaling {
     {
         let (mut all, mut token) = (Vec::new(), None);
         for _ in 0..MAX_PAGES {
-            let (items, next) = self.upstream.read(&action(name), effort, || page(token.clone())).await?;
+            let (items, next) = self.upstream.read(&action(name), options, || page(token.clone())).await?;
             all.extend(items);
             match next.filter(|next| !next.is_empty()) {
                 None => return Ok(all),
@@ -94,18 +94,22 @@ impl GroupProvider for AutoScaling {
     async fn read_groups(
         &self,
         ids: &[String],
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
-        self.describe_groups(Some(ids), &BTreeMap::new(), effort).await
+        self.describe_groups(Some(ids), &BTreeMap::new(), options).await
     }
 
-    async fn discover(&self, tags: &BTreeMap<String, String>, effort: Effort) -> Result<Vec<Discovered>, CloudError> {
-        let found = self.describe_groups(None, tags, effort).await?;
+    async fn discover(
+        &self,
+        tags: &BTreeMap<String, String>,
+        options: CallOptions,
+    ) -> Result<Vec<Discovered>, CloudError> {
+        let found = self.describe_groups(None, tags, options).await?;
         Ok(found.into_iter().map(|(id, group)| Discovered { id, group: Some(group) }).collect())
     }
 
-    async fn owners(&self, instances: &[String], effort: Effort) -> Result<HashMap<String, String>, CloudError> {
-        let listed = self.pages("DescribeAutoScalingInstances", effort, |token| async move {
+    async fn owners(&self, instances: &[String], options: CallOptions) -> Result<HashMap<String, String>, CloudError> {
+        let listed = self.pages("DescribeAutoScalingInstances", options, |token| async move {
             let request = self.sdk.autoscaling.describe_auto_scaling_instances().set_next_token(token);
             let reply = request.set_instance_ids(Some(instances.to_vec())).send().await.map_err(classify)?;
             Ok((reply.auto_scaling_instances.unwrap_or_default(), reply.next_token))
@@ -114,16 +118,29 @@ impl GroupProvider for AutoScaling {
         Ok(members.filter_map(|member| member.instance_id.zip(member.auto_scaling_group_name)).collect())
     }
 
-    async fn launch_details(&self, launches: &[Launch], effort: Effort) -> Vec<Result<LaunchDetails, CloudError>> {
-        self.describe_launches(launches, effort).await
+    async fn launch_details(
+        &self,
+        launches: &[Launch],
+        options: CallOptions,
+    ) -> Vec<Result<LaunchDetails, CloudError>> {
+        self.describe_launches(launches, options).await
     }
 
-    async fn machine(&self, instance_type: &str, _scope: Option<&str>, effort: Effort) -> Result<Machine, CloudError> {
-        self.describe_type(instance_type, effort).await
+    async fn machine(
+        &self,
+        instance_type: &str,
+        _scope: Option<&str>,
+        options: CallOptions,
+    ) -> Result<Machine, CloudError> {
+        self.describe_type(instance_type, options).await
     }
 
-    async fn launch_failure(&self, group: &str, effort: Effort) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
-        self.latest_launch_failure(group, effort).await
+    async fn launch_failure(
+        &self,
+        group: &str,
+        options: CallOptions,
+    ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
+        self.latest_launch_failure(group, options).await
     }
 
     async fn set_target_size(
@@ -157,26 +174,26 @@ impl GroupProvider for AutoScaling {
         Ok(Receipt { request_id: reply.request_id().map(str::to_owned), follow_up })
     }
 
-    async fn progress(&self, follow_up: &str, effort: Effort) -> Result<Progress, CloudError> {
-        self.activity_progress(follow_up, effort).await
+    async fn progress(&self, follow_up: &str, options: CallOptions) -> Result<Progress, CloudError> {
+        self.activity_progress(follow_up, options).await
     }
 
     async fn check_permissions(&self) -> Vec<PermissionCheck> {
         const NAME: &str = "fleetgate-permission-check";
-        let effort = Effort::from(Priority::Background);
+        let options = CallOptions::from(Priority::Background);
         let template = Launch::Template { id: None, name: Some(NAME.into()), version: "$Default".into() };
-        let mut launches = self.describe_launches(&[Launch::Configuration(NAME.into()), template], effort).await;
+        let mut launches = self.describe_launches(&[Launch::Configuration(NAME.into()), template], options).await;
         let instance = ["i-0123456789abcdef0".to_owned()];
         vec![
             PermissionCheck::new(
                 "autoscaling:DescribeAutoScalingGroups",
-                self.read_groups(&[NAME.into()], effort).await,
+                self.read_groups(&[NAME.into()], options).await,
             ),
-            PermissionCheck::new("autoscaling:DescribeAutoScalingInstances", self.owners(&instance, effort).await),
-            PermissionCheck::new("autoscaling:DescribeScalingActivities", self.launch_failure(NAME, effort).await),
+            PermissionCheck::new("autoscaling:DescribeAutoScalingInstances", self.owners(&instance, options).await),
+            PermissionCheck::new("autoscaling:DescribeScalingActivities", self.launch_failure(NAME, options).await),
             PermissionCheck::new("autoscaling:DescribeLaunchConfigurations", launches.remove(0)),
             PermissionCheck::new("ec2:DescribeLaunchTemplateVersions", launches.remove(0)),
-            PermissionCheck::new("ec2:DescribeInstanceTypes", self.describe_type("m5.large", effort).await),
+            PermissionCheck::new("ec2:DescribeInstanceTypes", self.describe_type("m5.large", options).await),
         ]
     }
 }

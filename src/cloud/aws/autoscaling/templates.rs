@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt, stream};
 use super::AutoScaling;
 use super::requirements::Requirements;
 use crate::cloud::aws::classify;
-use crate::cloud::{Action, CloudError, Effort, Kind};
+use crate::cloud::{Action, CallOptions, CloudError, Kind};
 use crate::model::node_group::{CpuOptions, Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
 
@@ -21,13 +21,13 @@ impl AutoScaling {
     pub(super) async fn describe_launches(
         &self,
         launches: &[Launch],
-        effort: Effort,
+        options: CallOptions,
     ) -> Vec<Result<LaunchDetails, CloudError>> {
         let name_of =
             |launch: &Launch| if let Launch::Configuration(name) = launch { Some(name.clone()) } else { None };
         let mut configured = HashMap::new();
         for names in launches.iter().filter_map(name_of).collect::<Vec<_>>().chunks(CONFIGURATIONS_PER_CALL) {
-            let found = self.configurations(names, effort).await;
+            let found = self.configurations(names, options).await;
             for name in names {
                 let gone = || CloudError::new(Kind::NotFound, format!("launch configuration {} is gone", quoted(name)));
                 let found =
@@ -39,7 +39,7 @@ impl AutoScaling {
         for launch in launches {
             let unknown = || Err(CloudError::new(Kind::Unsupported, "the group names no launch template"));
             lookups.push(match launch {
-                Launch::Template { id, name, version } => self.template(id, name, version, effort).left_future(),
+                Launch::Template { id, name, version } => self.template(id, name, version, options).left_future(),
                 launch => {
                     let found = name_of(launch).and_then(|name| configured.get(&name).cloned());
                     std::future::ready(found.unwrap_or_else(unknown)).right_future()
@@ -52,9 +52,9 @@ impl AutoScaling {
     async fn configurations(
         &self,
         names: &[String],
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<HashMap<String, LaunchDetails>, CloudError> {
-        let listed = self.pages("DescribeLaunchConfigurations", effort, |token| async move {
+        let listed = self.pages("DescribeLaunchConfigurations", options, |token| async move {
             let request = self.sdk.autoscaling.describe_launch_configurations().set_next_token(token);
             let reply = request.set_launch_configuration_names(Some(names.to_vec())).send().await.map_err(classify)?;
             Ok((reply.launch_configurations.unwrap_or_default(), reply.next_token))
@@ -68,25 +68,25 @@ impl AutoScaling {
         id: &Option<String>,
         name: &Option<String>,
         version: &str,
-        effort: Effort,
+        options: CallOptions,
     ) -> Result<LaunchDetails, CloudError> {
         let call = || async {
             let request = self.sdk.ec2.describe_launch_template_versions().versions(version);
             let request = request.set_launch_template_id(id.clone()).set_launch_template_name(name.clone());
             request.send().await.map_err(classify)
         };
-        let reply = self.upstream.read(&Action::new("DescribeLaunchTemplateVersions"), effort, call).await?;
+        let reply = self.upstream.read(&Action::new("DescribeLaunchTemplateVersions"), options, call).await?;
         let missing =
             || CloudError::new(Kind::NotFound, format!("the launch template has no version {}", quoted(version)));
         let data = reply.launch_template_versions().first().ok_or_else(missing)?.launch_template_data();
         Ok(data.map(template_details).unwrap_or_default())
     }
 
-    pub(super) async fn describe_type(&self, name: &str, effort: Effort) -> Result<Machine, CloudError> {
+    pub(super) async fn describe_type(&self, name: &str, options: CallOptions) -> Result<Machine, CloudError> {
         let call = || async {
             self.sdk.ec2.describe_instance_types().instance_types(name.into()).send().await.map_err(classify)
         };
-        let reply = match self.upstream.read(&Action::new("DescribeInstanceTypes"), effort, call).await {
+        let reply = match self.upstream.read(&Action::new("DescribeInstanceTypes"), options, call).await {
             Err(error) if error.has_code("InvalidInstanceType") => Err(CloudError { kind: Kind::NotFound, ..error }),
             reply => reply,
         }?;

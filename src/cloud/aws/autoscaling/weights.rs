@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::AutoScaling;
-use crate::cache::{Cache, Freshness, Observed, Policy};
-use crate::cloud::{CloudError, Connection, Effort};
+use crate::cloud::{CallOptions, CloudError, Connection};
+use crate::flow::cache::{Cache, Freshness, Observed, Policy};
 use crate::model::node_group::{Group, Machine, TargetUnit};
 
 /// A failed lookup is kept as none, so that reads do not repeat it.
@@ -31,11 +31,11 @@ pub fn type_sizes(connection: &Connection) -> TypeSizes {
 
 impl AutoScaling {
     /// A member whose type cannot be looked up keeps its unknown weight.
-    pub(super) async fn weigh_members(&self, mut groups: Vec<&mut Group>, effort: Effort) {
+    pub(super) async fn weigh_members(&self, mut groups: Vec<&mut Group>, options: CallOptions) {
         groups.retain(|group| matches!(group.target_unit, TargetUnit::Vcpu | TargetUnit::MemoryMib));
         let unweighed = groups.iter().flat_map(|group| &group.nodes).filter(|node| node.weight_unknown);
         let names: HashSet<String> = unweighed.filter_map(|node| node.instance_type.clone()).collect();
-        let sizes = join_all(names.iter().map(|name| self.type_size(name, effort))).await;
+        let sizes = join_all(names.iter().map(|name| self.type_size(name, options))).await;
         let sizes: HashMap<String, Option<Machine>> = names.into_iter().zip(sizes).collect();
         for group in groups {
             for node in group.nodes.iter_mut().filter(|node| node.weight_unknown) {
@@ -48,11 +48,11 @@ impl AutoScaling {
         }
     }
 
-    async fn type_size(&self, name: &str, effort: Effort) -> Option<Machine> {
+    async fn type_size(&self, name: &str, options: CallOptions) -> Option<Machine> {
         let this = self.clone();
         let name = name.to_owned();
         let loading = self.type_sizes.get(&name.clone(), Freshness::ANY, move |at| async move {
-            Ok(Observed { value: this.describe_type(&name, effort.priority.into()).await.ok(), at })
+            Ok(Observed { value: this.describe_type(&name, options.priority.into()).await.ok(), at })
         });
         tokio::time::timeout(LONGEST_WAIT, loading).await.ok()?.ok()?.value
     }

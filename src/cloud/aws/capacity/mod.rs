@@ -5,8 +5,8 @@ use chrono::DateTime;
 
 use super::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
 use super::{Sdk, classify};
-use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, PermissionCheck};
+use crate::flow::budget::Priority;
 use crate::model::reservation::{MAX_RESERVATIONS, Reservation, ReservationId, ReservationQuery};
 
 const DESCRIBE: Action = Action::optional("DescribeCapacityReservations");

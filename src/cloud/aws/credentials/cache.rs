@@ -19,10 +19,10 @@ use tokio::time::Instant;
 
 use super::Issuer;
 use super::source::Source;
-use crate::budget::backoff;
 use crate::clock::Clock;
 use crate::cloud::wire::Renewable;
 use crate::cloud::{CloudError, Kind};
+use crate::flow::budget::backoff;
 use crate::text::quoted;
 
 const RENEW_BEFORE_END: TimeDelta = TimeDelta::minutes(5);

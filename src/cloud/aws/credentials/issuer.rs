@@ -18,19 +18,19 @@ use aws_credential_types::provider::{self, ProvideCredentials};
 use super::NOT_FOUND;
 use super::sign_in::SignInConnector;
 use super::source::{Origin, Role, Source};
-use crate::budget::Priority;
 use crate::cloud::aws::error::{classified_cause, classify, is_connection_failure};
 use crate::cloud::aws::http::{self, LimitedConnector};
 use crate::cloud::aws::identity::caller_identity;
 use crate::cloud::aws::profiles::{DEFAULT_PROFILE, Excerpt};
 use crate::cloud::aws::whole_reply::WholeReply;
-use crate::cloud::{Action, CloudError, Effort, Kind, Upstream, off_the_runtime, with_causes};
+use crate::cloud::{Action, CallOptions, CloudError, Kind, Upstream, run_blocking, with_causes};
 use crate::config::{CloudSettings, read_text};
+use crate::flow::budget::Priority;
 
 const ASSUME_ROLE: Action = Action::new("AssumeRole");
 const ASSUME_ROLE_WITH_WEB_IDENTITY: Action = Action::new("AssumeRoleWithWebIdentity");
 /// Writes wait for these calls too. The cache does the repeating, for all callers at once.
-const ONCE: Effort = Effort { priority: Priority::Write, deadline: None, attempts: Some(1) };
+const ONCE: CallOptions = CallOptions { priority: Priority::Write, deadline: None, attempts: Some(1) };
 /// For a program, a metadata service or a sign-in service.
 const ORIGIN_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -124,8 +124,8 @@ impl Issuer {
 
     async fn assume_with_token(&self, role: &Role, token_file: &Path) -> Result<Credentials, CloudError> {
         let file = token_file.to_owned();
-        let token = off_the_runtime(move || read_text(&file)).await?;
-        let token = token.map_err(|cause| CloudError::new(Kind::Denied, cause))?;
+        let token = run_blocking(move || read_text(&file)).await?;
+        let token = token.map_err(|cause| CloudError::new(Kind::Denied, format!("{cause:#}")))?;
         let request = (aws_sdk_sts::Client::from_conf(self.sts.clone().build()).assume_role_with_web_identity())
             .role_arn(&role.arn)
             .role_session_name(&role.session_name)

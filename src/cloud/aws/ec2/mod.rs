@@ -15,8 +15,8 @@ use self::raw_reply::RawReply;
 pub use super::http::MAX_REPLY_BYTES;
 use super::whole_reply::parse_response;
 use super::{Sdk, classify};
-use crate::budget::Priority;
-use crate::cloud::{Action, CloudError, Connection, PermissionCheck, off_the_runtime};
+use crate::cloud::{Action, CloudError, Connection, PermissionCheck, run_blocking};
+use crate::flow::budget::Priority;
 use crate::model::instance::{FilterSet, InstanceId, Records};
 
 pub const DESCRIBE_INSTANCES: Action = Action::new("DescribeInstances");
@@ -56,7 +56,7 @@ impl Ec2 {
         let reply = RawReply::default();
         let records = records.clone();
         request.customize().interceptor(reply.clone()).send().await.map_err(classify)?;
-        off_the_runtime(move || instance_xml::parse_page(&reply.bytes(), &records)).await?
+        run_blocking(move || instance_xml::parse_page(&reply.bytes(), &records)).await?
     }
 
     /// Sends any form-encoded request with the gateway's own signature.
@@ -70,7 +70,7 @@ impl Ec2 {
         });
         request.send().await.map_err(classify)?;
         let (xml, root) = (reply.bytes(), format!("{action}Response"));
-        off_the_runtime(move || {
+        run_blocking(move || {
             parse_response(&xml, &root).map_err(CloudError::unreadable)?;
             Ok(Bytes::copy_from_slice(&xml))
         })

@@ -5,8 +5,8 @@ use chrono::DateTime;
 
 use super::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
 use super::{Sdk, classify};
-use crate::budget::Priority;
 use crate::cloud::{Action, CloudError, Connection, Kind, PermissionCheck};
+use crate::flow::budget::Priority;
 use crate::model::image::{Image, ImageId, ImageQuery, TagSelector};
 
 const DESCRIBE_IMAGES: Action = Action::optional("DescribeImages");

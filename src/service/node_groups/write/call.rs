@@ -7,9 +7,9 @@ use super::{Guards, RefusedCall, Setback, Write};
 use crate::cloud::groups::Receipt;
 use crate::cloud::{Clearance, CloudError, Kind};
 use crate::config::Provider;
+use crate::error::Error;
 use crate::model::node_group::{Change, Group, Step, Verdict};
 use crate::model::operation::{Doubt, FollowUp, NodeOutcome};
-use crate::service::Error;
 
 impl Write<'_> {
     /// The call is dropped, unsent, unless the budget admits it by `send_by` and `guards` are still in force then.
@@ -94,8 +94,8 @@ impl Write<'_> {
     }
 
     async fn judge(&self, step: &Step, shows_by: DateTime<Utc>) -> Verdict {
-        let effort = self.effort(Instant::now() + self.groups.settings.timeout / 3);
-        let Ok(read) = self.groups.read_now(self.slot, effort).await else { return Verdict::Open };
+        let options = self.call_options(Instant::now() + self.groups.settings.timeout / 3);
+        let Ok(read) = self.groups.read_now(self.slot, options).await else { return Verdict::Open };
         step.judge(Some(&read.group), &self.slot.state.lock().recent, read.observed_at, shows_by)
     }
 

@@ -15,12 +15,12 @@ use super::refusal::{self, WriteError};
 use super::settle::conclude;
 use super::slot::{MAX_QUEUED_WRITES, Read, Slot};
 use super::{NodeGroups, WriteRequest};
-use crate::budget::{Priority, backoff};
-use crate::cloud::Effort;
+use crate::cloud::CallOptions;
+use crate::error::{Code, Error};
+use crate::flow::budget::{Priority, backoff};
 use crate::model::node_group::{Bounds, Change, Group, Objection, Plan, ResourceLimits, Situation};
 use crate::model::operation::{IdempotencyKey, NodeOutcome, Operation, OperationState, Precondition, Tracked};
 use crate::service::operations::Author;
-use crate::service::{Code, Error};
 
 /// A call that cannot be sent this soon after its read is not sent: someone else may have resized the group since.
 const READ_LIFETIME: Duration = Duration::from_secs(2);
@@ -228,7 +228,7 @@ impl<'a> Write<'a> {
 
     async fn read_and_plan(&mut self) -> Result<Checked, Setback> {
         self.require_permission()?;
-        let read = self.groups.read_now(self.slot, self.effort(self.deadline)).await;
+        let read = self.groups.read_now(self.slot, self.call_options(self.deadline)).await;
         let read = read.map_err(|error| refusal::unread(&self.slot.id, error))?;
         if !self.begun {
             self.groups.settle(self.slot, Some(&read.group), read.observed_at).await?;
@@ -341,7 +341,7 @@ impl<'a> Write<'a> {
         (self.slot.state.lock().recent.shows_by()? - self.groups.shared.clock.now()).to_std().ok()
     }
 
-    fn effort(&self, deadline: Instant) -> Effort {
-        Effort { priority: Priority::Write, deadline: Some(deadline), attempts: None }
+    fn call_options(&self, deadline: Instant) -> CallOptions {
+        CallOptions { priority: Priority::Write, deadline: Some(deadline), attempts: None }
     }
 }

@@ -1,0 +1,219 @@
+//! `/metrics`: a status report in Prometheus's text format. Every label comes from the settings or the code.
+
+use std::fmt;
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use crate::api::rest::{GlobalRead, Problem};
+use crate::error::Error;
+use crate::meter::Distribution;
+use crate::status::{CACHE_RESULTS, CloudState, CloudStatus, Report, Requests, Totals};
+
+pub async fn serve(request: GlobalRead) -> Result<Response, Problem> {
+    let mut registry = Registry::with_prefix("fleetgate");
+    registry.register_collector(Box::new(Families::of(&request.state.status.report(&request.caller, None))));
+    let mut body = String::new();
+    text::encode_registry(&mut body, &registry).map_err(Error::internal)?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], with_full_counter_names(&body))
+        .into_response())
+}
+
+/// The library writes OpenMetrics, which describes a counter without its `_total`. In the older format, which every
+/// scraper and `promtool` read, that would leave each counter without a type.
+fn with_full_counter_names(text: &str) -> String {
+    let described = text.split("# HELP ").skip(1).map(|family| {
+        let name = family.split(' ').next().unwrap_or_default();
+        let is_counter = family.lines().nth(1).is_some_and(|kind| kind.ends_with(" counter"));
+        let renamed = if is_counter { 2 } else { 0 };
+        format!("# HELP {}", family.replacen(&format!("{name} "), &format!("{name}_total "), renamed))
+    });
+    described.collect()
+}
+
+type Labels<'a> = &'a [(&'static str, &'a str)];
+
+#[derive(Debug)]
+enum Value {
+    Counter(u64),
+    Gauge(f64),
+    Histogram(Distribution),
+}
+
+#[derive(Debug)]
+struct Family {
+    name: &'static str,
+    help: &'static str,
+    series: Vec<(Vec<(&'static str, String)>, Value)>,
+}
+
+#[derive(Debug, Default)]
+struct Families(Vec<Family>);
+
+impl Families {
+    fn of(report: &Report) -> Self {
+        let mut all = Self::default();
+        let version = [("version", env!("CARGO_PKG_VERSION"))];
+        all.gauge("build_info", "Always 1; the label holds the version.", &version, 1.0);
+        for status in &report.clouds {
+            for reading in status.window.latest() {
+                all.requests(status.name(), &reading.requests);
+                all.counters(status.name(), reading);
+            }
+            all.state(status);
+            all.clients(status);
+        }
+        if let Some(unaddressed) = &report.unaddressed {
+            all.requests("(by region)", &unaddressed.by_region);
+            all.requests("(none)", &unaddressed.other);
+        }
+        for client in &report.clients {
+            if let Some(count) = client.rate_limited {
+                let help = "Requests refused for being past the client's rate.";
+                all.counter("client_rate_limited", help, &[("client", &client.name)], count);
+            }
+        }
+        for dead in &report.restarted {
+            all.counter("task_restarts", "Deaths of a background task.", &[("task", &dead.task)], dead.restarts);
+        }
+        all
+    }
+
+    fn requests(&mut self, cloud: &str, requests: &Requests) {
+        for (result, count) in
+            [("answered", requests.answered), ("refused", requests.refused), ("failed", requests.failed)]
+        {
+            let help = "Requests, by status: answered is below 400, refused below 500.";
+            self.counter("requests", help, &[("cloud", cloud), ("result", result)], count);
+        }
+        self.histogram("request_duration_seconds", "Time until a reply began.", cloud, &requests.latency);
+    }
+
+    fn counters(&mut self, cloud: &str, reading: &Totals) {
+        for ((action, outcome), count) in &reading.calls {
+            let labels = [("cloud", cloud), ("action", action), ("outcome", outcome.as_str())];
+            self.counter("cloud_calls", "Attempts at a cloud call; unreachable ones were never sent.", &labels, *count);
+        }
+        if let Some(latency) = &reading.call_latency {
+            self.histogram("cloud_call_duration_seconds", "Time that one attempt at a call took.", cloud, latency);
+        }
+        for cache in &reading.caches {
+            for (result, reads) in CACHE_RESULTS {
+                let labels = [("cloud", cloud), ("cache", cache.name), ("result", result)];
+                self.counter("cache_requests", "Reads of a cache.", &labels, reads(cache));
+            }
+            let labels = [("cloud", cloud), ("cache", cache.name)];
+            self.gauge("cache_entries", "Entries in a cache.", &labels, cache.entries as f64);
+        }
+        let Some(batches) = &reading.batches else { return };
+        self.histogram("batch_size", "Instance ids in one batch.", cloud, &batches.sizes);
+        self.histogram("batch_wait_seconds", "Time that a batch's first id waited.", cloud, &batches.waits);
+        for (reason, count) in &batches.closed {
+            let labels = [("cloud", cloud), ("reason", reason.as_str())];
+            self.counter("batches_closed", "Batches, by why they closed.", &labels, *count);
+        }
+        self.gauge("batch_queued_ids", "Instance ids waiting for a batch.", &[("cloud", cloud)], batches.queued as f64);
+    }
+
+    fn state(&mut self, status: &CloudStatus) {
+        let (cloud, held) = (("cloud", status.name()), &status.holdings);
+        for state in CloudState::ALL {
+            let help = "1 for the state that the cloud is in, 0 for the others.";
+            self.gauge("cloud_state", help, &[cloud, ("state", state.as_str())], f64::from(state == status.state));
+        }
+        for (bucket, budget) in &status.budgets {
+            let labels = [cloud, ("bucket", bucket)];
+            self.gauge("budget_rate", "Calls a second allowed now; lower after a throttle.", &labels, budget.rate);
+            self.gauge("budget_tokens", "Calls that could be made at once.", &labels, budget.tokens);
+            self.gauge("budget_queued_calls", "Calls waiting for the budget.", &labels, budget.queued as f64);
+        }
+        if let Some(age) = status.since_last_answer {
+            let help = "Time since the cloud last answered a call.";
+            self.gauge("cloud_last_answer_age_seconds", help, &[cloud], age.as_secs_f64());
+        }
+        for (kind, age) in &held.ages {
+            let help = "Age of the oldest piece of data that is refreshed in the background.";
+            self.gauge("data_age_seconds", help, &[cloud, ("kind", kind.as_str())], age.as_secs_f64());
+        }
+        for (name, help, count) in [
+            ("node_groups", "Registered node groups.", held.groups),
+            ("node_groups_off_target", "Node groups with nodes on their way or failed.", held.off_target.len()),
+            ("node_groups_unreadable", "Node groups whose latest read failed.", held.unreadable_groups),
+            (
+                "unsettled_operations",
+                "Writes whose reply was lost and whose outcome is unknown.",
+                held.unsettled_operations,
+            ),
+            ("node_classes_without_image", "Node classes whose terms match no usable image.", held.imageless_classes),
+            ("node_classes_degraded", "Node classes whose latest read failed.", held.degraded_classes),
+            ("freezes", "Freezes that cover the cloud or one of its groups.", held.freezes),
+        ] {
+            self.gauge(name, help, &[cloud], count as f64);
+        }
+    }
+
+    fn clients(&mut self, status: &CloudStatus) {
+        for client in &status.clients {
+            let labels = [("cloud", status.name()), ("client", &client.name)];
+            self.counter("client_requests", "Requests that a client was let through with.", &labels, client.requests);
+            let help = "Instance ids that a client put into batches.";
+            self.counter("client_batched_ids", help, &labels, client.batched_ids);
+            self.counter(
+                "client_own_calls",
+                "Cloud calls made for one client's reads alone.",
+                &labels,
+                client.own_calls,
+            );
+        }
+    }
+
+    fn counter(&mut self, name: &'static str, help: &'static str, labels: Labels, count: u64) {
+        self.add(name, help, labels, Value::Counter(count));
+    }
+
+    fn gauge(&mut self, name: &'static str, help: &'static str, labels: Labels, level: f64) {
+        self.add(name, help, labels, Value::Gauge(level));
+    }
+
+    fn histogram(&mut self, name: &'static str, help: &'static str, cloud: &str, values: &Distribution) {
+        self.add(name, help, &[("cloud", cloud)], Value::Histogram(values.clone()));
+    }
+
+    fn add(&mut self, name: &'static str, help: &'static str, labels: Labels, value: Value) {
+        let series = (labels.iter().map(|(key, text)| (*key, (*text).to_owned())).collect(), value);
+        match self.0.iter_mut().find(|family| family.name == name) {
+            Some(family) => family.series.push(series),
+            None => self.0.push(Family { name, help, series: vec![series] }),
+        }
+    }
+}
+
+impl Collector for Families {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for Family { name, help, series } in &self.0 {
+            let kind = match series[0].1 {
+                Value::Counter(_) => MetricType::Counter,
+                Value::Gauge(_) => MetricType::Gauge,
+                Value::Histogram(_) => MetricType::Histogram,
+            };
+            let mut family = encoder.encode_descriptor(name, help, None, kind)?;
+            for (labels, value) in series {
+                let mut metric = family.encode_family(labels)?;
+                match value {
+                    Value::Counter(count) => metric.encode_counter::<NoLabelSet, _, u64>(count, None)?,
+                    Value::Gauge(level) => metric.encode_gauge(level)?,
+                    Value::Histogram(values) => {
+                        let bounds = values.bounds.iter().copied().chain([f64::INFINITY]);
+                        let buckets: Vec<_> = bounds.zip(values.counts.iter().copied()).collect();
+                        metric.encode_histogram::<NoLabelSet>(values.sum, values.count(), &buckets, None)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

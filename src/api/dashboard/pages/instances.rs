@@ -1,0 +1,130 @@
+//! Instance search. It is the one page that may call a cloud, so it never updates by itself.
+
+use std::sync::Arc;
+
+use askama::Template;
+use chrono::{DateTime, Utc};
+
+use super::search::interpret;
+use crate::api::dashboard::view::{Address, Cell, Choice, Facts, Frame, Notice, Row, Table, Tone, words};
+use crate::api::dashboard::visit::{Page, Read, Visit, render_with};
+use crate::error::Error;
+use crate::flow::Reader;
+use crate::flow::cache::{Freshness, Provenance, Source};
+use crate::model::instance::{Details, Listing};
+
+const TAGS_IN_A_ROW: usize = 4;
+
+#[derive(Template)]
+#[template(path = "instances.html")]
+struct Instances<'a> {
+    frame: Frame,
+    clouds: Vec<Choice>,
+    typed: &'a str,
+    notice: Option<Notice>,
+    found: Option<Found>,
+}
+
+struct Found {
+    count: String,
+    age: String,
+    table: Table,
+    /// When there is exactly one.
+    only: Option<(String, Facts)>,
+}
+
+pub async fn search(visit: Read) -> Page {
+    let names: Vec<_> = visit.clouds().filter(|cloud| cloud.aws().is_ok()).map(|cloud| cloud.name()).collect();
+    let cloud = visit.address.query.given("cloud").or(names.first().copied()).unwrap_or_default();
+    let typed = visit.param("q");
+    let result = if typed.trim().is_empty() { None } else { Some(find(&visit, cloud, typed).await) };
+    let error = result.as_ref().and_then(|result| result.as_ref().err());
+    let listing = result.as_ref().and_then(|result| result.as_ref().ok());
+    let is_stale = listing.is_some_and(|(_, from)| from.is_some_and(|from| from.source == Source::Stale));
+    let stale = is_stale.then(|| Notice::new(Tone::Warn, "The cloud does not answer, so this is a stale result."));
+    let page = Instances {
+        frame: Frame::still(&visit, "Instances"),
+        clouds: Choice::among(names.iter().copied(), cloud),
+        typed,
+        notice: error.map(|error| Notice::new(Tone::Bad, words::sentence(&error.detail))).or(stale),
+        found: listing.map(|(listing, from)| found(&visit, cloud, listing, *from)).transpose()?,
+    };
+    render_with(&page, error)
+}
+
+async fn find(visit: &Visit, cloud: &str, typed: &str) -> Result<(Arc<Listing>, Option<Provenance>), Error> {
+    let instances = &visit.cloud(cloud)?.aws()?.instances;
+    let reader = Reader::client(visit.caller.lane, Freshness::ANY.at_most(visit.caller.max_age));
+    let mut result = (Listing::new(Vec::new()), None);
+    for filters in interpret(typed)? {
+        // Someone who looks for a node wants it found, whoever manages it.
+        let (listing, provenance) = instances.list(&filters.including_managed(true), reader).await?;
+        result = (listing, result.1.into_iter().chain(provenance).reduce(Provenance::and));
+        if !result.0.instances().is_empty() {
+            break;
+        }
+    }
+    Ok(result)
+}
+
+fn found(visit: &Visit, cloud: &str, listing: &Listing, provenance: Option<Provenance>) -> Result<Found, Error> {
+    let count = listing.instances().len();
+    let (shown, pager) = Table::page_of(&visit.address, count);
+    let details = shown.map(|index| listing.nth_by_id(index).details());
+    let details: Vec<Details> = details.collect::<Result<_, _>>().map_err(Error::internal)?;
+    let columns = &["Instance", "State", "Type", "Zone", "Address", "Launched", "Tags"];
+    let rows = details.iter().map(|instance| row(cloud, instance, visit.now()));
+    let advice = "No instance matches. Tags are case-sensitive, and a new instance can take a few seconds to appear.";
+    Ok(Found {
+        count: words::counted(count, "instance", "instances"),
+        age: provenance.map(|from| format!("Read from the cloud {} ago", words::age(from.age))).unwrap_or_default(),
+        table: Table::new(columns, rows, advice).with_pager(pager),
+        only: details.first().filter(|_| count == 1).map(|only| (only.id.clone(), facts(only))),
+    })
+}
+
+fn row(cloud: &str, instance: &Details, now: DateTime<Utc>) -> Row {
+    let tone = match instance.state.as_str() {
+        "running" => Tone::Good,
+        "pending" => Tone::Info,
+        "stopping" | "shutting-down" => Tone::Warn,
+        _ => Tone::Plain,
+    };
+    let tags = instance.tags.iter().filter(|(key, _)| *key != "Name");
+    let more = tags.clone().count().checked_sub(TAGS_IN_A_ROW).filter(|more| *more > 0);
+    let tags = tags.take(TAGS_IN_A_ROW).map(|(key, value)| words::shortened(&format!("{key}={value}"), 60));
+    let link = Address::of("/instances").with("cloud", cloud).with("q", &instance.id);
+    let cells = [
+        Cell::text(&instance.id).code().link(&link).note(instance.tags.get("Name").map_or("", String::as_str)),
+        Cell::badge(&instance.state, tone),
+        Cell::maybe(instance.instance_type.as_ref()).note(instance.lifecycle.as_deref().unwrap_or_default()),
+        Cell::maybe(instance.zone.as_ref()),
+        Cell::maybe(instance.private_ip.as_ref()).note(instance.public_ip.as_deref().unwrap_or_default()),
+        Cell::time(instance.launch_time, now),
+        Cell::chips(tags.chain(more.map(|more| format!("+{more}")))),
+    ];
+    Row::new(&instance.id, cells)
+}
+
+fn facts(instance: &Details) -> Facts {
+    let maybe = |text: &Option<String>| Cell::maybe(text.as_ref());
+    let groups = instance.security_groups.iter().filter_map(|group| group.name.clone().or(group.id.clone()));
+    let addresses =
+        instance.network_interfaces.iter().flat_map(|card| card.private_ips.iter().chain(&card.ipv6_addresses));
+    Facts(vec![
+        ("Image", maybe(&instance.image_id)),
+        ("Architecture", maybe(&instance.architecture)),
+        ("VPC", maybe(&instance.vpc_id)),
+        ("Subnet", maybe(&instance.subnet_id)),
+        ("Private name", maybe(&instance.private_dns_name)),
+        ("Public name", maybe(&instance.public_dns_name)),
+        ("Owner", maybe(&instance.owner_id)),
+        ("Instance profile", maybe(&instance.instance_profile)),
+        ("Capacity reservation", maybe(&instance.capacity_reservation_id)),
+        ("Reason for its state", maybe(&instance.state_reason.as_ref().and_then(|reason| reason.message.clone()))),
+        ("Addresses", Cell::chips(addresses.cloned())),
+        ("Security groups", Cell::chips(groups)),
+        ("Volumes", Cell::chips(instance.block_devices.iter().filter_map(|device| device.volume_id.clone()))),
+        ("Tags", Cell::chips(instance.tags.iter().map(|(key, value)| format!("{key}={value}")))),
+    ])
+}

@@ -1,0 +1,166 @@
+//! Node classes: what each resolves to, whether it is ready, and what changed.
+
+use std::collections::BTreeSet;
+
+use askama::Template;
+use chrono::{DateTime, Utc};
+
+use super::{Filter, Listed, matches, reservations, when_empty};
+use crate::api::dashboard::view::{Address, Cell, Facts, Frame, Row, Table, Tone, words};
+use crate::api::dashboard::visit::{Page, Read, render};
+use crate::error::Error;
+use crate::model::image::{
+    Candidate, ClassName, ClassStatus, Condition, ConditionKind, ImageChange, ImageId, PassedOver, Truth,
+};
+use crate::service::node_classes::ClassView;
+
+pub async fn list(visit: Read) -> Page {
+    let mut classes = Vec::new();
+    for cloud in visit.chosen_clouds()? {
+        let known = cloud.aws().map(|aws| aws.node_classes.known()).unwrap_or_default();
+        classes.extend(known.into_iter().map(|view| (cloud.name(), view)));
+    }
+    classes.retain(|(_, view)| {
+        let images = view.class.status.images.items().iter().map(|winner| &winner.image);
+        matches(&visit, images.flat_map(|image| [image.id.as_str(), &image.name]).chain([view.class.name.as_str()]))
+    });
+    let row = |(cloud, view): &(&str, ClassView)| {
+        let (name, status) = (view.class.name.as_str(), &view.class.status);
+        let images = status.images.items().iter().take(4).map(|winner| winner.image.name.clone());
+        let more = status.images.items().len().checked_sub(4).filter(|more| *more > 0);
+        let cells = [
+            Cell::text(name).link(&Address::of("/node-class").with("cloud", cloud).with("name", name)).note(cloud),
+            readiness(status),
+            Cell::chips(images.chain(more.map(|more| format!("+{more}")))),
+            Cell::count(view.reservations.len()),
+            Cell::time(status.images_read_at, visit.now()),
+            Cell::time(Some(view.next_reconcile_at), visit.now()),
+        ];
+        Row::new(format!("{cloud}/{name}"), cells)
+    };
+    let columns = &["Node class", "State", "Images", "Reservations", "Resolved", "Next reconcile"];
+    let advice = "There are no node classes yet. Create one with PUT /v1/clouds/{cloud}/node-classes/{name}, and the \
+                  gateway keeps its images and reservations resolved.";
+    render(&Listed {
+        frame: Frame::live(&visit, "Node classes"),
+        filter: Filter::new(&visit).text(&visit, "q", "Name or image").clouds(&visit),
+        table: Table::paged(columns, &visit.address, &classes, row, when_empty(&visit, &["q", "cloud"], advice)),
+    })
+}
+
+fn readiness(status: &ClassStatus) -> Cell {
+    match status.conditions.iter().find(|condition| tone_of(condition) != Tone::Good) {
+        Some(condition) if condition.kind == ConditionKind::Degraded => Cell::badge("Degraded", Tone::Warn),
+        Some(condition) => Cell::badge(&condition.reason, tone_of(condition)),
+        None if status.conditions.is_empty() => Cell::badge("Reconciling", Tone::Plain),
+        None => match status.passed_over.skipped.len() {
+            0 => Cell::badge("Ready", Tone::Good),
+            skipped => Cell::badge("Ready", Tone::Warn).note(format!("{skipped} skipped")),
+        },
+    }
+}
+
+fn tone_of(condition: &Condition) -> Tone {
+    match (condition.kind == ConditionKind::Degraded, condition.status) {
+        (_, Truth::Unknown) | (true, Truth::True) => Tone::Warn,
+        (false, Truth::False) => Tone::Bad,
+        (true, Truth::False) | (false, Truth::True) => Tone::Good,
+    }
+}
+
+#[derive(Template)]
+#[template(path = "node_class.html")]
+struct NodeClass {
+    frame: Frame,
+    facts: Facts,
+    tables: [(&'static str, Table); 5],
+}
+
+pub async fn show(visit: Read) -> Page {
+    let (cloud, now) = (visit.cloud(visit.param("cloud"))?, visit.now());
+    let view = cloud.aws()?.node_classes.peek(&ClassName::parse(visit.param("name")).map_err(Error::invalid)?)?;
+    let (spec, status) = (&view.class.spec, &view.class.status);
+    let facts = Facts(vec![
+        ("State", readiness(status)),
+        ("Cloud", Cell::text(cloud.name())),
+        ("Kubernetes version", Cell::maybe(spec.kubernetes_version.as_ref())),
+        ("Resolved", Cell::time(status.images_read_at, now)),
+        ("Next reconcile", Cell::time(Some(view.next_reconcile_at), now)),
+        ("Image terms", terms(&spec.ami_selector_terms)),
+        ("Reservation terms", terms(&spec.capacity_reservation_selector_terms)),
+    ]);
+    let conditions = status.conditions.iter().map(|condition| {
+        let kind = words::name_of(&condition.kind);
+        let cells = [
+            Cell::text(&kind),
+            Cell::badge(words::name_of(&condition.status), tone_of(condition)),
+            Cell::time(Some(condition.last_transition_time), now),
+            Cell::text(&condition.reason).note(&condition.message),
+        ];
+        Row::new(kind, cells)
+    });
+    let no_images = if status.images.found.is_some() {
+        "The terms match no usable image."
+    } else {
+        "The images have not been read yet."
+    };
+    let image_columns = &["Image", "Created", "Flags", "Requirements"];
+    let images =
+        Table::paged(image_columns, &visit.address, status.images.items(), |winner| image(winner, now), no_images);
+    let selected = view.reservations.iter().map(|standing| reservations::row(cloud, standing, now));
+    let changes = status.history.iter().map(|entry| change(entry, now));
+    let tables = [
+        ("Images", images),
+        ("Not used", passed_over(&status.passed_over)),
+        ("Conditions", Table::new(&["Condition", "Status", "Changed", "Reason"], conditions, "Not reconciled yet.")),
+        ("Reservations", Table::new(reservations::COLUMNS, selected, "It selects no active reservation.")),
+        ("Changes of images", Table::new(&["When", "Added", "Removed"], changes, "Its images have not changed.")),
+    ];
+    render(&NodeClass { frame: Frame::live(&visit, &format!("Node class {}", view.class.name)), facts, tables })
+}
+
+fn passed_over(passed_over: &PassedOver) -> Table {
+    let skipped =
+        passed_over.skipped.iter().map(|why| Row::new(why, [Cell::badge("skipped", Tone::Warn), Cell::text(why)]));
+    let losers = passed_over.losers.iter().map(|loser| {
+        let image = &loser.candidate.image;
+        let key = format!("{} {:?}", image.id, loser.lost_to);
+        Row::new(key, [Cell::text(image.id.as_str()).code().note(&image.name), Cell::text(loser.explanation())])
+    });
+    let omitted = (passed_over.losers_omitted > 0).then(|| {
+        let count = Cell::text(format!("{} more", words::count(passed_over.losers_omitted)));
+        Row::new("omitted", [count, Cell::text("older images that also lost")])
+    });
+    Table::new(&["Image", "Why"], skipped.chain(losers).chain(omitted), "No term was skipped, and no image lost.")
+}
+
+fn terms(terms: &[impl serde::Serialize]) -> Cell {
+    Cell::chips(terms.iter().filter_map(|term| serde_json::to_string(term).ok()))
+}
+
+fn image(winner: &Candidate, now: DateTime<Utc>) -> Row {
+    let requirements = winner.requirements.iter().map(|requirement| {
+        format!("{} {} {}", requirement.key, words::name_of(&requirement.operator), requirement.values.join(", "))
+    });
+    let flags = match (winner.deprecated, winner.pinned) {
+        (true, true) => Cell::badge("pinned, deprecated", Tone::Warn),
+        (true, false) => Cell::badge("deprecated", Tone::Warn),
+        (false, true) => Cell::badge("pinned", Tone::Info),
+        (false, false) => Cell::text(words::NONE),
+    };
+    let id = winner.image.id.as_str();
+    Row::new(
+        id,
+        [
+            Cell::text(id).code().note(&winner.image.name),
+            Cell::time(winner.image.created_at, now),
+            flags,
+            Cell::chips(requirements),
+        ],
+    )
+}
+
+fn change(change: &ImageChange, now: DateTime<Utc>) -> Row {
+    let ids = |ids: &BTreeSet<ImageId>| Cell::chips(ids.iter().map(ToString::to_string));
+    Row::new(change.at.to_rfc3339(), [Cell::time(Some(change.at), now), ids(&change.added), ids(&change.removed)])
+}

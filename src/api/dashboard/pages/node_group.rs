@@ -1,0 +1,179 @@
+//! One node group as last seen: its nodes, its past sizes and its errors.
+
+use std::time::Duration;
+
+use askama::Template;
+use chrono::{DateTime, Utc};
+
+use super::freezes::Freezes;
+use super::node_groups::{bounds, condition, observed, title_of};
+use super::{Filter, matches, operations, when_empty};
+use crate::api::dashboard::view::{
+    Address, Cell, Chart, Facts, Fields, Frame, Notice, Plot, Row, Table, Tile, Tone, words,
+};
+use crate::api::dashboard::visit::{Admin, Page, Read, Visit, go_to, render};
+use crate::config::Role;
+use crate::error::{Code, Error};
+use crate::flow::budget::Priority;
+use crate::model::node_group::{Node, NodeState};
+use crate::model::operation::OperationFilter;
+use crate::service::node_groups::{GroupDetail, GroupView, SizeSample};
+use crate::text::quoted;
+
+const RECENT_OPERATIONS: u32 = 8;
+
+#[derive(Template)]
+#[template(path = "node_group.html")]
+struct NodeGroup<'a> {
+    frame: Frame,
+    cloud: &'a str,
+    id: &'a str,
+    notices: Vec<Notice>,
+    freezes: Freezes,
+    tiles: [Tile; 5],
+    sizes: Chart,
+    facts: Facts,
+    may_resize: bool,
+    may_refresh: bool,
+    filter: Filter,
+    nodes: Table,
+    operations: Table,
+}
+
+pub async fn show(visit: Read) -> Page {
+    let (cloud, id, now) = (visit.cloud(visit.param("cloud"))?, visit.param("id"), visit.now());
+    let missing = || Error::new(Code::NotFound, format!("the gateway serves no node group {} here", quoted(id)));
+    let GroupDetail { group, mut nodes, history } = cloud.node_groups.detail(id).ok_or_else(missing)?;
+    let may_resize = visit.may(Role::Write) && cloud.settings().allow_writes;
+
+    let states = ["creating", "running", "deleting", "stopped", "failed"];
+    let wanted: Option<NodeState> = serde_json::from_value(visit.param("state").into()).ok();
+    nodes.retain(|node| {
+        wanted.is_none_or(|state| state == node.state)
+            && matches(&visit, node.id.iter().chain(&node.zone).map(String::as_str))
+    });
+    let mut filter = Filter::new(&visit).text(&visit, "q", "Id or zone").list(&visit, "state", "State", &states);
+    filter.hidden = vec![("cloud", cloud.name().to_owned()), ("id", id.to_owned())];
+    let no_nodes = if group.node_counts.is_some() {
+        "The group has no nodes."
+    } else {
+        "The group has not been read, so its nodes are unknown."
+    };
+    let no_nodes = when_empty(&visit, &["q", "state"], no_nodes);
+
+    let own = OperationFilter {
+        cloud: Some(cloud.name().to_owned()),
+        node_group: Some(id.to_owned()),
+        ..OperationFilter::default()
+    };
+    let facts = Facts(vec![
+        ("State", condition(&group).note(group.status.as_deref().unwrap_or_default())),
+        (
+            "Cloud",
+            Cell::text(cloud.name()).note(if cloud.settings().allow_writes {
+                ""
+            } else {
+                "read-only: allow_writes is off"
+            }),
+        ),
+        (
+            "Instance type",
+            Cell::maybe(group.instance_type.as_ref())
+                .note(group.scaling_mode.map(|mode| words::name_of(&mode)).unwrap_or_default()),
+        ),
+        ("Read", observed(cloud, &group, now)),
+        ("Known from", Cell::chips(group.sources.iter().map(words::name_of))),
+        ("Id", Cell::text(id).code()),
+    ]);
+    render(&NodeGroup {
+        frame: Frame::with_charts(&visit, &format!("Node group {}", title_of(&group))),
+        cloud: cloud.name(),
+        id,
+        notices: notices(&visit, &group).await,
+        freezes: Freezes::of_group(&visit, cloud.name(), id),
+        tiles: tiles(&group),
+        sizes: sizes(&history, now, visit.span().length()),
+        facts,
+        may_resize,
+        may_refresh: visit.may(Role::Admin),
+        filter,
+        nodes: Table::paged(
+            &["Node", "Zone", "Weight", "State"],
+            &visit.address,
+            &nodes,
+            |one| node(one, may_resize),
+            no_nodes,
+        ),
+        operations: operations::recent(&visit, own, RECENT_OPERATIONS).await,
+    })
+}
+
+async fn notices(visit: &Visit, group: &GroupView) -> Vec<Notice> {
+    let done = match visit.address.query.given("done") {
+        Some(id) => visit.state.fleet.operations.get(id, visit.scope().as_deref()).await.ok(),
+        None => None,
+    };
+    let done = done.filter(|operation| operation.node_group.as_ref() == Some(&group.id));
+    let unread = group.error.as_ref().map(|error| {
+        Notice::new(Tone::Bad, format!("The latest read of this group failed. {}", words::sentence(&error.detail)))
+    });
+    let launches =
+        group.launch_error.as_ref().map(|why| Notice::new(Tone::Warn, format!("Launches fail: {}", why.message)));
+    done.iter().map(operations::outcome).chain(unread).chain(launches).collect()
+}
+
+fn tiles(group: &GroupView) -> [Tile; 5] {
+    let counts = group.node_counts;
+    let tile = |label, count: Option<u32>, note: &str, tone| {
+        Tile::new(label, count.map_or_else(|| words::NONE.to_owned(), words::count), note)
+            .toned_if(count > Some(0), tone)
+    };
+    let stopped = counts.map(|counts| counts.stopped).filter(|stopped| *stopped > 0);
+    let stopped =
+        stopped.map_or_else(|| "nodes".to_owned(), |stopped| format!("and {} stopped", words::count(stopped)));
+    [
+        tile("Target", group.target_size, &format!("bounds {}", bounds(group)), Tone::Accent),
+        tile("Running", counts.map(|counts| counts.running), &stopped, Tone::Plain),
+        tile("Creating", counts.map(|counts| counts.creating), "on their way", Tone::Info),
+        tile("Deleting", counts.map(|counts| counts.deleting), "leaving", Tone::Warn),
+        tile("Failed", counts.map(|counts| counts.failed), "could not launch or run", Tone::Bad),
+    ]
+}
+
+/// A size holds from its sample until the next one.
+fn sizes(history: &[SizeSample], now: DateTime<Utc>, span: Duration) -> Chart {
+    let ago = |sample: &SizeSample| (now - sample.at).to_std().unwrap_or_default().min(span).as_secs_f64();
+    let ends = history.iter().skip(1).map(ago).chain([0.0]);
+    let held: Vec<_> = history.iter().zip(ends).filter(|(_, end)| *end < span.as_secs_f64()).collect();
+    let twice =
+        |size: fn(&SizeSample) -> u32| held.iter().flat_map(|(sample, _)| [f64::from(size(sample)); 2]).collect();
+    Plot::of_counts("nodes", held.iter().flat_map(|(sample, end)| [ago(sample), *end]).collect())
+        .series("Target", Tone::Accent, twice(|sample| sample.target_size))
+        .series("Running", Tone::Good, twice(|sample| sample.running))
+        .overlaid()
+}
+
+fn node(node: &Node, may_remove: bool) -> Row {
+    let tone = match node.state {
+        NodeState::Creating => Tone::Info,
+        NodeState::Running => Tone::Good,
+        NodeState::Deleting => Tone::Warn,
+        NodeState::Stopped => Tone::Plain,
+        NodeState::Failed => Tone::Bad,
+    };
+    let id = match &node.id {
+        Some(id) if may_remove => Cell::text(id).code().checkbox("removal", "node", id),
+        Some(id) => Cell::text(id).code(),
+        None => Cell::text("No instance yet"),
+    };
+    let state =
+        Cell::badge(words::name_of(&node.state), tone).note(node.error.as_ref().map_or("", |fault| &fault.message));
+    let weight = if node.weight_unknown { Cell::text("Unknown") } else { Cell::count(node.weight) };
+    Row::new(node.id.clone().unwrap_or_default(), [id, Cell::maybe(node.zone.as_ref()).code(), weight, state])
+}
+
+pub async fn refresh(visit: Admin, form: Fields) -> Page {
+    let cloud = visit.cloud(form.get("cloud"))?;
+    cloud.node_groups.refresh_group(form.get("id"), Priority::Read(visit.caller.lane)).await?;
+    go_to(&Address::of_group(cloud.name(), form.get("id")))
+}

@@ -1,0 +1,111 @@
+//! Every node group as last seen, and the cells that describe one wherever it is listed.
+
+use askama::Template;
+use chrono::{DateTime, Utc};
+
+use super::freezes::Freezes;
+use super::{Filter, matches, when_empty};
+use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
+use crate::api::dashboard::visit::{Page, Read, render};
+use crate::service::Cloud;
+use crate::service::node_groups::GroupView;
+use crate::status::{Kept, is_off_target};
+
+#[derive(Template)]
+#[template(path = "node_groups.html")]
+struct NodeGroups {
+    frame: Frame,
+    freezes: Freezes,
+    filter: Filter,
+    table: Table,
+}
+
+pub async fn list(visit: Read) -> Page {
+    let is_frozen = |cloud: &Cloud, id: &str| visit.state.fleet.operations.require_unfrozen(cloud.name(), id).is_err();
+    let mut groups = Vec::new();
+    for cloud in visit.chosen_clouds()? {
+        groups.extend(cloud.node_groups.overview().into_iter().map(|group| (&**cloud, group)));
+    }
+    groups.retain(|(cloud, group)| {
+        let names = [Some(&group.id), group.name.as_ref(), group.instance_type.as_ref()];
+        matches(&visit, names.into_iter().flatten().map(String::as_str))
+            && match visit.param("state") {
+                "off target" => is_off_target(group),
+                "with errors" => group.error.is_some() || group.launch_error.is_some(),
+                "frozen" => is_frozen(cloud, &group.id),
+                _ => true,
+            }
+    });
+    let row = |(cloud, group): &(&Cloud, GroupView)| {
+        let cause =
+            group.error.as_ref().map(|error| &error.detail).or(group.launch_error.as_ref().map(|why| &why.message));
+        let frozen = is_frozen(cloud, &group.id).then(|| "Frozen".to_owned());
+        let notes: Vec<_> = frozen.into_iter().chain(group.status.clone()).chain(cause.cloned()).collect();
+        let cells = [
+            name(cloud, group),
+            Cell::maybe(group.instance_type.as_ref()),
+            size(group),
+            Cell::text(bounds(group)),
+            observed(cloud, group, visit.now()),
+            condition(group).note(words::shortened(&notes.join(" · "), 160)),
+        ];
+        Row::new(format!("{}/{}", cloud.name(), group.id), cells)
+    };
+    let columns = &["Node group", "Type", "Running of target", "Bounds", "Read", "State"];
+    let advice = "No node group is known yet. Name some under node_groups in the settings, find them with \
+                  discover_tags, or register one with PUT /v1/clouds/{cloud}/node-groups/{id}/registration.";
+    let filter = Filter::new(&visit).text(&visit, "q", "Name or instance type").clouds(&visit);
+    render(&NodeGroups {
+        frame: Frame::live(&visit, "Node groups"),
+        freezes: Freezes::all(&visit),
+        filter: filter.list(&visit, "state", "State", &["off target", "with errors", "frozen"]),
+        table: Table::paged(
+            columns,
+            &visit.address,
+            &groups,
+            row,
+            when_empty(&visit, &["q", "cloud", "state"], advice),
+        ),
+    })
+}
+
+pub fn title_of(group: &GroupView) -> &str {
+    group.name.as_ref().unwrap_or(&group.id)
+}
+
+pub fn name(cloud: &Cloud, group: &GroupView) -> Cell {
+    Cell::text(title_of(group)).link(&Address::of_group(cloud.name(), &group.id)).note(cloud.name())
+}
+
+pub fn size(group: &GroupView) -> Cell {
+    let Some((counts, target)) = group.node_counts.zip(group.target_size) else { return Cell::text(words::NONE) };
+    let text = format!("{} of {}", words::count(counts.running), words::count(target));
+    // A group of weighted nodes meets its target with fewer of them.
+    let (met, tone) = if is_off_target(group) { (counts.running, Tone::Warn) } else { (target, Tone::Good) };
+    Cell::text(text).meter(met.into(), target.into(), tone)
+}
+
+pub fn condition(group: &GroupView) -> Cell {
+    match group.node_counts {
+        _ if group.error.is_some() => Cell::badge("unreadable", Tone::Bad),
+        None => Cell::badge("not read yet", Tone::Plain),
+        Some(counts) if counts.failed > 0 => Cell::badge(format!("{} failed", words::count(counts.failed)), Tone::Bad),
+        Some(_) if is_off_target(group) => Cell::badge("growing", Tone::Info),
+        Some(counts) if counts.deleting > 0 => Cell::badge("shrinking", Tone::Info),
+        Some(_) => Cell::badge("on target", Tone::Good),
+    }
+}
+
+pub fn bounds(group: &GroupView) -> String {
+    match (group.min_size, group.max_size) {
+        (Some(min), Some(max)) => format!("{} to {}", words::count(min), words::count(max)),
+        (Some(min), None) => format!("{}, no maximum", words::count(min)),
+        (None, _) => words::NONE.to_owned(),
+    }
+}
+
+pub fn observed(cloud: &Cloud, group: &GroupView, now: DateTime<Utc>) -> Cell {
+    let age = group.observed_at.and_then(|at| (now - at).to_std().ok());
+    Cell::time(group.observed_at, now)
+        .toned_if(age.is_some_and(|age| Kept::NodeGroups.is_overdue(cloud, age)), Tone::Warn)
+}

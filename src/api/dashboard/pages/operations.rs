@@ -1,0 +1,200 @@
+//! The audit trail of writes.
+
+use std::collections::BTreeSet;
+
+use askama::Template;
+
+use super::node_groups::title_of;
+use super::{Filter, Listed, when_empty};
+use crate::api::dashboard::view::{Address, Cell, Facts, Frame, Notice, Pager, Row, Table, Tone, words};
+use crate::api::dashboard::visit::{Page, Read, Visit, render};
+use crate::error::Error;
+use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationFilter, OperationState};
+use crate::service::node_groups::GroupView;
+
+const PER_PAGE: usize = 50;
+const STATES: [&str; 6] = ["pending", "applied", "partial", "rejected", "unknown", "failed"];
+const NONE_YET: &str = "No write is on record. Resizes, removals and freezes appear here.";
+
+pub async fn list(visit: Read) -> Page {
+    visit.chosen_clouds()?;
+    let given = |name: &str| Some(visit.param(name).trim().to_owned()).filter(|value| !value.is_empty());
+    let state = given("state").map(|state| serde_json::from_value(state.into())).transpose();
+    let filter = OperationFilter {
+        visible_clouds: visit.scope(),
+        cloud: given("cloud"),
+        node_group: given("group"),
+        client: given("client"),
+        state: state.map_err(|_| Error::invalid(format!("the state is one of {}", STATES.join(", "))))?,
+    };
+    let before = visit.address.query.given("before");
+    let mut operations =
+        visit.state.fleet.operations.list(&visit.caller.name, &filter, before, PER_PAGE as u32 + 1).await?;
+    let older = operations.get(PER_PAGE).map(|_| visit.address.clone().with("before", &operations[PER_PAGE - 1].id));
+    operations.truncate(PER_PAGE);
+    let pager = Pager {
+        position: "Newest first".to_owned(),
+        back: before.map(|_| ("Newest", visit.address.clone().with("before", ""))),
+        next: older.map(|older| ("Older", older)),
+    };
+    let titles = Titles::of(&visit, &operations);
+    let rows = operations.iter().map(|operation| {
+        let cause = operation.error.as_ref().map(|error| words::shortened(&error.detail, 160));
+        let cells = [
+            summary(operation),
+            place(&titles, operation),
+            Cell::maybe(sizes(operation)),
+            Cell::text(&operation.client),
+            Cell::time(Some(operation.created_at), visit.now()),
+            state_of(operation).note(cause.unwrap_or_default()),
+        ];
+        Row::new(&operation.id, cells)
+    });
+    let columns = &["Operation", "Where", "Target size", "Client", "When", "State"];
+    let when_empty = when_empty(&visit, &["cloud", "group", "client", "state"], NONE_YET);
+    let form = Filter::new(&visit).text(&visit, "group", "Node group's id").text(&visit, "client", "Client");
+    render(&Listed {
+        frame: Frame::live(&visit, "Operations"),
+        filter: form.clouds(&visit).list(&visit, "state", "State", &STATES),
+        table: Table::new(columns, rows, when_empty).with_pager(pager),
+    })
+}
+
+/// A short table for another page, which a failing database must not take down with it.
+pub async fn recent(visit: &Visit, filter: OperationFilter, limit: u32) -> Table {
+    let filter = OperationFilter { visible_clouds: visit.scope(), ..filter };
+    let (operations, when_empty) =
+        match visit.state.fleet.operations.list(&visit.caller.name, &filter, None, limit).await {
+            Ok(operations) => (operations, NONE_YET.to_owned()),
+            Err(error) => (Vec::new(), words::sentence(&error.detail)),
+        };
+    let titles = Titles::of(visit, &operations);
+    let rows = operations.iter().map(|operation| {
+        let place = [operation.cloud.as_deref(), titles.get(operation).or(operation.node_group.as_deref())]
+            .into_iter()
+            .flatten();
+        let place = place.filter(|_| filter.node_group.is_none()).collect::<Vec<_>>().join(" ");
+        let note = if place.is_empty() { operation.client.clone() } else { format!("{place} · {}", operation.client) };
+        let when = Cell::time(Some(operation.created_at), visit.now());
+        Row::new(&operation.id, [summary(operation).note(note), when, state_of(operation)])
+    });
+    Table::new(&["Operation", "When", "State"], rows, &when_empty)
+}
+
+#[derive(Template)]
+#[template(path = "operation.html")]
+struct OperationPage {
+    frame: Frame,
+    outcome: Notice,
+    facts: Facts,
+    nodes: Option<Table>,
+}
+
+pub async fn show(visit: Read) -> Page {
+    let operation = visit.state.fleet.operations.get(visit.param("id"), visit.scope().as_deref()).await?;
+    let error = operation.error.as_ref();
+    let facts = Facts(vec![
+        ("State", state_of(&operation)),
+        ("Where", place(&Titles::of(&visit, std::slice::from_ref(&operation)), &operation)),
+        ("Target size", Cell::maybe(sizes(&operation))),
+        ("Client", Cell::text(&operation.client)),
+        ("Asked", Cell::time(Some(operation.created_at), visit.now())),
+        ("Last changed", Cell::time(Some(operation.updated_at), visit.now())),
+        ("Id", Cell::text(&operation.id).code()),
+        ("The cloud's request ids", Cell::chips(operation.cloud_request_ids.iter().cloned())),
+        (
+            "Error codes",
+            Cell::chips(
+                error.into_iter().flat_map(|error| [&error.code].into_iter().chain(&error.cloud_code)).cloned(),
+            ),
+        ),
+    ]);
+    let frame = Frame::live(&visit, &format!("Operation: {}", words::shortened(&operation.summary, 60)));
+    render(&OperationPage { frame, outcome: outcome(&operation), facts, nodes: node_outcomes(&operation) })
+}
+
+pub fn outcome(operation: &Operation) -> Notice {
+    let verdict = match operation.state {
+        OperationState::Planned => "Planned",
+        OperationState::Pending => "Under way",
+        OperationState::Applied => "Applied",
+        OperationState::Partial => "Partly applied",
+        OperationState::Rejected => "Refused, with nothing changed",
+        OperationState::Unknown => "No outcome yet, so it may have taken effect",
+        OperationState::Failed => "Accepted by the cloud, which later gave up",
+    };
+    let detail = match (&operation.error, operation.previous_target_size.zip(operation.target_size)) {
+        (Some(error), _) => words::sentence(&error.detail),
+        (None, Some((before, after))) if before != after && operation.state == OperationState::Applied => {
+            format!("The target size went from {before} to {after}.")
+        }
+        (None, _) => String::new(),
+    };
+    Notice::new(tone_of(operation.state), format!("{verdict}: {}. {detail}", operation.summary))
+}
+
+pub fn node_outcomes(operation: &Operation) -> Option<Table> {
+    let row = |node: &NodeResult| {
+        let tone = match node.outcome {
+            NodeOutcome::Planned => Tone::Info,
+            NodeOutcome::Removed | NodeOutcome::Stopped => Tone::Good,
+            NodeOutcome::AlreadyLeaving | NodeOutcome::NotRemoved => Tone::Plain,
+            NodeOutcome::Unknown => Tone::Warn,
+            NodeOutcome::Failed => Tone::Bad,
+        };
+        Row::new(&node.id, [Cell::text(&node.id).code(), Cell::badge(words::name_of(&node.outcome), tone)])
+    };
+    (!operation.nodes.is_empty()).then(|| Table::new(&["Node", "Outcome"], operation.nodes.iter().map(row), ""))
+}
+
+fn summary(operation: &Operation) -> Cell {
+    Cell::text(words::shortened(&operation.summary, 60)).link(&Address::of("/operation").with("id", &operation.id))
+}
+
+/// The display names of the groups that some operations concern and that the gateway still serves.
+struct Titles(Vec<(String, GroupView)>);
+
+impl Titles {
+    fn of(visit: &Visit, operations: &[Operation]) -> Self {
+        let mut named = Vec::new();
+        for cloud in visit.clouds() {
+            let here = operations.iter().filter(|operation| operation.cloud.as_deref() == Some(cloud.name()));
+            let ids: BTreeSet<_> = here.filter_map(|operation| operation.node_group.as_ref()).collect();
+            let groups = ids.into_iter().filter_map(|id| cloud.node_groups.last_seen(id));
+            named.extend(groups.map(|group| (cloud.name().to_owned(), group)));
+        }
+        Self(named)
+    }
+
+    fn get(&self, operation: &Operation) -> Option<&str> {
+        let (cloud, id) = operation.cloud.as_ref().zip(operation.node_group.as_ref())?;
+        self.0.iter().find(|(own, group)| own == cloud && group.id == *id).map(|(_, group)| title_of(group))
+    }
+}
+
+fn place(titles: &Titles, operation: &Operation) -> Cell {
+    let cloud = operation.cloud.as_deref().unwrap_or("all clouds");
+    match (&operation.node_group, titles.get(operation)) {
+        (Some(id), Some(title)) => Cell::text(title).link(&Address::of_group(cloud, id)).note(cloud),
+        (Some(id), None) => Cell::text(id).note(cloud),
+        (None, _) => Cell::text(cloud),
+    }
+}
+
+fn sizes(operation: &Operation) -> Option<String> {
+    Some(format!("{} → {}", words::count(operation.previous_target_size?), words::count(operation.target_size?)))
+}
+
+fn state_of(operation: &Operation) -> Cell {
+    Cell::badge(operation.state.as_str(), tone_of(operation.state))
+}
+
+fn tone_of(state: OperationState) -> Tone {
+    match state {
+        OperationState::Applied => Tone::Good,
+        OperationState::Planned | OperationState::Pending => Tone::Info,
+        OperationState::Rejected => Tone::Plain,
+        OperationState::Partial | OperationState::Unknown => Tone::Warn,
+        OperationState::Failed => Tone::Bad,
+    }
+}

@@ -1,0 +1,71 @@
+//! `DescribeRegions`, narrowed to the regions that this endpoint serves to the caller.
+//!
+//! Tools that are given no region call every region in the reply, and give up when one is refused.
+
+use std::collections::BTreeMap;
+
+use axum::response::Response;
+use futures::future::try_join_all;
+use roxmltree::Document;
+
+use super::fault::Fault;
+use super::params::Call;
+use super::xml;
+use crate::auth::Caller;
+use crate::cloud::CloudError;
+use crate::error::Error;
+use crate::flow::Reader;
+use crate::flow::cache::{Provenance, Served};
+use crate::service::{AwsServices, Cloud, Fleet};
+
+pub const ACTION: &str = "DescribeRegions";
+
+/// The region that the request was signed for plays no part: a tool that asks this has had to guess one.
+pub async fn describe(
+    fleet: &Fleet,
+    caller: &Caller,
+    named_cloud: Option<&str>,
+    call: &Call,
+    reader_of: impl Fn(&Cloud) -> Reader,
+) -> Result<Response, Fault> {
+    let names = match named_cloud {
+        Some(name) => vec![name],
+        None => one_cloud_per_region(fleet, caller),
+    };
+    if names.is_empty() {
+        return Err(Fault::auth("This gateway has no AWS cloud for this client"));
+    }
+    // Each cloud speaks for its own region, which another cloud's account may not have enabled.
+    let mut asked = Vec::new();
+    for name in names {
+        let cloud = caller.cloud(fleet, name)?;
+        asked.push(own_region(cloud.aws()?, call, reader_of(cloud)));
+    }
+    let regions = try_join_all(asked).await?;
+    let provenance = regions.iter().map(|region| region.provenance).reduce(Provenance::and);
+    let items: String = regions.into_iter().filter_map(|region| region.value).collect();
+    Ok(xml::regions(&items, provenance))
+}
+
+fn one_cloud_per_region<'a>(fleet: &'a Fleet, caller: &'a Caller) -> Vec<&'a str> {
+    let mut by_region = BTreeMap::new();
+    for cloud in caller.clouds(fleet) {
+        if let Some(aws) = &cloud.connection.aws {
+            by_region.entry(&aws.region).or_insert(cloud.name());
+        }
+    }
+    by_region.into_values().collect()
+}
+
+/// The cloud's own region as EC2 wrote it, unless the request's filters leave it out.
+async fn own_region(aws: &AwsServices, call: &Call, reader: Reader) -> Result<Served<Option<String>>, Error> {
+    let reply = aws.forwarder.forward(ACTION, &call.parameters, reader).await?;
+    let text = std::str::from_utf8(&reply.value).map_err(CloudError::unreadable)?;
+    let document = Document::parse(text).map_err(CloudError::unreadable)?;
+    let list = document.root_element().children().find(|node| node.has_tag_name("regionInfo"));
+    let list = list.ok_or_else(|| CloudError::unreadable("it has no list of regions"))?;
+    let own = list.children().find(|item| {
+        item.children().any(|field| field.has_tag_name("regionName") && field.text() == Some(aws.region.as_str()))
+    });
+    Ok(Served { value: own.map(|item| text[item.range()].to_owned()), provenance: reply.provenance })
+}

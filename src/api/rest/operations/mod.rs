@@ -1,0 +1,125 @@
+//! Routes of the audit trail and of freezes.
+
+mod freezes;
+mod once;
+
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use self::once::Written;
+use super::list::page_size;
+use super::{AppState, GlobalRead, Problem};
+use crate::error::{Code, Error};
+use crate::fingerprint::Fingerprint;
+use crate::model::operation::{Operation, OperationFilter, OperationState};
+
+pub fn routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new()
+        .routes(routes!(list_operations))
+        .routes(routes!(get_operation))
+        .routes(routes!(freezes::list_freezes, freezes::create_freeze))
+        .routes(routes!(freezes::delete_freeze))
+}
+
+/// One page of a list.
+#[derive(Serialize, ToSchema)]
+struct OperationList {
+    items: Vec<Operation>,
+    /// Pass it as `cursor` to get the next page. Null on the last page.
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct OperationQuery {
+    /// Only those of this cloud.
+    #[param(example = "aws")]
+    cloud: Option<String>,
+    /// Only those of this group.
+    #[serde(alias = "group")]
+    #[param(example = "workers")]
+    node_group: Option<String>,
+    /// Only those of this client.
+    #[param(example = "autoscaler")]
+    client: Option<String>,
+    /// Only those in this state.
+    state: Option<OperationState>,
+    /// Only those older than the operation with this id.
+    before: Option<String>,
+    /// The most items in one page; 1,000 when absent.
+    #[param(minimum = 1, maximum = 10000, example = 100)]
+    limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+/// List operations
+///
+/// The audit trail of resizes, removals, registrations, resource limits and freezes, newest first. Each page shows its
+/// operations as they stand when it is read. Needs the read role.
+#[utoipa::path(
+    get, path = "/v1/operations", tag = "operations", params(OperationQuery),
+    responses((status = 200, description = "One page of operations.", body = OperationList))
+)]
+async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response, Problem> {
+    let (query, fleet) = (&request.params, &request.state.fleet);
+    let typed = |text: &Option<String>| text.as_deref().map(|text| text.trim().to_owned());
+    let filter = OperationFilter {
+        visible_clouds: request.scope(),
+        cloud: typed(&query.cloud),
+        node_group: typed(&query.node_group),
+        client: typed(&query.client),
+        state: query.state,
+    };
+    if let Some(cloud) = &filter.cloud {
+        request.caller.cloud(fleet, cloud)?;
+    }
+    let limit = page_size(query.limit)?;
+    let reader = &request.caller.name;
+    let listing = hex::encode(Fingerprint::of(format!("{reader} {filter:?} {:?}", query.before).as_bytes()));
+
+    // One more than a page shows whether another page follows.
+    let list = async |before| fleet.operations.list(reader, &filter, before, limit as u32 + 1).await;
+    let mut items = match query.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
+        Some(cursor) => {
+            let listed = list(Some(last_operation_of(cursor, &listing)?)).await;
+            listed.map_err(|error| if error.code == Code::NotFound { cursor_expired() } else { error })?
+        }
+        None => list(query.before.as_deref().map(str::trim)).await?,
+    };
+    let next_cursor = (items.len() > limit).then(|| format!("{}.{listing}", items[limit - 1].id));
+    items.truncate(limit);
+    request.reply(&OperationList { items, next_cursor }, None)
+}
+
+/// A cursor is the id of its page's last operation and a digest of the listing, so nothing is held for it.
+fn last_operation_of<'a>(cursor: &'a str, listing: &str) -> Result<&'a str, Error> {
+    match cursor.trim().split_once('.') {
+        Some((id, digest)) if digest == listing => Ok(id),
+        Some(_) => Err(cursor_expired()),
+        None => Err(Error::invalid("this is not a cursor; pass one back as it was given")),
+    }
+}
+
+fn cursor_expired() -> Error {
+    let detail = "this cursor's operation is no longer kept, or the filters are not its first page's; start again";
+    Error::new(Code::CursorExpired, detail)
+}
+
+/// Read an operation
+///
+/// As it now stands: one that was `unknown` settles, and one that was `applied` can still fail. Needs the read role.
+#[utoipa::path(
+    get, path = "/v1/operations/{id}", tag = "operations",
+    params(("id" = String, Path, description = "The operation's id.", example = "op-5f0c2a9b7d1e4c3a8b6d0f21")),
+    responses((status = 200, description = "The operation.", body = Operation))
+)]
+async fn get_operation(request: GlobalRead) -> Result<Response, Problem> {
+    let operation = request.state.fleet.operations.get(request.segment("id"), request.scope().as_deref()).await?;
+    request.reply(&operation, None)
+}

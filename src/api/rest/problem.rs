@@ -1,0 +1,115 @@
+//! The one mapping from errors to RFC 9457 problem details.
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::advice::advice;
+use crate::error::{Code, Error};
+
+/// What went wrong, and what to do about it.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Body {
+    /// The standard phrase of the HTTP status.
+    #[schema(example = "Not Found")]
+    title: &'static str,
+    #[schema(example = 404)]
+    status: u16,
+    code: Code,
+    #[schema(example = "instance i-0123456789abcdef0 does not exist")]
+    detail: String,
+    /// The cloud's own error code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cloud_code: Option<String>,
+    /// The id that the cloud's support will ask for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cloud_request_id: Option<String>,
+    /// The write that was not applied, or not wholly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<crate::model::operation::Operation>)]
+    operation: Option<serde_json::Value>,
+}
+
+/// The error type of every handler.
+#[derive(Debug)]
+pub struct Problem {
+    error: Error,
+    operation: Option<Box<serde_json::Value>>,
+}
+
+impl Problem {
+    pub fn with_operation(error: Error, operation: &impl Serialize) -> Self {
+        Self { error, operation: serde_json::to_value(operation).ok().map(Box::new) }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self { error, operation: None }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let Error { code, detail, remedy, cloud, retry_after } = self.error;
+        let detail = match remedy {
+            Some(remedy) => format!("{detail}; {}", advice(&remedy)),
+            None => detail,
+        };
+        let status = status_of(code);
+        let (cloud_code, cloud_request_id) = cloud.map_or((None, None), |cloud| (cloud.code, cloud.request_id));
+        let body = Body {
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            code,
+            detail,
+            cloud_code,
+            cloud_request_id,
+            operation: self.operation.map(|operation| *operation),
+        };
+        let mut response = (status, axum::Json(body)).into_response();
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        if retry_after.is_some() || code == Code::Timeout || status == StatusCode::SERVICE_UNAVAILABLE {
+            let seconds = retry_after.map_or(2, |wait| wait.as_secs_f64().ceil() as u64);
+            headers.insert(header::RETRY_AFTER, seconds.max(1).into());
+        }
+        if status == StatusCode::UNAUTHORIZED {
+            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+pub fn status_of(code: Code) -> StatusCode {
+    match code {
+        Code::InvalidRequest | Code::CursorExpired => StatusCode::BAD_REQUEST,
+        Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Code::Forbidden | Code::WritesDisabled => StatusCode::FORBIDDEN,
+        Code::NotFound | Code::NoMatch | Code::NoNodeGroup | Code::UnknownCloud => StatusCode::NOT_FOUND,
+        Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Code::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+        Code::AboveMaxSize
+        | Code::BelowMinSize
+        | Code::WouldRemoveNodes
+        | Code::NotAMember
+        | Code::TargetSizeChanged
+        | Code::LimitExceeded
+        | Code::Frozen
+        | Code::InsufficientCapacity
+        | Code::InProgress
+        | Code::CloudBusy => StatusCode::CONFLICT,
+        Code::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
+        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::IdempotencyKeyReused | Code::Unsupported => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        Code::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
+        Code::CloudError | Code::CloudDenied | Code::PartlyApplied => StatusCode::BAD_GATEWAY,
+        Code::CloudThrottled | Code::CloudUnavailable | Code::Overloaded | Code::StorageUnavailable => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+        Code::Timeout | Code::OutcomeUnknown => StatusCode::GATEWAY_TIMEOUT,
+    }
+}

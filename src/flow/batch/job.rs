@@ -1,0 +1,47 @@
+//! One key of a batch, with everyone who waits for it.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::flow::fair_queue::Lane;
+
+pub struct Job<Key, Output> {
+    pub key: Key,
+    /// How often it has been in a batch, this one included.
+    pub attempts: u32,
+    /// Where it is queued.
+    pub(super) lane: Lane,
+    /// Whose share of the budget it uses: its one client's, or the shared one if several wait for it.
+    pub(super) payer: Lane,
+    pub(super) queued: Instant,
+    pub(super) waiters: Vec<Waiter<Output>>,
+    /// A share of its group's marker, held while the key is sent and unanswered.
+    pub(super) in_flight: Option<Arc<()>>,
+}
+
+pub(super) struct Waiter<Output> {
+    pub answer: oneshot::Sender<Output>,
+    pub left: CancellationToken,
+}
+
+/// The lane for a call that serves all of `jobs`. One client's full lane must not fail another's keys.
+pub fn lane_for<Key, Output>(jobs: &[Job<Key, Output>]) -> Lane {
+    jobs.iter().map(|job| job.payer).reduce(common_lane).unwrap_or(Lane::SHARED)
+}
+
+pub(super) fn common_lane(one: Lane, other: Lane) -> Lane {
+    if one == other { one } else { Lane::SHARED }
+}
+
+impl<Key, Output: Clone> Job<Key, Output> {
+    pub fn answer(self, output: &Output) {
+        // First, or a serial caller's next key would find this one still in flight, and wait.
+        drop(self.in_flight);
+        for waiter in self.waiters {
+            let _ = waiter.answer.send(output.clone());
+        }
+    }
+}

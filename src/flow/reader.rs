@@ -1,0 +1,26 @@
+//! Who a read is for, as far as caches and budgets care.
+
+use super::budget::Priority;
+use super::cache::Freshness;
+use super::fair_queue::Lane;
+
+/// How fresh an answer must be, and how urgent a call for it is.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader {
+    pub freshness: Freshness,
+    pub priority: Priority,
+}
+
+impl Reader {
+    /// A client that waits for the answer.
+    pub fn client(lane: Lane, freshness: Freshness) -> Self {
+        Self { freshness, priority: Priority::Read(lane) }
+    }
+
+    pub fn lane(self) -> Lane {
+        match self.priority {
+            Priority::Read(lane) => lane,
+            Priority::Write | Priority::Background => Lane::SHARED,
+        }
+    }
+}

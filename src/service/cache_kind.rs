@@ -1,0 +1,12 @@
+//! The parts of a cloud's cache that can be invalidated apart.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CacheKind {
+    Instances,
+    NodeGroups,
+    TargetSizes,
+    Templates,
+    Reservations,
+    Images,
+}

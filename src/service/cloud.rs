@@ -1,0 +1,146 @@
+//! The services of one cloud.
+
+use std::sync::Arc;
+
+use super::forwarder::Forwarder;
+use super::images::Images;
+use super::instances::Instances;
+use super::node_classes::NodeClasses;
+use super::node_groups::{NodeGroups, OnNodesChanged};
+use super::operations::Operations;
+use super::reservations::Reservations;
+use super::{CacheKind, Shared};
+use crate::cloud::Connection;
+use crate::config::CloudSettings;
+use crate::error::{Code, Error};
+use crate::flow::cache::CacheStats;
+use crate::text::quoted;
+
+pub struct Cloud {
+    pub connection: Connection,
+    pub node_groups: Arc<NodeGroups>,
+    aws: Option<AwsServices>,
+}
+
+pub struct AwsServices {
+    pub region: String,
+    pub instances: Arc<Instances>,
+    pub forwarder: Forwarder,
+    pub reservations: Arc<Reservations>,
+    pub images: Arc<Images>,
+    pub node_classes: Arc<NodeClasses>,
+}
+
+impl Cloud {
+    pub(super) async fn start(
+        shared: &Shared,
+        operations: &Arc<Operations>,
+        connection: Connection,
+    ) -> anyhow::Result<Self> {
+        let aws = match &connection.aws {
+            Some(sdk) => {
+                let reservations = Reservations::start(shared, &connection, sdk).await?;
+                let images = Images::start(shared, &connection, sdk);
+                let node_classes = NodeClasses::start(shared, &connection, &images, &reservations).await?;
+                let instances = Instances::start(shared, &connection, sdk);
+                let forwarder = Forwarder::new(&connection, sdk, instances.clone());
+                Some(AwsServices {
+                    region: sdk.region.clone(),
+                    instances,
+                    forwarder,
+                    reservations,
+                    images,
+                    node_classes,
+                })
+            }
+            None => None,
+        };
+        let on_nodes_changed: OnNodesChanged = match aws.as_ref().map(|aws| aws.instances.clone()) {
+            Some(instances) => Box::new(move |ids| {
+                instances.mark_changed(&Vec::from_iter(ids.iter().filter_map(|id| id.parse().ok())));
+            }),
+            None => Box::new(|_| {}),
+        };
+        let node_groups = NodeGroups::start(shared, &connection, operations, on_nodes_changed).await?;
+        Ok(Self { connection, node_groups, aws })
+    }
+
+    pub fn settings(&self) -> &CloudSettings {
+        &self.connection.settings
+    }
+
+    pub fn name(&self) -> &str {
+        &self.settings().name
+    }
+
+    pub fn aws(&self) -> Result<&AwsServices, Error> {
+        // The ledger and the node classes answer without a call, so the gate would not stop them.
+        if let Some(reason) = self.connection.upstream.gate.closed_because() {
+            return Err(Error::new(Code::Unsupported, reason));
+        }
+        self.aws.as_ref().ok_or_else(|| {
+            let (name, provider) = (quoted(self.name()), self.settings().provider.as_str());
+            Error::new(
+                Code::Unsupported,
+                format!("only AWS clouds have this, and the provider of {name} is {provider}"),
+            )
+        })
+    }
+
+    /// Makes the next read ask the cloud: of one kind or all, and of one id or all.
+    pub fn invalidate(&self, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
+        match kind {
+            Some(CacheKind::Instances) => self.aws()?.invalidate_instances(id),
+            Some(CacheKind::Reservations) => self.aws()?.reservations.invalidate(id),
+            Some(CacheKind::Images) => self.aws()?.images.invalidate(id),
+            Some(kind) => self.node_groups.invalidate(Some(kind), id),
+            None if id.is_some() => Err(Error::invalid("`id` needs `kind`, to say what it is the id of")),
+            None => {
+                if let Some(aws) = &self.aws {
+                    aws.invalidate_instances(None)?;
+                    aws.reservations.invalidate(None)?;
+                    aws.images.invalidate(None)?;
+                }
+                self.node_groups.invalidate(None, None)
+            }
+        }
+    }
+
+    /// Reads everything that is kept about this cloud again, now.
+    pub async fn refresh(&self) -> Result<(), Error> {
+        let aws = async {
+            let Some(aws) = &self.aws else { return Ok(()) };
+            aws.invalidate_instances(None)?;
+            aws.images.invalidate(None)?;
+            let synced = aws.reservations.refresh().await;
+            aws.node_classes.reconcile_all_soon();
+            synced
+        };
+        let (groups, aws) = tokio::join!(self.node_groups.refresh_all(), aws);
+        groups.and(aws)
+    }
+
+    pub fn cache_stats(&self) -> Vec<CacheStats> {
+        let of_aws = |aws: &AwsServices| {
+            [
+                aws.instances.cache_stats(),
+                vec![aws.forwarder.cache_stats()],
+                aws.reservations.cache_stats(),
+                aws.images.cache_stats(),
+            ]
+            .concat()
+        };
+        self.aws.iter().flat_map(of_aws).chain(self.node_groups.cache_stats()).collect()
+    }
+}
+
+impl AwsServices {
+    /// Forwarded replies can describe instances. They notice by themselves when one id has changed.
+    fn invalidate_instances(&self, id: Option<&str>) -> Result<(), Error> {
+        self.instances.invalidate(id)?;
+        if id.is_none() {
+            self.forwarder.invalidate();
+        }
+        Ok(())
+    }
+}

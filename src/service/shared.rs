@@ -1,0 +1,22 @@
+//! What all services share.
+
+use super::idempotency::Idempotency;
+use crate::clock::Clock;
+use crate::store::Store;
+use crate::tasks::Tasks;
+
+#[derive(Clone)]
+pub struct Shared {
+    pub clock: Clock,
+    pub store: Store,
+    pub tasks: Tasks,
+    pub idempotency: Idempotency,
+}
+
+impl Shared {
+    pub fn new(clock: Clock, store: Store) -> Self {
+        let tasks = Tasks::new(clock.clone());
+        let idempotency = Idempotency::new(store.clone(), tasks.clone());
+        Self { clock, store, tasks, idempotency }
+    }
+}

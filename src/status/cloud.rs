@@ -1,0 +1,119 @@
+//! How one cloud is doing, judged from the calls that were made anyway.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{ClientLoad, Holdings, Window};
+use crate::cloud::{LastError, Outcome, UpstreamStats};
+use crate::flow::budget::BudgetStats;
+use crate::service::{Cloud, Fleet};
+
+/// `unknown` until the first call ends. `denied` means that the cloud refuses the gateway's credentials or permissions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CloudState {
+    Unknown,
+    Healthy,
+    Throttled,
+    Failing,
+    Unreachable,
+    Denied,
+}
+
+impl CloudState {
+    pub const ALL: [Self; 6] =
+        [Self::Unknown, Self::Healthy, Self::Throttled, Self::Failing, Self::Unreachable, Self::Denied];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Healthy => "healthy",
+            Self::Throttled => "throttled",
+            Self::Failing => "failing",
+            Self::Unreachable => "unreachable",
+            Self::Denied => "denied",
+        }
+    }
+
+    fn after(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Ok | Outcome::Refused => Self::Healthy,
+            Outcome::Denied => Self::Denied,
+            Outcome::Throttled => Self::Throttled,
+            Outcome::Failed => Self::Failing,
+            Outcome::Unreachable => Self::Unreachable,
+        }
+    }
+}
+
+pub struct CloudStatus {
+    pub cloud: Arc<Cloud>,
+    pub state: CloudState,
+    /// The actions whose latest call put it in that state.
+    pub troubled_actions: Vec<String>,
+    pub window: Window,
+    pub clients: Vec<ClientLoad>,
+    pub(super) recent: Window,
+    pub(super) recent_clients: Vec<ClientLoad>,
+    pub budgets: Vec<(String, BudgetStats)>,
+    pub last_error: Option<LastError>,
+    pub since_last_answer: Option<Duration>,
+    pub holdings: Holdings,
+}
+
+impl CloudStatus {
+    pub(super) fn new(
+        fleet: &Fleet,
+        cloud: &Arc<Cloud>,
+        (window, clients): (Window, Vec<ClientLoad>),
+        (recent, recent_clients): (Window, Vec<ClientLoad>),
+    ) -> Self {
+        let UpstreamStats { log, budgets, .. } = cloud.connection.upstream.stats();
+        let now = fleet.shared.clock.now();
+        let age = |at: chrono::DateTime<chrono::Utc>| (now - at).to_std().unwrap_or_default();
+        // An action that failed once and is not called again stops counting, but only if the cloud has answered since.
+        let memory = (cloud.settings().refresh * 2).max(Duration::from_secs(60));
+        let standing = log
+            .latest
+            .iter()
+            .filter(|(_, (_, at))| age(*at) < memory || log.last_answer.is_none_or(|last| last <= *at));
+        let states: Vec<_> = standing.map(|(action, (outcome, _))| (action, CloudState::after(*outcome))).collect();
+        // A cloud that throttles still lets some calls through, so the latest call alone would flicker.
+        let throttled = recent.rise(|reading| reading.calls_that(|outcome| outcome == Outcome::Throttled)) > 0;
+        let floor = if throttled { CloudState::Throttled } else { CloudState::Unknown };
+        let state = states.iter().map(|(_, state)| *state).fold(floor, Ord::max);
+        let troubled = states.iter().filter(|(_, own)| *own == state && state > CloudState::Healthy);
+        Self {
+            cloud: cloud.clone(),
+            state,
+            troubled_actions: troubled.map(|(action, _)| action.to_string()).collect(),
+            window,
+            clients,
+            recent,
+            recent_clients,
+            budgets,
+            since_last_answer: log.last_answer.map(age),
+            last_error: log.last_error,
+            holdings: Holdings::of(fleet, cloud),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.cloud.name()
+    }
+
+    pub fn region(&self) -> &str {
+        &self.cloud.connection.region
+    }
+
+    pub fn queued_calls(&self) -> usize {
+        self.budgets.iter().map(|(_, budget)| budget.queued).sum()
+    }
+
+    pub fn queued_ids(&self) -> u64 {
+        self.window.now(|reading| reading.batches.as_ref().map_or(0, |batches| batches.queued as u64))
+    }
+}

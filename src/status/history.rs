@@ -1,0 +1,101 @@
+//! Past readings in three rings of fixed length, so that a day takes no more memory than an hour.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::Totals;
+
+pub const SAMPLE_EVERY: Duration = Duration::from_secs(5);
+
+/// How far back to look.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
+#[schema(as = StatsWindow)]
+pub enum Span {
+    #[default]
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    #[serde(rename = "1h")]
+    Hour,
+    #[serde(rename = "1d")]
+    Day,
+}
+
+impl Span {
+    pub const ALL: [Self; 3] = [Self::FiveMinutes, Self::Hour, Self::Day];
+
+    pub fn length(self) -> Duration {
+        Duration::from_secs([300, 3600, 86_400][self as usize])
+    }
+
+    fn step(self) -> Duration {
+        SAMPLE_EVERY * [1, 6, 144][self as usize]
+    }
+}
+
+pub struct Sample {
+    pub at: Instant,
+    /// One for each cloud, then one for the requests that were addressed by region.
+    pub readings: Vec<Totals>,
+    /// For each caller.
+    pub rate_limited: Vec<u64>,
+}
+
+pub struct History {
+    /// All zeros, at the start.
+    pub origin: Arc<Sample>,
+    rings: [VecDeque<Arc<Sample>>; 3],
+}
+
+impl History {
+    pub fn new(origin: Sample) -> Self {
+        let origin = Arc::new(origin);
+        Self { rings: Span::ALL.map(|_| VecDeque::from([origin.clone()])), origin }
+    }
+
+    pub fn push(&mut self, sample: Sample) {
+        let sample = Arc::new(sample);
+        for (span, ring) in Span::ALL.into_iter().zip(&mut self.rings) {
+            if ring.back().is_none_or(|last| sample.at - last.at >= span.step()) {
+                ring.push_back(sample.clone());
+            }
+            while ring.len() > 1 && sample.at - ring[0].at > span.length() {
+                ring.pop_front();
+            }
+        }
+    }
+
+    /// The samples of the last `length`, oldest first and ending with `now`. There are always at least two.
+    pub fn last(&self, length: Duration, now: Arc<Sample>) -> Vec<Arc<Sample>> {
+        // While the gateway is young, a finer ring still holds all there is.
+        let needed = length.min(now.at - self.origin.at);
+        let span = Span::ALL.into_iter().find(|span| span.length() >= needed).unwrap_or(Span::Day);
+        let ring = &self.rings[span as usize];
+        let first = ring.partition_point(|sample| now.at - sample.at > length).min(ring.len() - 1);
+        // A rate over a sliver of a step would be mostly noise.
+        let settled = ring.range(first + 1..).filter(|sample| now.at - sample.at >= span.step() / 2);
+        [&ring[first]].into_iter().chain(settled).chain([&now]).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_week_of_samples_is_bounded_and_every_span_is_covered() {
+        let start = Instant::now();
+        let sample = |step| Sample { at: start + SAMPLE_EVERY * step, readings: Vec::new(), rate_limited: Vec::new() };
+        let mut history = History::new(sample(0));
+        let week = 7 * 17_280;
+        (1..=week).for_each(|step| history.push(sample(step)));
+        assert_eq!(history.rings.each_ref().map(VecDeque::len), [61, 121, 121]);
+        for span in Span::ALL {
+            let samples = history.last(span.length(), Arc::new(sample(week)));
+            assert_eq!(samples[samples.len() - 1].at - samples[0].at, span.length());
+        }
+    }
+}

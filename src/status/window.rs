@@ -1,0 +1,137 @@
+//! What the counters of some clouds did over a stretch of time. Every figure that is shown anywhere is defined here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Totals;
+use super::history::Sample;
+use crate::flow::batch::Reason;
+use crate::flow::cache::CacheStats;
+use crate::meter::Distribution;
+
+type Reads = fn(&CacheStats) -> u64;
+
+pub const CACHE_RESULTS: [(&str, Reads); 4] = [
+    ("hit", |cache| cache.hit),
+    ("joined", |cache| cache.joined),
+    ("stale", |cache| cache.stale),
+    ("miss", |cache| cache.miss),
+];
+
+#[derive(Clone)]
+pub struct Window {
+    /// At least two, oldest first.
+    pub(super) samples: Arc<[Arc<Sample>]>,
+    /// Which of each sample's readings count.
+    pub(super) readings: Vec<usize>,
+}
+
+impl Window {
+    pub fn length(&self) -> Duration {
+        self.last().at - self.samples[0].at
+    }
+
+    /// How much a counter rose.
+    pub fn rise(&self, counter: impl Fn(&Totals) -> u64) -> u64 {
+        self.now(&counter).saturating_sub(self.sum(&self.samples[0], &counter))
+    }
+
+    pub fn now(&self, figure: impl Fn(&Totals) -> u64) -> u64 {
+        self.sum(self.last(), figure)
+    }
+
+    pub fn latest(&self) -> impl Iterator<Item = &Totals> {
+        self.readings.iter().map(|index| &self.last().readings[*index])
+    }
+
+    /// How many seconds ago each step between two samples ended.
+    pub fn step_ends(&self) -> impl Iterator<Item = f64> {
+        self.samples[1..].iter().map(|sample| (self.last().at - sample.at).as_secs_f64())
+    }
+
+    /// A counter's rise per second, in each step.
+    pub fn rates(&self, counter: impl Fn(&Totals) -> u64) -> Vec<f64> {
+        let rate = |pair: &[Arc<Sample>]| {
+            let rise = self.sum(&pair[1], &counter).saturating_sub(self.sum(&pair[0], &counter));
+            rise as f64 / (pair[1].at - pair[0].at).as_secs_f64().max(1.0)
+        };
+        self.samples.windows(2).map(rate).collect()
+    }
+
+    /// The values that a histogram took in. `None` if no cloud has that histogram.
+    pub fn spread(&self, histogram: impl Fn(&Totals) -> Option<&Distribution>) -> Option<Distribution> {
+        let bounds = self.latest().find_map(&histogram)?.bounds;
+        let count = |bucket: usize| self.rise(|reading| histogram(reading).map_or(0, |seen| seen.counts[bucket]));
+        let millionths = self.rise(|reading| histogram(reading).map_or(0, |seen| (seen.sum * 1e6).round() as u64));
+        Some(Distribution { bounds, counts: (0..=bounds.len()).map(count).collect(), sum: millionths as f64 / 1e6 })
+    }
+
+    /// Requests that succeeded, each of which would have been at least one call, less every call that was sent for
+    /// any reason. It is negative while background work costs more than the traffic saves.
+    pub fn calls_saved(&self) -> i64 {
+        self.rise(|reading| reading.requests.answered) as i64 - self.rise(Totals::calls_sent) as i64
+    }
+
+    /// The reads of the cache of that name, or of all, in the order of [`CACHE_RESULTS`].
+    pub fn cache_reads(&self, cache: Option<&str>) -> [u64; 4] {
+        CACHE_RESULTS.map(|(_, reads)| self.rise(|reading| reading.cached(cache, reads)))
+    }
+
+    /// The share of cache reads that were fresh hits. A stale answer is not a hit.
+    pub fn hit_rate(&self, cache: Option<&str>) -> Option<f64> {
+        let reads = self.cache_reads(cache);
+        let total: u64 = reads.iter().sum();
+        (total > 0).then(|| reads[0] as f64 / total as f64)
+    }
+
+    pub fn batches_closed(&self, reason: Reason) -> u64 {
+        self.rise(|reading| {
+            let mut closed = reading.batches.iter().flat_map(|batches| &batches.closed);
+            closed.find(|(why, _)| *why == reason).map_or(0, |(_, count)| *count)
+        })
+    }
+
+    pub fn batch_sizes(&self) -> Option<Distribution> {
+        self.spread(|reading| reading.batches.as_ref().map(|batches| &batches.sizes))
+    }
+
+    pub fn batch_waits(&self) -> Option<Distribution> {
+        self.spread(|reading| reading.batches.as_ref().map(|batches| &batches.waits))
+    }
+
+    pub fn call_latency(&self) -> Option<Distribution> {
+        self.spread(|reading| reading.call_latency.as_ref())
+    }
+
+    pub fn request_latency(&self) -> Option<Distribution> {
+        self.spread(|reading| Some(&reading.requests.latency))
+    }
+
+    pub(super) fn rate_limited(&self, caller: usize) -> u64 {
+        let count = |sample: &Sample| sample.rate_limited.get(caller).copied().unwrap_or(0);
+        count(self.last()).saturating_sub(count(&self.samples[0]))
+    }
+
+    fn last(&self) -> &Sample {
+        &self.samples[self.samples.len() - 1]
+    }
+
+    fn sum(&self, sample: &Sample, figure: impl Fn(&Totals) -> u64) -> u64 {
+        self.readings.iter().filter_map(|index| sample.readings.get(*index)).map(figure).sum()
+    }
+}
+
+pub fn mean(values: &Distribution) -> Option<f64> {
+    (values.count() > 0).then(|| values.sum / values.count() as f64)
+}
+
+/// The least bucket bound at or under which `share` of the values lie; infinite if they lie past the last.
+pub fn bound_of(values: &Distribution, share: f64) -> Option<f64> {
+    let wanted = (values.count() as f64 * share).ceil().max(1.0) as u64;
+    let mut seen = 0;
+    let bucket = values.counts.iter().position(|count| {
+        seen += count;
+        seen >= wanted
+    })?;
+    Some(values.bounds.get(bucket).copied().unwrap_or(f64::INFINITY))
+}
