@@ -6,6 +6,7 @@ mod error;
 pub mod groups;
 mod identity;
 pub mod oci;
+pub mod paging;
 pub mod tencent;
 mod upstream;
 mod wire;

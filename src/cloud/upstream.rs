@@ -164,6 +164,10 @@ impl Upstream {
         })
     }
 
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
     /// The cloud's `timeout` from now.
     pub fn deadline(&self) -> Instant {
         Instant::now() + self.settings.timeout

@@ -9,7 +9,7 @@ mod error;
 mod http;
 mod identity;
 pub mod images;
-mod pages;
+mod listing;
 mod profiles;
 mod sdk;
 mod whole_reply;

@@ -1,6 +1,5 @@
 //! Signed calls to OKE and Compute, each through the budget. A read may be repeated; a write never is.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use reqwest::{Method, Url};
@@ -11,14 +10,13 @@ use super::credentials::Credentials;
 use super::error::classify;
 use super::signer::Covered;
 use crate::clock::Clock;
+use crate::cloud::paging::Pager;
 use crate::cloud::wire::{Renewable, Reply, Transport, secret_header};
 use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Upstream};
 use crate::text::quoted;
 
 /// Of any one read. Pools are read one by one, so every retry is multiplied by their number.
 const MAX_ATTEMPTS: u32 = 3;
-const MAX_PAGES: usize = 1_000;
-const MAX_ITEMS: usize = 50_000;
 
 pub struct Request {
     action: Action,
@@ -79,42 +77,35 @@ impl Api {
         Ok(self.read_with_header(request, "etag", options).await?.0)
     }
 
-    /// A reply that cannot be read counts as a failed attempt.
     pub async fn read_with_header<T: DeserializeOwned>(
         &self,
         request: &Request,
         header: &str,
         options: CallOptions,
     ) -> Result<(T, Option<String>), CloudError> {
-        let options = CallOptions { attempts: Some(options.attempts.unwrap_or(u32::MAX).min(MAX_ATTEMPTS)), ..options };
-        let get = Change { method: Method::GET, body: None, if_match: None };
-        let call = || async {
-            let reply = self.call(&request.url, &get).await?;
-            let identified = |error| CloudError { request_id: reply.header("opc-request-id"), ..error };
-            Ok((reply.json().map_err(identified)?, reply.header(header)))
-        };
-        self.upstream.read(&request.action, options, call).await
+        self.upstream.read(&request.action, few_attempts(options), || self.get(&request.url, header)).await
     }
 
-    /// Every page or an error, never a part.
     pub async fn list<T: DeserializeOwned>(
         &self,
         request: &Request,
         options: CallOptions,
     ) -> Result<Vec<T>, CloudError> {
-        let (mut all, mut tokens) = (Vec::new(), HashSet::new());
-        let mut token: Option<String> = None;
-        loop {
-            let first = Request { action: request.action.clone(), url: request.url.clone() };
-            let page = token.iter().fold(first, |request, token| request.query("page", token));
-            let (items, next): (Vec<T>, _) = self.read_with_header(&page, "opc-next-page", options).await?;
-            all.extend(items);
-            let Some(next) = next else { return Ok(all) };
-            if !tokens.insert(next.clone()) || tokens.len() >= MAX_PAGES || all.len() > MAX_ITEMS {
-                return Err(CloudError::unreadable(format_args!("the pages of {} do not end", request.action.name)));
+        let fetch = |token: Option<String>| async move {
+            let mut url = request.url.clone();
+            if let Some(token) = token {
+                url.query_pairs_mut().append_pair("page", &token);
             }
-            token = Some(next);
-        }
+            self.get(&url, "opc-next-page").await
+        };
+        Pager::new(&self.upstream, &request.action, few_attempts(options)).read_all(fetch).await
+    }
+
+    /// One attempt, which gives the body and one header. A body that cannot be read fails the attempt.
+    async fn get<T: DeserializeOwned>(&self, url: &Url, header: &str) -> Result<(T, Option<String>), CloudError> {
+        let reply = self.call(url, &Change { method: Method::GET, body: None, if_match: None }).await?;
+        let identified = |error| CloudError { request_id: reply.header("opc-request-id"), ..error };
+        Ok((reply.json().map_err(identified)?, reply.header(header)))
     }
 
     pub async fn write(
@@ -155,6 +146,11 @@ impl Api {
         let reply = self.transport.send(request).await?;
         if (200..300).contains(&reply.status) { Ok(reply) } else { Err(classify(&reply)) }
     }
+}
+
+fn few_attempts(options: CallOptions) -> CallOptions {
+    let attempts = options.attempts.unwrap_or(MAX_ATTEMPTS).min(MAX_ATTEMPTS);
+    CallOptions { attempts: Some(attempts), ..options }
 }
 
 /// Each segment is escaped, so an id cannot reach another path.

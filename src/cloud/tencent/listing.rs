@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::api::{Api, Operation};
-use super::paging::{self, PAGE_SIZE, Page};
+use super::offset_paging::{self, PAGE_SIZE, Page};
 use crate::cloud::{CallOptions, CloudError};
 
 pub const GROUPS: Listing = Listing::new("DescribeAutoScalingGroups", "AutoScalingGroupId");
@@ -79,7 +79,7 @@ impl Listing {
     }
 
     async fn all(&self, api: &Api, query: &Value, options: CallOptions) -> Result<Vec<Item>, CloudError> {
-        paging::read_all(Item::key, |offset| self.page(api, query, offset, options)).await
+        offset_paging::read_all(Item::key, |offset| self.page(api, query, offset, options)).await
     }
 }
 

@@ -8,7 +8,7 @@ mod group;
 mod identity;
 mod listing;
 mod members;
-mod paging;
+mod offset_paging;
 mod signer;
 mod templates;
 mod writes;
@@ -24,7 +24,7 @@ use serde_json::json;
 
 use self::api::Api;
 pub use self::identity::identity;
-use self::paging::PAGE_SIZE;
+use self::offset_paging::PAGE_SIZE;
 use self::zones::Zones;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
 use crate::cloud::{CallOptions, Clearance, CloudError, Connection, PermissionCheck};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::api::{Api, Operation};
 use super::group::filled;
 use super::listing::{CONFIGURATIONS, Item, filter};
-use super::paging::PAGE_SIZE;
+use super::offset_paging::PAGE_SIZE;
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::{Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;

@@ -19,6 +19,7 @@ use chrono::{DateTime, Utc};
 use self::weights::TypeSizes;
 use super::{Sdk, classify};
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
+use crate::cloud::paging::{Page, Pager};
 use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Kind, PermissionCheck, Upstream};
 use crate::flow::budget::Priority;
 use crate::model::instance::InstanceId;
@@ -26,8 +27,6 @@ use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine, Nod
 use crate::text::quoted;
 
 const MAX_NAME_CHARS: usize = 255;
-/// Bounds a listing whose tokens never end.
-const MAX_PAGES: usize = 2000;
 
 /// All of Auto Scaling's actions share one throttling bucket.
 const fn action(name: &'static str) -> Action {
@@ -48,27 +47,16 @@ pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String
 }
 
 impl AutoScaling {
-    /// Reads to the last token. A page may be short, or empty.
-    async fn pages<T, Page>(
+    async fn pages<T, Fetch>(
         &self,
         name: &'static str,
         options: CallOptions,
-        page: impl Fn(Option<String>) -> Page,
+        fetch: impl Fn(Option<String>) -> Fetch,
     ) -> Result<Vec<T>, CloudError>
     where
-        Page: Future<Output = Result<(Vec<T>, Option<String>), CloudError>>,
+        Fetch: Future<Output = Result<Page<T>, CloudError>>,
     {
-        let (mut all, mut token) = (Vec::new(), None);
-        for _ in 0..MAX_PAGES {
-            let (items, next) = self.upstream.read(&action(name), options, || page(token.clone())).await?;
-            all.extend(items);
-            match next.filter(|next| !next.is_empty()) {
-                None => return Ok(all),
-                next if next == token => break,
-                next => token = next,
-            }
-        }
-        Err(CloudError::unreadable(format_args!("the pages of {name} do not end")))
+        Pager::new(&self.upstream, &action(name), options).read_all(fetch).await
     }
 }
 

@@ -3,8 +3,9 @@
 use aws_sdk_ec2::types::CapacityReservation;
 use chrono::DateTime;
 
-use super::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
+use super::listing::{PAGE_SIZE, filter, tags_of};
 use super::{Sdk, classify};
+use crate::cloud::paging::{Listing, Pager};
 use crate::cloud::{Action, CloudError, Connection, PermissionCheck};
 use crate::flow::budget::Priority;
 use crate::model::reservation::{MAX_RESERVATIONS, Reservation, ReservationId, ReservationQuery};
@@ -46,7 +47,7 @@ impl CapacityClient {
         let means_unknown = |error: &CloudError| {
             matches!(query, ReservationQuery::Id(_)) && UNKNOWN_ID.iter().any(|code| error.has_code(code))
         };
-        read_pages(&self.connection, &DESCRIBE, priority, MAX_RESERVATIONS, |token| async {
+        let fetch = |token| async {
             let page = match request.clone().set_next_token(token).send().await.map_err(classify) {
                 Err(error) if means_unknown(&error) => return Ok((Vec::new(), None)),
                 page => page?,
@@ -60,8 +61,8 @@ impl CapacityClient {
                 ReservationQuery::Matching { tags, .. } => tags.finds_its_keys_in(&reservation.tags),
             });
             Ok((reservations, page.next_token))
-        })
-        .await
+        };
+        Pager::new(&self.connection.upstream, &DESCRIBE, priority).read_up_to(MAX_RESERVATIONS, fetch).await
     }
 }
 

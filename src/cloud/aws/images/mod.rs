@@ -3,8 +3,9 @@
 use aws_sdk_ec2::types::{self, Filter};
 use chrono::DateTime;
 
-use super::pages::{Listing, PAGE_SIZE, filter, read_pages, tags_of};
+use super::listing::{PAGE_SIZE, filter, tags_of};
 use super::{Sdk, classify};
+use crate::cloud::paging::{Listing, Pager};
 use crate::cloud::{Action, CloudError, Connection, Kind, PermissionCheck};
 use crate::flow::budget::Priority;
 use crate::model::image::{Image, ImageId, ImageQuery, TagSelector};
@@ -54,13 +55,13 @@ impl ImageClient {
             }
         }
         let request = request.set_filters(Some(filters));
-        read_pages(&self.connection, &DESCRIBE_IMAGES, priority, max_items, |token| async {
+        let fetch = |token| async {
             let page = request.clone().set_next_token(token).send().await.map_err(classify)?;
             let images = page.images.ok_or_else(|| CloudError::unreadable("it has no list of images"))?;
             let wanted = images.into_iter().filter(|image| wanted_tags.finds_its_keys_in(&tags_of(image.tags())));
             Ok((wanted.map(image).collect::<Result<_, _>>()?, page.next_token))
-        })
-        .await
+        };
+        Pager::new(&self.connection.upstream, &DESCRIBE_IMAGES, priority).read_up_to(max_items, fetch).await
     }
 
     /// Never asks for decryption, so a secret is not even fetched.

@@ -1,0 +1,213 @@
+//! Reads a listing that pages by token, to its last page. Part of a listing is never returned.
+//!
+//! Each page is a call of its own, with its own budget and retries. Tencent Cloud pages by offset
+//! instead; see `tencent/offset_paging.rs`.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use tokio::time::Instant;
+
+use super::error::CloudError;
+use super::upstream::{Action, CallOptions, Ticket, Upstream};
+
+/// Stops a cloud that hands out new tokens for ever. Pages may be empty, so a limit on items cannot.
+const MAX_PAGES: usize = 20_000;
+/// For listings whose caller sets no limit of its own.
+const MAX_ITEMS: usize = 200_000;
+
+/// A page's items, and the token of the next page. An empty token counts as none.
+pub type Page<T> = (Vec<T>, Option<String>);
+
+pub struct Listing<T> {
+    /// `None` if there are more than were asked for.
+    pub items: Option<Vec<T>>,
+    /// When the attempt that gave the first page began, on both of the clock's scales.
+    pub began: (Instant, DateTime<Utc>),
+}
+
+/// In each of its methods, `fetch` makes one attempt at the page that a token names.
+pub struct Pager<'a> {
+    upstream: &'a Upstream,
+    action: &'a Action,
+    options: CallOptions,
+    ticket: Option<Ticket>,
+}
+
+impl<'a> Pager<'a> {
+    pub fn new(upstream: &'a Upstream, action: &'a Action, options: impl Into<CallOptions>) -> Self {
+        Self { upstream, action, options: options.into(), ticket: None }
+    }
+
+    /// With a ticket, the first page skips the wait for the budget and is tried only once.
+    #[allow(dead_code, reason = "the listing of instances is about to use it")]
+    pub fn first_page_paid_by(self, ticket: Option<Ticket>) -> Self {
+        Self { ticket, ..self }
+    }
+
+    pub async fn read_all<T, Fetch>(self, fetch: impl Fn(Option<String>) -> Fetch) -> Result<Vec<T>, CloudError>
+    where
+        Fetch: Future<Output = Result<Page<T>, CloudError>>,
+    {
+        let action = self.action;
+        let listing = self.read_up_to(MAX_ITEMS, fetch).await?;
+        listing.items.ok_or_else(|| endless(action))
+    }
+
+    /// Stops at the first page that takes the listing past `max_items`.
+    pub async fn read_up_to<T, Fetch>(
+        self,
+        max_items: usize,
+        fetch: impl Fn(Option<String>) -> Fetch,
+    ) -> Result<Listing<T>, CloudError>
+    where
+        Fetch: Future<Output = Result<Page<T>, CloudError>>,
+    {
+        self.read_merging(max_items, fetch, Vec::extend).await
+    }
+
+    /// As [`Self::read_up_to`], but `merge` adds each page to the items so far, before they are counted.
+    pub async fn read_merging<T, Fetch>(
+        mut self,
+        max_items: usize,
+        fetch: impl Fn(Option<String>) -> Fetch,
+        mut merge: impl FnMut(&mut Vec<T>, Vec<T>),
+    ) -> Result<Listing<T>, CloudError>
+    where
+        Fetch: Future<Output = Result<Page<T>, CloudError>>,
+    {
+        let upstream = self.upstream;
+        let mut items = Vec::new();
+        let mut token = None;
+        let mut seen_tokens = HashSet::new();
+        let mut first_began = None;
+        loop {
+            let attempt = || async {
+                // Stamp before the call: the page may omit anything that happens while it runs.
+                let began = (upstream.clock().instant(), upstream.clock().now());
+                Ok((began, fetch(token.clone()).await?))
+            };
+            let (began, (page, next_token)) = match self.ticket.take() {
+                Some(ticket) => upstream.send_read(ticket, upstream.deadline(), attempt()).await?,
+                None => upstream.read(self.action, self.options, attempt).await?,
+            };
+            let began = *first_began.get_or_insert(began);
+            merge(&mut items, page);
+            if items.len() > max_items {
+                return Ok(Listing { items: None, began });
+            }
+            let Some(next_token) = next_token.filter(|token| !token.is_empty()) else {
+                return Ok(Listing { items: Some(items), began });
+            };
+            let is_repeat = !seen_tokens.insert(next_token.clone());
+            if is_repeat || seen_tokens.len() > MAX_PAGES {
+                return Err(endless(self.action));
+            }
+            token = Some(next_token);
+        }
+    }
+}
+
+fn endless(action: &Action) -> CloudError {
+    CloudError::unreadable(format_args!("the pages of {} do not end", action.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::future::{Ready, ready};
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::clock::Clock;
+    use crate::cloud::Kind;
+    use crate::config::Settings;
+    use crate::flow::budget::Priority;
+
+    const LIST: &Action = &Action::new("List");
+
+    fn upstream() -> Arc<Upstream> {
+        let settings = Settings::load(None).unwrap().clouds.remove("aws").unwrap();
+        Upstream::new(Arc::new(settings), Clock::default())
+    }
+
+    fn pager(upstream: &Upstream) -> Pager<'_> {
+        Pager::new(upstream, LIST, Priority::Background)
+    }
+
+    fn calls(upstream: &Upstream) -> u64 {
+        upstream.stats().log.calls.values().sum()
+    }
+
+    /// Page `n` has the token `n`, holds the item `n`, and points to `next(n)`.
+    fn pages(
+        next: impl Fn(usize) -> Option<usize>,
+    ) -> impl Fn(Option<String>) -> Ready<Result<Page<usize>, CloudError>> {
+        move |token| {
+            let number = token.map_or(0, |token| token.parse().unwrap());
+            ready(Ok((vec![number], next(number).map(|next| next.to_string()))))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_listing_ends_at_a_missing_or_empty_token() {
+        let upstream = upstream();
+        let three = pages(|n| (n < 2).then_some(n + 1));
+        assert_eq!(pager(&upstream).read_all(three).await, Ok(vec![0, 1, 2]));
+        let empty_token = |_| ready(Ok((vec![7], Some(String::new()))));
+        assert_eq!(pager(&upstream).read_all(empty_token).await, Ok(vec![7]));
+        assert_eq!(calls(&upstream), 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_token_that_comes_again_is_never_followed() {
+        let upstream = upstream();
+        let circle = pages(|n| Some(n % 3 + 1));
+        assert_eq!(pager(&upstream).read_all(circle).await, Err(endless(LIST)));
+        assert_eq!(calls(&upstream), 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn new_tokens_are_followed_up_to_the_cap() {
+        let upstream = upstream();
+        assert_eq!(pager(&upstream).read_all(pages(|n| Some(n + 1))).await, Err(endless(LIST)));
+        assert_eq!(calls(&upstream), 1 + MAX_PAGES as u64);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn items_are_counted_after_the_merge_and_too_many_stop_the_calls() {
+        let upstream = upstream();
+        let five = || pages(|n| (n < 4).then_some(n + 1));
+        assert_eq!(pager(&upstream).read_up_to(2, five()).await.unwrap().items, None);
+        assert_eq!(calls(&upstream), 3);
+        let keep_last = |items: &mut Vec<usize>, page| *items = page;
+        assert_eq!(pager(&upstream).read_merging(2, five(), keep_last).await.unwrap().items, Some(vec![4]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_listing_is_as_old_as_the_attempt_that_gave_its_first_page() {
+        let upstream = upstream();
+        let clock = upstream.clock();
+        let start = clock.instant();
+        let attempts = Cell::new(0);
+        let fetch = |token: Option<String>| {
+            clock.advance(Duration::from_secs(3600));
+            if attempts.replace(attempts.get() + 1) == 0 {
+                return ready(Err(CloudError::new(Kind::Unavailable, "down")));
+            }
+            ready(Ok((vec![()], token.is_none().then(|| "next".to_owned()))))
+        };
+        let (began, _) = pager(&upstream).read_up_to(9, fetch).await.unwrap().began;
+        assert_eq!((began - start).as_secs() / 3600, 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_page_that_a_ticket_paid_for_is_tried_once() {
+        let upstream = upstream();
+        let ticket = upstream.admit(LIST, Priority::Background, upstream.deadline()).await.unwrap();
+        let down = |_| ready(Err::<Page<()>, _>(CloudError::new(Kind::Unavailable, "down")));
+        assert!(pager(&upstream).first_page_paid_by(Some(ticket)).read_all(down).await.is_err());
+        assert_eq!(calls(&upstream), 1);
+    }
+}
