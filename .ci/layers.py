@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ Module = tuple[str, ...]
 # From the top down, as in docs/architecture.md. A module may import its own layer and those below.
 LAYERS = [
     ["cli", "demo"],
-    ["app", "server"],
+    ["app"],
+    ["server"],
     ["api"],
     ["status"],
     ["service"],
@@ -30,6 +32,7 @@ LAYERS = [
     ["clock", "fingerprint", "meter", "tasks", "text"],
 ]
 DOORS = {"dashboard", "ec2", "metrics", "rest"}
+DOOR_USERS = {"app", "cli"}
 # The simulator stands apart, so that its mistakes and the gateway's cannot cancel out.
 SIMULATOR_IMPORTS = {"clock"}
 SIMULATOR_USERS = {"demo"}
@@ -116,9 +119,11 @@ def door_of(module: Module) -> str | None:
 
 def broken_rule(entry: Import) -> str | None:
     importer, imported = entry.importer[0], entry.imported[0]
+    door = door_of(entry.imported)
+    if door and door != door_of(entry.importer) and importer not in DOOR_USERS:
+        return "into a door"
     if importer == imported:
-        door = door_of(entry.imported)
-        return "into a door" if door and door != door_of(entry.importer) else None
+        return None
     if importer == "sim":
         return None if imported in SIMULATOR_IMPORTS else "from the simulator"
     if imported == "sim":
@@ -143,7 +148,7 @@ def cycles(imports: list[Import]) -> Iterator[str]:
         except CycleError as error:
             ring = error.args[1]
             # Removed, so that the next round finds another cycle.
-            yield "; ".join(str(steps[importer].pop(imported)) for imported, importer in zip(ring, ring[1:], strict=False))
+            yield "; ".join(str(steps[importer].pop(imported)) for imported, importer in pairwise(ring))
 
 
 def main() -> None:
