@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 use crate::clock::Clock;
 
@@ -25,7 +26,13 @@ pub struct Tasks {
     clock: Clock,
     tracker: TaskTracker,
     stop: CancellationToken,
-    deaths: Arc<Mutex<BTreeMap<String, (u64, Instant)>>>,
+    /// By the task's name.
+    restarts: Arc<Mutex<BTreeMap<String, Restarts>>>,
+}
+
+struct Restarts {
+    count: u64,
+    last_at: Instant,
 }
 
 #[derive(Clone, Debug)]
@@ -37,8 +44,13 @@ pub struct Restarted {
 
 impl Tasks {
     pub fn new(clock: Clock) -> Self {
-        let (tracker, stop) = (TaskTracker::new(), CancellationToken::new());
-        Self { runtime: Handle::current(), clock, tracker, stop, deaths: Arc::default() }
+        Self {
+            runtime: Handle::current(),
+            clock,
+            tracker: TaskTracker::new(),
+            stop: CancellationToken::new(),
+            restarts: Arc::default(),
+        }
     }
 
     /// Runs a loop until shutdown, which drops it at any await. One that panics or returns is started again.
@@ -46,26 +58,23 @@ impl Tasks {
     where
         Run: Future<Output = ()> + Send + 'static,
     {
-        let (name, clock, deaths) = (name.into(), self.clock.clone(), self.deaths.clone());
+        let name = name.into();
+        let this = self.clone();
         let restarting = async move {
             loop {
                 let _ = AssertUnwindSafe(start()).catch_unwind().await;
                 tracing::error!(task = name, "a background task died and will be restarted");
-                let pause = clock.sleep(RESTART_DELAY);
-                {
-                    let mut deaths = deaths.lock();
-                    let earlier = deaths.get(&name).map_or(0, |(count, _)| *count);
-                    deaths.insert(name.clone(), (earlier + 1, clock.instant()));
-                }
+                let pause = this.clock.sleep(RESTART_DELAY);
+                this.count_restart(&name);
                 pause.await;
             }
         };
         self.spawn(self.stop.clone().run_until_cancelled_owned(restarting));
     }
 
-    /// Runs work to its end even if the caller leaves. Shutdown waits for it.
+    /// Runs work to its end, in the caller's tracing span, even if the caller leaves. Shutdown waits for it.
     pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
-        self.tracker.spawn_on(work, &self.runtime)
+        self.tracker.spawn_on(work.in_current_span(), &self.runtime)
     }
 
     /// Completes when shutdown begins, so that spawned work can stop waiting for things that are optional.
@@ -73,20 +82,26 @@ impl Tasks {
         self.stop.cancelled().await;
     }
 
-    /// Ends the loops and waits for spawned work. False if some was still running after `patience`.
-    pub async fn shutdown(&self, patience: Duration) -> bool {
+    /// Ends the loops and waits for spawned work. False if some was still running after `timeout`.
+    pub async fn shutdown(&self, timeout: Duration) -> bool {
         self.stop.cancel();
         self.tracker.close();
-        tokio::time::timeout(patience, self.tracker.wait()).await.is_ok()
+        tokio::time::timeout(timeout, self.tracker.wait()).await.is_ok()
     }
 
     pub fn restarted(&self) -> Vec<Restarted> {
-        let describe = |(task, (restarts, at)): (&String, &(u64, Instant))| Restarted {
+        let describe = |(task, restarts): (&String, &Restarts)| Restarted {
             task: task.clone(),
-            restarts: *restarts,
-            recently: self.clock.since(*at) < RECENT,
+            restarts: restarts.count,
+            recently: self.clock.since(restarts.last_at) < RECENT,
         };
-        self.deaths.lock().iter().map(describe).collect()
+        self.restarts.lock().iter().map(describe).collect()
+    }
+
+    fn count_restart(&self, task: &str) {
+        let mut all = self.restarts.lock();
+        let count = all.get(task).map_or(0, |earlier| earlier.count) + 1;
+        all.insert(task.to_owned(), Restarts { count, last_at: self.clock.instant() });
     }
 }
 

@@ -11,6 +11,7 @@ use super::operations::Operations;
 use super::reservations::Reservations;
 use super::{CacheKind, Shared};
 use crate::cloud::Connection;
+use crate::cloud::aws::Sdk;
 use crate::config::CloudSettings;
 use crate::error::{Code, Error};
 use crate::flow::cache::CacheStats;
@@ -38,27 +39,11 @@ impl Cloud {
         connection: Connection,
     ) -> anyhow::Result<Self> {
         let aws = match &connection.aws {
-            Some(sdk) => {
-                let reservations = Reservations::start(shared, &connection, sdk).await?;
-                let images = Images::start(shared, &connection, sdk);
-                let node_classes = NodeClasses::start(shared, &connection, &images, &reservations).await?;
-                let instances = Instances::start(shared, &connection, sdk);
-                let forwarder = Forwarder::new(&connection, sdk, instances.clone());
-                Some(AwsServices {
-                    region: sdk.region.clone(),
-                    instances,
-                    forwarder,
-                    reservations,
-                    images,
-                    node_classes,
-                })
-            }
+            Some(sdk) => Some(AwsServices::start(shared, &connection, sdk).await?),
             None => None,
         };
-        let on_nodes_changed: OnNodesChanged = match aws.as_ref().map(|aws| aws.instances.clone()) {
-            Some(instances) => Box::new(move |ids| {
-                instances.mark_changed(&Vec::from_iter(ids.iter().filter_map(|id| id.parse().ok())));
-            }),
+        let on_nodes_changed: OnNodesChanged = match &aws {
+            Some(aws) => aws.on_nodes_changed(),
             None => Box::new(|_| {}),
         };
         let node_groups = NodeGroups::start(shared, &connection, operations, on_nodes_changed).await?;
@@ -74,16 +59,15 @@ impl Cloud {
     }
 
     pub fn aws(&self) -> Result<&AwsServices, Error> {
-        // The ledger and the node classes answer without a call, so the gate would not stop them.
+        // The ledger and the node classes answer without a call, so a closed gate alone would not stop them.
         if let Some(reason) = self.connection.upstream.gate.closed_because() {
             return Err(Error::new(Code::Unsupported, reason));
         }
         self.aws.as_ref().ok_or_else(|| {
-            let (name, provider) = (quoted(self.name()), self.settings().provider.as_str());
-            Error::new(
-                Code::Unsupported,
-                format!("only AWS clouds have this, and the provider of {name} is {provider}"),
-            )
+            let provider = self.settings().provider.as_str();
+            let detail =
+                format!("only AWS clouds have this, and the provider of {} is {provider}", quoted(self.name()));
+            Error::new(Code::Unsupported, detail)
         })
     }
 
@@ -121,20 +105,39 @@ impl Cloud {
     }
 
     pub fn cache_stats(&self) -> Vec<CacheStats> {
-        let of_aws = |aws: &AwsServices| {
-            [
-                aws.instances.cache_stats(),
-                vec![aws.forwarder.cache_stats()],
-                aws.reservations.cache_stats(),
-                aws.images.cache_stats(),
-            ]
-            .concat()
-        };
-        self.aws.iter().flat_map(of_aws).chain(self.node_groups.cache_stats()).collect()
+        let mut stats = self.aws.as_ref().map(AwsServices::cache_stats).unwrap_or_default();
+        stats.extend(self.node_groups.cache_stats());
+        stats
     }
 }
 
 impl AwsServices {
+    async fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> anyhow::Result<Self> {
+        let reservations = Reservations::start(shared, connection, sdk).await?;
+        let images = Images::start(shared, connection, sdk);
+        let node_classes = NodeClasses::start(shared, connection, &images, &reservations).await?;
+        let instances = Instances::start(shared, connection, sdk);
+        let forwarder = Forwarder::new(connection, sdk, instances.clone());
+        Ok(Self { region: sdk.region.clone(), instances, forwarder, reservations, images, node_classes })
+    }
+
+    /// Has the instance caches read again the nodes that a group has changed.
+    fn on_nodes_changed(&self) -> OnNodesChanged {
+        let instances = self.instances.clone();
+        Box::new(move |ids| {
+            let ids: Vec<_> = ids.iter().filter_map(|id| id.parse().ok()).collect();
+            instances.mark_changed(&ids);
+        })
+    }
+
+    fn cache_stats(&self) -> Vec<CacheStats> {
+        let mut stats = self.instances.cache_stats();
+        stats.push(self.forwarder.cache_stats());
+        stats.extend(self.reservations.cache_stats());
+        stats.extend(self.images.cache_stats());
+        stats
+    }
+
     /// Forwarded replies can describe instances. They notice by themselves when one id has changed.
     fn invalidate_instances(&self, id: Option<&str>) -> Result<(), Error> {
         self.instances.invalidate(id)?;

@@ -1,9 +1,11 @@
 //! The product's rules, free of any protocol.
 
+mod author;
 mod cache_kind;
 mod cloud;
 mod fleet;
 pub mod forwarder;
+pub mod freezes;
 pub mod idempotency;
 pub mod images;
 pub mod instances;

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use serde::Serialize;
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
+use super::clients::Activity;
 use super::{ClientLoad, Holdings, Window};
 use crate::cloud::{LastError, Outcome, UpstreamStats};
 use crate::flow::budget::BudgetStats;
 use crate::service::{Cloud, Fleet};
 
 /// `unknown` until the first call ends. `denied` means that the cloud refuses the gateway's credentials or permissions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum CloudState {
     Unknown,
     Healthy,
@@ -28,14 +32,7 @@ impl CloudState {
         [Self::Unknown, Self::Healthy, Self::Throttled, Self::Failing, Self::Unreachable, Self::Denied];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Unknown => "unknown",
-            Self::Healthy => "healthy",
-            Self::Throttled => "throttled",
-            Self::Failing => "failing",
-            Self::Unreachable => "unreachable",
-            Self::Denied => "denied",
-        }
+        self.into()
     }
 
     fn after(outcome: Outcome) -> Self {
@@ -56,8 +53,7 @@ pub struct CloudStatus {
     pub troubled_actions: Vec<String>,
     pub window: Window,
     pub clients: Vec<ClientLoad>,
-    pub(super) recent: Window,
-    pub(super) recent_clients: Vec<ClientLoad>,
+    pub(super) recent: Activity,
     pub budgets: Vec<(String, BudgetStats)>,
     pub last_error: Option<LastError>,
     pub since_last_answer: Option<Duration>,
@@ -65,35 +61,32 @@ pub struct CloudStatus {
 }
 
 impl CloudStatus {
-    pub(super) fn new(
-        fleet: &Fleet,
-        cloud: &Arc<Cloud>,
-        (window, clients): (Window, Vec<ClientLoad>),
-        (recent, recent_clients): (Window, Vec<ClientLoad>),
-    ) -> Self {
+    pub(super) fn new(fleet: &Fleet, cloud: &Arc<Cloud>, activity: Activity, recent: Activity) -> Self {
         let UpstreamStats { log, budgets, .. } = cloud.connection.upstream.stats();
         let now = fleet.shared.clock.now();
-        let age = |at: chrono::DateTime<chrono::Utc>| (now - at).to_std().unwrap_or_default();
-        // An action that failed once and is not called again stops counting, but only if the cloud has answered since.
-        let memory = (cloud.settings().refresh * 2).max(Duration::from_secs(60));
-        let standing = log
-            .latest
-            .iter()
-            .filter(|(_, (_, at))| age(*at) < memory || log.last_answer.is_none_or(|last| last <= *at));
-        let states: Vec<_> = standing.map(|(action, (outcome, _))| (action, CloudState::after(*outcome))).collect();
+        let age = |at: DateTime<Utc>| (now - at).to_std().unwrap_or_default();
+
+        // An action that failed and is not called again stops counting, but only if the cloud has answered since.
+        let counts_for = (cloud.settings().refresh * 2).max(Duration::from_secs(60));
+        let mut by_action = Vec::new();
+        for (action, (outcome, at)) in &log.latest {
+            if age(*at) < counts_for || log.last_answer <= Some(*at) {
+                by_action.push((action, CloudState::after(*outcome)));
+            }
+        }
+        let mut state = by_action.iter().map(|(_, state)| *state).max().unwrap_or(CloudState::Unknown);
         // A cloud that throttles still lets some calls through, so the latest call alone would flicker.
-        let throttled = recent.rise(|reading| reading.calls_that(|outcome| outcome == Outcome::Throttled)) > 0;
-        let floor = if throttled { CloudState::Throttled } else { CloudState::Unknown };
-        let state = states.iter().map(|(_, state)| *state).fold(floor, Ord::max);
-        let troubled = states.iter().filter(|(_, own)| *own == state && state > CloudState::Healthy);
+        if recent.window.rise(|totals| totals.calls_that(|outcome| outcome == Outcome::Throttled)) > 0 {
+            state = state.max(CloudState::Throttled);
+        }
+        let troubled = by_action.iter().filter(|(_, own)| *own == state && state > CloudState::Healthy);
         Self {
             cloud: cloud.clone(),
             state,
             troubled_actions: troubled.map(|(action, _)| action.to_string()).collect(),
-            window,
-            clients,
+            window: activity.window,
+            clients: activity.clients,
             recent,
-            recent_clients,
             budgets,
             since_last_answer: log.last_answer.map(age),
             last_error: log.last_error,
@@ -114,6 +107,6 @@ impl CloudStatus {
     }
 
     pub fn queued_ids(&self) -> u64 {
-        self.window.now(|reading| reading.batches.as_ref().map_or(0, |batches| batches.queued as u64))
+        self.window.now(|totals| totals.batches.as_ref().map_or(0, |batches| batches.queued as u64))
     }
 }

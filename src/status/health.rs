@@ -10,7 +10,7 @@ use crate::cloud::Kind;
 use crate::tasks::Restarted;
 
 /// More than this many would no longer read as one sentence.
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 /// `degraded` needs a look. `failing` means that a cloud gives no answers to some calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
@@ -52,19 +52,17 @@ impl Health {
         concerns.sort_by_key(|concern| Reverse(concern.status));
         let troubles = concerns.len();
         concerns.extend(symptoms(clouds));
-        concerns.extend(restarted.iter().filter(|dead| dead.recently).map(|dead| Concern {
-            status: Severity::Degraded,
-            clouds: Vec::new(),
-            text: format!("the background task {} died and was restarted", dead.task),
-        }));
-        concerns.extend(orphans.iter().map(|name| Concern {
-            status: Severity::Degraded,
-            clouds: Vec::new(),
-            text: format!("the database holds state of `{name}`, which is not in the settings; see `fleetgate check`"),
-        }));
+        for dead in restarted.iter().filter(|dead| dead.recently) {
+            concerns.push(Concern::of_gateway(format!("the background task {} died and was restarted", dead.task)));
+        }
+        for name in orphans {
+            let text =
+                format!("the database holds state of `{name}`, which is not in the settings; see `fleetgate check`");
+            concerns.push(Concern::of_gateway(text));
+        }
         // Where a cloud is in trouble, the sentence names that and not what follows from it.
         let worth_naming = if troubles > 0 { troubles } else { concerns.len() };
-        let named = worth_naming.min(MOST_NAMED);
+        let named = worth_naming.min(MAX_NAMED);
         let texts = concerns[..named].iter().map(|concern| concern.text.as_str()).collect::<Vec<_>>().join("; ");
         let summary = match worth_naming - named {
             _ if concerns.is_empty() => all_is_well(clouds),
@@ -80,34 +78,34 @@ impl Health {
     }
 }
 
-fn all_is_well(clouds: &[CloudStatus]) -> String {
-    let unasked = clouds.iter().filter(|cloud| cloud.state == CloudState::Unknown);
-    match (clouds, unasked.map(CloudStatus::name).collect::<Vec<_>>()) {
-        ([only], unasked) if unasked.is_empty() => format!("{} is healthy.", only.name()),
-        (_, unasked) if unasked.is_empty() => format!("All {} clouds are healthy.", clouds.len()),
-        (_, unasked) => format!("Nothing is wrong so far, but no call to {} has ended yet.", unasked.join(" or ")),
+impl Concern {
+    fn of_gateway(text: String) -> Self {
+        Self { status: Severity::Degraded, clouds: Vec::new(), text }
     }
 }
 
+fn all_is_well(clouds: &[CloudStatus]) -> String {
+    let unknown = clouds.iter().filter(|cloud| cloud.state == CloudState::Unknown);
+    let unknown: Vec<_> = unknown.map(CloudStatus::name).collect();
+    if !unknown.is_empty() {
+        return format!("Nothing is wrong so far, but no call to {} has ended yet.", unknown.join(" or "));
+    }
+    match clouds {
+        [only] => format!("{} is healthy.", only.name()),
+        _ => format!("All {} clouds are healthy.", clouds.len()),
+    }
+}
+
+/// What is wrong with the cloud itself.
 fn trouble(cloud: &CloudStatus) -> Option<Concern> {
     if let Some(text) = cloud.cloud.connection.upstream.gate.closed_because() {
         return Some(Concern { status: Severity::Failing, clouds: vec![cloud.name().to_owned()], text });
     }
-    let actions = match &cloud.troubled_actions[..] {
-        // Its retry has since succeeded.
-        [] => cloud
-            .last_error
-            .as_ref()
-            .filter(|last| last.error.kind == Kind::Throttled)
-            .map_or("calls", |last| &last.action)
-            .to_owned(),
-        [only] => only.clone(),
-        several => format!("{} kinds of call", several.len()),
-    };
+    let actions = troubled_actions(cloud);
     let (status, text) = match cloud.state {
         CloudState::Unknown | CloudState::Healthy => return None,
         CloudState::Throttled => {
-            let cause = main_source_of_misses(&cloud.recent_clients);
+            let cause = main_source_of_misses(&cloud.recent.clients);
             let cause = cause.map(|client| format!(", with most cache misses from {client}")).unwrap_or_default();
             (Severity::Degraded, format!("is throttling {actions}{cause}"))
         }
@@ -118,6 +116,16 @@ fn trouble(cloud: &CloudStatus) -> Option<Concern> {
     Some(Concern { status, clouds: vec![cloud.name().to_owned()], text: format!("{} {text}", cloud.name()) })
 }
 
+fn troubled_actions(cloud: &CloudStatus) -> String {
+    match (&cloud.troubled_actions[..], &cloud.last_error) {
+        // A throttled call whose retry succeeded is no longer its action's latest.
+        ([], Some(last)) if last.error.kind == Kind::Throttled => last.action.clone(),
+        ([], _) => "calls".to_owned(),
+        ([only], _) => only.clone(),
+        (several, _) => format!("{} kinds of call", several.len()),
+    }
+}
+
 /// The client, if any, behind more than half of what the caches could not answer.
 fn main_source_of_misses(clients: &[ClientLoad]) -> Option<&str> {
     let weight = |client: &ClientLoad| client.own_calls + client.batched_ids;
@@ -125,28 +133,54 @@ fn main_source_of_misses(clients: &[ClientLoad]) -> Option<&str> {
     clients.iter().find(|client| weight(client) * 2 > total).map(|client| client.name.as_str())
 }
 
+/// Something to count on each cloud, and the words that follow the count.
+struct Symptom {
+    count: fn(&CloudStatus) -> u64,
+    singular: &'static str,
+    plural: &'static str,
+}
+
+const SYMPTOMS: [Symptom; 5] = [
+    Symptom {
+        count: |cloud| cloud.holdings.unsettled_operations as u64,
+        singular: "write has an unknown outcome",
+        plural: "writes have an unknown outcome",
+    },
+    Symptom {
+        count: |cloud| cloud.recent.window.rise(|totals| totals.requests.failed),
+        singular: "request just failed",
+        plural: "requests just failed",
+    },
+    Symptom {
+        count: |cloud| cloud.recent.window.rise(|totals| totals.cached(None, |cache| cache.stale)),
+        singular: "read was just answered stale",
+        plural: "reads were just answered stale",
+    },
+    Symptom {
+        count: |cloud| cloud.holdings.unreadable_groups as u64,
+        singular: "node group cannot be read",
+        plural: "node groups cannot be read",
+    },
+    Symptom {
+        count: |cloud| cloud.holdings.degraded_classes as u64,
+        singular: "node class is degraded",
+        plural: "node classes are degraded",
+    },
+];
+
 /// One concern for each kind of symptom, however many clouds show it.
 fn symptoms(clouds: &[CloudStatus]) -> impl Iterator<Item = Concern> {
-    type Count = fn(&CloudStatus) -> u64;
-    let kinds: [(Count, [&str; 2]); 5] = [
-        (
-            |cloud| cloud.holdings.unsettled_operations as u64,
-            ["write has an unknown outcome", "writes have an unknown outcome"],
-        ),
-        (|cloud| cloud.recent.rise(|reading| reading.requests.failed), ["request just failed", "requests just failed"]),
-        (
-            |cloud| cloud.recent.rise(|reading| reading.cached(None, |cache| cache.stale)),
-            ["read was just answered stale", "reads were just answered stale"],
-        ),
-        (|cloud| cloud.holdings.unreadable_groups as u64, ["node group cannot be read", "node groups cannot be read"]),
-        (|cloud| cloud.holdings.degraded_classes as u64, ["node class is degraded", "node classes are degraded"]),
-    ];
-    kinds.into_iter().filter_map(|(count, forms)| {
+    SYMPTOMS.into_iter().filter_map(|Symptom { count, singular, plural }| {
         let total: u64 = clouds.iter().map(count).sum();
-        let names: Vec<_> =
-            clouds.iter().filter(|cloud| count(cloud) > 0).map(|cloud| cloud.name().to_owned()).collect();
-        let text = format!("{total} {} on {}", forms[usize::from(total > 1)], names.join(", "));
-        (total > 0).then_some(Concern { status: Severity::Degraded, clouds: names, text })
+        let words = match total {
+            0 => return None,
+            1 => singular,
+            _ => plural,
+        };
+        let affected = clouds.iter().filter(|cloud| count(cloud) > 0);
+        let names: Vec<_> = affected.map(|cloud| cloud.name().to_owned()).collect();
+        let text = format!("{total} {words} on {}", names.join(", "));
+        Some(Concern { status: Severity::Degraded, clouds: names, text })
     })
 }
 

@@ -1,4 +1,4 @@
-//! Past readings in three rings of fixed length, so that a day takes no more memory than an hour.
+//! Past samples in three rings of fixed length, so that a day takes no more memory than an hour.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::Totals;
 
-pub const SAMPLE_EVERY: Duration = Duration::from_secs(5);
+pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How far back to look.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
@@ -28,21 +28,33 @@ impl Span {
     pub const ALL: [Self; 3] = [Self::FiveMinutes, Self::Hour, Self::Day];
 
     pub fn length(self) -> Duration {
-        Duration::from_secs([300, 3600, 86_400][self as usize])
+        match self {
+            Self::FiveMinutes => Duration::from_secs(300),
+            Self::Hour => Duration::from_secs(3600),
+            Self::Day => Duration::from_secs(86_400),
+        }
     }
 
+    /// The time between the samples that are kept.
     fn step(self) -> Duration {
-        SAMPLE_EVERY * [1, 6, 144][self as usize]
+        match self {
+            Self::FiveMinutes => SAMPLE_INTERVAL,
+            Self::Hour => SAMPLE_INTERVAL * 6,
+            Self::Day => SAMPLE_INTERVAL * 144,
+        }
     }
 }
 
 pub struct Sample {
     pub at: Instant,
     /// One for each cloud, then one for the requests that were addressed by region.
-    pub readings: Vec<Totals>,
+    pub totals: Vec<Totals>,
     /// For each caller.
     pub rate_limited: Vec<u64>,
 }
+
+/// At least two, oldest first.
+pub type Samples = Arc<[Arc<Sample>]>;
 
 pub struct History {
     /// All zeros, at the start.
@@ -70,14 +82,14 @@ impl History {
 
     /// The samples of the last `length`, oldest first and ending with `now`. There are always at least two.
     pub fn last(&self, length: Duration, now: Arc<Sample>) -> Vec<Arc<Sample>> {
-        // While the gateway is young, a finer ring still holds all there is.
+        // Soon after the start, a finer ring holds the whole history.
         let needed = length.min(now.at - self.origin.at);
         let span = Span::ALL.into_iter().find(|span| span.length() >= needed).unwrap_or(Span::Day);
         let ring = &self.rings[span as usize];
         let first = ring.partition_point(|sample| now.at - sample.at > length).min(ring.len() - 1);
-        // A rate over a sliver of a step would be mostly noise.
-        let settled = ring.range(first + 1..).filter(|sample| now.at - sample.at >= span.step() / 2);
-        [&ring[first]].into_iter().chain(settled).chain([&now]).cloned().collect()
+        // A sample that was just taken is left out, since a rate over so short a time is mostly noise.
+        let later = ring.range(first + 1..).filter(|sample| now.at - sample.at >= span.step() / 2);
+        [&ring[first]].into_iter().chain(later).chain([&now]).cloned().collect()
     }
 }
 
@@ -88,7 +100,7 @@ mod tests {
     #[test]
     fn a_week_of_samples_is_bounded_and_every_span_is_covered() {
         let start = Instant::now();
-        let sample = |step| Sample { at: start + SAMPLE_EVERY * step, readings: Vec::new(), rate_limited: Vec::new() };
+        let sample = |step| Sample { at: start + SAMPLE_INTERVAL * step, totals: Vec::new(), rate_limited: Vec::new() };
         let mut history = History::new(sample(0));
         let week = 7 * 17_280;
         (1..=week).for_each(|step| history.push(sample(step)));

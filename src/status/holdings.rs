@@ -7,7 +7,8 @@ use crate::service::node_groups::GroupView;
 use crate::service::{Cloud, Fleet};
 
 /// Data that is read again in the background, whether or not anyone asks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kept {
     Inventory,
     NodeGroups,
@@ -16,14 +17,10 @@ pub enum Kept {
 
 impl Kept {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Inventory => "inventory",
-            Self::NodeGroups => "node-groups",
-            Self::Reservations => "reservations",
-        }
+        self.into()
     }
 
-    /// Whether data of this age has missed two turns.
+    /// Whether data of this age has missed two refreshes.
     pub fn is_overdue(self, cloud: &Cloud, age: Duration) -> bool {
         let settings = cloud.settings();
         let interval = settings.inventory.filter(|_| self == Self::Inventory).unwrap_or(settings.refresh);
@@ -57,7 +54,7 @@ impl Holdings {
             unreadable_groups: groups.iter().filter(|group| group.error.is_some()).count(),
             off_target: groups.into_iter().filter(is_off_target).collect(),
             unsettled_operations: cloud.node_groups.unsettled(),
-            freezes: fleet.operations.freezes(Some(&[cloud.name().to_owned()])).len(),
+            freezes: fleet.freezes.list(Some(&[cloud.name().to_owned()])).len(),
             ..Self::default()
         };
         if let Ok(aws) = cloud.aws() {

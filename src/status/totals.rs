@@ -20,12 +20,12 @@ pub struct Totals {
     pub caches: Vec<CacheStats>,
     pub batches: Option<BatchStats>,
     /// In the order of [`Auth::callers`].
-    pub clients: Vec<Load>,
+    pub clients: Vec<ClientTotals>,
 }
 
 /// What one client asked of one cloud.
 #[derive(Clone, Copy, Debug)]
-pub struct Load {
+pub struct ClientTotals {
     pub requests: u64,
     /// Instance ids that it put into batches, which share their calls with other clients.
     pub batched_ids: u64,
@@ -39,7 +39,7 @@ impl Totals {
         let batches = cloud.aws().ok().map(|aws| aws.instances.batch_stats());
         let load = |caller: &Caller| {
             let mut submitted = batches.iter().flat_map(|batches| &batches.submitted);
-            Load {
+            ClientTotals {
                 requests: caller.requests_to(cloud.name()),
                 batched_ids: submitted.find(|(lane, _)| *lane == caller.lane).map_or(0, |(_, ids)| *ids),
                 own_calls: upstream.log.by_lane.get(&caller.lane).copied().unwrap_or(0),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Totals;
-use super::history::Sample;
+use super::history::{Sample, Samples};
 use crate::flow::batch::Reason;
 use crate::flow::cache::CacheStats;
 use crate::meter::Distribution;
@@ -20,13 +20,24 @@ pub const CACHE_RESULTS: [(&str, Reads); 4] = [
 
 #[derive(Clone)]
 pub struct Window {
-    /// At least two, oldest first.
-    pub(super) samples: Arc<[Arc<Sample>]>,
-    /// Which of each sample's readings count.
-    pub(super) readings: Vec<usize>,
+    samples: Samples,
+    /// Which of each sample's totals count.
+    indexes: Vec<usize>,
 }
 
 impl Window {
+    pub(super) fn new(samples: Samples, indexes: Vec<usize>) -> Self {
+        Self { samples, indexes }
+    }
+
+    /// Also counts the requests that named only a region, if `included`. They are the last of a sample's totals.
+    pub(super) fn with_requests_by_region(mut self, included: bool) -> Self {
+        if included {
+            self.indexes.push(self.last().totals.len() - 1);
+        }
+        self
+    }
+
     pub fn length(&self) -> Duration {
         self.last().at - self.samples[0].at
     }
@@ -41,7 +52,7 @@ impl Window {
     }
 
     pub fn latest(&self) -> impl Iterator<Item = &Totals> {
-        self.readings.iter().map(|index| &self.last().readings[*index])
+        self.indexes.iter().map(|index| &self.last().totals[*index])
     }
 
     /// How many seconds ago each step between two samples ended.
@@ -58,23 +69,22 @@ impl Window {
         self.samples.windows(2).map(rate).collect()
     }
 
-    /// The values that a histogram took in. `None` if no cloud has that histogram.
+    /// The values that a histogram observed in this window. `None` if no cloud has that histogram.
     pub fn spread(&self, histogram: impl Fn(&Totals) -> Option<&Distribution>) -> Option<Distribution> {
         let bounds = self.latest().find_map(&histogram)?.bounds;
-        let count = |bucket: usize| self.rise(|reading| histogram(reading).map_or(0, |seen| seen.counts[bucket]));
-        let millionths = self.rise(|reading| histogram(reading).map_or(0, |seen| (seen.sum * 1e6).round() as u64));
+        let count = |bucket: usize| self.rise(|totals| histogram(totals).map_or(0, |seen| seen.counts[bucket]));
+        let millionths = self.rise(|totals| histogram(totals).map_or(0, |seen| (seen.sum * 1e6).round() as u64));
         Some(Distribution { bounds, counts: (0..=bounds.len()).map(count).collect(), sum: millionths as f64 / 1e6 })
     }
 
-    /// Requests that succeeded, each of which would have been at least one call, less every call that was sent for
-    /// any reason. It is negative while background work costs more than the traffic saves.
+    /// Successful requests minus all calls to the cloud. It is negative if background work costs more than caching saves.
     pub fn calls_saved(&self) -> i64 {
-        self.rise(|reading| reading.requests.answered) as i64 - self.rise(Totals::calls_sent) as i64
+        self.rise(|totals| totals.requests.answered) as i64 - self.rise(Totals::calls_sent) as i64
     }
 
     /// The reads of the cache of that name, or of all, in the order of [`CACHE_RESULTS`].
     pub fn cache_reads(&self, cache: Option<&str>) -> [u64; 4] {
-        CACHE_RESULTS.map(|(_, reads)| self.rise(|reading| reading.cached(cache, reads)))
+        CACHE_RESULTS.map(|(_, reads)| self.rise(|totals| totals.cached(cache, reads)))
     }
 
     /// The share of cache reads that were fresh hits. A stale answer is not a hit.
@@ -85,26 +95,26 @@ impl Window {
     }
 
     pub fn batches_closed(&self, reason: Reason) -> u64 {
-        self.rise(|reading| {
-            let mut closed = reading.batches.iter().flat_map(|batches| &batches.closed);
+        self.rise(|totals| {
+            let mut closed = totals.batches.iter().flat_map(|batches| &batches.closed);
             closed.find(|(why, _)| *why == reason).map_or(0, |(_, count)| *count)
         })
     }
 
     pub fn batch_sizes(&self) -> Option<Distribution> {
-        self.spread(|reading| reading.batches.as_ref().map(|batches| &batches.sizes))
+        self.spread(|totals| totals.batches.as_ref().map(|batches| &batches.sizes))
     }
 
     pub fn batch_waits(&self) -> Option<Distribution> {
-        self.spread(|reading| reading.batches.as_ref().map(|batches| &batches.waits))
+        self.spread(|totals| totals.batches.as_ref().map(|batches| &batches.waits))
     }
 
     pub fn call_latency(&self) -> Option<Distribution> {
-        self.spread(|reading| reading.call_latency.as_ref())
+        self.spread(|totals| totals.call_latency.as_ref())
     }
 
     pub fn request_latency(&self) -> Option<Distribution> {
-        self.spread(|reading| Some(&reading.requests.latency))
+        self.spread(|totals| Some(&totals.requests.latency))
     }
 
     pub(super) fn rate_limited(&self, caller: usize) -> u64 {
@@ -117,7 +127,7 @@ impl Window {
     }
 
     fn sum(&self, sample: &Sample, figure: impl Fn(&Totals) -> u64) -> u64 {
-        self.readings.iter().filter_map(|index| sample.readings.get(*index)).map(figure).sum()
+        self.indexes.iter().filter_map(|index| sample.totals.get(*index)).map(figure).sum()
     }
 }
 
