@@ -5,6 +5,10 @@ pub mod budget;
 pub mod cache;
 pub mod client_limit;
 pub mod fair_queue;
+mod freshness;
+mod key_weight;
 mod reader;
+pub mod retry;
+pub mod single_flight;
 
 pub use self::reader::Reader;

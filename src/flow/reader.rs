@@ -1,8 +1,8 @@
 //! Who a read is for, as far as caches and budgets care.
 
 use super::budget::Priority;
-use super::cache::Freshness;
 use super::fair_queue::Lane;
+use super::freshness::Freshness;
 
 /// How fresh an answer must be, and how urgent a call for it is.
 #[derive(Clone, Copy, Debug)]

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::Either;
 
-use super::instances::{Instances, or_stale};
+use super::instances::Instances;
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2, MAX_REPLY_BYTES};
 use crate::cloud::{Action, CloudError, Connection, Kind};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
 use crate::flow::cache::{Cache, CacheStats, Cacheable, Observed, Provenance, Served, Source};
+use crate::flow::cache::{WaitLimits, or_stale};
 use crate::text::quoted;
+use futures::TryFutureExt;
 
 /// Requests and replies together.
 const CAPACITY_BYTES: u64 = 2 * MAX_REPLY_BYTES as u64;
@@ -83,7 +85,11 @@ impl Forwarder {
         let last_change = self.instances.last_change().filter(|_| !UNRELATED_TO_INSTANCES.contains(&name));
         let read = self.replies.get(&form, reader.freshness.not_before(last_change), load);
         let before_change = last_change.and_then(|_| self.replies.stale(&form, reader.freshness.into()));
-        let Served { value, provenance } = match or_stale(read, before_change).await? {
+        let Served { value, provenance } = match or_stale(read.map_ok(Either::Left), WaitLimits::from_now(), || {
+            before_change.clone().map(Either::Right)
+        })
+        .await?
+        {
             Either::Left(served) => served,
             Either::Right(Served { value, provenance }) => {
                 Served { value, provenance: Provenance { source: Source::Stale, ..provenance } }

@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
-pub use self::pace::backoff;
 use self::pace::{Pace, Wait};
 use crate::flow::fair_queue::{FairQueue, Lane};
+pub use crate::flow::retry::backoff;
 
 const MAX_QUEUED: usize = 1024;
 /// Background work gets one call after this many reads, so that a flood of reads cannot stop refreshes.

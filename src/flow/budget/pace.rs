@@ -4,17 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
+use crate::flow::retry::backoff;
+
 /// The rate never falls below this share of the configured one, and regains it each second and with each answer.
 const RATE_STEP: f64 = 0.1;
 const BACKGROUND_SHARE: f64 = 0.5;
-
-/// The pause after the given number of failures in a row. Jitter only lengthens it.
-pub fn backoff(failures: u32) -> Duration {
-    let doubled = FIRST_BACKOFF * 2u32.pow(failures.saturating_sub(1).min(8));
-    doubled.min(LONGEST_BACKOFF).mul_f64(1.0 + fastrand::f64() / 10.0)
-}
 
 pub enum Wait {
     Until(Instant),

@@ -1,95 +1,39 @@
-//! A bounded read-through cache.
+//! A bounded read-through cache: a [`SingleFlight`] that keeps its values.
 //!
-//! Readers of one key share a load and its failure, unless that failure concerns only the reader who started it. A load
-//! outlives its readers by a timeout, never replaces a newer value, and is not kept if an invalidation came after it
-//! began. An expired value stands in while loads fail, unless it says that the thing is absent.
+//! A read is answered with a fresh value, else by a load, else with a stale value ([`or_stale`]). A
+//! load never replaces a newer value, and is not kept if an invalidation came after it began. A value
+//! that says that the thing is absent is never served stale.
 
-mod flight;
-mod freshness;
-mod load;
-mod sweep;
+mod entries;
+mod stale;
+mod stats;
 #[cfg(test)]
 mod tests;
-mod weight;
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::Either;
-use parking_lot::Mutex;
-use quick_cache::OptionsBuilder;
 use tokio::time::Instant;
 
-use self::flight::Flights;
-pub use self::freshness::{
-    Bound, CacheCounters, CacheStats, Freshness, Observed, Provenance, STALE_FALLBACK_TIMEOUT, Served, Source,
-};
-use self::weight::{ByKey, ByWeight};
+use self::entries::Entries;
+pub use self::entries::{Cacheable, Policy};
+pub use self::stale::{STALE_FALLBACK_TIMEOUT, WaitLimits, or_stale};
+pub use self::stats::{CacheCounters, CacheStats};
+pub use super::freshness::{Bound, Freshness, Observed, Provenance, Served, Source};
+pub use super::single_flight::LoadError;
+use super::single_flight::SingleFlight;
 use crate::clock::Clock;
 
-/// A failed load answers further reads of its key for this long, so that a caller's retry loop stays off the cloud.
-const FAILURE_TTL: Duration = Duration::from_secs(1);
-const MAX_FAILURES: u64 = 20_000;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
-pub trait Cacheable: Clone + Send + Sync + 'static {
-    /// Whether this says that the thing does not exist. Such a value is short-lived and never served stale.
-    fn is_absent(&self) -> bool {
-        false
-    }
-
-    /// How much of [`Policy::capacity`] it takes.
-    fn weight(&self) -> u64 {
-        1
-    }
-}
-
-impl<T: Clone + Send + Sync + 'static> Cacheable for Option<T> {
-    fn is_absent(&self) -> bool {
-        self.is_none()
-    }
-}
-
-pub trait LoadError: Clone + Send + Sync + 'static {
-    /// The reader's patience ran out, or the load died.
-    fn no_answer() -> Self;
-    /// False when the error is itself the answer, as for an invalid request.
-    fn allows_stale(&self) -> bool;
-    /// False when the error concerns the reader and not the key, as for a full queue.
-    fn is_shared(&self) -> bool;
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub ttl: Duration,
-    pub absent_ttl: Duration,
-    /// How long past `ttl` a value may stand in for a failed load.
-    pub stale_if_error: Duration,
-    /// The longest that a reader waits for a load.
-    pub timeout: Duration,
-    /// The greatest total weight, of values and keys.
-    pub capacity: u64,
-}
+type Loads<K, V, E> = SingleFlight<K, Observed<V>, E, Entries<K, V>>;
 
 pub struct Cache<K, V, E> {
     name: &'static str,
-    policy: Policy,
-    /// A load stops when nobody has awaited it for this long.
-    abandon_after: Duration,
-    clock: Clock,
-    /// Read without `loads`, but only ever changed under it.
-    entries: quick_cache::sync::Cache<K, Observed<V>, ByWeight>,
-    loads: Mutex<Loads<K, V, E>>,
+    flights: Arc<Loads<K, V, E>>,
     counters: CacheCounters,
-}
-
-struct Loads<K, V, E> {
-    /// Bounded by the queues that the loads wait in, which refuse at once when full.
-    flights: HashMap<K, Flights<V, E>>,
-    failures: quick_cache::unsync::Cache<K, Observed<E>, ByKey>,
-    swept: Option<Instant>,
-    invalidated: Option<Instant>,
 }
 
 impl<K, V, E> Cache<K, V, E>
@@ -102,7 +46,7 @@ where
         Self::build(name, policy, policy.timeout, clock)
     }
 
-    /// Shares loads and their failures, and keeps no value. Its readers decide for themselves how long to wait.
+    /// Shares loads and their failures, and keeps no value. [`SingleFlight`] replaces it.
     pub fn for_loads_only(name: &'static str, abandon_after: Duration, clock: Clock) -> Arc<Self> {
         let none = Duration::ZERO;
         let timeout = Duration::from_secs(3600);
@@ -111,19 +55,10 @@ where
     }
 
     fn build(name: &'static str, policy: Policy, abandon_after: Duration, clock: Clock) -> Arc<Self> {
-        // One shard, because an entry may weigh as much as the whole capacity.
-        let options = OptionsBuilder::new()
-            .shards(1)
-            .estimated_items_capacity(policy.capacity.clamp(16, 4096) as usize)
-            .weight_capacity(policy.capacity)
-            .build()
-            .expect("both capacities are set");
-        let entries = quick_cache::sync::Cache::with_options(options, ByWeight, Default::default(), Default::default());
-        let failures = quick_cache::unsync::Cache::with_weighter(4096, MAX_FAILURES, ByKey);
-        let loads = Mutex::new(Loads { flights: HashMap::new(), failures, swept: None, invalidated: None });
-        let counters = CacheCounters::default();
-        let cache = Arc::new(Self { name, policy, abandon_after, clock, entries, loads, counters });
-        cache.start_sweeping();
+        let entries = Entries::new(policy, clock.clone());
+        let flights = SingleFlight::with_store(entries, abandon_after, clock.clone());
+        let cache = Arc::new(Self { name, flights, counters: CacheCounters::default() });
+        cache.start_sweeping(clock);
         cache
     }
 
@@ -142,86 +77,110 @@ where
         Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
     {
         let bound = bound.into();
-        match self.begin_read(key, bound, load) {
-            load::Read::Answered(answer) => Either::Left(std::future::ready(answer)),
-            waiting => Either::Right(Box::pin(self.clone().finish_read(key.clone(), bound, waiting))),
+        if let Some(hit) = self.hit(key, bound) {
+            return Either::Left(std::future::ready(Ok(hit)));
         }
+        let mut read = self.flights.begin(key, bound, load);
+        let cache = self.clone();
+        let key = key.clone();
+        // Boxed, so that the future of a hit stays small.
+        Either::Right(Box::pin(async move {
+            let deadline = cache.deadline();
+            let limits = WaitLimits::since(read.requested_at()).until(deadline);
+            let loaded = async {
+                let entry = read.result(Some(deadline)).await?;
+                Ok(cache.store().describe(entry, read.source()))
+            };
+            let result = or_stale(loaded, limits, || cache.stale(&key, bound)).await;
+            cache.count_result(result, read.source())
+        }))
+    }
+
+    /// Shares a running load that is new enough, and never starts one.
+    ///
+    /// Returns when the load was requested, on Tokio's clock, and its answer.
+    pub fn join<'a>(
+        &'a self,
+        key: &'a K,
+        bound: Bound,
+    ) -> Option<(Instant, impl Future<Output = Result<Served<V>, E>> + 'a)> {
+        let waiter = self.flights.join(key, bound)?;
+        let requested_at = waiter.requested_at();
+        let limits = WaitLimits::since(requested_at).until(self.deadline());
+        let answer = async move {
+            let loaded = async { Ok(self.store().describe(waiter.result().await?, Source::Joined)) };
+            let result = or_stale(loaded, limits, || self.stale(key, bound)).await;
+            self.count_result(result, Source::Joined)
+        };
+        Some((requested_at, answer))
+    }
+
+    /// Loads a key in the background: shares a running load, waits however long it takes and counts nothing.
+    pub async fn refresh<Start, Load>(&self, key: &K, load: Start) -> Result<(), E>
+    where
+        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
+    {
+        self.flights.reload(key, load).result().await.map(drop)
     }
 
     /// The cached value if it is fresh enough. Never loads.
     pub fn hit(&self, key: &K, bound: Bound) -> Option<Served<V>> {
-        self.serve_if_fresh(self.entries.get(key)?, bound)
-    }
-
-    /// Whether a read would hit. Not counted.
-    pub fn is_fresh(&self, key: &K, bound: Bound) -> bool {
-        self.entries.peek(key).is_some_and(|entry| self.if_fresh(entry, bound).is_some())
-    }
-
-    /// The cached value whatever its age. Neither counted nor marked as used.
-    pub fn peek(&self, key: &K) -> Option<Observed<V>> {
-        self.entries.peek(key)
-    }
-
-    /// Every cached value whatever its age.
-    pub fn entries(&self) -> impl Iterator<Item = (K, Observed<V>)> + '_ {
-        self.entries.iter()
-    }
-
-    /// Keeps a value that was learnt on the side, unless it is older than the entry or than an invalidation.
-    pub fn offer(&self, key: K, offered: Observed<V>) {
-        let loads = self.loads.lock();
-        let floor = self.entries.peek(&key).map(|entry| entry.at).or(loads.invalidated);
-        if floor.is_none_or(|floor| floor <= offered.at) {
-            self.entries.insert(key, offered);
-        }
-    }
-
-    /// Drops an entry that something seen at `proof` showed to be outdated, unless the entry is newer.
-    pub fn evict_older(&self, key: &K, proof: Instant) {
-        let _loads = self.loads.lock();
-        self.entries.remove_if(key, |entry| entry.at < proof);
-    }
-
-    pub fn invalidate(&self, key: &K) {
-        let mut loads = self.loads.lock();
-        loads.invalidated = Some(self.clock.instant());
-        loads.failures.remove(key);
-        loads.flights.get(key).into_iter().for_each(Flights::fence);
-        self.entries.remove(key);
-    }
-
-    pub fn invalidate_all(&self) {
-        let mut loads = self.loads.lock();
-        loads.invalidated = Some(self.clock.instant());
-        loads.failures.clear();
-        loads.flights.values().for_each(Flights::fence);
-        self.entries.clear();
-    }
-
-    pub fn ttl(&self) -> Duration {
-        self.policy.ttl
-    }
-
-    pub fn stats(&self) -> CacheStats {
-        self.counters.stats(self.name, self.entries.len())
+        self.serve_if_fresh(self.store().get(key)?, bound)
     }
 
     /// Counts a peeked entry as a hit, if it is fresh enough.
     pub fn serve_if_fresh(&self, entry: Observed<V>, bound: Bound) -> Option<Served<V>> {
-        self.if_fresh(entry, bound).map(|served| self.counted(served))
+        self.store().if_fresh(entry, bound).map(|served| self.counted(served))
     }
 
-    fn if_fresh(&self, entry: Observed<V>, bound: Bound) -> Option<Served<V>> {
-        let read_at = entry.at;
-        let served = self.describe(entry, Source::Hit);
-        let Provenance { age, lifetime, .. } = served.provenance;
-        (age < lifetime && bound.accepts(read_at, age)).then_some(served)
+    /// Whether a read would hit. Not counted.
+    pub fn is_fresh(&self, key: &K, bound: Bound) -> bool {
+        self.peek(key).is_some_and(|entry| self.store().if_fresh(entry, bound).is_some())
     }
 
-    fn describe(&self, entry: Observed<V>, source: Source) -> Served<V> {
-        let lifetime = if entry.value.is_absent() { self.policy.absent_ttl } else { self.policy.ttl };
-        Served { value: entry.value, provenance: Provenance { source, age: self.clock.since(entry.at), lifetime } }
+    /// The value that may stand in for a failed load. Not counted.
+    pub fn stale(&self, key: &K, bound: Bound) -> Option<Served<V>> {
+        self.store().stale(key, bound)
+    }
+
+    /// The cached value whatever its age. Neither counted nor marked as used.
+    pub fn peek(&self, key: &K) -> Option<Observed<V>> {
+        self.store().peek(key)
+    }
+
+    /// Every cached value whatever its age.
+    pub fn entries(&self) -> impl Iterator<Item = (K, Observed<V>)> + '_ {
+        self.store().iter()
+    }
+
+    /// Keeps a value that another read brought, unless it is older than the entry or than an invalidation.
+    pub fn offer(&self, key: K, offered: Observed<V>) {
+        self.store().offer(key, offered);
+    }
+
+    /// Drops the entry if it was read before `than`.
+    pub fn evict_older(&self, key: &K, than: Instant) {
+        self.store().evict_older(key, than);
+    }
+
+    pub fn invalidate(&self, key: &K) {
+        // The fence comes first, or a running load could store its value after the removal.
+        self.flights.fence(key);
+        self.store().invalidate(key);
+    }
+
+    pub fn invalidate_all(&self) {
+        self.flights.fence_all();
+        self.store().invalidate_all();
+    }
+
+    pub fn ttl(&self) -> Duration {
+        self.store().policy().ttl
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        self.counters.stats(self.name, self.store().len())
     }
 
     pub fn counted(&self, served: Served<V>) -> Served<V> {
@@ -229,22 +188,35 @@ where
         served
     }
 
-    /// The value that may stand in for a failed load. Not counted.
-    pub fn stale(&self, key: &K, bound: Bound) -> Option<Served<V>> {
-        let entry = self.entries.get(key).filter(|entry| bound.freshness.allow_stale && !entry.value.is_absent())?;
-        let read_at = entry.at;
-        let mut served = self.describe(entry, Source::Stale);
-        let Provenance { age, lifetime, .. } = served.provenance;
-        if age < lifetime {
-            served.provenance.source = Source::Hit;
-        }
-        (age < lifetime + self.policy.stale_if_error && bound.accepts(read_at, age)).then_some(served)
+    /// A failure counts as the miss or the join that it was.
+    fn count_result(&self, result: Result<Served<V>, E>, source: Source) -> Result<Served<V>, E> {
+        self.counters.record(result.as_ref().map_or(source, |served| served.provenance.source));
+        result
     }
-}
 
-impl<K: Eq + Hash, V, E> Loads<K, V, E> {
-    fn forget_spent_failures(&mut self, now: Instant) {
-        self.failures.retain(|_, failure| now - failure.at < FAILURE_TTL);
-        self.swept = Some(now);
+    fn store(&self) -> &Entries<K, V> {
+        self.flights.store()
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.store().policy().timeout
+    }
+
+    /// Frees dead entries, which would otherwise stay until others need their room. Ends with the cache.
+    fn start_sweeping(self: &Arc<Self>, clock: Clock) {
+        let cache = Arc::downgrade(self);
+        let mut due = clock.instant() + SWEEP_INTERVAL;
+        tokio::spawn(async move {
+            loop {
+                clock.sleep_until(due).await;
+                due = clock.instant() + SWEEP_INTERVAL;
+                let Some(cache) = cache.upgrade() else { return };
+                let sweep = move || {
+                    cache.store().remove_dead();
+                    cache.flights.shrink();
+                };
+                let _ = tokio::task::spawn_blocking(sweep).await;
+            }
+        });
     }
 }

@@ -1,5 +1,6 @@
 use futures::FutureExt;
 use futures::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
@@ -7,20 +8,6 @@ use super::*;
 
 type Loaded = Result<Option<u32>, &'static str>;
 type Answer = Result<(Option<u32>, Source), &'static str>;
-
-impl LoadError for &'static str {
-    fn no_answer() -> Self {
-        "no answer"
-    }
-
-    fn allows_stale(&self) -> bool {
-        *self != "invalid"
-    }
-
-    fn is_shared(&self) -> bool {
-        *self != "queue full"
-    }
-}
 
 fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -163,7 +150,7 @@ async fn spent_failures_do_not_pile_up() {
         assert_eq!(rig.cache.refresh(&key, |_| async { Err("down") }).await, Err("down"));
         sleep(secs(1)).await;
     }
-    assert_eq!(rig.cache.loads.lock().failures.len(), 1);
+    assert_eq!(rig.cache.flights.key_counts().1, 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -172,7 +159,7 @@ async fn a_load_that_panics_does_not_strand_its_key() {
     let read = rig.get(Freshness::ANY);
     rig.loads.lock().clear();
     assert_eq!(read.await, Err("no answer"));
-    assert!(rig.cache.loads.lock().flights.is_empty());
+    assert_eq!(rig.cache.flights.key_counts().0, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -206,7 +193,7 @@ async fn a_load_stops_when_nobody_has_awaited_it_for_a_timeout() {
     assert!(is_running());
     sleep(secs(2)).await;
     assert!(!is_running());
-    assert!(rig.cache.loads.lock().flights.is_empty());
+    assert_eq!(rig.cache.flights.key_counts().0, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -218,7 +205,7 @@ async fn an_entry_is_freed_once_it_can_no_longer_be_served() {
 
 #[tokio::test(start_paused = true)]
 async fn large_keys_count_against_the_capacity() {
-    let cache = Cache::<String, Option<u32>, &str>::new("test", Rig::new().cache.policy, Clock::default());
+    let cache = Cache::<String, Option<u32>, &str>::new("test", *Rig::new().cache.store().policy(), Clock::default());
     for key in 0..100 {
         cache.offer(format!("{key:5000}"), Observed { value: None, at: Instant::now() });
     }

@@ -3,18 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::Either;
+use futures::{FutureExt, TryFutureExt};
 use quick_cache::Weighter;
 use tokio::time::{Instant, timeout_at};
 
-use super::listings::or_stale;
 use super::overlay::{Listed, Origin};
 use super::{Instances, Presence};
 use crate::cloud::{CloudError, Kind, run_blocking};
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
-use crate::flow::cache::{Bound, Cache, Cacheable, Freshness, Observed, Served};
+use crate::flow::cache::{Bound, Cache, Cacheable, Freshness, Observed, Served, WaitLimits, or_stale};
 use crate::model::instance::{FilterSet, InstanceId, Inventory, Listing, LocalFilters};
 
 /// The selections remembered from one crawl hold at most this many pointers, or their worth in filters.
@@ -66,7 +65,13 @@ impl Instances {
         }
         let crawl = match crawl {
             Some(crawl) => crawl,
-            None => match or_stale(Box::pin(self.list_from_ec2(filters, reader)), crawls.stale(&(), bound)).await? {
+            None => match or_stale(
+                Box::pin(self.list_from_ec2(filters, reader)).map_ok(Either::Left),
+                WaitLimits::from_now(),
+                || crawls.stale(&(), bound).map(Either::Right),
+            )
+            .await?
+            {
                 Either::Left(listed) => return Ok(listed),
                 Either::Right(stale) => crawls.counted(stale),
             },

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::future::Either;
 use tokio::time::Instant;
 
 use super::overlay::{Listed, Origin};
@@ -12,7 +11,7 @@ use crate::cloud::{CloudError, run_blocking};
 use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
-use crate::flow::cache::{Bound, Freshness, LoadError, Observed, Provenance, STALE_FALLBACK_TIMEOUT, Served};
+use crate::flow::cache::{Bound, Freshness, Observed, Provenance, Served};
 use crate::model::instance::{FilterSet, InstanceId, Listing};
 
 impl Instances {
@@ -93,18 +92,5 @@ impl Instances {
         for id in outdated {
             self.singles.evict_older(&id, at);
         }
-    }
-}
-
-/// The result of `read` on the left, or `stale` on the right if there is any and the read fails or is slow.
-pub async fn or_stale<T, Stale>(
-    read: impl Future<Output = Result<T, CloudError>>,
-    stale: Option<Stale>,
-) -> Result<Either<T, Stale>, CloudError> {
-    let Some(stale) = stale else { return read.await.map(Either::Left) };
-    match tokio::time::timeout(STALE_FALLBACK_TIMEOUT, read).await {
-        Ok(Ok(fresh)) => Ok(Either::Left(fresh)),
-        Ok(Err(error)) if !error.allows_stale() => Err(error),
-        Ok(Err(_)) | Err(_) => Ok(Either::Right(stale)),
     }
 }

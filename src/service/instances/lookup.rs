@@ -15,9 +15,10 @@ use super::source::Source;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, IdFault, blamed_ids};
 use crate::cloud::{CallOptions, CloudError, Kind, Ticket};
 use crate::flow::batch::{Executor, Job, lane_for};
-use crate::flow::budget::{Priority, backoff};
+use crate::flow::budget::Priority;
 use crate::flow::cache::Observed;
 use crate::flow::fair_queue::Lane;
+use crate::flow::retry::{Attempts, Pause};
 use crate::model::instance::{FilterSet, Instance, InstanceId};
 
 /// For this long after probes suggested an outage, a failed batch is not repeated.
@@ -97,17 +98,14 @@ impl Batch<'_> {
             let may_probe = failed.may_be_one_zone() && self.take_probing_turn();
             return if may_probe { self.isolate(failed, FEWEST_PROBES).await } else { vec![failed] };
         }
-        for attempt in 1..self.lookups.max_attempts {
-            let pause = backoff(attempt);
-            let may_pass = matches!(failed.error.kind, Kind::Unavailable | Kind::Unreachable);
-            if !may_pass || self.in_outage() || Instant::now() + pause >= self.deadline {
-                break;
-            }
-            // Twice is no blip.
-            if attempt >= 2 && failed.may_be_one_zone() {
+        let mut attempts = Attempts::new(self.lookups.max_attempts).until(self.deadline);
+        while matches!(failed.error.kind, Kind::Unavailable | Kind::Unreachable) && !self.in_outage() {
+            let Some(pause) = attempts.retry(Pause::Backoff) else { break };
+            // Two failures in a row: suspect one zone, and split the batch.
+            if attempts.failed() >= 2 && failed.may_be_one_zone() {
                 return self.isolate(failed, PROBES).await;
             }
-            tokio::time::sleep(pause).await;
+            pause.await;
             match self.ask(failed.jobs, None).await {
                 Ok(()) => return Vec::new(),
                 Err(again) => failed = again.or_earlier(&failed.error),

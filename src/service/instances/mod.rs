@@ -23,7 +23,6 @@ use tokio::time::Instant;
 pub use self::by_id::{Lookup, MAX_IDS};
 use self::changes::Changes;
 use self::inventory::Crawls;
-pub use self::listings::or_stale;
 use self::lookup::Lookups;
 use self::matching::Matching;
 use self::overlay::Listed;

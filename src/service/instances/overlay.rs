@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use futures::future::Either;
 use tokio::time::Instant;
 
 use super::Instances;
 use super::inventory::Crawl;
-use super::listings::or_stale;
 use crate::cloud::CloudError;
 use crate::flow::Reader;
-use crate::flow::cache::{Cache, Cacheable, Observed, Provenance, Served, Source};
+use crate::flow::cache::{Cache, Cacheable, Observed, Provenance, Served, Source, WaitLimits, or_stale};
 use crate::model::instance::{FilterSet, Listing};
 
 #[derive(Clone)]
@@ -72,10 +72,11 @@ impl Instances {
         };
         let lookups = Box::pin(self.lookup_each(&changed.ids, filters, reader));
         let stale = reader.freshness.allow_stale.then_some(Provenance { source: Source::Stale, ..provenance });
-        let answers = match or_stale(lookups, stale).await? {
-            Either::Left(answers) => answers,
-            Either::Right(provenance) => return Ok(Served { value: listed.listing, provenance }),
-        };
+        let answers =
+            match or_stale(lookups.map_ok(Either::Left), WaitLimits::from_now(), || stale.map(Either::Right)).await? {
+                Either::Left(answers) => answers,
+                Either::Right(provenance) => return Ok(Served { value: listed.listing, provenance }),
+            };
         let source = answers.iter().map(|answer| answer.provenance.source).fold(provenance.source, Source::max);
 
         let filters = filters.clone();

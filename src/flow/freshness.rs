@@ -4,11 +4,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::meter::Counter;
-
-/// How long a read that could be answered stale waits for a load instead.
-pub const STALE_FALLBACK_TIMEOUT: Duration = Duration::from_millis(800);
-
 /// The oldest data that a reader accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Freshness {
@@ -100,29 +95,4 @@ impl<T> Served<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Served<U> {
         Served { value: convert(self.value), provenance: self.provenance }
     }
-}
-
-/// One count per [`Source`]. A read that fails counts as the miss or join that it was.
-#[derive(Debug, Default)]
-pub struct CacheCounters([Counter; 4]);
-
-impl CacheCounters {
-    pub fn record(&self, source: Source) {
-        self.0[source as usize].add(1);
-    }
-
-    pub fn stats(&self, name: &'static str, entries: usize) -> CacheStats {
-        let [hit, joined, miss, stale] = self.0.each_ref().map(Counter::get);
-        CacheStats { name, hit, joined, miss, stale, entries }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct CacheStats {
-    pub name: &'static str,
-    pub hit: u64,
-    pub joined: u64,
-    pub miss: u64,
-    pub stale: u64,
-    pub entries: usize,
 }

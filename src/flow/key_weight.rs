@@ -1,36 +1,14 @@
-//! What an entry takes of a cache's capacity. Callers choose keys, so a key can outweigh its value.
+//! What a key takes of a cache's capacity. Callers choose keys, so a key can outweigh its value.
 
 use std::hash::{Hash, Hasher};
-
-use quick_cache::Weighter;
-
-use super::{Cacheable, Observed};
 
 /// This much of a key weighs as much as one small value.
 const KEY_BYTES_PER_UNIT: usize = 512;
 /// About what it costs to hold one more part of a key, such as a string.
 const PART_BYTES: usize = 16;
 
-#[derive(Clone)]
-pub struct ByWeight;
-
-impl<K: Hash, V: Cacheable> Weighter<K, Observed<V>> for ByWeight {
-    fn weight(&self, key: &K, entry: &Observed<V>) -> u64 {
-        entry.value.weight().max(1) + key_weight(key)
-    }
-}
-
-#[derive(Clone)]
-pub struct ByKey;
-
-impl<K: Hash, V> Weighter<K, V> for ByKey {
-    fn weight(&self, key: &K, _: &V) -> u64 {
-        1 + key_weight(key)
-    }
-}
-
 /// Hashing visits every byte of a key, so it measures keys of any type.
-fn key_weight(key: &impl Hash) -> u64 {
+pub fn key_weight(key: &impl Hash) -> u64 {
     let mut bytes = ByteCount(0);
     key.hash(&mut bytes);
     (bytes.0 / KEY_BYTES_PER_UNIT) as u64
