@@ -5,19 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use tokio::net::TcpListener;
+use axum::Router;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::api::rest::cursors::Cursors;
-use crate::api::rest::{App, AppState};
-use crate::api::{dashboard, ec2, rest};
+use crate::api::{App, AppState, dashboard, ec2, metrics, rest};
 use crate::auth::Auth;
 use crate::clock::Clock;
 use crate::config::{CloudSettings, Environment, Provider, Settings};
-use crate::server::{self, Guard, Server, Workers};
+use crate::server::{self, Server, Stack, StackOptions, Workers};
 use crate::service::{Fleet, Shared};
-use crate::status::Status;
 use crate::store::Store;
 
 /// For requests, and then for writes, to finish. Both fit in the 30 seconds that Kubernetes gives by default.
@@ -38,7 +35,7 @@ impl Gateway {
     pub async fn start(settings: Settings, environment: Environment, clock: Clock) -> anyhow::Result<Self> {
         let auth = Arc::new(Auth::new(&settings, &environment, &clock)?);
         let tls = settings.tls.as_ref().map(server::tls::acceptor).transpose()?;
-        let listener: TcpListener = server::bind(settings.listen)?;
+        let listener = server::bind(settings.listen)?;
         let address = listener.local_addr().map_err(|error| server::cannot_listen(settings.listen, &error))?;
 
         refuse_calling_itself(&settings, &environment, address)?;
@@ -52,16 +49,22 @@ impl Gateway {
                 return Err(cause);
             }
         };
-        let status = Status::start(&fleet, &auth);
-        let loopback_hosts_only = auth.anonymous().is_some() && address.ip().is_loopback();
-        let state = Arc::new(App { fleet, auth, status, tls: tls.is_some(), cursors: Cursors::default() });
+        let options = StackOptions {
+            cors_origins: settings.cors_origins,
+            log_all_requests: settings.log_all_requests,
+            loopback_hosts_only: auth.anonymous().is_some() && address.ip().is_loopback(),
+        };
+        let state = App::new(fleet, auth, tls.is_some());
 
-        let router = rest::routes().merge(ec2::routes()).merge(dashboard::routes()).with_state(state.clone());
-        let guard = Guard { router, state: state.clone(), loopback_hosts_only };
-        let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
-        let max_connections = server::connection_limit(settings.max_connections);
-        let server =
-            Arc::new(Server { guard, tls, max_connections, stop: stop.clone(), connections: connections.clone() });
+        let stop = CancellationToken::new();
+        let connections = TaskTracker::new();
+        let server = Arc::new(Server {
+            stack: Stack::new(routes(&state), state.clone(), options)?,
+            tls,
+            max_connections: server::connection_limit(settings.max_connections),
+            stop: stop.clone(),
+            connections: connections.clone(),
+        });
         connections.spawn(server.run(listener, workers.in_turn()));
         Ok(Self { address, state, connections, listening: stop.drop_guard(), _workers: workers })
     }
@@ -77,6 +80,11 @@ impl Gateway {
         let _ = tokio::time::timeout(REQUEST_TIMEOUT, self.connections.wait()).await;
         wind_down(&self.state.fleet.shared).await;
     }
+}
+
+fn routes(state: &AppState) -> Router {
+    let pages = server::protect_pages(dashboard::routes().merge(metrics::routes()));
+    rest::routes().merge(ec2::routes()).merge(pages).with_state(state.clone())
 }
 
 async fn wind_down(shared: &Shared) {

@@ -1,5 +1,22 @@
 //! The front doors, and what they share. No door imports another.
+//!
+//! A door turns one protocol into calls of the services, and their errors into that protocol's.
 
 pub mod dashboard;
 pub mod ec2;
+pub mod metrics;
 pub mod rest;
+
+mod access;
+mod body;
+pub mod cache_headers;
+pub mod current_request;
+mod cursors;
+mod problem;
+mod query;
+mod snapshot;
+mod state;
+mod streaming;
+
+pub use self::problem::Problem;
+pub use self::state::{App, AppState};

@@ -1,7 +1,6 @@
 //! Who is asking, and what they may do.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,8 +12,6 @@ use crate::config::{ClientSettings, Role, Settings};
 use crate::error::{Code, Error};
 use crate::flow::fair_queue::Lane;
 use crate::meter::Counter;
-use crate::service::{Cloud, Fleet};
-use crate::text::quoted;
 
 /// How many of one caller's large request bodies may be arriving at once.
 pub const MAX_LARGE_BODIES: usize = 32;
@@ -86,24 +83,10 @@ impl Caller {
         other.clouds.keys().all(|cloud| self.may_see(cloud))
     }
 
-    pub fn clouds<'a>(&'a self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Arc<Cloud>> {
-        fleet.clouds.values().filter(|cloud| self.may_see(cloud.name()))
-    }
-
-    /// The cloud that a request is addressed to. It counts as one request of this caller there.
-    pub fn cloud<'a>(&self, fleet: &'a Fleet, name: &str) -> Result<&'a Arc<Cloud>, Error> {
-        if let Some(requests) = self.clouds.get(name) {
+    pub fn count_request(&self, cloud: &str) {
+        if let Some(requests) = self.clouds.get(cloud) {
             requests.add(1);
         }
-        self.find_cloud(fleet, name)
-    }
-
-    /// A cloud outside the caller's scope looks like one that does not exist.
-    pub fn find_cloud<'a>(&self, fleet: &'a Fleet, name: &str) -> Result<&'a Arc<Cloud>, Error> {
-        fleet.clouds.get(name).filter(|_| self.may_see(name)).ok_or_else(|| {
-            let known = self.clouds(fleet).map(|cloud| cloud.name()).collect::<Vec<_>>().join(", ");
-            Error::new(Code::UnknownCloud, format!("there is no cloud {}; the clouds are: {known}", quoted(name)))
-        })
     }
 
     pub fn requests_to(&self, cloud: &str) -> u64 {

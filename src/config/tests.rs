@@ -49,6 +49,35 @@ fn the_example_is_valid_with_every_line_switched_on_and_shows_the_true_defaults(
 }
 
 #[test]
+fn origins_are_read_as_a_browser_writes_them() {
+    let origins = |list: &str| Settings::parse(&format!("cors_origins = [{list}]\n{AWS}"), "f.toml");
+    let pasted = r#"" HTTPS://Tool.Example:443/ ", "http://localhost:3000", "https://bücher.example""#;
+    let normalised = ["https://tool.example", "http://localhost:3000", "https://xn--bcher-kva.example"];
+    assert_eq!(origins(pasted).unwrap().cors_origins, normalised);
+
+    let not_origins = [
+        "*",
+        "null",
+        "tool.example",
+        "ftp://tool.example",
+        "https://*.example",
+        "https://tool.example/app",
+        "https://tool.example?a",
+        "https://me@tool.example",
+    ];
+    for text in not_origins {
+        let error = format!("{:#}", origins(&format!("{text:?}")).unwrap_err());
+        assert!(error.starts_with("f.toml, line 1: ") && error.contains("is not an origin"), "{text}: {error}");
+    }
+}
+
+#[test]
+fn by_default_no_origin_is_listed_and_reads_are_not_logged() {
+    let settings = Settings::parse(AWS, "f.toml").unwrap();
+    assert!(settings.cors_origins.is_empty() && !settings.log_all_requests);
+}
+
+#[test]
 fn a_no_break_space_is_a_space_except_inside_quotes() {
     let pasted = format!("{AWS}{}", r#"discover_tags~=~{~"a\"~b"~=~'c~'~}"#.replace('~', "\u{a0}"));
     let tags = &Settings::parse(&pasted, "f.toml").unwrap().clouds["prod"].discover_tags;

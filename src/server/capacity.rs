@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use axum::response::{IntoResponse, Response};
 use tokio::task::JoinHandle;
 
-use crate::api::rest::Problem;
 use crate::error::{Code, Error};
 
 const MAX_OVERFLOW: usize = 128;
@@ -54,7 +52,6 @@ pub fn is_probe(path: &str) -> bool {
     matches!(path, "/healthz" | "/readyz")
 }
 
-pub fn refusal() -> Response {
-    let detail = "too many connections are open; reuse them, or raise `max_connections`";
-    Problem::from(Error::new(Code::Overloaded, detail)).into_response()
+pub fn too_many_connections() -> Error {
+    Error::new(Code::Overloaded, "too many connections are open; reuse them, or raise `max_connections`")
 }

@@ -1,7 +1,13 @@
-//! The listener. Connections are limited in number, and a client that stalls loses its own.
+//! The listener, and the [`Stack`] of layers around the doors.
+//!
+//! Connections are limited in number, and one whose client stalls is closed.
 
+mod browsers;
 mod capacity;
-mod guard;
+mod compression;
+mod request_log;
+mod revalidation;
+mod stack;
 pub mod tls;
 mod workers;
 
@@ -12,8 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use hyper::Request;
-use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -25,9 +29,11 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::browsers::{is_loopback_host, protect_pages};
 pub use self::capacity::connection_limit;
-use self::capacity::{OVERFLOW_TIMEOUT, Overflow, is_probe, refusal};
-pub use self::guard::{Guard, is_loopback_host};
+use self::capacity::{OVERFLOW_TIMEOUT, Overflow};
+use self::stack::Peer;
+pub use self::stack::{Stack, StackOptions};
 pub use self::workers::Workers;
 
 const BACKLOG: u32 = 4096;
@@ -55,7 +61,7 @@ pub fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> anyhow::Err
 }
 
 pub struct Server {
-    pub guard: Guard,
+    pub stack: Stack,
     pub tls: Option<TlsAcceptor>,
     pub stop: CancellationToken,
     /// Holds the accepting task too.
@@ -66,56 +72,51 @@ pub struct Server {
 impl Server {
     /// Accepts until `stop`; each connection then finishes the request that it is serving.
     pub async fn run(self: Arc<Self>, listener: TcpListener, workers: impl Iterator<Item = Handle>) {
-        let places = Arc::new(Semaphore::new(self.max_connections));
+        let permits = Arc::new(Semaphore::new(self.max_connections));
         let mut overflow = Overflow::default();
         for worker in workers {
-            let Some(stream) = self.stop.run_until_cancelled(accept(&listener)).await else { return };
+            let Some((stream, peer)) = self.stop.run_until_cancelled(accept(&listener)).await else { return };
             let server = self.clone();
-            if let Ok(place) = places.clone().try_acquire_owned() {
+            if let Ok(permit) = permits.clone().try_acquire_owned() {
                 let connection = async move {
-                    server.open(stream, true).await;
-                    drop(place);
+                    server.open(stream, Peer { address: peer, is_past_limit: false }).await;
+                    drop(permit);
                 };
                 self.connections.spawn_on(connection, &worker);
             } else {
                 overflow.make_room().await;
                 overflow.push(self.connections.spawn(async move {
-                    let _ = tokio::time::timeout(OVERFLOW_TIMEOUT, server.open(stream, false)).await;
+                    let connection = server.open(stream, Peer { address: peer, is_past_limit: true });
+                    let _ = tokio::time::timeout(OVERFLOW_TIMEOUT, connection).await;
                 }));
             }
         }
     }
 
-    async fn open(self: Arc<Self>, stream: std::net::TcpStream, has_room: bool) {
+    async fn open(&self, stream: std::net::TcpStream, peer: Peer) {
         let Ok(stream) = TcpStream::from_std(stream) else { return };
         let _ = stream.set_nodelay(true);
         // The kernel ends a connection whose client has stopped reading its reply.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(IDLE_TIMEOUT));
 
-        match &self.tls {
-            None => self.serve(stream, has_room).await,
-            Some(tls) => {
-                let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.accept(stream));
-                if let Some(Ok(Ok(stream))) = self.stop.run_until_cancelled(handshake).await {
-                    self.serve(stream, has_room).await;
-                }
-            }
+        let Some(tls) = &self.tls else { return self.serve(stream, peer).await };
+        let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.accept(stream));
+        if let Some(Ok(Ok(stream))) = self.stop.run_until_cancelled(handshake).await {
+            self.serve(stream, peer).await;
         }
     }
 
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, has_room: bool) {
-        let answer = |request: Request<Incoming>| async move {
-            if has_room || is_probe(request.uri().path()) { self.guard.handle(request).await } else { Ok(refusal()) }
-        };
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
+        let stack = self.stack.for_connection(peer);
         let connection = http1::Builder::new()
-            .keep_alive(has_room)
+            .keep_alive(!peer.is_past_limit)
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
             // Copying a small reply next to its headers is cheaper than a vectored write.
             .writev(false)
-            .serve_connection(TokioIo::new(stream), service_fn(answer));
+            .serve_connection(TokioIo::new(stream), service_fn(|request| stack.handle(request)));
         let mut connection = pin!(connection);
         // A token of its own, since polling one takes its lock.
         let stop = self.stop.child_token();
@@ -126,10 +127,11 @@ impl Server {
     }
 }
 
-async fn accept(listener: &TcpListener) -> std::net::TcpStream {
+/// The stream is detached from this runtime, so that a worker's can take it over.
+async fn accept(listener: &TcpListener) -> (std::net::TcpStream, SocketAddr) {
     loop {
-        match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
-            Ok(stream) => return stream,
+        match listener.accept().await.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
+            Ok(accepted) => return accepted,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod conditional_writes;
+mod conventions;
 mod dashboard;
 mod ec2_query;
 mod harness;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use axum::extract::Path;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use utoipa_swagger_ui::Config;
 
-use super::visit::{Failure, Read};
-use crate::api::rest::reply::entity_tag;
+use super::request::ReadPage;
+use super::response::PageResult;
+use crate::api::cache_headers::entity_tag;
 use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
 use crate::text::quoted;
@@ -17,7 +18,8 @@ use crate::text::quoted;
 const CSS: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const OWN: [(&str, &str, &str); 7] = [
+/// The name, content type and text of each.
+const DASHBOARD_FILES: [(&str, &str, &str); 7] = [
     ("base.css", CSS, include_str!("../../../static/base.css")),
     ("parts.css", CSS, include_str!("../../../static/parts.css")),
     ("charts.css", CSS, include_str!("../../../static/charts.css")),
@@ -26,34 +28,35 @@ const OWN: [(&str, &str, &str); 7] = [
     ("explorer.js", SCRIPT, include_str!("../../../static/explorer.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../../static/icon.svg")),
 ];
-const OF_EXPLORER: [(&str, &str); 2] = [("swagger-ui.css", CSS), ("swagger-ui-bundle.js", SCRIPT)];
+const EXPLORER_FILES: [(&str, &str); 2] = [("swagger-ui.css", CSS), ("swagger-ui-bundle.js", SCRIPT)];
 
 /// Needs no token: the sign-in page uses these files, and they hold no data.
-pub async fn own(Path(name): Path<String>, headers: HeaderMap) -> Result<Response, Failure> {
-    let (_, kind, text) = OWN.into_iter().find(|(own, ..)| *own == name).ok_or_else(|| missing(&name))?;
-    Ok(revalidated(kind, text.into(), &headers))
+pub async fn dashboard_file(Path(name): Path<String>) -> PageResult {
+    let file = DASHBOARD_FILES.into_iter().find(|(known, ..)| *known == name);
+    let (_, content_type, text) = file.ok_or_else(|| missing(&name))?;
+    Ok(file_response(content_type, text.into()))
 }
 
-pub async fn of_explorer(_: Read, Path(name): Path<String>, headers: HeaderMap) -> Result<Response, Failure> {
-    let (_, kind) = OF_EXPLORER.into_iter().find(|(known, _)| *known == name).ok_or_else(|| missing(&name))?;
+pub async fn explorer_file(_: ReadPage, Path(name): Path<String>) -> PageResult {
+    let file = EXPLORER_FILES.into_iter().find(|(known, _)| *known == name);
+    let (_, content_type) = file.ok_or_else(|| missing(&name))?;
     let file = utoipa_swagger_ui::serve(&name, Arc::new(Config::default())).map_err(Error::internal)?;
     let file = file.ok_or_else(|| Error::internal("the API explorer's files are not in this build"))?;
-    let mut response = revalidated(kind, file.bytes.into_owned().into(), &headers);
+    let mut response = file_response(content_type, file.bytes.into_owned().into());
     if file.gzpipped {
-        response.headers_mut().insert(header::CONTENT_ENCODING, header::HeaderValue::from_static("gzip"));
+        response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     }
     Ok(response)
 }
 
 /// Browsers ask each time whether their copy is current, so an upgrade shows at once.
-fn revalidated(kind: &'static str, content: Bytes, request: &HeaderMap) -> Response {
-    let tag = entity_tag(Fingerprint::of(&content));
-    let is_current = request.get(header::IF_NONE_MATCH) == Some(&tag);
-    let headers = ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], [(header::ETAG, tag)]);
-    match is_current {
-        true => (StatusCode::NOT_MODIFIED, headers.0, headers.1, ()).into_response(),
-        false => (headers.0, headers.1, content).into_response(),
-    }
+fn file_response(content_type: &'static str, content: Bytes) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, HeaderValue::from_static(content_type)),
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-cache")),
+        (header::ETAG, entity_tag(Fingerprint::of(&content))),
+    ];
+    (headers, content).into_response()
 }
 
 fn missing(name: &str) -> Error {

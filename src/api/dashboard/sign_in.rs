@@ -6,10 +6,11 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 
-use super::view::{Address, Fields, Frame};
-use super::visit::{Page, render, render_with};
-use crate::api::rest::AppState;
-use crate::api::rest::upload::read_small_body;
+use super::response::{PageResult, render, render_with_status};
+use super::view::{Address, FormData, Frame};
+use crate::api::body::read_small_body;
+use crate::api::{AppState, current_request};
+use crate::config::Role;
 use crate::error::{Code, Error};
 
 /// Even with every byte escaped, the address to return to must leave room for the token in a small body.
@@ -25,33 +26,40 @@ struct SignIn<'a> {
     may_have_session: bool,
 }
 
-pub async fn ask(uri: Uri, headers: HeaderMap) -> Page {
+pub async fn show(uri: Uri, headers: HeaderMap) -> PageResult {
     let query = Address::from(&uri).query;
-    let may_have_session = headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
     render(&SignIn {
         frame: Frame::bare("Sign in"),
         next: local_path(query.get("next")),
         refused: false,
-        may_have_session,
+        may_have_session: headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site"),
     })
 }
 
-pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, body: Body) -> Page {
-    let form = Fields::parse(&read_small_body(body).await?);
-    let pasted = form.get("token").trim_start_matches('\u{feff}').trim();
+pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, body: Body) -> PageResult {
+    let form = FormData::parse(&read_small_body(body).await?);
     let next = local_path(form.get("next"));
-    let Some(caller) = state.auth.by_token(pasted.strip_prefix("Bearer ").unwrap_or(pasted).trim()) else {
-        let refusal = Error::new(Code::Unauthenticated, "");
-        let page = render_with(
-            &SignIn { frame: Frame::bare("Sign in"), next, refused: true, may_have_session: false },
-            Some(&refusal),
-        )?;
-        return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], page).into_response());
+    let Some(caller) = state.auth.by_token(pasted_token(form.get("token"))) else {
+        return refuse(next);
     };
+    current_request::note_caller(&caller, Role::Read);
     tracing::info!(client = caller.name, "signed in to the dashboard");
     let over_tls = is_over_tls(&state, &headers);
     state.auth.sessions.close(&headers, over_tls);
-    Ok(([(header::SET_COOKIE, state.auth.sessions.open(caller, over_tls)?)], Redirect::to(next)).into_response())
+    let cookie = state.auth.sessions.open(caller, over_tls)?;
+    Ok(([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response())
+}
+
+/// Without what copying it from a file or from a header adds.
+fn pasted_token(text: &str) -> &str {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    text.strip_prefix("Bearer ").unwrap_or(text).trim()
+}
+
+fn refuse(next: &str) -> PageResult {
+    let page = SignIn { frame: Frame::bare("Sign in"), next, refused: true, may_have_session: false };
+    let response = render_with_status(&page, Some(&Error::new(Code::Unauthenticated, "")))?;
+    Ok(([(header::WWW_AUTHENTICATE, "Bearer")], response).into_response())
 }
 
 pub async fn sign_out(State(state): State<AppState>, headers: HeaderMap) -> Response {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::fault::Fault;
+use super::error::Ec2Error;
 use super::xml::VERSION;
 use crate::model::instance::{FilterSet, InstanceId};
 use crate::service::instances::MAX_IDS;
@@ -11,23 +11,23 @@ use crate::text::quoted;
 const PAGE_SIZES: std::ops::RangeInclusive<usize> = 5..=1000;
 
 #[derive(Debug)]
-pub struct Call {
+pub struct QueryRequest {
     pub action: String,
     /// All but the action.
     pub parameters: BTreeMap<String, String>,
 }
 
-impl Call {
+impl QueryRequest {
     /// From the query string and the body together, as EC2 reads them.
-    pub fn parse(query: &[u8], body: &[u8]) -> Result<Self, Fault> {
+    pub fn parse(query: &[u8], body: &[u8]) -> Result<Self, Ec2Error> {
         let mut parameters = BTreeMap::new();
         for (name, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(body)) {
             if parameters.insert(name.to_string(), value.into_owned()).is_some() {
-                return Err(Fault::invalid(format!("The parameter {} is given twice", quoted(&name))));
+                return Err(Ec2Error::invalid(format!("The parameter {} is given twice", quoted(&name))));
             }
         }
         let action =
-            parameters.remove("Action").ok_or_else(|| Fault::new(400, "MissingAction", "No action was supplied"))?;
+            parameters.remove("Action").ok_or_else(|| Ec2Error::new(400, "MissingAction", "No action was supplied"))?;
         // Nothing that the cloud might take for a second action, or for the caller's own signature, is passed on.
         let is_reserved = |name: &&String| {
             let name = name.trim().to_ascii_lowercase();
@@ -36,7 +36,7 @@ impl Call {
         };
         if let Some(name) = parameters.keys().find(is_reserved) {
             let message = format!("The parameter {} is not recognized; sign in the Authorization header", quoted(name));
-            return Err(Fault::new(400, "UnknownParameter", message));
+            return Err(Ec2Error::new(400, "UnknownParameter", message));
         }
         Ok(Self { action, parameters })
     }
@@ -53,7 +53,7 @@ pub struct DescribeInstances {
 
 impl DescribeInstances {
     /// `None` for a request that only EC2 can answer: a dry run, another API version, or a parameter unknown here.
-    pub fn parse(parameters: &BTreeMap<String, String>) -> Result<Option<Self>, Fault> {
+    pub fn parse(parameters: &BTreeMap<String, String>) -> Result<Option<Self>, Ec2Error> {
         let (mut ids, mut max_results, mut next_token) = (BTreeMap::new(), None, None);
         let mut includes_managed = false;
         let mut filters: BTreeMap<u32, (String, Vec<String>)> = BTreeMap::new();
@@ -83,13 +83,13 @@ impl DescribeInstances {
         }
         if !ids.is_empty() && max_results.is_some() {
             let message = "The parameter instancesSet cannot be used with the parameter maxResults";
-            return Err(Fault::new(400, "InvalidParameterCombination", message));
+            return Err(Ec2Error::new(400, "InvalidParameterCombination", message));
         }
         if ids.len() > MAX_IDS {
-            return Err(Fault::invalid(format!("A request may name at most {MAX_IDS} instances")));
+            return Err(Ec2Error::invalid(format!("A request may name at most {MAX_IDS} instances")));
         }
         let mut ids: Vec<InstanceId> =
-            ids.into_values().map(|id| id.parse().map_err(|_| malformed(id))).collect::<Result<_, _>>()?;
+            ids.into_values().map(|id| id.parse().map_err(|_| malformed_id(id))).collect::<Result<_, _>>()?;
         let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(*id));
         let filters = FilterSet::new(filters.into_values().collect())?.including_managed(includes_managed);
@@ -97,11 +97,11 @@ impl DescribeInstances {
     }
 }
 
-pub fn malformed(id: &str) -> Fault {
-    Fault::new(400, "InvalidInstanceID.Malformed", format!("Invalid id: {}", quoted(id)))
+pub fn malformed_id(id: &str) -> Ec2Error {
+    Ec2Error::new(400, "InvalidInstanceID.Malformed", format!("Invalid id: {}", quoted(id)))
 }
 
-fn page_size(text: &str) -> Result<usize, Fault> {
+fn page_size(text: &str) -> Result<usize, Ec2Error> {
     let (least, most) = PAGE_SIZES.into_inner();
     let invalid = || {
         format!(
@@ -109,7 +109,7 @@ fn page_size(text: &str) -> Result<usize, Fault> {
             text.escape_debug()
         )
     };
-    text.parse().ok().filter(|size| PAGE_SIZES.contains(size)).ok_or_else(|| Fault::invalid(invalid()))
+    text.parse().ok().filter(|size| PAGE_SIZES.contains(size)).ok_or_else(|| Ec2Error::invalid(invalid()))
 }
 
 #[cfg(test)]
@@ -130,8 +130,8 @@ mod tests {
                 form.append_pair(&format!("Filter.{n}.Name"), name);
                 form.extend_pairs((1..).zip(values).map(|(m, value)| (format!("Filter.{n}.Value.{m}"), value)));
             }
-            let call = Call::parse(b"Action=DescribeInstances", form.finish().as_bytes()).unwrap();
-            prop_assert_eq!(DescribeInstances::parse(&call.parameters).unwrap().unwrap().filters, FilterSet::new(filters).unwrap());
+            let query = QueryRequest::parse(b"Action=DescribeInstances", form.finish().as_bytes()).unwrap();
+            prop_assert_eq!(DescribeInstances::parse(&query.parameters).unwrap().unwrap().filters, FilterSet::new(filters).unwrap());
         }
 
         #[test]

@@ -8,38 +8,37 @@ use axum::response::Response;
 use futures::future::try_join_all;
 use roxmltree::Document;
 
-use super::fault::Fault;
-use super::params::Call;
+use super::error::Ec2Error;
+use super::params::QueryRequest;
 use super::xml;
-use crate::auth::Caller;
+use crate::api::access::Access;
 use crate::cloud::CloudError;
 use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::cache::{Provenance, Served};
-use crate::service::{AwsServices, Cloud, Fleet};
+use crate::service::{AwsServices, Cloud};
 
 pub const ACTION: &str = "DescribeRegions";
 
 /// The region that the request was signed for plays no part: a tool that asks this has had to guess one.
 pub async fn describe(
-    fleet: &Fleet,
-    caller: &Caller,
+    access: &Access,
     named_cloud: Option<&str>,
-    call: &Call,
+    query: &QueryRequest,
     reader_of: impl Fn(&Cloud) -> Reader,
-) -> Result<Response, Fault> {
+) -> Result<Response, Ec2Error> {
     let names = match named_cloud {
         Some(name) => vec![name],
-        None => one_cloud_per_region(fleet, caller),
+        None => one_cloud_per_region(access),
     };
     if names.is_empty() {
-        return Err(Fault::auth("This gateway has no AWS cloud for this client"));
+        return Err(Ec2Error::auth("This gateway has no AWS cloud for this client"));
     }
     // Each cloud speaks for its own region, which another cloud's account may not have enabled.
     let mut asked = Vec::new();
     for name in names {
-        let cloud = caller.cloud(fleet, name)?;
-        asked.push(own_region(cloud.aws()?, call, reader_of(cloud)));
+        let cloud = access.use_cloud(name)?;
+        asked.push(own_region(cloud.aws()?, query, reader_of(cloud)));
     }
     let regions = try_join_all(asked).await?;
     let provenance = regions.iter().map(|region| region.provenance).reduce(Provenance::and);
@@ -47,9 +46,9 @@ pub async fn describe(
     Ok(xml::regions(&items, provenance))
 }
 
-fn one_cloud_per_region<'a>(fleet: &'a Fleet, caller: &'a Caller) -> Vec<&'a str> {
+fn one_cloud_per_region(access: &Access) -> Vec<&str> {
     let mut by_region = BTreeMap::new();
-    for cloud in caller.clouds(fleet) {
+    for cloud in access.clouds() {
         if let Some(aws) = &cloud.connection.aws {
             by_region.entry(&aws.region).or_insert(cloud.name());
         }
@@ -58,8 +57,8 @@ fn one_cloud_per_region<'a>(fleet: &'a Fleet, caller: &'a Caller) -> Vec<&'a str
 }
 
 /// The cloud's own region as EC2 wrote it, unless the request's filters leave it out.
-async fn own_region(aws: &AwsServices, call: &Call, reader: Reader) -> Result<Served<Option<String>>, Error> {
-    let reply = aws.forwarder.forward(ACTION, &call.parameters, reader).await?;
+async fn own_region(aws: &AwsServices, query: &QueryRequest, reader: Reader) -> Result<Served<Option<String>>, Error> {
+    let reply = aws.forwarder.forward(ACTION, &query.parameters, reader).await?;
     let text = std::str::from_utf8(&reply.value).map_err(CloudError::unreadable)?;
     let document = Document::parse(text).map_err(CloudError::unreadable)?;
     let list = document.root_element().children().find(|node| node.has_tag_name("regionInfo"));

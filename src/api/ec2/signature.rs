@@ -8,8 +8,9 @@ use aws_sigv4::sign::v4::SigningParams;
 use axum::http::request::Parts;
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use subtle::ConstantTimeEq;
+use tracing::Dispatch;
 
-use super::fault::Fault;
+use super::error::Ec2Error;
 
 /// EC2's own limit.
 const MAX_SKEW: TimeDelta = TimeDelta::minutes(15);
@@ -27,9 +28,9 @@ pub struct Signature<'a> {
 }
 
 impl<'a> Signature<'a> {
-    pub fn parse(header: &'a str) -> Result<Self, Fault> {
+    pub fn parse(header: &'a str) -> Result<Self, Ec2Error> {
         let unreadable =
-            || Fault::auth(format!("The Authorization header is not an {SCHEME} signature for the service ec2"));
+            || Ec2Error::auth(format!("The Authorization header is not an {SCHEME} signature for the service ec2"));
         let signature = Self::from_fields(header).ok_or_else(unreadable)?;
         check_signed_headers(signature.signed_headers)?;
         Ok(signature)
@@ -48,9 +49,10 @@ impl<'a> Signature<'a> {
         })
     }
 
-    pub fn verify(&self, request: &Parts, body: &[u8], secret: &str, signed_at: DateTime<Utc>) -> Result<(), Fault> {
-        let expected = self.expected(request, body, secret, signed_at).ok_or_else(refusal)?;
-        if expected.as_bytes().ct_eq(self.digest.as_bytes()).into() { Ok(()) } else { Err(refusal()) }
+    pub fn verify(&self, request: &Parts, body: &[u8], secret: &str, signed_at: DateTime<Utc>) -> Result<(), Ec2Error> {
+        let expected = self.expected(request, body, secret, signed_at).ok_or_else(bad_credentials)?;
+        let is_valid = bool::from(expected.as_bytes().ct_eq(self.digest.as_bytes()));
+        if is_valid { Ok(()) } else { Err(bad_credentials()) }
     }
 
     fn expected(&self, request: &Parts, body: &[u8], secret: &str, signed_at: DateTime<Utc>) -> Option<String> {
@@ -68,42 +70,46 @@ impl<'a> Signature<'a> {
         let target = request.uri.path_and_query()?.as_str();
         let signable =
             SignableRequest::new(request.method.as_str(), target, headers.into_iter(), SignableBody::Bytes(body));
-        Some(sign(signable.ok()?, &params).ok()?.signature().to_owned())
+        let signable = signable.ok()?;
+        // At its most verbose level the signer logs the request, whose query and headers may hold credentials.
+        let signed = tracing::dispatcher::with_default(&Dispatch::none(), || sign(signable, &params));
+        Some(signed.ok()?.signature().to_owned())
     }
 }
 
-/// Names that are in lower case and ascend are distinct, so no more is hashed than was sent.
-fn check_signed_headers(list: &str) -> Result<(), Fault> {
+/// A name that was listed twice would be hashed twice, so a small request could cause much work.
+/// Lower case and strict order rule that out.
+fn check_signed_headers(list: &str) -> Result<(), Ec2Error> {
     let names = || list.split(';');
     let is_canonical = names().is_sorted_by(|a, b| a < b) && !list.bytes().any(|byte| byte.is_ascii_uppercase());
     if !is_canonical || names().count() > MAX_SIGNED_HEADERS {
-        return Err(Fault::auth(format!(
+        return Err(Ec2Error::auth(format!(
             "SignedHeaders must name at most {MAX_SIGNED_HEADERS} headers, each once, in lower case and in order"
         )));
     }
     // Without it the signature would be good at any other gateway that knows this client.
     if !names().any(|name| name == "host") {
-        return Err(Fault::auth("SignedHeaders must include host"));
+        return Err(Ec2Error::auth("SignedHeaders must include host"));
     }
     Ok(())
 }
 
 /// When the request says that it was signed, if that is near enough to `now`.
-pub fn signing_time(request: &Parts, now: DateTime<Utc>) -> Result<DateTime<Utc>, Fault> {
+pub fn signing_time(request: &Parts, now: DateTime<Utc>) -> Result<DateTime<Utc>, Ec2Error> {
     let date = request.headers.get("x-amz-date").and_then(|date| date.to_str().ok());
     let date = date.and_then(|date| NaiveDateTime::parse_from_str(date, "%Y%m%dT%H%M%SZ").ok());
-    let signed_at = date.ok_or_else(|| Fault::auth("The request has no valid X-Amz-Date header"))?.and_utc();
+    let signed_at = date.ok_or_else(|| Ec2Error::auth("The request has no valid X-Amz-Date header"))?.and_utc();
     if (now - signed_at).abs() > MAX_SKEW {
         let message =
             format!("Request has expired. It was signed at {signed_at}, over 15 minutes from {now}; check the clock");
-        return Err(Fault::new(400, "RequestExpired", message));
+        return Err(Ec2Error::new(400, "RequestExpired", message));
     }
     Ok(signed_at)
 }
 
 /// The same for an unknown client and a wrong token.
-pub fn refusal() -> Fault {
-    Fault::auth(
+pub fn bad_credentials() -> Ec2Error {
+    Ec2Error::auth(
         "fleetgate could not validate the credentials; the access key id is a client's name and the secret key is its token",
     )
 }

@@ -5,7 +5,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::operations::Written;
+use super::StoredResponse;
 use super::{AppState, CloudAdmin, Problem};
 use crate::service::CacheKind;
 
@@ -13,7 +13,7 @@ pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new().routes(routes!(invalidate_cache)).routes(routes!(refresh_cloud))
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Clone, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Invalidation {
@@ -32,10 +32,12 @@ struct Invalidation {
     delete, path = "/v1/clouds/{cloud}/cache", tag = "clouds", params(Invalidation),
     responses((status = 204, description = "Invalidated."))
 )]
-async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<Written, Problem> {
-    let CloudAdmin { context, cloud, params } = request;
-    let invalidate = async move { cloud.invalidate(params.kind, params.id.as_deref()).map(|()| Written::NO_CONTENT) };
-    context.once(context.key_for(&())?, invalidate).await
+async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StoredResponse, Problem> {
+    let key = request.key_for(&())?;
+    let cloud = request.cloud.clone();
+    let Invalidation { kind, id } = request.params.clone();
+    let invalidate = async move { cloud.invalidate(kind, id.as_deref()).map(|()| StoredResponse::NO_CONTENT) };
+    request.once(key, invalidate).await
 }
 
 /// Read everything of this cloud again
@@ -46,7 +48,8 @@ async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<Written, 
     post, path = "/v1/clouds/{cloud}/refresh", tag = "clouds",
     responses((status = 204, description = "Refreshed."))
 )]
-async fn refresh_cloud(request: CloudAdmin) -> Result<Written, Problem> {
+async fn refresh_cloud(request: CloudAdmin) -> Result<StoredResponse, Problem> {
     let cloud = request.cloud.clone();
-    request.once(request.key_for(&())?, async move { cloud.refresh().await.map(|()| Written::NO_CONTENT) }).await
+    let refresh = async move { cloud.refresh().await.map(|()| StoredResponse::NO_CONTENT) };
+    request.once(request.key_for(&())?, refresh).await
 }

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::status_of;
+use crate::api::problem::{ProblemBody, status_of};
 use crate::error::Code;
 
 #[derive(OpenApi)]
@@ -26,7 +26,7 @@ use crate::error::Code;
         (name = "clouds", description = "What applies to a cloud as a whole."),
         (name = "status", description = "The gateway's health and figures."),
     ),
-    components(schemas(super::problem::Body, crate::service::CacheKind))
+    components(schemas(ProblemBody, crate::service::CacheKind))
 )]
 struct Base;
 
@@ -41,7 +41,7 @@ struct Traits {
 }
 
 pub fn document() -> Value {
-    let declared = Base::openapi().merge_from(super::api().into_openapi());
+    let declared = Base::openapi().merge_from(super::documented_routes().into_openapi());
     let mut document = json!(declared);
     document["components"]["securitySchemes"]["token"] = json!({
         "type": "http",

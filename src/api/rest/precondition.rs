@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderMap, HeaderName, Method, header};
 
-use super::reply::tags_in;
+use crate::api::cache_headers::tags_in;
 use crate::error::Error;
 use crate::model::operation::{Precondition, Version, Versions};
 

@@ -87,10 +87,20 @@ impl Request {
     /// For requests whose connection may break.
     pub async fn try_send(self) -> reqwest::Result<Reply> {
         let response = self.0.send().await?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let text = response.text().await?;
-        Ok(Reply { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
+        let sent = response.bytes().await?;
+        let text = decoded(&headers, &sent);
+        let json = serde_json::from_str(&text).unwrap_or_default();
+        Ok(Reply { status, headers, sent_bytes: sent.len(), text, json })
     }
+}
+
+fn decoded(headers: &HeaderMap, body: &[u8]) -> String {
+    if body.is_empty() || !headers.contains_key("content-encoding") {
+        return String::from_utf8_lossy(body).into_owned();
+    }
+    std::io::read_to_string(flate2::read::GzDecoder::new(body)).unwrap()
 }
 
 impl IntoFuture for Request {
@@ -106,6 +116,8 @@ impl IntoFuture for Request {
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
+    /// The size of the body before it was decompressed.
+    pub sent_bytes: usize,
     pub text: String,
     /// Null when the body is not JSON.
     pub json: Value,

@@ -59,6 +59,12 @@ impl Setup {
         self
     }
 
+    /// Adds a line above all tables.
+    pub fn setting(mut self, line: &str) -> Self {
+        self.settings.insert_str(0, &format!("{line}\n"));
+        self
+    }
+
     pub fn database(&self) -> PathBuf {
         self.folder.path().join("fleetgate.db")
     }

@@ -4,9 +4,7 @@ use super::Wire;
 use crate::harness::{Setup, TestApp};
 
 async fn start(max_connections: usize) -> TestApp {
-    let mut setup = Setup::new().await.aws("");
-    setup.settings.insert_str(0, &format!("max_connections = {max_connections}\n"));
-    setup.start().await
+    Setup::new().await.setting(&format!("max_connections = {max_connections}")).aws("").start().await
 }
 
 async fn idle_connections(app: &TestApp, count: usize) -> Vec<Wire> {
@@ -27,7 +25,10 @@ async fn probes_are_answered_past_the_limit_and_nothing_else_is() {
             let probe = app.get(path).await;
             assert_eq!((probe.status, probe.header("connection")), (200, "close"), "{path} after {count}");
         }
-        app.get("instances").await.problem(503, "overloaded");
+        let refused = app.get("instances").header("x-request-id", "mine").await;
+        refused.problem(503, "overloaded");
+        assert_eq!(refused.header("x-request-id"), "mine");
+        assert_eq!(refused.json["request_id"], "mine");
         assert_eq!(app.sim.total_calls(), 0);
     }
 }

@@ -2,10 +2,11 @@
 
 use askama::Template;
 
+use crate::api::dashboard::request::{AdminPage, ReadPage};
+use crate::api::dashboard::response::{PageResult, redirect_to, render};
 use crate::api::dashboard::view::{
-    Address, Chart, Choice, Fields, Frame, Histogram, Notice, Plot, Shares, Tone, words,
+    Address, Chart, Choice, FormData, Frame, Histogram, Notice, Plot, Shares, Tone, words,
 };
-use crate::api::dashboard::visit::{Admin, Page, Read, go_to, render};
 use crate::config::Role;
 use crate::error::Error;
 use crate::flow::batch::Reason;
@@ -34,9 +35,9 @@ struct Cache {
     chart: Chart,
 }
 
-pub async fn show(visit: Read) -> Page {
-    let (report, chosen) = (visit.report(), visit.param("cloud"));
-    visit.chosen_clouds()?;
+pub async fn show(request: ReadPage) -> PageResult {
+    let (report, chosen) = (request.report(), request.param("cloud"));
+    request.chosen_clouds()?;
     let window =
         report.clouds.iter().find(|cloud| cloud.name() == chosen).map_or(&report.window, |cloud| &cloud.window);
     let (mut names, mut caches, mut idle) = (Vec::new(), Vec::new(), Vec::new());
@@ -54,15 +55,15 @@ pub async fn show(visit: Read) -> Page {
     }
     let tab = |name: &str| Choice {
         label: if name.is_empty() { "All clouds" } else { name }.to_owned(),
-        value: visit.address.clone().with("done", "").with("cloud", name).to_string(),
+        value: request.address.varied("cloud", name).to_string(),
         chosen: name == chosen,
     };
     let clouds = || report.clouds.iter().map(|cloud| cloud.name());
     let waits = window.batch_waits().map(|waits| Histogram::new("milliseconds waited", &waits, 1000.0));
     let closed = Shares::new(&Reason::ALL.map(|reason| (meaning(reason), window.batches_closed(reason))));
     render(&Caches {
-        frame: Frame::with_charts(&visit, "Caches and batches"),
-        notice: match visit.param("done") {
+        frame: Frame::with_charts(&request, "Caches and batches"),
+        notice: match request.param("done") {
             "invalidated" => Some(Notice::new(Tone::Good, "Invalidated. The next read asks the cloud.")),
             "refreshed" => {
                 Some(Notice::new(Tone::Good, "Refreshed. Instances and images are read when next asked for."))
@@ -73,7 +74,7 @@ pub async fn show(visit: Read) -> Page {
         caches,
         idle,
         batches: batch_sizes(window).zip(waits).map(|(sizes, waits)| (sizes, waits, closed)),
-        clouds: Choice::among(clouds().filter(|_| visit.may(Role::Admin)), chosen),
+        clouds: Choice::among(clouds().filter(|_| request.has_role(Role::Admin)), chosen),
     })
 }
 
@@ -101,16 +102,16 @@ fn meaning(reason: Reason) -> &'static str {
     }
 }
 
-pub async fn invalidate(visit: Admin, form: Fields) -> Page {
-    let cloud = visit.cloud(form.get("cloud"))?;
+pub async fn invalidate(request: AdminPage, form: FormData) -> PageResult {
+    let cloud = request.find_cloud(form.get("cloud"))?;
     let kind = form.given("kind").map(|kind| serde_json::from_value(kind.into())).transpose();
     let kind = kind.map_err(|_| Error::invalid(format!("the kind of cache is one of {}", KINDS.join(", "))))?;
     cloud.invalidate(kind, Some(form.get("id").trim()).filter(|id| !id.is_empty()))?;
-    go_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "invalidated"))
+    redirect_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "invalidated"))
 }
 
-pub async fn refresh(visit: Admin, form: Fields) -> Page {
-    let cloud = visit.cloud(form.get("cloud"))?;
+pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {
+    let cloud = request.find_cloud(form.get("cloud"))?;
     cloud.refresh().await?;
-    go_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "refreshed"))
+    redirect_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "refreshed"))
 }

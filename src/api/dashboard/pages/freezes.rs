@@ -2,8 +2,9 @@
 
 use askama::Template;
 
-use crate::api::dashboard::view::{Address, Choice, Fields, words};
-use crate::api::dashboard::visit::{Admin, Page, Visit, go_to, new_key};
+use crate::api::dashboard::request::{AdminPage, PageRequest, new_key};
+use crate::api::dashboard::response::{PageResult, redirect_to};
+use crate::api::dashboard::view::{Address, Choice, FormData, words};
 use crate::config::Role;
 use crate::model::operation::Freeze;
 
@@ -14,52 +15,55 @@ const SHOWN: usize = 5;
 #[template(path = "parts/freezes.html")]
 pub struct Freezes {
     /// Each with the fields that lift it, if the visitor may.
-    shown: Vec<(Freeze, String, Option<Fields>)>,
+    shown: Vec<(Freeze, String, Option<FormData>)>,
     more: usize,
     /// For the form that makes one: its hidden fields, and the clouds to choose from.
-    pub offer: Option<(Fields, Vec<Choice>)>,
+    pub offer: Option<(FormData, Vec<Choice>)>,
 }
 
 impl Freezes {
-    pub fn all(visit: &Visit) -> Self {
+    pub fn all(request: &PageRequest) -> Self {
         let everywhere = Choice { label: "All clouds".to_owned(), value: String::new(), chosen: false };
-        let clouds = Choice::among(visit.clouds().map(|cloud| cloud.name()), visit.param("cloud"));
-        let clouds = visit.caller.sees_every_cloud().then_some(everywhere).into_iter().chain(clouds).collect();
-        Self::new(visit, Fields::default(), clouds, |_| true)
+        let clouds = Choice::among(request.clouds().map(|cloud| cloud.name()), request.param("cloud"));
+        let clouds = request.caller.sees_every_cloud().then_some(everywhere).into_iter().chain(clouds).collect();
+        Self::new(request, FormData::default(), clouds, |_| true)
     }
 
-    pub fn of_group(visit: &Visit, cloud: &str, id: &str) -> Self {
-        let place = Fields::default().with("cloud", cloud).with("id", id);
-        Self::new(visit, place, Vec::new(), |freeze| freeze.covers(cloud, id))
+    pub fn of_group(request: &PageRequest, cloud: &str, id: &str) -> Self {
+        let place = FormData::default().with("cloud", cloud).with("id", id);
+        Self::new(request, place, Vec::new(), |freeze| freeze.covers(cloud, id))
     }
 
-    fn new(visit: &Visit, place: Fields, clouds: Vec<Choice>, applies: impl Fn(&Freeze) -> bool) -> Self {
-        let mut freezes = visit.state.fleet.operations.freezes(visit.scope().as_deref());
+    fn new(request: &PageRequest, place: FormData, clouds: Vec<Choice>, applies: impl Fn(&Freeze) -> bool) -> Self {
+        let mut freezes = request.state.fleet.operations.freezes(request.scope().as_deref());
         freezes.retain(applies);
         freezes.sort_by_key(|freeze| (freeze.node_group.is_some(), freeze.cloud.is_some()));
         let more = freezes.len().saturating_sub(SHOWN);
         let describe = |freeze: Freeze| {
-            let may_lift = visit.may(Role::Admin) && (freeze.cloud.is_some() || visit.caller.sees_every_cloud());
+            let may_lift =
+                request.has_role(Role::Admin) && (freeze.cloud.is_some() || request.caller.sees_every_cloud());
             let lift = may_lift.then(|| place.clone().with("freeze", &freeze.id).with("key", new_key()));
-            let age = words::from_now(freeze.created_at, visit.now());
+            let age = words::from_now(freeze.created_at, request.now());
             (freeze, age, lift)
         };
         let shown = freezes.into_iter().take(SHOWN).map(describe).collect();
-        Self { shown, more, offer: visit.may(Role::Admin).then(|| (place.with("key", new_key()), clouds)) }
+        Self { shown, more, offer: request.has_role(Role::Admin).then(|| (place.with("key", new_key()), clouds)) }
     }
 }
 
-pub async fn freeze(visit: Admin, form: Fields) -> Page {
-    let author = visit.author(Some(&form))?;
-    visit.state.fleet.freeze(author, form.given("cloud"), form.given("id"), form.get("reason")).await?;
+pub async fn freeze(request: AdminPage, form: FormData) -> PageResult {
+    let author = request.author(&form)?;
+    request.state.fleet.freeze(author, form.given("cloud"), form.given("id"), form.get("reason")).await?;
     go_back(&form)
 }
 
-pub async fn unfreeze(visit: Admin, form: Fields) -> Page {
-    visit.state.fleet.unfreeze(visit.author(Some(&form))?, form.get("freeze")).await?;
+pub async fn unfreeze(request: AdminPage, form: FormData) -> PageResult {
+    request.state.fleet.unfreeze(request.author(&form)?, form.get("freeze")).await?;
     go_back(&form)
 }
 
-fn go_back(form: &Fields) -> Page {
-    go_to(&form.given("id").map_or_else(|| Address::of("/node-groups"), |id| Address::of_group(form.get("cloud"), id)))
+fn go_back(form: &FormData) -> PageResult {
+    redirect_to(
+        &form.given("id").map_or_else(|| Address::of("/node-groups"), |id| Address::of_group(form.get("cloud"), id)),
+    )
 }

@@ -6,10 +6,11 @@ use askama::Template;
 use chrono::{DateTime, Utc};
 
 use super::search::interpret;
+use crate::api::dashboard::advice::explain;
+use crate::api::dashboard::request::{PageRequest, ReadPage};
+use crate::api::dashboard::response::{PageResult, render_with_status};
 use crate::api::dashboard::view::{Address, Cell, Choice, Facts, Frame, Notice, Row, Table, Tone, words};
-use crate::api::dashboard::visit::{Page, Read, Visit, render_with};
 use crate::error::Error;
-use crate::flow::Reader;
 use crate::flow::cache::{Freshness, Provenance, Source};
 use crate::model::instance::{Details, Listing};
 
@@ -33,28 +34,28 @@ struct Found {
     only: Option<(String, Facts)>,
 }
 
-pub async fn search(visit: Read) -> Page {
-    let names: Vec<_> = visit.clouds().filter(|cloud| cloud.aws().is_ok()).map(|cloud| cloud.name()).collect();
-    let cloud = visit.address.query.given("cloud").or(names.first().copied()).unwrap_or_default();
-    let typed = visit.param("q");
-    let result = if typed.trim().is_empty() { None } else { Some(find(&visit, cloud, typed).await) };
+pub async fn search(request: ReadPage) -> PageResult {
+    let names: Vec<_> = request.clouds().filter(|cloud| cloud.aws().is_ok()).map(|cloud| cloud.name()).collect();
+    let cloud = request.address.query.given("cloud").or(names.first().copied()).unwrap_or_default();
+    let typed = request.param("q");
+    let result = if typed.trim().is_empty() { None } else { Some(find(&request, cloud, typed).await) };
     let error = result.as_ref().and_then(|result| result.as_ref().err());
     let listing = result.as_ref().and_then(|result| result.as_ref().ok());
     let is_stale = listing.is_some_and(|(_, from)| from.is_some_and(|from| from.source == Source::Stale));
     let stale = is_stale.then(|| Notice::new(Tone::Warn, "The cloud does not answer, so this is a stale result."));
     let page = Instances {
-        frame: Frame::still(&visit, "Instances"),
+        frame: Frame::fixed(&request, "Instances"),
         clouds: Choice::among(names.iter().copied(), cloud),
         typed,
-        notice: error.map(|error| Notice::new(Tone::Bad, words::sentence(&error.detail))).or(stale),
-        found: listing.map(|(listing, from)| found(&visit, cloud, listing, *from)).transpose()?,
+        notice: error.map(|error| Notice::new(Tone::Bad, explain(error))).or(stale),
+        found: listing.map(|(listing, from)| found(&request, cloud, listing, *from)).transpose()?,
     };
-    render_with(&page, error)
+    render_with_status(&page, error)
 }
 
-async fn find(visit: &Visit, cloud: &str, typed: &str) -> Result<(Arc<Listing>, Option<Provenance>), Error> {
-    let instances = &visit.cloud(cloud)?.aws()?.instances;
-    let reader = Reader::client(visit.caller.lane, Freshness::ANY.at_most(visit.caller.max_age));
+async fn find(request: &PageRequest, cloud: &str, typed: &str) -> Result<(Arc<Listing>, Option<Provenance>), Error> {
+    let instances = &request.find_cloud(cloud)?.aws()?.instances;
+    let reader = request.reader_with(Freshness::ANY);
     let mut result = (Listing::new(Vec::new()), None);
     for filters in interpret(typed)? {
         // Someone who looks for a node wants it found, whoever manages it.
@@ -67,13 +68,18 @@ async fn find(visit: &Visit, cloud: &str, typed: &str) -> Result<(Arc<Listing>, 
     Ok(result)
 }
 
-fn found(visit: &Visit, cloud: &str, listing: &Listing, provenance: Option<Provenance>) -> Result<Found, Error> {
+fn found(
+    request: &PageRequest,
+    cloud: &str,
+    listing: &Listing,
+    provenance: Option<Provenance>,
+) -> Result<Found, Error> {
     let count = listing.instances().len();
-    let (shown, pager) = Table::page_of(&visit.address, count);
+    let (shown, pager) = Table::page_of(&request.address, count);
     let details = shown.map(|index| listing.nth_by_id(index).details());
     let details: Vec<Details> = details.collect::<Result<_, _>>().map_err(Error::internal)?;
     let columns = &["Instance", "State", "Type", "Zone", "Address", "Launched", "Tags"];
-    let rows = details.iter().map(|instance| row(cloud, instance, visit.now()));
+    let rows = details.iter().map(|instance| row(cloud, instance, request.now()));
     let advice = "No instance matches. Tags are case-sensitive, and a new instance can take a few seconds to appear.";
     Ok(Found {
         count: words::counted(count, "instance", "instances"),

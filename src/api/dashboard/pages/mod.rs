@@ -16,9 +16,10 @@ use askama::Template;
 use axum::Router;
 use axum::routing::{get, post};
 
+use super::request::{PageRequest, ReadPage};
+use super::response::{PageResult, render};
 use super::view::{Choice, Frame, Table};
-use super::visit::{Page, Read, Visit, render};
-use crate::api::rest::AppState;
+use crate::api::AppState;
 
 pub fn routes() -> Router<AppState> {
     Router::new()
@@ -48,8 +49,8 @@ struct Explorer {
     frame: Frame,
 }
 
-async fn explore(visit: Read) -> Page {
-    render(&Explorer { frame: Frame::still(&visit, "API") })
+async fn explore(request: ReadPage) -> PageResult {
+    render(&Explorer { frame: Frame::fixed(&request, "API") })
 }
 
 /// A page that is one long table.
@@ -70,40 +71,40 @@ struct Filter {
     texts: Vec<(&'static str, &'static str, String)>,
     /// The name, label and options of each list. The first option selects all.
     lists: Vec<(&'static str, &'static str, Vec<Choice>)>,
-    /// Fields that say what the page is about.
+    /// FormData that say what the page is about.
     hidden: Vec<(&'static str, String)>,
 }
 
 impl Filter {
-    fn new(visit: &Visit) -> Self {
-        Self { path: visit.address.path.clone(), texts: Vec::new(), lists: Vec::new(), hidden: Vec::new() }
+    fn new(request: &PageRequest) -> Self {
+        Self { path: request.address.path.clone(), texts: Vec::new(), lists: Vec::new(), hidden: Vec::new() }
     }
 
-    fn text(mut self, visit: &Visit, name: &'static str, label: &'static str) -> Self {
-        self.texts.push((name, label, visit.param(name).to_owned()));
+    fn text(mut self, request: &PageRequest, name: &'static str, label: &'static str) -> Self {
+        self.texts.push((name, label, request.param(name).to_owned()));
         self
     }
 
-    fn list(mut self, visit: &Visit, name: &'static str, label: &'static str, options: &[&str]) -> Self {
-        self.lists.push((name, label, Choice::among(options.iter().copied(), visit.param(name))));
+    fn list(mut self, request: &PageRequest, name: &'static str, label: &'static str, options: &[&str]) -> Self {
+        self.lists.push((name, label, Choice::among(options.iter().copied(), request.param(name))));
         self
     }
 
-    fn clouds(self, visit: &Visit) -> Self {
-        let names: Vec<_> = visit.clouds().map(|cloud| cloud.name()).collect();
-        if names.len() > 1 { self.list(visit, "cloud", "Cloud", &names) } else { self }
+    fn clouds(self, request: &PageRequest) -> Self {
+        let names: Vec<_> = request.clouds().map(|cloud| cloud.name()).collect();
+        if names.len() > 1 { self.list(request, "cloud", "Cloud", &names) } else { self }
     }
 }
 
 /// Whether any of `fields` holds the text in the query's `q`, in any case.
-fn matches<'a>(visit: &Visit, fields: impl IntoIterator<Item = &'a str>) -> bool {
-    let wanted = visit.param("q").trim().to_lowercase();
+fn matches<'a>(request: &PageRequest, fields: impl IntoIterator<Item = &'a str>) -> bool {
+    let wanted = request.param("q").trim().to_lowercase();
     wanted.is_empty() || fields.into_iter().any(|field| field.to_lowercase().contains(&wanted))
 }
 
 /// What an empty table says: `otherwise`, unless a filter may have emptied it.
-fn when_empty<'a>(visit: &Visit, filters: &[&str], otherwise: &'a str) -> &'a str {
-    match filters.iter().any(|name| !visit.param(name).trim().is_empty()) {
+fn when_empty<'a>(request: &PageRequest, filters: &[&str], otherwise: &'a str) -> &'a str {
+    match filters.iter().any(|name| !request.param(name).trim().is_empty()) {
         true => "Nothing matches this filter.",
         false => otherwise,
     }

@@ -6,23 +6,24 @@ use askama::Template;
 use chrono::{DateTime, Utc};
 
 use super::{Filter, Listed, matches, reservations, when_empty};
+use crate::api::dashboard::request::ReadPage;
+use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Facts, Frame, Row, Table, Tone, words};
-use crate::api::dashboard::visit::{Page, Read, render};
 use crate::error::Error;
 use crate::model::image::{
     Candidate, ClassName, ClassStatus, Condition, ConditionKind, ImageChange, ImageId, PassedOver, Truth,
 };
 use crate::service::node_classes::ClassView;
 
-pub async fn list(visit: Read) -> Page {
+pub async fn list(request: ReadPage) -> PageResult {
     let mut classes = Vec::new();
-    for cloud in visit.chosen_clouds()? {
+    for cloud in request.chosen_clouds()? {
         let known = cloud.aws().map(|aws| aws.node_classes.known()).unwrap_or_default();
         classes.extend(known.into_iter().map(|view| (cloud.name(), view)));
     }
     classes.retain(|(_, view)| {
         let images = view.class.status.images.items().iter().map(|winner| &winner.image);
-        matches(&visit, images.flat_map(|image| [image.id.as_str(), &image.name]).chain([view.class.name.as_str()]))
+        matches(&request, images.flat_map(|image| [image.id.as_str(), &image.name]).chain([view.class.name.as_str()]))
     });
     let row = |(cloud, view): &(&str, ClassView)| {
         let (name, status) = (view.class.name.as_str(), &view.class.status);
@@ -33,8 +34,8 @@ pub async fn list(visit: Read) -> Page {
             readiness(status),
             Cell::chips(images.chain(more.map(|more| format!("+{more}")))),
             Cell::count(view.reservations.len()),
-            Cell::time(status.images_read_at, visit.now()),
-            Cell::time(Some(view.next_reconcile_at), visit.now()),
+            Cell::time(status.images_read_at, request.now()),
+            Cell::time(Some(view.next_reconcile_at), request.now()),
         ];
         Row::new(format!("{cloud}/{name}"), cells)
     };
@@ -42,9 +43,9 @@ pub async fn list(visit: Read) -> Page {
     let advice = "There are no node classes yet. Create one with PUT /v1/clouds/{cloud}/node-classes/{name}, and the \
                   gateway keeps its images and reservations resolved.";
     render(&Listed {
-        frame: Frame::live(&visit, "Node classes"),
-        filter: Filter::new(&visit).text(&visit, "q", "Name or image").clouds(&visit),
-        table: Table::paged(columns, &visit.address, &classes, row, when_empty(&visit, &["q", "cloud"], advice)),
+        frame: Frame::live(&request, "Node classes"),
+        filter: Filter::new(&request).text(&request, "q", "Name or image").clouds(&request),
+        table: Table::paged(columns, &request.address, &classes, row, when_empty(&request, &["q", "cloud"], advice)),
     })
 }
 
@@ -76,9 +77,9 @@ struct NodeClass {
     tables: [(&'static str, Table); 5],
 }
 
-pub async fn show(visit: Read) -> Page {
-    let (cloud, now) = (visit.cloud(visit.param("cloud"))?, visit.now());
-    let view = cloud.aws()?.node_classes.peek(&ClassName::parse(visit.param("name")).map_err(Error::invalid)?)?;
+pub async fn show(request: ReadPage) -> PageResult {
+    let (cloud, now) = (request.find_cloud(request.param("cloud"))?, request.now());
+    let view = cloud.aws()?.node_classes.peek(&ClassName::parse(request.param("name")).map_err(Error::invalid)?)?;
     let (spec, status) = (&view.class.spec, &view.class.status);
     let facts = Facts(vec![
         ("State", readiness(status)),
@@ -106,7 +107,7 @@ pub async fn show(visit: Read) -> Page {
     };
     let image_columns = &["Image", "Created", "Flags", "Requirements"];
     let images =
-        Table::paged(image_columns, &visit.address, status.images.items(), |winner| image(winner, now), no_images);
+        Table::paged(image_columns, &request.address, status.images.items(), |winner| image(winner, now), no_images);
     let selected = view.reservations.iter().map(|standing| reservations::row(cloud, standing, now));
     let changes = status.history.iter().map(|entry| change(entry, now));
     let tables = [
@@ -116,7 +117,7 @@ pub async fn show(visit: Read) -> Page {
         ("Reservations", Table::new(reservations::COLUMNS, selected, "It selects no active reservation.")),
         ("Changes of images", Table::new(&["When", "Added", "Removed"], changes, "Its images have not changed.")),
     ];
-    render(&NodeClass { frame: Frame::live(&visit, &format!("Node class {}", view.class.name)), facts, tables })
+    render(&NodeClass { frame: Frame::live(&request, &format!("Node class {}", view.class.name)), facts, tables })
 }
 
 fn passed_over(passed_over: &PassedOver) -> Table {

@@ -8,13 +8,13 @@ use chrono::{DateTime, Utc};
 use super::freezes::Freezes;
 use super::node_groups::{bounds, condition, observed, title_of};
 use super::{Filter, matches, operations, when_empty};
+use crate::api::dashboard::request::{AdminPage, PageRequest, ReadPage};
+use crate::api::dashboard::response::{PageResult, redirect_to, render};
 use crate::api::dashboard::view::{
-    Address, Cell, Chart, Facts, Fields, Frame, Notice, Plot, Row, Table, Tile, Tone, words,
+    Address, Cell, Chart, Facts, FormData, Frame, Notice, Plot, Row, Table, Tile, Tone, words,
 };
-use crate::api::dashboard::visit::{Admin, Page, Read, Visit, go_to, render};
 use crate::config::Role;
 use crate::error::{Code, Error};
-use crate::flow::budget::Priority;
 use crate::model::node_group::{Node, NodeState};
 use crate::model::operation::OperationFilter;
 use crate::service::node_groups::{GroupDetail, GroupView, SizeSample};
@@ -40,26 +40,26 @@ struct NodeGroup<'a> {
     operations: Table,
 }
 
-pub async fn show(visit: Read) -> Page {
-    let (cloud, id, now) = (visit.cloud(visit.param("cloud"))?, visit.param("id"), visit.now());
+pub async fn show(request: ReadPage) -> PageResult {
+    let (cloud, id, now) = (request.find_cloud(request.param("cloud"))?, request.param("id"), request.now());
     let missing = || Error::new(Code::NotFound, format!("the gateway serves no node group {} here", quoted(id)));
     let GroupDetail { group, mut nodes, history } = cloud.node_groups.detail(id).ok_or_else(missing)?;
-    let may_resize = visit.may(Role::Write) && cloud.settings().allow_writes;
+    let may_resize = request.has_role(Role::Write) && cloud.settings().allow_writes;
 
     let states = ["creating", "running", "deleting", "stopped", "failed"];
-    let wanted: Option<NodeState> = serde_json::from_value(visit.param("state").into()).ok();
+    let wanted: Option<NodeState> = serde_json::from_value(request.param("state").into()).ok();
     nodes.retain(|node| {
         wanted.is_none_or(|state| state == node.state)
-            && matches(&visit, node.id.iter().chain(&node.zone).map(String::as_str))
+            && matches(&request, node.id.iter().chain(&node.zone).map(String::as_str))
     });
-    let mut filter = Filter::new(&visit).text(&visit, "q", "Id or zone").list(&visit, "state", "State", &states);
+    let mut filter = Filter::new(&request).text(&request, "q", "Id or zone").list(&request, "state", "State", &states);
     filter.hidden = vec![("cloud", cloud.name().to_owned()), ("id", id.to_owned())];
     let no_nodes = if group.node_counts.is_some() {
         "The group has no nodes."
     } else {
         "The group has not been read, so its nodes are unknown."
     };
-    let no_nodes = when_empty(&visit, &["q", "state"], no_nodes);
+    let no_nodes = when_empty(&request, &["q", "state"], no_nodes);
 
     let own = OperationFilter {
         cloud: Some(cloud.name().to_owned()),
@@ -86,31 +86,31 @@ pub async fn show(visit: Read) -> Page {
         ("Id", Cell::text(id).code()),
     ]);
     render(&NodeGroup {
-        frame: Frame::with_charts(&visit, &format!("Node group {}", title_of(&group))),
+        frame: Frame::with_charts(&request, &format!("Node group {}", title_of(&group))),
         cloud: cloud.name(),
         id,
-        notices: notices(&visit, &group).await,
-        freezes: Freezes::of_group(&visit, cloud.name(), id),
+        notices: notices(&request, &group).await,
+        freezes: Freezes::of_group(&request, cloud.name(), id),
         tiles: tiles(&group),
-        sizes: sizes(&history, now, visit.span().length()),
+        sizes: sizes(&history, now, request.span().length()),
         facts,
         may_resize,
-        may_refresh: visit.may(Role::Admin),
+        may_refresh: request.has_role(Role::Admin),
         filter,
         nodes: Table::paged(
             &["Node", "Zone", "Weight", "State"],
-            &visit.address,
+            &request.address,
             &nodes,
             |one| node(one, may_resize),
             no_nodes,
         ),
-        operations: operations::recent(&visit, own, RECENT_OPERATIONS).await,
+        operations: operations::recent(&request, own, RECENT_OPERATIONS).await,
     })
 }
 
-async fn notices(visit: &Visit, group: &GroupView) -> Vec<Notice> {
-    let done = match visit.address.query.given("done") {
-        Some(id) => visit.state.fleet.operations.get(id, visit.scope().as_deref()).await.ok(),
+async fn notices(request: &PageRequest, group: &GroupView) -> Vec<Notice> {
+    let done = match request.address.query.given("done") {
+        Some(id) => request.state.fleet.operations.get(id, request.scope().as_deref()).await.ok(),
         None => None,
     };
     let done = done.filter(|operation| operation.node_group.as_ref() == Some(&group.id));
@@ -172,8 +172,8 @@ fn node(node: &Node, may_remove: bool) -> Row {
     Row::new(node.id.clone().unwrap_or_default(), [id, Cell::maybe(node.zone.as_ref()).code(), weight, state])
 }
 
-pub async fn refresh(visit: Admin, form: Fields) -> Page {
-    let cloud = visit.cloud(form.get("cloud"))?;
-    cloud.node_groups.refresh_group(form.get("id"), Priority::Read(visit.caller.lane)).await?;
-    go_to(&Address::of_group(cloud.name(), form.get("id")))
+pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {
+    let cloud = request.find_cloud(form.get("cloud"))?;
+    cloud.node_groups.refresh_group(form.get("id"), request.priority()).await?;
+    redirect_to(&Address::of_group(cloud.name(), form.get("id")))
 }

@@ -5,8 +5,9 @@ use chrono::{DateTime, Utc};
 
 use super::freezes::Freezes;
 use super::{Filter, matches, when_empty};
+use crate::api::dashboard::request::ReadPage;
+use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
-use crate::api::dashboard::visit::{Page, Read, render};
 use crate::service::Cloud;
 use crate::service::node_groups::GroupView;
 use crate::status::{Kept, is_off_target};
@@ -20,16 +21,17 @@ struct NodeGroups {
     table: Table,
 }
 
-pub async fn list(visit: Read) -> Page {
-    let is_frozen = |cloud: &Cloud, id: &str| visit.state.fleet.operations.require_unfrozen(cloud.name(), id).is_err();
+pub async fn list(request: ReadPage) -> PageResult {
+    let is_frozen =
+        |cloud: &Cloud, id: &str| request.state.fleet.operations.require_unfrozen(cloud.name(), id).is_err();
     let mut groups = Vec::new();
-    for cloud in visit.chosen_clouds()? {
+    for cloud in request.chosen_clouds()? {
         groups.extend(cloud.node_groups.overview().into_iter().map(|group| (&**cloud, group)));
     }
     groups.retain(|(cloud, group)| {
         let names = [Some(&group.id), group.name.as_ref(), group.instance_type.as_ref()];
-        matches(&visit, names.into_iter().flatten().map(String::as_str))
-            && match visit.param("state") {
+        matches(&request, names.into_iter().flatten().map(String::as_str))
+            && match request.param("state") {
                 "off target" => is_off_target(group),
                 "with errors" => group.error.is_some() || group.launch_error.is_some(),
                 "frozen" => is_frozen(cloud, &group.id),
@@ -46,7 +48,7 @@ pub async fn list(visit: Read) -> Page {
             Cell::maybe(group.instance_type.as_ref()),
             size(group),
             Cell::text(bounds(group)),
-            observed(cloud, group, visit.now()),
+            observed(cloud, group, request.now()),
             condition(group).note(words::shortened(&notes.join(" · "), 160)),
         ];
         Row::new(format!("{}/{}", cloud.name(), group.id), cells)
@@ -54,17 +56,17 @@ pub async fn list(visit: Read) -> Page {
     let columns = &["Node group", "Type", "Running of target", "Bounds", "Read", "State"];
     let advice = "No node group is known yet. Name some under node_groups in the settings, find them with \
                   discover_tags, or register one with PUT /v1/clouds/{cloud}/node-groups/{id}/registration.";
-    let filter = Filter::new(&visit).text(&visit, "q", "Name or instance type").clouds(&visit);
+    let filter = Filter::new(&request).text(&request, "q", "Name or instance type").clouds(&request);
     render(&NodeGroups {
-        frame: Frame::live(&visit, "Node groups"),
-        freezes: Freezes::all(&visit),
-        filter: filter.list(&visit, "state", "State", &["off target", "with errors", "frozen"]),
+        frame: Frame::live(&request, "Node groups"),
+        freezes: Freezes::all(&request),
+        filter: filter.list(&request, "state", "State", &["off target", "with errors", "frozen"]),
         table: Table::paged(
             columns,
-            &visit.address,
+            &request.address,
             &groups,
             row,
-            when_empty(&visit, &["q", "cloud", "state"], advice),
+            when_empty(&request, &["q", "cloud", "state"], advice),
         ),
     })
 }

@@ -6,8 +6,9 @@ use askama::Template;
 
 use super::node_groups::title_of;
 use super::{Filter, Listed, when_empty};
+use crate::api::dashboard::request::{PageRequest, ReadPage};
+use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Facts, Frame, Notice, Pager, Row, Table, Tone, words};
-use crate::api::dashboard::visit::{Page, Read, Visit, render};
 use crate::error::Error;
 use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationFilter, OperationState};
 use crate::service::node_groups::GroupView;
@@ -16,28 +17,28 @@ const PER_PAGE: usize = 50;
 const STATES: [&str; 6] = ["pending", "applied", "partial", "rejected", "unknown", "failed"];
 const NONE_YET: &str = "No write is on record. Resizes, removals and freezes appear here.";
 
-pub async fn list(visit: Read) -> Page {
-    visit.chosen_clouds()?;
-    let given = |name: &str| Some(visit.param(name).trim().to_owned()).filter(|value| !value.is_empty());
+pub async fn list(request: ReadPage) -> PageResult {
+    request.chosen_clouds()?;
+    let given = |name: &str| Some(request.param(name).trim().to_owned()).filter(|value| !value.is_empty());
     let state = given("state").map(|state| serde_json::from_value(state.into())).transpose();
     let filter = OperationFilter {
-        visible_clouds: visit.scope(),
+        visible_clouds: request.scope(),
         cloud: given("cloud"),
         node_group: given("group"),
         client: given("client"),
         state: state.map_err(|_| Error::invalid(format!("the state is one of {}", STATES.join(", "))))?,
     };
-    let before = visit.address.query.given("before");
+    let before = request.address.query.given("before");
     let mut operations =
-        visit.state.fleet.operations.list(&visit.caller.name, &filter, before, PER_PAGE as u32 + 1).await?;
-    let older = operations.get(PER_PAGE).map(|_| visit.address.clone().with("before", &operations[PER_PAGE - 1].id));
+        request.state.fleet.operations.list(&request.caller.name, &filter, before, PER_PAGE as u32 + 1).await?;
+    let older = operations.get(PER_PAGE).map(|_| request.address.clone().with("before", &operations[PER_PAGE - 1].id));
     operations.truncate(PER_PAGE);
     let pager = Pager {
         position: "Newest first".to_owned(),
-        back: before.map(|_| ("Newest", visit.address.clone().with("before", ""))),
+        back: before.map(|_| ("Newest", request.address.clone().with("before", ""))),
         next: older.map(|older| ("Older", older)),
     };
-    let titles = Titles::of(&visit, &operations);
+    let titles = Titles::of(&request, &operations);
     let rows = operations.iter().map(|operation| {
         let cause = operation.error.as_ref().map(|error| words::shortened(&error.detail, 160));
         let cells = [
@@ -45,37 +46,37 @@ pub async fn list(visit: Read) -> Page {
             place(&titles, operation),
             Cell::maybe(sizes(operation)),
             Cell::text(&operation.client),
-            Cell::time(Some(operation.created_at), visit.now()),
+            Cell::time(Some(operation.created_at), request.now()),
             state_of(operation).note(cause.unwrap_or_default()),
         ];
         Row::new(&operation.id, cells)
     });
     let columns = &["Operation", "Where", "Target size", "Client", "When", "State"];
-    let when_empty = when_empty(&visit, &["cloud", "group", "client", "state"], NONE_YET);
-    let form = Filter::new(&visit).text(&visit, "group", "Node group's id").text(&visit, "client", "Client");
+    let when_empty = when_empty(&request, &["cloud", "group", "client", "state"], NONE_YET);
+    let form = Filter::new(&request).text(&request, "group", "Node group's id").text(&request, "client", "Client");
     render(&Listed {
-        frame: Frame::live(&visit, "Operations"),
-        filter: form.clouds(&visit).list(&visit, "state", "State", &STATES),
+        frame: Frame::live(&request, "Operations"),
+        filter: form.clouds(&request).list(&request, "state", "State", &STATES),
         table: Table::new(columns, rows, when_empty).with_pager(pager),
     })
 }
 
 /// A short table for another page, which a failing database must not take down with it.
-pub async fn recent(visit: &Visit, filter: OperationFilter, limit: u32) -> Table {
-    let filter = OperationFilter { visible_clouds: visit.scope(), ..filter };
+pub async fn recent(request: &PageRequest, filter: OperationFilter, limit: u32) -> Table {
+    let filter = OperationFilter { visible_clouds: request.scope(), ..filter };
     let (operations, when_empty) =
-        match visit.state.fleet.operations.list(&visit.caller.name, &filter, None, limit).await {
+        match request.state.fleet.operations.list(&request.caller.name, &filter, None, limit).await {
             Ok(operations) => (operations, NONE_YET.to_owned()),
             Err(error) => (Vec::new(), words::sentence(&error.detail)),
         };
-    let titles = Titles::of(visit, &operations);
+    let titles = Titles::of(request, &operations);
     let rows = operations.iter().map(|operation| {
         let place = [operation.cloud.as_deref(), titles.get(operation).or(operation.node_group.as_deref())]
             .into_iter()
             .flatten();
         let place = place.filter(|_| filter.node_group.is_none()).collect::<Vec<_>>().join(" ");
         let note = if place.is_empty() { operation.client.clone() } else { format!("{place} · {}", operation.client) };
-        let when = Cell::time(Some(operation.created_at), visit.now());
+        let when = Cell::time(Some(operation.created_at), request.now());
         Row::new(&operation.id, [summary(operation).note(note), when, state_of(operation)])
     });
     Table::new(&["Operation", "When", "State"], rows, &when_empty)
@@ -90,16 +91,16 @@ struct OperationPage {
     nodes: Option<Table>,
 }
 
-pub async fn show(visit: Read) -> Page {
-    let operation = visit.state.fleet.operations.get(visit.param("id"), visit.scope().as_deref()).await?;
+pub async fn show(request: ReadPage) -> PageResult {
+    let operation = request.state.fleet.operations.get(request.param("id"), request.scope().as_deref()).await?;
     let error = operation.error.as_ref();
     let facts = Facts(vec![
         ("State", state_of(&operation)),
-        ("Where", place(&Titles::of(&visit, std::slice::from_ref(&operation)), &operation)),
+        ("Where", place(&Titles::of(&request, std::slice::from_ref(&operation)), &operation)),
         ("Target size", Cell::maybe(sizes(&operation))),
         ("Client", Cell::text(&operation.client)),
-        ("Asked", Cell::time(Some(operation.created_at), visit.now())),
-        ("Last changed", Cell::time(Some(operation.updated_at), visit.now())),
+        ("Asked", Cell::time(Some(operation.created_at), request.now())),
+        ("Last changed", Cell::time(Some(operation.updated_at), request.now())),
         ("Id", Cell::text(&operation.id).code()),
         ("The cloud's request ids", Cell::chips(operation.cloud_request_ids.iter().cloned())),
         (
@@ -109,7 +110,7 @@ pub async fn show(visit: Read) -> Page {
             ),
         ),
     ]);
-    let frame = Frame::live(&visit, &format!("Operation: {}", words::shortened(&operation.summary, 60)));
+    let frame = Frame::live(&request, &format!("Operation: {}", words::shortened(&operation.summary, 60)));
     render(&OperationPage { frame, outcome: outcome(&operation), facts, nodes: node_outcomes(&operation) })
 }
 
@@ -155,9 +156,9 @@ fn summary(operation: &Operation) -> Cell {
 struct Titles(Vec<(String, GroupView)>);
 
 impl Titles {
-    fn of(visit: &Visit, operations: &[Operation]) -> Self {
+    fn of(request: &PageRequest, operations: &[Operation]) -> Self {
         let mut named = Vec::new();
-        for cloud in visit.clouds() {
+        for cloud in request.clouds() {
             let here = operations.iter().filter(|operation| operation.cloud.as_deref() == Some(cloud.name()));
             let ids: BTreeSet<_> = here.filter_map(|operation| operation.node_group.as_ref()).collect();
             let groups = ids.into_iter().filter_map(|id| cloud.node_groups.last_seen(id));

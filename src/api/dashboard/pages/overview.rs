@@ -8,8 +8,9 @@ use chrono::{DateTime, Utc};
 use super::caches::batch_sizes;
 use super::freezes::Freezes;
 use super::{node_groups, operations};
+use crate::api::dashboard::request::ReadPage;
+use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Chart, Frame, Histogram, Plot, Row, Table, Tile, Tone, words};
-use crate::api::dashboard::visit::{Page, Read, render};
 use crate::cloud::Outcome;
 use crate::meter::Distribution;
 use crate::model::operation::OperationFilter;
@@ -36,16 +37,16 @@ struct Overview {
     operations: Table,
 }
 
-pub async fn show(visit: Read) -> Page {
-    let operations = operations::recent(&visit, OperationFilter::default(), SHOWN as u32).await;
-    let report = visit.report();
+pub async fn show(request: ReadPage) -> PageResult {
+    let operations = operations::recent(&request, OperationFilter::default(), SHOWN as u32).await;
+    let report = request.report();
     let window = &report.window;
     let ended =
         |outcomes: &'static [Outcome]| move |reading: &Totals| reading.calls_that(|end| outcomes.contains(&end));
     let columns =
         &["Cloud", "Health", "Calls", "Budget left", "Queued", "Throttles", "Latency", "Data age", "Last error"];
     render(&Overview {
-        frame: Frame::with_charts(&visit, "Overview"),
+        frame: Frame::with_charts(&request, "Overview"),
         tone: report.health.status.into(),
         tiles: tiles(&report),
         traffic: Plot::of_rates("per second", window)
@@ -61,11 +62,11 @@ pub async fn show(visit: Read) -> Page {
         batch_sizes: batch_sizes(window),
         clouds: Table::new(
             columns,
-            report.clouds.iter().map(|cloud| cloud_row(cloud, visit.now())),
+            report.clouds.iter().map(|cloud| cloud_row(cloud, request.now())),
             "No cloud is in your scope.",
         ),
         clients: top_clients(&report.clients),
-        freezes: Freezes::all(&visit),
+        freezes: Freezes::all(&request),
         off_target: off_target(&report),
         off_target_count: report.clouds.iter().map(|cloud| cloud.holdings.off_target.len()).sum(),
         operations,

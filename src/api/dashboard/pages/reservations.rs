@@ -3,8 +3,9 @@
 use chrono::{DateTime, Utc};
 
 use super::{Filter, Listed, matches, when_empty};
+use crate::api::dashboard::request::ReadPage;
+use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Cell, Frame, Row, Table, Tone, words};
-use crate::api::dashboard::visit::{Page, Read, render};
 use crate::model::reservation::Availability;
 use crate::service::Cloud;
 use crate::status::Kept;
@@ -12,23 +13,23 @@ use crate::status::Kept;
 pub const COLUMNS: &[&str] =
     &["Reservation", "State", "Type", "Available, our count", "Cloud's count", "Claimed", "Ends", "Synced"];
 
-pub async fn list(visit: Read) -> Page {
+pub async fn list(request: ReadPage) -> PageResult {
     let mut standings = Vec::new();
-    for cloud in visit.chosen_clouds()? {
+    for cloud in request.chosen_clouds()? {
         let known = cloud.aws().map(|aws| aws.reservations.known()).unwrap_or_default();
         standings.extend(known.into_iter().map(|standing| (cloud, standing)));
     }
     standings.retain(|(_, Availability { reservation, .. })| {
         let fields = [reservation.id.as_str(), &reservation.instance_type, &reservation.state];
-        matches(&visit, fields.into_iter().chain(reservation.zone.as_deref()))
+        matches(&request, fields.into_iter().chain(reservation.zone.as_deref()))
     });
     let advice = "The ledger is empty. It fills when a client first reads or reports a capacity reservation of an AWS \
                   cloud, as with GET /v1/clouds/{cloud}/reservations.";
-    let row = |(cloud, standing): &(&std::sync::Arc<Cloud>, Availability)| row(cloud, standing, visit.now());
+    let row = |(cloud, standing): &(&std::sync::Arc<Cloud>, Availability)| row(cloud, standing, request.now());
     render(&Listed {
-        frame: Frame::live(&visit, "Reservations"),
-        filter: Filter::new(&visit).text(&visit, "q", "Id, type, zone or state").clouds(&visit),
-        table: Table::paged(COLUMNS, &visit.address, &standings, row, when_empty(&visit, &["q", "cloud"], advice)),
+        frame: Frame::live(&request, "Reservations"),
+        filter: Filter::new(&request).text(&request, "q", "Id, type, zone or state").clouds(&request),
+        table: Table::paged(COLUMNS, &request.address, &standings, row, when_empty(&request, &["q", "cloud"], advice)),
     })
 }
 

@@ -5,18 +5,21 @@ use askama::Template;
 
 use super::node_groups::title_of;
 use super::operations::node_outcomes;
-use crate::api::dashboard::view::{Address, Fields, Frame, Notice, Table, Tone, words};
-use crate::api::dashboard::visit::{Page, Visit, Write, go_to, new_key, render_with};
+use crate::api::current_request::{note_error, note_operation};
+use crate::api::dashboard::advice::explain;
+use crate::api::dashboard::request::{PageRequest, WritePage, new_key};
+use crate::api::dashboard::response::{PageResult, redirect_to, render_with_status};
+use crate::api::dashboard::view::{Address, FormData, Frame, Notice, Table, Tone, words};
 use crate::error::{Code, Error};
 use crate::model::node_group::Change;
-use crate::model::operation::{Operation, OperationState};
+use crate::model::operation::{Operation, OperationState, Precondition};
 use crate::service::node_groups::{WriteError, WriteRequest};
 
 #[derive(Template)]
 #[template(path = "resize.html")]
 struct Resize<'a> {
     frame: Frame,
-    form: &'a Fields,
+    form: &'a FormData,
     back: Address,
     notice: Option<Notice>,
     plan: Option<Plan>,
@@ -28,88 +31,121 @@ struct Plan {
     after: String,
     is_destructive: bool,
     nodes: Option<Table>,
-    confirmation: Fields,
+    confirmation: FormData,
 }
 
-pub async fn preview(visit: Write, form: Fields) -> Page {
-    match write(&visit, &form, true).await {
-        Ok(planned) => show(&visit, &form, Ok(&planned)),
-        Err(refusal) => show(&visit, &form, Err(&refusal.error)),
+pub async fn preview(request: WritePage, form: FormData) -> PageResult {
+    match dry_run(&request, &form).await {
+        Ok(planned) => show(&request, &form, Ok(&planned)),
+        Err(refusal) => show(&request, &form, Err(&refusal.error)),
     }
 }
 
-pub async fn apply(visit: Write, form: Fields) -> Page {
-    let operation = match write(&visit, &form, false).await {
-        Ok(operation) => operation,
-        // Something may have changed, so the form must not be offered again.
-        Err(WriteError { operation: Some(operation), .. }) if operation.state != OperationState::Rejected => *operation,
-        Err(refusal) => return show(&visit, &form, Err(&refusal.error)),
-    };
-    go_to(&Address::of_group(form.get("cloud"), form.get("id")).with("done", operation.id))
-}
-
-async fn write(visit: &Visit, form: &Fields, dry_run: bool) -> Result<Operation, WriteError> {
-    let cloud = visit.cloud(form.get("cloud"))?;
-    let number = |name: &str, advice: &str| form.get(name).trim().parse().map_err(|_| Error::invalid(advice));
-    let change = if form.get("change") == "remove" {
-        form.given("node").ok_or_else(|| Error::invalid("no node is ticked; tick those to remove"))?;
-        Change::Remove {
-            ids: form.all("node").map(str::to_owned).collect(),
-            decrement: form.given("replace").is_none(),
+pub async fn apply(request: WritePage, form: FormData) -> PageResult {
+    let operation = match write(&request, &form).await {
+        Ok(operation) => {
+            note_operation(&operation);
+            operation
         }
-    } else {
-        let target = number("target_size", "the target size is a whole number, zero or more")?;
-        Change::SetTarget { target, force: form.given("force").is_some() }
+        Err(WriteError { error, operation: Some(operation) }) => {
+            note_operation(&operation);
+            if operation.state == OperationState::Rejected {
+                return show(&request, &form, Err(&error));
+            }
+            // Something may have changed, so the form must not be offered again. The group's page reports the error.
+            note_error(&error);
+            *operation
+        }
+        Err(WriteError { error, operation: None }) => return show(&request, &form, Err(&error)),
     };
-    let expected_target_size = (!dry_run).then(|| number("expected", "preview the change first")).transpose()?;
-    let author = visit.author((!dry_run).then_some(form))?;
-    let request = WriteRequest { group: form.get("id").to_owned(), change, expected_target_size, dry_run };
-    cloud.node_groups.write(author, request).await
+    redirect_to(&Address::of_group(form.get("cloud"), form.get("id")).with("done", operation.id))
 }
 
-fn show(visit: &Visit, form: &Fields, result: Result<&Operation, &Error>) -> Page {
-    let (cloud, id) = (visit.cloud(form.get("cloud"))?, form.get("id"));
+async fn dry_run(request: &PageRequest, form: &FormData) -> Result<Operation, WriteError> {
+    let cloud = request.find_cloud(form.get("cloud"))?;
+    let write = WriteRequest {
+        group: form.get("id").to_owned(),
+        change: change_in(form)?,
+        expected_target_size: None,
+        dry_run: true,
+    };
+    cloud.node_groups.write(request.author_with(None, Precondition::default()), write).await
+}
+
+async fn write(request: &PageRequest, form: &FormData) -> Result<Operation, WriteError> {
+    let cloud = request.find_cloud(form.get("cloud"))?;
+    let write = WriteRequest {
+        group: form.get("id").to_owned(),
+        change: change_in(form)?,
+        expected_target_size: Some(number_in(form, "expected", "preview the change first")?),
+        dry_run: false,
+    };
+    cloud.node_groups.write(request.author(form)?, write).await
+}
+
+fn change_in(form: &FormData) -> Result<Change, Error> {
+    if form.get("change") != "remove" {
+        let target = number_in(form, "target_size", "the target size is a whole number, zero or more")?;
+        return Ok(Change::SetTarget { target, force: form.given("force").is_some() });
+    }
+    if form.given("node").is_none() {
+        return Err(Error::invalid("no node is ticked; tick those to remove"));
+    }
+    let ids = form.all("node").map(str::to_owned).collect();
+    Ok(Change::Remove { ids, decrement: form.given("replace").is_none() })
+}
+
+fn number_in(form: &FormData, name: &str, advice: &str) -> Result<u32, Error> {
+    form.get(name).trim().parse().map_err(|_| Error::invalid(advice))
+}
+
+fn show(request: &PageRequest, form: &FormData, result: Result<&Operation, &Error>) -> PageResult {
+    let cloud = request.find_cloud(form.get("cloud"))?;
+    let id = form.get("id");
     let group = cloud.node_groups.detail(id).map(|detail| detail.group);
     let title = format!("Change {} on {}", group.as_ref().map_or(id, title_of), cloud.name());
-    let is_forced =
-        |planned: &Operation| form.given("force").is_some() && planned.target_size < planned.previous_target_size;
     let notice = match result {
-        Ok(planned) if is_forced(planned) => Some(Notice::new(
-            Tone::Warn,
-            "The cloud chooses which nodes to terminate. To choose them yourself, remove nodes instead.",
-        )),
-        Ok(planned) if !planned.nodes.is_empty() => Some(Notice::new(
-            Tone::Warn,
-            "The gateway does not drain these nodes first, and a removal cannot be undone.",
-        )),
-        Ok(_) => None,
-        Err(error) => Some(Notice::new(Tone::Bad, explanation(error))),
+        Ok(planned) => warning(form, planned).map(|text| Notice::new(Tone::Warn, text)),
+        Err(error) => Some(Notice::new(Tone::Bad, explain_refusal(error))),
     };
-    let size = |size: Option<u32>| size.map_or_else(|| words::NONE.to_owned(), words::count);
-    let plan = result.ok().map(|planned| Plan {
-        summary: words::sentence(&planned.summary),
-        before: size(planned.previous_target_size),
-        after: size(planned.target_size),
-        is_destructive: notice.is_some(),
-        nodes: node_outcomes(planned),
-        confirmation: form
-            .clone()
-            .with("expected", planned.previous_target_size.unwrap_or_default())
-            .with("key", new_key()),
-    });
-    let back = Address::of_group(cloud.name(), id);
-    render_with(&Resize { frame: Frame::still(visit, &title), form, back, notice, plan }, result.err())
+    let page = Resize {
+        frame: Frame::fixed(request, &title),
+        form,
+        back: Address::of_group(cloud.name(), id),
+        notice,
+        plan: result.ok().map(|planned| plan(form, planned)),
+    };
+    render_with_status(&page, result.err())
 }
 
-/// The services' advice names the API's fields and routes; for the two common refusals the page has its own.
-fn explanation(error: &Error) -> String {
-    match error.code {
-        Code::WouldRemoveNodes => "That is fewer than the nodes that exist. Go back and tick the nodes to remove, or \
-                                   let the cloud choose them."
-            .to_owned(),
-        Code::TargetSizeChanged => {
-            "The target size has changed since the preview, so nothing was done. Preview again.".to_owned()
-        }
-        _ => words::sentence(&error.detail),
+fn plan(form: &FormData, planned: &Operation) -> Plan {
+    let expected = planned.previous_target_size.unwrap_or_default();
+    Plan {
+        summary: words::sentence(&planned.summary),
+        before: words::or_none(planned.previous_target_size.map(words::count)),
+        after: words::or_none(planned.target_size.map(words::count)),
+        is_destructive: warning(form, planned).is_some(),
+        nodes: node_outcomes(planned),
+        confirmation: form.clone().with("expected", expected).with("key", new_key()),
     }
+}
+
+/// For a change that terminates nodes.
+fn warning(form: &FormData, planned: &Operation) -> Option<&'static str> {
+    let shrinks = planned.target_size < planned.previous_target_size;
+    if shrinks && form.given("force").is_some() {
+        return Some("The cloud chooses which nodes to terminate. To choose them yourself, remove nodes instead.");
+    }
+    if !planned.nodes.is_empty() {
+        return Some("The gateway does not drain these nodes first, and a removal cannot be undone.");
+    }
+    None
+}
+
+fn explain_refusal(error: &Error) -> String {
+    // The service speaks of an expected size, which the page keeps in a hidden field.
+    if error.code == Code::TargetSizeChanged {
+        return "The target size has changed since the preview, so nothing was done. Preview again.".to_owned();
+    }
+    explain(error)
 }

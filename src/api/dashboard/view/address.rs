@@ -6,9 +6,9 @@ use axum::http::Uri;
 
 /// The fields of a query or a form, in their order.
 #[derive(Clone, Debug, Default)]
-pub struct Fields(pub Vec<(String, String)>);
+pub struct FormData(pub Vec<(String, String)>);
 
-impl Fields {
+impl FormData {
     pub fn parse(encoded: &[u8]) -> Self {
         Self(form_urlencoded::parse(encoded).into_owned().collect())
     }
@@ -34,7 +34,7 @@ impl Fields {
     }
 }
 
-impl fmt::Display for Fields {
+impl fmt::Display for FormData {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish())
     }
@@ -43,12 +43,12 @@ impl fmt::Display for Fields {
 #[derive(Clone, Debug)]
 pub struct Address {
     pub path: String,
-    pub query: Fields,
+    pub query: FormData,
 }
 
 impl Address {
     pub fn of(path: &str) -> Self {
-        Self { path: path.to_owned(), query: Fields::default() }
+        Self { path: path.to_owned(), query: FormData::default() }
     }
 
     pub fn of_group(cloud: &str, id: &str) -> Self {
@@ -58,11 +58,16 @@ impl Address {
     pub fn with(self, name: &str, value: impl fmt::Display) -> Self {
         Self { query: self.query.with(name, value), ..self }
     }
+
+    /// Another view of the same page. It drops `done`, which shows the notice of the action that led here.
+    pub fn varied(&self, name: &str, value: impl fmt::Display) -> Self {
+        self.clone().with("done", "").with(name, value)
+    }
 }
 
 impl From<&Uri> for Address {
     fn from(uri: &Uri) -> Self {
-        Self { path: uri.path().to_owned(), query: Fields::parse(uri.query().unwrap_or_default().as_bytes()) }
+        Self { path: uri.path().to_owned(), query: FormData::parse(uri.query().unwrap_or_default().as_bytes()) }
     }
 }
 

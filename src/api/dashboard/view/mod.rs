@@ -9,7 +9,7 @@ pub mod words;
 
 use askama::Template;
 
-pub use self::address::{Address, Fields};
+pub use self::address::{Address, FormData};
 pub use self::bars::{Histogram, Shares};
 pub use self::chart::{Chart, Plot};
 pub use self::frame::{Choice, Frame};

@@ -135,7 +135,7 @@ impl Table {
         let pages = total.div_ceil(ROWS_PER_PAGE).max(1);
         let page = address.query.get("page").parse().unwrap_or(1).clamp(1, pages);
         let shown = (page - 1) * ROWS_PER_PAGE..total.min(page * ROWS_PER_PAGE);
-        let link = |page: usize| address.clone().with("done", "").with("page", page);
+        let link = |page: usize| address.varied("page", page);
         let [first, last, total] = [shown.start + 1, shown.end, total].map(words::count);
         let pager = Pager {
             position: format!("{first}–{last} of {total}"),

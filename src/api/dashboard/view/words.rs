@@ -10,6 +10,10 @@ use crate::status::Span;
 /// Stands for a figure that is not known, which is not the same as zero.
 pub const NONE: &str = "–";
 
+pub fn or_none(figure: Option<String>) -> String {
+    figure.unwrap_or_else(|| NONE.to_owned())
+}
+
 pub fn count(number: impl TryInto<i64>) -> String {
     let number = number.try_into().unwrap_or(i64::MAX);
     let digits = number.unsigned_abs().to_string();
@@ -61,12 +65,20 @@ pub fn from_now(time: DateTime<Utc>, now: DateTime<Utc>) -> String {
     }
 }
 
-/// Its value in a query, and its label.
-pub fn span(span: Span) -> (&'static str, &'static str) {
+/// Its value in a query.
+pub fn span_key(span: Span) -> &'static str {
     match span {
-        Span::FiveMinutes => ("5m", "5 min"),
-        Span::Hour => ("1h", "1 hour"),
-        Span::Day => ("1d", "1 day"),
+        Span::FiveMinutes => "5m",
+        Span::Hour => "1h",
+        Span::Day => "1d",
+    }
+}
+
+pub fn span_label(span: Span) -> &'static str {
+    match span {
+        Span::FiveMinutes => "5 min",
+        Span::Hour => "1 hour",
+        Span::Day => "1 day",
     }
 }
 

@@ -10,6 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{AppState, CloudRead, JsonBody, Problem};
+use crate::api::rest::reply::reply;
 use crate::error::Error;
 use crate::model::image::{Candidate, ImageSelector, ImageTerm, Loser, Loss, Requirement};
 use crate::service::images::Resolution;
@@ -121,5 +122,5 @@ async fn resolve_images(request: CloudRead, JsonBody(search): JsonBody<ImageSear
     let Resolution { choice, skipped } = served.value;
     let items = choice.winners.into_iter().map(Image::from).collect();
     let candidates = choice.losers.into_iter().map(ImageCandidate::from).collect();
-    request.reply(&ResolvedImages { items, candidates, skipped }, Some(served.provenance))
+    reply(&ResolvedImages { items, candidates, skipped }, Some(served.provenance))
 }

@@ -9,10 +9,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Image, ImageCandidate};
-use crate::api::rest::list::{Paging, Snapshot, list_schema};
-use crate::api::rest::operations::Written;
+use crate::api::rest::StoredResponse;
+use crate::api::rest::list::{Paging, list_schema};
+use crate::api::rest::reply::reply_versioned;
 use crate::api::rest::reservations::Reservation;
-use crate::api::rest::{AppState, CloudRead, CloudWrite, Context, JsonBody, Problem};
+use crate::api::rest::{AppState, CloudRead, CloudWrite, JsonBody, Problem, RestRequest};
+use crate::api::snapshot::Snapshot;
 use crate::error::Error;
 use crate::flow::cache::Provenance;
 use crate::model::image::{self, ClassName, ClassSpec, Condition, ImageChange, ImageTerm};
@@ -126,7 +128,7 @@ struct ClassPath {
     name: String,
 }
 
-fn class_name(request: &Context) -> Result<ClassName, Error> {
+fn class_name(request: &RestRequest) -> Result<ClassName, Error> {
     ClassName::parse(request.segment("name")).map_err(Error::invalid)
 }
 
@@ -157,7 +159,7 @@ async fn list_node_classes(request: CloudRead<Paging>) -> Result<Response, Probl
 async fn get_node_class(request: CloudRead) -> Result<Response, Problem> {
     let classes = &request.cloud.aws()?.node_classes;
     let view = classes.get(&class_name(&request)?, request.reader()).await?;
-    request.reply_versioned(&NodeClass::from(&view), &view.class.spec, view.provenance)
+    reply_versioned(&NodeClass::from(&view), &view.class.spec, view.provenance)
 }
 
 /// Create or replace a node class
@@ -172,7 +174,10 @@ async fn get_node_class(request: CloudRead) -> Result<Response, Problem> {
         (status = 201, description = "Created.", body = NodeClass)
     )
 )]
-async fn put_node_class(request: CloudWrite, JsonBody(body): JsonBody<NodeClassSpec>) -> Result<Written, Problem> {
+async fn put_node_class(
+    request: CloudWrite,
+    JsonBody(body): JsonBody<NodeClassSpec>,
+) -> Result<StoredResponse, Problem> {
     let (classes, name) = (request.cloud.aws()?.node_classes.clone(), class_name(&request)?);
     let spec = ClassSpec {
         ami_selector_terms: body.ami_selector_terms,
@@ -184,7 +189,7 @@ async fn put_node_class(request: CloudWrite, JsonBody(body): JsonBody<NodeClassS
     let precondition = request.precondition.clone();
     let put = async move {
         let (view, created) = classes.put(&client, name, spec, &precondition).await?;
-        Written::json(if created { StatusCode::CREATED } else { StatusCode::OK }, &NodeClass::from(&view))
+        StoredResponse::json(if created { StatusCode::CREATED } else { StatusCode::OK }, &NodeClass::from(&view))
     };
     request.once(key, put).await
 }
@@ -196,9 +201,9 @@ async fn put_node_class(request: CloudWrite, JsonBody(body): JsonBody<NodeClassS
     delete, path = "/v1/clouds/{cloud}/node-classes/{name}", tag = "node-classes", params(ClassPath),
     responses((status = 204, description = "Deleted."))
 )]
-async fn delete_node_class(request: CloudWrite) -> Result<Written, Problem> {
+async fn delete_node_class(request: CloudWrite) -> Result<StoredResponse, Problem> {
     let (classes, name) = (request.cloud.aws()?.node_classes.clone(), class_name(&request)?);
     let client = request.caller.name.clone();
-    let delete = async move { classes.delete(&client, &name).await.map(|()| Written::NO_CONTENT) };
+    let delete = async move { classes.delete(&client, &name).await.map(|()| StoredResponse::NO_CONTENT) };
     request.once(request.key_for(&())?, delete).await
 }

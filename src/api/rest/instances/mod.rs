@@ -12,11 +12,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::query::{Filtered, FilteredPage, filter_set};
-use super::list::{MAX_LIMIT, Paging, Rows, Snapshot, list_schema};
-use super::reply::{describe, entity_tag};
+use super::list::{MAX_LIMIT, Paging, list_schema};
 use super::{AppState, CloudRead, JsonBody, Problem};
+use crate::api::cache_headers::add_provenance;
+use crate::api::rest::reply::reply_tagged;
+use crate::api::snapshot::Snapshot;
 use crate::error::{Code, Error};
-use crate::fingerprint::Fingerprint;
 use crate::flow::Reader;
 use crate::model::instance::{Details, FilterSet, InstanceId, Listing};
 use crate::service::instances::{Instances, Lookup, MAX_IDS, parse_id};
@@ -103,8 +104,7 @@ async fn get_instance(request: CloudRead<Filtered>) -> Result<Response, Problem>
     let served = request.cloud.aws()?.instances.lookup(id, &request.params.0, request.reader()).await?;
     let absence = match served.value {
         Lookup::Found(instance) => {
-            let body = || instance.json.clone().into();
-            return Ok(request.reply_with(entity_tag(instance.fingerprint), Some(served.provenance), body));
+            return Ok(reply_tagged(instance.fingerprint, Some(served.provenance), instance.json.clone().into()));
         }
         Lookup::NoMatch => Error::new(Code::NoMatch, format!("instance {id} does not match the filters")),
         Lookup::Absent | Lookup::Malformed => Error::new(
@@ -113,7 +113,7 @@ async fn get_instance(request: CloudRead<Filtered>) -> Result<Response, Problem>
         ),
     };
     let mut response = Problem::from(absence).into_response();
-    describe(served.provenance, response.headers_mut());
+    add_provenance(response.headers_mut(), served.provenance);
     Ok(response)
 }
 
@@ -152,7 +152,7 @@ async fn search_instances(
     let filters = filters.including_managed(search.include_managed.unwrap_or(false));
     let Some(ids) = search.ids else {
         let found = listing(instances, &filters, reader);
-        return request.list_and(&request.params, found, &format!("{filters:?}"), ",\"missing\":[]").await;
+        return request.list_search(&request.params, found, &format!("{filters:?}"), ",\"missing\":[]").await;
     };
     if request.params.limit.is_some() || request.params.cursor.is_some() {
         return Err(Error::invalid("a search by ids is answered in one page; leave out `limit` and `cursor`").into());
@@ -168,28 +168,11 @@ async fn search_instances(
     let missing = format!(",\"missing\":{}", serde_json::Value::from_iter(missing.map(|(id, _)| id.as_str())));
     let rows = Listing::new(answers.into_iter().filter_map(Lookup::found).collect());
     let whole = Paging { limit: Some(MAX_LIMIT), cursor: None };
-    request.list_and(&whole, async { Ok(Snapshot { rows, provenance }) }, "", &missing).await
+    let found: Snapshot = Snapshot { rows, provenance };
+    request.list_search(&whole, async { Ok(found) }, "", &missing).await
 }
 
 async fn listing(instances: &Arc<Instances>, filters: &FilterSet, reader: Reader) -> Result<Snapshot, Error> {
     let (rows, provenance) = instances.list(filters, reader).await?;
     Ok(Snapshot { rows, provenance })
-}
-
-impl Rows for Listing {
-    fn count(&self) -> usize {
-        self.instances().len()
-    }
-
-    fn json(&self, index: usize) -> &[u8] {
-        &self.nth_by_id(index).json
-    }
-
-    fn fingerprint(&self) -> Fingerprint {
-        self.content()
-    }
-
-    fn weight(&self) -> usize {
-        self.own_bytes()
-    }
 }

@@ -2,7 +2,7 @@
 
 use axum::http::Uri;
 
-use crate::api::rest::FromQuery;
+use crate::api::query::{FromQuery, query_pairs};
 use crate::api::rest::list::{MAX_LIMIT, Paging};
 use crate::error::Error;
 use crate::model::instance::FilterSet;
@@ -45,7 +45,7 @@ fn unknown(name: &str, expected: &str) -> Error {
 
 fn parse(uri: &Uri, mut other: impl FnMut(&str, &str) -> Result<(), Error>) -> Result<FilterSet, Error> {
     let mut filters = Vec::new();
-    for (name, value) in form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
+    for (name, value) in query_pairs(uri) {
         if name == "filter" { filters.push(parse_filter(&value)?) } else { other(&name, &value)? }
     }
     filter_set(filters)

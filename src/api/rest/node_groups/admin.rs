@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::GroupPath;
-use crate::api::rest::operations::Written;
+use crate::api::rest::StoredResponse;
+use crate::api::rest::reply::reply_versioned;
 use crate::api::rest::{CloudAdmin, CloudRead, NonEmptyBody, Problem};
 use crate::model::node_group::{Bounds, ResourceLimits};
 use crate::service::node_groups::{GroupView, Registration};
@@ -33,7 +34,7 @@ pub struct RegisterNodeGroup {
 )]
 pub async fn get_registration(request: CloudRead) -> Result<Response, Problem> {
     let registration = request.cloud.node_groups.registration(request.segment("id"))?;
-    request.reply_versioned(&registration, &registration.bounds(), None)
+    reply_versioned(&registration, &registration.bounds(), None)
 }
 
 /// Register a node group
@@ -76,10 +77,10 @@ pub async fn unregister_node_group(request: CloudAdmin) -> Result<StatusCode, Pr
     post, path = "/v1/clouds/{cloud}/node-groups/{id}/refresh", tag = "node-groups", params(GroupPath),
     responses((status = 200, description = "The group as the cloud has just shown it.", body = GroupView))
 )]
-pub async fn refresh_node_group(request: CloudAdmin) -> Result<Written, Problem> {
+pub async fn refresh_node_group(request: CloudAdmin) -> Result<StoredResponse, Problem> {
     let (groups, id, priority) =
         (request.cloud.node_groups.clone(), request.segment("id").to_owned(), request.priority());
-    let refresh = async move { Written::json(StatusCode::OK, &groups.refresh_group(&id, priority).await?) };
+    let refresh = async move { StoredResponse::json(StatusCode::OK, &groups.refresh_group(&id, priority).await?) };
     request.once(request.key_for(&())?, refresh).await
 }
 
@@ -92,7 +93,7 @@ pub async fn refresh_node_group(request: CloudAdmin) -> Result<Written, Problem>
 )]
 pub async fn get_resource_limits(request: CloudRead) -> Result<Response, Problem> {
     let limits = request.cloud.node_groups.resource_limits();
-    request.reply_versioned(&limits, &limits, None)
+    reply_versioned(&limits, &limits, None)
 }
 
 /// Set the resource limits

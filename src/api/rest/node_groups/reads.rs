@@ -6,8 +6,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::GroupPath;
-use crate::api::rest::list::{Paging, Snapshot, list_schema};
+use crate::api::rest::list::{Paging, list_schema};
+use crate::api::rest::reply::{reply, reply_versioned};
 use crate::api::rest::{CloudRead, Problem};
+use crate::api::snapshot::Snapshot;
 use crate::model::node_group::Node;
 use crate::service::node_groups::{GroupView, Template};
 
@@ -49,7 +51,7 @@ pub async fn list_node_groups(request: CloudRead<Paging>) -> Result<Response, Pr
 )]
 pub async fn get_node_group(request: CloudRead) -> Result<Response, Problem> {
     let group = request.cloud.node_groups.group(request.segment("id"), request.reader()).await?;
-    request.reply(&group.value, Some(group.provenance))
+    reply(&group.value, Some(group.provenance))
 }
 
 /// List the nodes of a group
@@ -77,7 +79,7 @@ pub async fn list_nodes(request: CloudRead<Paging>) -> Result<Response, Problem>
 pub async fn get_node_template(request: CloudRead) -> Result<Response, Problem> {
     let groups = &request.cloud.node_groups;
     let template = groups.template(request.segment("id"), request.reader()).await?;
-    request.reply(&template.value, Some(template.provenance))
+    reply(&template.value, Some(template.provenance))
 }
 
 /// Read a group's target size
@@ -91,7 +93,7 @@ pub async fn get_target_size(request: CloudRead) -> Result<Response, Problem> {
     let groups = &request.cloud.node_groups;
     let group = groups.target_size(request.segment("id"), request.reader()).await?;
     let size = TargetSize { target_size: group.value.target_size, observed_at: group.value.observed_at };
-    request.reply_versioned(&size, &size.target_size, Some(group.provenance))
+    reply_versioned(&size, &size.target_size, Some(group.provenance))
 }
 
 /// Find the node group of an instance
@@ -107,5 +109,5 @@ pub async fn get_target_size(request: CloudRead) -> Result<Response, Problem> {
 )]
 pub async fn get_node_group_of_instance(request: CloudRead) -> Result<Response, Problem> {
     let group = request.cloud.node_groups.group_of(request.segment("id"), request.reader()).await?;
-    request.reply(&group.value, Some(group.provenance))
+    reply(&group.value, Some(group.provenance))
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use super::GroupPath;
+use crate::api::current_request::note_operation;
 use crate::api::rest::{CloudWrite, JsonBody, Problem};
 use crate::model::node_group::Change;
 use crate::model::operation::Operation;
@@ -145,8 +146,15 @@ async fn write(
 ) -> Result<Json<Operation>, Problem> {
     let write = WriteRequest { group: request.segment("id").to_owned(), change, expected_target_size, dry_run };
     match request.cloud.node_groups.write(request.author(body)?, write).await {
-        Ok(operation) => Ok(Json(operation)),
-        Err(WriteError { error, operation: Some(operation) }) => Err(Problem::with_operation(error, &*operation)),
-        Err(WriteError { error, operation: None }) => Err(error.into()),
+        Ok(operation) => {
+            note_operation(&operation);
+            Ok(Json(operation))
+        }
+        Err(WriteError { error, operation }) => {
+            if let Some(operation) = &operation {
+                note_operation(operation);
+            }
+            Err(Problem::with_operation(error, operation))
+        }
     }
 }

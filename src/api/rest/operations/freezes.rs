@@ -6,8 +6,9 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::api::rest::list::{Paging, Snapshot, list_schema};
+use crate::api::rest::list::{Paging, list_schema};
 use crate::api::rest::{GlobalAdmin, GlobalRead, JsonBody, Problem};
+use crate::api::snapshot::Snapshot;
 use crate::model::operation::Freeze;
 
 list_schema!(FreezeList, Freeze);

@@ -1,7 +1,6 @@
 //! Routes of the audit trail and of freezes.
 
 mod freezes;
-mod once;
 
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
@@ -9,9 +8,10 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use self::once::Written;
 use super::list::page_size;
 use super::{AppState, GlobalRead, Problem};
+use crate::api::cursors::not_a_cursor;
+use crate::api::rest::reply::reply;
 use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
 use crate::model::operation::{Operation, OperationFilter, OperationState};
@@ -77,7 +77,7 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
         state: query.state,
     };
     if let Some(cloud) = &filter.cloud {
-        request.caller.cloud(fleet, cloud)?;
+        request.use_cloud(cloud)?;
     }
     let limit = page_size(query.limit)?;
     let reader = &request.caller.name;
@@ -94,7 +94,7 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     };
     let next_cursor = (items.len() > limit).then(|| format!("{}.{listing}", items[limit - 1].id));
     items.truncate(limit);
-    request.reply(&OperationList { items, next_cursor }, None)
+    reply(&OperationList { items, next_cursor }, None)
 }
 
 /// A cursor is the id of its page's last operation and a digest of the listing, so nothing is held for it.
@@ -102,7 +102,7 @@ fn last_operation_of<'a>(cursor: &'a str, listing: &str) -> Result<&'a str, Erro
     match cursor.trim().split_once('.') {
         Some((id, digest)) if digest == listing => Ok(id),
         Some(_) => Err(cursor_expired()),
-        None => Err(Error::invalid("this is not a cursor; pass one back as it was given")),
+        None => Err(not_a_cursor()),
     }
 }
 
@@ -121,5 +121,5 @@ fn cursor_expired() -> Error {
 )]
 async fn get_operation(request: GlobalRead) -> Result<Response, Problem> {
     let operation = request.state.fleet.operations.get(request.segment("id"), request.scope().as_deref()).await?;
-    request.reply(&operation, None)
+    reply(&operation, None)
 }

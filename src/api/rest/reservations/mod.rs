@@ -11,8 +11,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(super) use self::wire::Reservation;
-use super::list::{Paging, Snapshot, list_schema};
-use super::{AppState, CloudRead, Context, JsonBody, Problem};
+use super::list::{Paging, list_schema};
+use super::{AppState, CloudRead, JsonBody, Problem, RestRequest};
+use crate::api::rest::reply::reply_versioned;
+use crate::api::snapshot::Snapshot;
 use crate::error::Error;
 use crate::flow::cache::Served;
 use crate::model::reservation::{Availability, ReservationId, ReservationSelector, ReservationTerm};
@@ -37,7 +39,7 @@ struct ReservationPath {
     id: String,
 }
 
-fn reservation_id(request: &Context) -> Result<ReservationId, Error> {
+fn reservation_id(request: &RestRequest) -> Result<ReservationId, Error> {
     ReservationId::parse(request.segment("id")).map_err(Error::invalid)
 }
 
@@ -99,5 +101,5 @@ async fn search_reservations(
 async fn get_reservation(request: CloudRead) -> Result<Response, Problem> {
     let reservations = &request.cloud.aws()?.reservations;
     let served = reservations.get(&reservation_id(&request)?, request.reader()).await?;
-    request.reply_versioned(&Reservation::from(&served.value), &served.value.available, Some(served.provenance))
+    reply_versioned(&Reservation::from(&served.value), &served.value.available, Some(served.provenance))
 }

@@ -13,8 +13,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::stats::{CloudSummary, Stats};
-use super::list::{Paging, Snapshot, list_schema};
+use super::list::{Paging, list_schema};
 use super::{AppState, GlobalRead, Problem};
+use crate::api::rest::reply::reply;
+use crate::api::snapshot::Snapshot;
 use crate::status::{Severity, Span};
 
 pub fn routes() -> OpenApiRouter<AppState> {
@@ -59,7 +61,7 @@ struct StatsQuery {
     responses((status = 200, description = "The figures.", body = Stats))
 )]
 async fn get_stats(request: GlobalRead<StatsQuery>) -> Result<Response, Problem> {
-    request.reply(&Stats::from(request.state.status.report(&request.caller, request.params.window)), None)
+    reply(&Stats::from(request.state.status.report(&request.caller, request.params.window)), None)
 }
 
 /// The state of the gateway's own process.

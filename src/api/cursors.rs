@@ -10,27 +10,26 @@ use tokio::time::Instant;
 use crate::clock::Clock;
 use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
-use crate::flow::cache::{Provenance, Source};
 use crate::flow::fair_queue::Lane;
 
 const CURSOR_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_SNAPSHOTS_PER_CLIENT: usize = 1024;
-/// Of all clients together. The client that holds the most gives way, but keeps its latest snapshot.
+/// Of all clients together. Past it, the client that holds the most loses its oldest snapshots, but never its last.
 const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub trait Weighed: Clone + Send + 'static {
-    /// The bytes that keeping it costs. They grow as what it shared with the caches is replaced there.
+    /// The bytes that only it keeps alive. They grow as the caches replace the records that it shared with them.
     fn weight(&self) -> usize;
 }
 
 /// Who may use a cursor, and for which request.
-pub struct Scope {
+pub struct CursorScope {
     client: Lane,
     request: Fingerprint,
 }
 
-impl Scope {
+impl CursorScope {
     pub fn new(client: Lane, request: &str) -> Self {
         Self { client, request: Fingerprint::of(request.as_bytes()) }
     }
@@ -39,6 +38,7 @@ impl Scope {
 #[derive(Clone)]
 pub struct Pinned<T> {
     pub snapshot: T,
+    /// When a cursor into it was last given out.
     pub at: Instant,
 }
 
@@ -47,7 +47,7 @@ pub struct Cursors<T>(Arc<Mutex<Snapshots<T>>>);
 
 struct Snapshots<T> {
     by_client: HashMap<Lane, HashMap<Fingerprint, Entry<T>>>,
-    is_swept: bool,
+    has_sweeper: bool,
 }
 
 struct Entry<T> {
@@ -58,50 +58,45 @@ struct Entry<T> {
 
 impl<T> Default for Cursors<T> {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Snapshots { by_client: HashMap::new(), is_swept: false })))
+        Self(Arc::new(Mutex::new(Snapshots { by_client: HashMap::new(), has_sweeper: false })))
     }
 }
 
 impl<T: Weighed> Cursors<T> {
     /// Returns a cursor for `offset` that works only within `scope`. Equal snapshots share one entry.
-    pub fn pin(&self, scope: &Scope, content: Fingerprint, snapshot: &T, offset: usize, clock: &Clock) -> String {
+    pub fn pin(&self, scope: &CursorScope, content: Fingerprint, snapshot: &T, offset: usize, clock: &Clock) -> String {
         let id = Fingerprint::of_parts([scope.request, content]);
         let pinned = Pinned { snapshot: snapshot.clone(), at: clock.instant() };
+        // Weighing takes long, so it is done once for each snapshot, and outside the lock.
         let known_weight = self.0.lock().entry(scope.client, id).map(|entry| entry.weight);
         let weight = known_weight.unwrap_or_else(|| snapshot.weight());
 
         let mut snapshots = self.0.lock();
         let own = snapshots.by_client.entry(scope.client).or_default();
-        if own.insert(id, Entry { pinned, request: scope.request, weight }).is_none() {
+        let is_new = own.insert(id, Entry { pinned, request: scope.request, weight }).is_none();
+        if is_new {
             if own.len() > MAX_SNAPSHOTS_PER_CLIENT {
                 drop_longest_unused(own);
             }
             snapshots.keep_within_bytes();
         }
-        if !std::mem::replace(&mut snapshots.is_swept, true) {
+        if !snapshots.has_sweeper {
+            snapshots.has_sweeper = true;
             tokio::spawn(Self(self.0.clone()).sweep_until_empty(clock.clone()));
         }
         format!("v1.{}.{offset}", hex::encode(id))
     }
 
-    pub fn resume(&self, scope: &Scope, cursor: &str, now: Instant) -> Result<(Pinned<T>, usize), Error> {
-        let parsed = cursor
-            .trim()
-            .strip_prefix("v1.")
-            .and_then(|rest| rest.split_once('.'))
-            .and_then(|(id, offset)| Some((Fingerprint(hex::FromHex::from_hex(id).ok()?), offset.parse().ok()?)));
-        let (id, offset) =
-            parsed.ok_or_else(|| Error::invalid("this is not a cursor; pass one back as it was given"))?;
-        let mut snapshots = self.0.lock();
-        let entry = snapshots.entry(scope.client, id);
-        let entry = entry.filter(|entry| entry.request == scope.request && entry.is_alive(now));
-        let expired = || {
-            Error::new(
-                Code::CursorExpired,
-                "this cursor has expired, or the filters are not its first page's; start again without it",
-            )
-        };
-        Ok((entry.ok_or_else(expired)?.pinned.clone(), offset))
+    pub fn resume(&self, scope: &CursorScope, cursor: &str, now: Instant) -> Result<(Pinned<T>, usize), Error> {
+        let (id, offset) = parse_cursor(cursor).ok_or_else(not_a_cursor)?;
+        if let Some(entry) = self.0.lock().entry(scope.client, id)
+            && entry.request == scope.request
+            && entry.is_alive(now)
+        {
+            return Ok((entry.pinned.clone(), offset));
+        }
+        let detail = "this cursor has expired, or the filters are not its first page's; start again without it";
+        Err(Error::new(Code::CursorExpired, detail))
     }
 
     async fn sweep_until_empty(self, clock: Clock) {
@@ -113,7 +108,7 @@ impl<T: Weighed> Cursors<T> {
             let mut snapshots = self.0.lock();
             snapshots.by_client.retain(|_, own| !own.is_empty());
             if snapshots.by_client.is_empty() {
-                snapshots.is_swept = false;
+                snapshots.has_sweeper = false;
                 return;
             }
         }
@@ -135,6 +130,17 @@ impl<T: Weighed> Cursors<T> {
         }
         self.0.lock().keep_within_bytes();
     }
+}
+
+/// The snapshot's id and the offset.
+fn parse_cursor(cursor: &str) -> Option<(Fingerprint, usize)> {
+    let (id, offset) = cursor.trim().strip_prefix("v1.")?.split_once('.')?;
+    let id = hex::FromHex::from_hex(id).ok()?;
+    Some((Fingerprint(id), offset.parse().ok()?))
+}
+
+pub fn not_a_cursor() -> Error {
+    Error::invalid("this is not a cursor; pass one back as it was given")
 }
 
 impl<T> Snapshots<T> {
@@ -165,13 +171,6 @@ fn drop_longest_unused<T>(entries: &mut HashMap<Fingerprint, Entry<T>>) {
     }
 }
 
-/// The provenance of a later page of a snapshot.
-pub fn aged(provenance: Provenance, by: Duration) -> Provenance {
-    let age = provenance.age + by;
-    let stale = provenance.source == Source::Stale || age > provenance.lifetime;
-    Provenance { source: if stale { Source::Stale } else { Source::Hit }, age, ..provenance }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
@@ -193,7 +192,7 @@ mod tests {
     struct Rig(Cursors<Arc<AtomicUsize>>);
 
     struct Cursor {
-        scope: Scope,
+        scope: CursorScope,
         text: String,
         weight: Arc<AtomicUsize>,
     }
@@ -201,7 +200,7 @@ mod tests {
     impl Rig {
         async fn pin(&self, client: u32, content: u8, weight: usize) -> Cursor {
             sleep(Duration::from_millis(1)).await;
-            let scope = Scope::new(Lane(client), "");
+            let scope = CursorScope::new(Lane(client), "");
             let weight = Arc::new(AtomicUsize::new(weight));
             let text = self.0.pin(&scope, Fingerprint::of(&[content]), &weight, 1, &Clock::default());
             Cursor { scope, text, weight }
@@ -249,11 +248,11 @@ mod tests {
             let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
             let _entered = runtime.enter();
             let (Rig(cursors), now) = (Rig::default(), Instant::now());
-            let scope = Scope::new(Lane(1), &request);
+            let scope = CursorScope::new(Lane(1), &request);
             let mut cursor = cursors.pin(&scope, Fingerprint::of(b""), &Arc::default(), offset, &Clock::default());
             prop_assert_eq!(cursors.resume(&scope, &cursor, now).unwrap().1, offset);
-            prop_assert!(cursors.resume(&Scope::new(Lane(2), &request), &cursor, now).is_err());
-            prop_assert!(cursors.resume(&Scope::new(Lane(1), &(request.clone() + "x")), &cursor, now).is_err());
+            prop_assert!(cursors.resume(&CursorScope::new(Lane(2), &request), &cursor, now).is_err());
+            prop_assert!(cursors.resume(&CursorScope::new(Lane(1), &(request.clone() + "x")), &cursor, now).is_err());
             cursor.replace_range(at..=at, &noise);
             prop_assert!(cursors.resume(&scope, &cursor, now).is_err());
         }

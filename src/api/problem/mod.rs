@@ -1,17 +1,24 @@
 //! The one mapping from errors to RFC 9457 problem details.
 
+mod advice;
+
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::advice::advice;
+use self::advice::advice;
+use super::current_request;
 use crate::error::{Code, Error};
+use crate::model::operation::Operation;
+
+/// For a failure that may pass, and that names no time of its own.
+const DEFAULT_RETRY_SECONDS: u64 = 2;
 
 /// What went wrong, and what to do about it.
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Problem)]
-pub struct Body {
+pub struct ProblemBody {
     /// The standard phrase of the HTTP status.
     #[schema(example = "Not Found")]
     title: &'static str,
@@ -20,6 +27,9 @@ pub struct Body {
     code: Code,
     #[schema(example = "instance i-0123456789abcdef0 does not exist")]
     detail: String,
+    /// The reply's `X-Request-Id`, under which the gateway's log has this request.
+    #[schema(required = false, example = "fleetgate-5f0c2a9b7d1e4c3a")]
+    request_id: String,
     /// The cloud's own error code.
     #[serde(skip_serializing_if = "Option::is_none")]
     cloud_code: Option<String>,
@@ -28,20 +38,19 @@ pub struct Body {
     cloud_request_id: Option<String>,
     /// The write that was not applied, or not wholly.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<crate::model::operation::Operation>)]
-    operation: Option<serde_json::Value>,
+    operation: Option<Operation>,
 }
 
-/// The error type of every handler.
+/// The error type of every handler that answers in JSON, and of the server itself.
 #[derive(Debug)]
 pub struct Problem {
     error: Error,
-    operation: Option<Box<serde_json::Value>>,
+    operation: Option<Box<Operation>>,
 }
 
 impl Problem {
-    pub fn with_operation(error: Error, operation: &impl Serialize) -> Self {
-        Self { error, operation: serde_json::to_value(operation).ok().map(Box::new) }
+    pub fn with_operation(error: Error, operation: Option<Box<Operation>>) -> Self {
+        Self { error, operation }
     }
 }
 
@@ -53,18 +62,21 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Error { code, detail, remedy, cloud, retry_after } = self.error;
+        current_request::note_error(&self.error);
+        let retry_seconds = retry_seconds(&self.error);
+        let Error { code, detail, remedy, cloud, .. } = self.error;
         let detail = match remedy {
             Some(remedy) => format!("{detail}; {}", advice(&remedy)),
             None => detail,
         };
         let status = status_of(code);
         let (cloud_code, cloud_request_id) = cloud.map_or((None, None), |cloud| (cloud.code, cloud.request_id));
-        let body = Body {
+        let body = ProblemBody {
             title: status.canonical_reason().unwrap_or_default(),
             status: status.as_u16(),
             code,
             detail,
+            request_id: current_request::id().as_str().to_owned(),
             cloud_code,
             cloud_request_id,
             operation: self.operation.map(|operation| *operation),
@@ -72,15 +84,22 @@ impl IntoResponse for Problem {
         let mut response = (status, axum::Json(body)).into_response();
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-        if retry_after.is_some() || code == Code::Timeout || status == StatusCode::SERVICE_UNAVAILABLE {
-            let seconds = retry_after.map_or(2, |wait| wait.as_secs_f64().ceil() as u64);
-            headers.insert(header::RETRY_AFTER, seconds.max(1).into());
+        if let Some(seconds) = retry_seconds {
+            headers.insert(header::RETRY_AFTER, seconds.into());
         }
         if status == StatusCode::UNAUTHORIZED {
             headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
+}
+
+fn retry_seconds(error: &Error) -> Option<u64> {
+    if let Some(wait) = error.retry_after {
+        return Some(wait.as_secs_f64().ceil().max(1.0) as u64);
+    }
+    let may_pass = error.code == Code::Timeout || status_of(error.code) == StatusCode::SERVICE_UNAVAILABLE;
+    may_pass.then_some(DEFAULT_RETRY_SECONDS)
 }
 
 pub fn status_of(code: Code) -> StatusCode {

@@ -1,12 +1,11 @@
 //! Request bodies as JSON, whatever their content type says.
 
 use axum::extract::{FromRequest, Request};
-use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::upload::read_body;
-use super::{AppState, Problem};
+use crate::api::body::read_authenticated_body;
+use crate::api::{AppState, Problem};
 use crate::error::Error;
 use crate::text::{decode, with_suggestion};
 
@@ -17,7 +16,7 @@ impl<T: DeserializeOwned> FromRequest<AppState> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &AppState) -> Result<Self, Problem> {
-        Ok(Self(parse(&read_callers_body(request, state).await?)?))
+        Ok(Self(parse(&read_authenticated_body(request, state).await?)?))
     }
 }
 
@@ -28,18 +27,12 @@ impl<T: DeserializeOwned> FromRequest<AppState> for NonEmptyBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &AppState) -> Result<Self, Problem> {
-        let bytes = read_callers_body(request, state).await?;
+        let bytes = read_authenticated_body(request, state).await?;
         if decode(&bytes).is_some_and(|text| text.trim().is_empty()) {
             return Err(Error::invalid("the body is empty; to remove everything, send `{}`").into());
         }
         Ok(Self(parse(&bytes)?))
     }
-}
-
-/// Checks the credentials itself, so that no route can read a stranger's body by the order of its extractors.
-pub async fn read_callers_body(request: Request, state: &AppState) -> Result<Bytes, Error> {
-    let caller = state.auth.authenticate(request.headers())?;
-    read_body(request.into_body(), &caller).await
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {

@@ -2,37 +2,54 @@
 
 use std::fmt;
 
-use axum::http::header;
+use axum::Router;
+use axum::http::{Uri, header};
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::api::rest::{GlobalRead, Problem};
+use super::access::Access;
+use super::query::{FromQuery, NoParams};
+use super::{AppState, Problem};
 use crate::error::Error;
 use crate::meter::Distribution;
 use crate::status::{CACHE_RESULTS, CloudState, CloudStatus, Report, Requests, Totals};
 
-pub async fn serve(request: GlobalRead) -> Result<Response, Problem> {
+const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub fn routes() -> Router<AppState> {
+    Router::new().route("/metrics", get(serve))
+}
+
+async fn serve(access: Access, uri: Uri) -> Result<Response, Problem> {
+    NoParams::from_query(&uri)?;
+    let report = access.state.status.report(&access.caller, None);
     let mut registry = Registry::with_prefix("fleetgate");
-    registry.register_collector(Box::new(Families::of(&request.state.status.report(&request.caller, None))));
+    registry.register_collector(Box::new(Families::of(&report)));
     let mut body = String::new();
     text::encode_registry(&mut body, &registry).map_err(Error::internal)?;
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], with_full_counter_names(&body))
-        .into_response())
+    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], with_full_counter_names(&body)).into_response())
 }
 
 /// The library writes OpenMetrics, which describes a counter without its `_total`. In the older format, which every
 /// scraper and `promtool` read, that would leave each counter without a type.
 fn with_full_counter_names(text: &str) -> String {
-    let described = text.split("# HELP ").skip(1).map(|family| {
-        let name = family.split(' ').next().unwrap_or_default();
-        let is_counter = family.lines().nth(1).is_some_and(|kind| kind.ends_with(" counter"));
-        let renamed = if is_counter { 2 } else { 0 };
-        format!("# HELP {}", family.replacen(&format!("{name} "), &format!("{name}_total "), renamed))
-    });
-    described.collect()
+    let mut renamed = String::with_capacity(text.len());
+    for family in text.split("# HELP ").skip(1) {
+        renamed += "# HELP ";
+        let is_counter = family.lines().nth(1).is_some_and(|type_line| type_line.ends_with(" counter"));
+        if is_counter {
+            // The name's first two uses are in the HELP and TYPE lines.
+            let name = family.split(' ').next().unwrap_or_default();
+            renamed += &family.replacen(&format!("{name} "), &format!("{name}_total "), 2);
+        } else {
+            renamed += family;
+        }
+    }
+    renamed
 }
 
 type Labels<'a> = &'a [(&'static str, &'a str)];

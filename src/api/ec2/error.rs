@@ -4,21 +4,23 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::xml;
+use crate::api::current_request;
 use crate::cloud::CloudError;
 use crate::error::{Code, Error};
 use crate::model::instance::FilterError;
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Fault {
+pub struct Ec2Error {
     status: u16,
-    pub code: String,
+    code: String,
     message: String,
-    request_id: Option<String>,
+    /// For the log. The reply has the gateway's id.
+    cloud_request_id: Option<String>,
 }
 
-impl Fault {
+impl Ec2Error {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { status, code: code.to_owned(), message: message.into(), request_id: None }
+        Self { status, code: code.to_owned(), message: message.into(), cloud_request_id: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -30,14 +32,17 @@ impl Fault {
     }
 }
 
-impl From<Error> for Fault {
-    fn from(Error { code, detail, cloud, .. }: Error) -> Self {
-        if let Some(CloudError { code: Some(code), status: Some(status), message, request_id, .. }) =
-            cloud.map(|cloud| *cloud)
+impl From<Error> for Ec2Error {
+    /// No read has a remedy, so there is none to word here.
+    fn from(error: Error) -> Self {
+        let cloud_request_id = error.cloud.as_ref().and_then(|cloud| cloud.request_id.clone());
+        // What EC2 itself answered is passed on.
+        if let Some(cloud) = error.cloud
+            && let CloudError { code: Some(code), status: Some(status), message, .. } = *cloud
         {
-            return Self { status, code, message, request_id };
+            return Self { status, code, message, cloud_request_id };
         }
-        let (status, code) = match code {
+        let (status, code) = match error.code {
             Code::Unauthenticated => (401, "AuthFailure"),
             Code::Forbidden | Code::UnknownCloud | Code::CloudDenied => (403, "UnauthorizedOperation"),
             Code::RateLimited | Code::CloudThrottled | Code::Overloaded => (503, "RequestLimitExceeded"),
@@ -49,11 +54,11 @@ impl From<Error> for Fault {
             // The rest belong to node groups and reservations, which this endpoint does not reach.
             _ => (500, "InternalError"),
         };
-        Self::new(status, code, detail)
+        Self { cloud_request_id, ..Self::new(status, code, error.detail) }
     }
 }
 
-impl From<FilterError> for Fault {
+impl From<FilterError> for Ec2Error {
     fn from(error: FilterError) -> Self {
         match error {
             FilterError::Incomplete(_) => Self::invalid(error.to_string()),
@@ -62,14 +67,10 @@ impl From<FilterError> for Fault {
     }
 }
 
-impl IntoResponse for Fault {
+impl IntoResponse for Ec2Error {
     fn into_response(self) -> Response {
-        let request_id = self.request_id.unwrap_or_else(xml::new_request_id);
-        let (code, message, id) = (xml::text(&self.code), xml::text(&self.message), xml::text(&request_id));
-        let error = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
-        let body =
-            format!("{}<Response><Errors>{error}</Errors><RequestID>{id}</RequestID></Response>", xml::DECLARATION);
-        let mut response = xml::response(body.into(), &request_id, None);
+        current_request::note_error_code(&self.code, self.cloud_request_id.as_deref());
+        let mut response = xml::error(&self.code, &self.message);
         *response.status_mut() = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         response
     }

@@ -1,4 +1,4 @@
-//! Each remedy, in terms of the REST API.
+//! Each remedy, in terms of the REST API. It follows the error's detail after a semicolon.
 
 use crate::error::Remedy;
 

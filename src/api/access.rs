@@ -1,0 +1,100 @@
+//! The one way in for every door: authenticate the caller, check its quota and role, and keep it to its clouds.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use chrono::{DateTime, Utc};
+
+use super::{AppState, Problem, current_request};
+use crate::auth::Caller;
+use crate::config::Role;
+use crate::error::{Code, Error};
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::Freshness;
+use crate::model::operation::{IdempotencyKey, Precondition};
+use crate::service::Cloud;
+use crate::service::operations::Author;
+use crate::text::quoted;
+
+// Indexes into `Role::ALL`, for extractors that name their role: a const parameter cannot be an enum.
+pub const READ: usize = Role::Read as usize;
+pub const WRITE: usize = Role::Write as usize;
+pub const ADMIN: usize = Role::Admin as usize;
+
+/// A caller that has been admitted, and the clouds that it may reach. As an extractor, it needs the read role.
+pub struct Access {
+    pub state: AppState,
+    pub caller: Arc<Caller>,
+}
+
+impl Access {
+    /// For the caller that the bearer token or the session cookie names.
+    pub fn authenticate(state: &AppState, headers: &HeaderMap, needed: Role) -> Result<Self, Error> {
+        Self::admit(state, state.auth.authenticate(headers)?, needed)
+    }
+
+    /// For a caller that its door has authenticated in another way.
+    pub fn admit(state: &AppState, caller: Arc<Caller>, needed: Role) -> Result<Self, Error> {
+        current_request::note_caller(&caller, needed);
+        caller.admit(needed)?;
+        Ok(Self { state: state.clone(), caller })
+    }
+
+    pub fn clouds(&self) -> impl Iterator<Item = &Arc<Cloud>> {
+        self.state.fleet.clouds.values().filter(|cloud| self.caller.may_see(cloud.name()))
+    }
+
+    /// A cloud outside the caller's scope looks like one that does not exist.
+    pub fn find_cloud(&self, name: &str) -> Result<&Arc<Cloud>, Error> {
+        if let Some(cloud) = self.state.fleet.clouds.get(name)
+            && self.caller.may_see(name)
+        {
+            return Ok(cloud);
+        }
+        let known: Vec<_> = self.clouds().map(|cloud| cloud.name()).collect();
+        let detail = format!("there is no cloud {}; the clouds are: {}", quoted(name), known.join(", "));
+        Err(Error::new(Code::UnknownCloud, detail))
+    }
+
+    /// As [`Self::find_cloud`], and counts one request of this caller to that cloud.
+    pub fn use_cloud(&self, name: &str) -> Result<&Arc<Cloud>, Error> {
+        self.caller.count_request(name);
+        self.find_cloud(name)
+    }
+
+    /// The names of the caller's clouds, or `None` if it may see them all.
+    pub fn scope(&self) -> Option<Vec<String>> {
+        if self.caller.sees_every_cloud() {
+            return None;
+        }
+        Some(self.clouds().map(|cloud| cloud.name().to_owned()).collect())
+    }
+
+    /// The caller's own `max_age` narrows whatever freshness the request asks for.
+    pub fn reader_with(&self, freshness: Freshness) -> Reader {
+        Reader::client(self.caller.lane, freshness.at_most(self.caller.max_age))
+    }
+
+    pub fn priority(&self) -> Priority {
+        Priority::Read(self.caller.lane)
+    }
+
+    pub fn author_with(&self, key: Option<IdempotencyKey>, precondition: Precondition) -> Author {
+        Author { client: self.caller.name.clone(), scope: self.scope(), key, precondition }
+    }
+
+    pub fn now(&self) -> DateTime<Utc> {
+        self.state.fleet.shared.clock.now()
+    }
+}
+
+impl FromRequestParts<AppState> for Access {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &AppState) -> Result<Self, Problem> {
+        Ok(Self::authenticate(state, &parts.headers, Role::Read)?)
+    }
+}

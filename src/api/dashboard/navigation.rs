@@ -1,0 +1,60 @@
+//! Fills in a page's frame for the caller who asked for it.
+
+use super::request::PageRequest;
+use super::view::{Choice, Frame, Notice, words};
+use crate::status::{Severity, Span};
+
+/// Each section's title, its address, and how the addresses of its pages begin.
+const SECTIONS: [(&str, &str, &str); 8] = [
+    ("Overview", "/", "/overview"),
+    ("Caches", "/caches", "/caches"),
+    ("Instances", "/instances", "/instance"),
+    ("Node groups", "/node-groups", "/node-group"),
+    ("Reservations", "/reservations", "/reservation"),
+    ("Node classes", "/node-classes", "/node-class"),
+    ("Operations", "/operations", "/operation"),
+    ("API", "/docs", "/docs"),
+];
+
+impl Frame {
+    /// For a page that never reloads itself.
+    pub fn fixed(request: &PageRequest, title: &str) -> Self {
+        let path = request.address.path.as_str();
+        let section = |(label, address, prefix): (&str, &str, &str)| Choice {
+            label: label.to_owned(),
+            value: address.to_owned(),
+            chosen: path == address || path.starts_with(prefix),
+        };
+        Self {
+            sections: SECTIONS.map(section).into(),
+            visitor: Some((request.caller.name.clone(), request.caller.role.as_str())),
+            has_session: request.has_session,
+            time: request.now().format("%H:%M:%S UTC").to_string(),
+            ..Self::bare(title)
+        }
+    }
+
+    /// For a page that keeps itself current.
+    pub fn live(request: &PageRequest, title: &str) -> Self {
+        Self { is_live: true, trouble: trouble(request), ..Self::fixed(request, title) }
+    }
+
+    /// As [`Self::live`], with the links that choose the span of its charts.
+    pub fn with_charts(request: &PageRequest, title: &str) -> Self {
+        let link = |span: Span| Choice {
+            label: words::span_label(span).to_owned(),
+            value: request.address.varied("span", words::span_key(span)).to_string(),
+            chosen: span == request.span(),
+        };
+        Self { spans: Span::ALL.map(link).into(), ..Self::live(request, title) }
+    }
+}
+
+fn trouble(request: &PageRequest) -> Option<Notice> {
+    // The overview shows the health anyway.
+    if request.address.path == "/" {
+        return None;
+    }
+    let health = request.state.status.report(&request.caller, None).health;
+    (health.status != Severity::Ok).then(|| Notice::new(health.status.into(), health.summary))
+}

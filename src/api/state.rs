@@ -1,0 +1,28 @@
+//! What the handlers of every door can reach.
+
+use std::sync::Arc;
+
+use super::cursors::Cursors;
+use super::snapshot::Snapshot;
+use crate::auth::Auth;
+use crate::service::Fleet;
+use crate::status::Status;
+
+pub type AppState = Arc<App>;
+
+pub struct App {
+    pub fleet: Arc<Fleet>,
+    pub auth: Arc<Auth>,
+    pub status: Arc<Status>,
+    /// Whether the listener speaks TLS.
+    pub tls: bool,
+    /// Of the lists that are served as JSON.
+    pub(super) cursors: Cursors<Snapshot>,
+}
+
+impl App {
+    pub fn new(fleet: Arc<Fleet>, auth: Arc<Auth>, tls: bool) -> AppState {
+        let status = Status::start(&fleet, &auth);
+        Arc::new(Self { fleet, auth, status, tls, cursors: Cursors::default() })
+    }
+}

@@ -1,0 +1,115 @@
+//! One line for each request that is refused, fails, writes or is abandoned.
+//!
+//! The line has no query, no header and no error detail, since any of them can hold a credential.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::http::{Method, Request, StatusCode, Uri};
+use tokio::time::Instant;
+use tracing::Level;
+
+use crate::api::current_request::{self, Notes};
+use crate::auth::Auth;
+
+/// Of any one text that a caller or a cloud chose.
+const MAX_TEXT_BYTES: usize = 256;
+/// What nginx logs when a caller leaves before the reply. It is never sent.
+const CALLER_LEFT: u16 = 499;
+
+/// Writes the line when it is dropped, so that a request whose caller leaves has one too.
+///
+/// It must live within [`current_request::scope`].
+pub struct RequestLog<'a> {
+    method: Method,
+    uri: Uri,
+    peer: SocketAddr,
+    started: Instant,
+    status: u16,
+    auth: &'a Auth,
+    log_all: bool,
+}
+
+impl<'a> RequestLog<'a> {
+    pub fn begin<B>(request: &Request<B>, peer: SocketAddr, auth: &'a Auth, log_all: bool) -> Self {
+        Self {
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+            peer,
+            started: Instant::now(),
+            status: CALLER_LEFT,
+            auth,
+            log_all,
+        }
+    }
+
+    pub fn path(&self) -> &str {
+        self.uri.path()
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn set_status(&mut self, status: StatusCode) {
+        self.status = status.as_u16();
+    }
+
+    fn write(&self, notes: &Notes) {
+        let id = current_request::id();
+        let client = self.auth.callers().find(|caller| Some(caller.lane) == notes.caller);
+        let code = match self.status {
+            CALLER_LEFT => Some("caller-left"),
+            _ => notes.error_code.as_deref(),
+        };
+        // The level of an event must be a constant.
+        macro_rules! line {
+            ($level:expr) => {
+                tracing::event!(
+                    $level,
+                    request_id = id.as_str(),
+                    client = client.map(|caller| caller.name.as_str()),
+                    peer = %self.peer,
+                    method = self.redacted(self.method.as_str()),
+                    route = self.redacted(self.path()),
+                    action = notes.action.as_deref().map(|action| self.redacted(action)),
+                    status = self.status,
+                    code = code.map(shortened),
+                    ms = self.elapsed().as_micros() as f64 / 1000.0,
+                    operation = notes.operation_id,
+                    cloud_request_id = notes.cloud_request_id.as_deref().map(shortened),
+                    "request"
+                )
+            };
+        }
+        if self.status >= 500 {
+            line!(Level::WARN);
+        } else {
+            line!(Level::INFO);
+        }
+    }
+
+    /// A caller's text, without what a slip may have put there: a token, or a query whose `?` was lost or escaped.
+    fn redacted(&self, text: &str) -> String {
+        let mut text = shortened(text);
+        for query_mark in ["&", "=", "%3F", "%3f"] {
+            text = text.split(query_mark).next().unwrap_or_default();
+        }
+        let hide_token = |segment| if self.auth.by_token(segment).is_some() { "[token]" } else { segment };
+        text.split('/').map(hide_token).collect::<Vec<_>>().join("/")
+    }
+}
+
+impl Drop for RequestLog<'_> {
+    fn drop(&mut self) {
+        let notes = current_request::take_notes();
+        let went_wrong = self.status >= 400 || notes.error_code.is_some();
+        if went_wrong || notes.is_write || self.log_all {
+            self.write(&notes);
+        }
+    }
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+}

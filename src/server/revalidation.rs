@@ -1,0 +1,40 @@
+//! Answers `If-None-Match` for every reply that has an entity tag.
+//!
+//! The 304 is made from the finished reply, so it has the same `ETag` and `Vary` as the 200 would have had. A large
+//! body is produced only as it is read, so dropping it wastes little.
+
+use axum::body::Body;
+use axum::http::{HeaderValue, Method, Request, StatusCode, header};
+use axum::response::Response;
+
+use crate::api::cache_headers::tags_in;
+
+/// The tags of the copies that the caller of a `GET` or `HEAD` already has.
+pub struct HeldTags(Option<HeaderValue>);
+
+impl HeldTags {
+    pub fn of<B>(request: &Request<B>) -> Self {
+        match *request.method() {
+            Method::GET | Method::HEAD => Self(request.headers().get(header::IF_NONE_MATCH).cloned()),
+            _ => Self(None),
+        }
+    }
+
+    pub fn revalidate(&self, response: Response) -> Response {
+        if !self.include_tag_of(&response) {
+            return response;
+        }
+        let (mut head, _) = response.into_parts();
+        head.status = StatusCode::NOT_MODIFIED;
+        for name in [header::CONTENT_TYPE, header::CONTENT_LENGTH, header::CONTENT_ENCODING] {
+            head.headers.remove(name);
+        }
+        Response::from_parts(head, Body::empty())
+    }
+
+    fn include_tag_of(&self, response: &Response) -> bool {
+        let Some(held) = &self.0 else { return false };
+        let Some(current) = response.headers().get(header::ETAG) else { return false };
+        tags_in(held).any(|held| held == "*" || tags_in(current).any(|current| current == held))
+    }
+}

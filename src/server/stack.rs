@@ -1,0 +1,179 @@
+//! What every request passes on its way to a door, and every reply on its way back.
+//!
+//! A cached read takes a few microseconds in all, so the layers are composed once, outside the router, where none is
+//! boxed or cloned for each request.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+
+use axum::Router;
+use axum::http::{HeaderMap, HeaderName, Request};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use tokio::sync::Mutex;
+use tower::util::BoxCloneService;
+use tower::{Service, ServiceBuilder, ServiceExt};
+use tower_http::catch_panic::CatchPanicLayer;
+use tracing::Instrument;
+
+use super::request_log::RequestLog;
+use super::revalidation::HeldTags;
+use super::{browsers, capacity, compression};
+use crate::api::current_request::{self, RequestId};
+use crate::api::{AppState, Problem};
+use crate::error::Error;
+
+const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+type Layers<B> = BoxCloneService<Request<B>, Response, Infallible>;
+
+pub struct StackOptions {
+    pub cors_origins: Vec<String>,
+    pub log_all_requests: bool,
+    /// Set when anyone who reaches the loopback listener is trusted.
+    pub loopback_hosts_only: bool,
+}
+
+pub struct Stack {
+    /// Each connection takes a clone.
+    layers: parking_lot::Mutex<Layers<Incoming>>,
+    state: AppState,
+    options: StackOptions,
+}
+
+impl Stack {
+    pub fn new(router: Router, state: AppState, options: StackOptions) -> anyhow::Result<Self> {
+        let layers = layers(router, &options.cors_origins)?;
+        Ok(Self { layers: layers.into(), state, options })
+    }
+
+    pub(super) fn for_connection(&self, peer: Peer) -> ConnectionStack<'_> {
+        ConnectionStack { stack: self, layers: Mutex::new(self.layers.lock().clone()), peer }
+    }
+
+    /// The request's own header is left as it is, because a signature may cover it.
+    fn request_id(&self, headers: &HeaderMap) -> RequestId {
+        let own = headers.get(X_REQUEST_ID).and_then(RequestId::parse);
+        // The id is logged, and a token must never be.
+        own.filter(|id| self.state.auth.by_token(id.as_str()).is_none()).unwrap_or_else(RequestId::random)
+    }
+}
+
+/// From the outside in.
+fn layers<B>(router: Router, cors_origins: &[String]) -> anyhow::Result<Layers<B>>
+where
+    B: axum::body::HttpBody<Data = bytes::Bytes, Error: Into<axum::BoxError>> + Send + 'static,
+{
+    let layers = ServiceBuilder::new()
+        .option_layer(browsers::cors(cors_origins)?)
+        .layer(browsers::csrf(cors_origins)?)
+        .map_request(browsers::drop_cross_origin_cookies(cors_origins))
+        .map_response(compression::finish)
+        .layer(CatchPanicLayer::custom(|_| Problem::from(Error::internal("a handler panicked")).into_response()))
+        .layer(compression::layer())
+        .map_response(compression::remember_status)
+        .service(router);
+    Ok(BoxCloneService::new(layers))
+}
+
+/// The other end of a connection.
+#[derive(Clone, Copy)]
+pub(super) struct Peer {
+    pub address: SocketAddr,
+    /// Whether it came when `max_connections` were open already.
+    pub is_past_limit: bool,
+}
+
+/// The stack as one connection uses it.
+pub(super) struct ConnectionStack<'a> {
+    stack: &'a Stack,
+    /// Never contended: a connection has one request at a time.
+    layers: Mutex<Layers<Incoming>>,
+    peer: Peer,
+}
+
+impl ConnectionStack<'_> {
+    /// Gives the request its id, its span and its line in the log.
+    pub async fn handle(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let Stack { state, options, .. } = self.stack;
+        let id = self.stack.request_id(request.headers());
+        let answer = async {
+            let mut log = RequestLog::begin(&request, self.peer.address, &state.auth, options.log_all_requests);
+            // At the highest level, so that it is there for whatever lines the filter lets through.
+            let span = tracing::error_span!("request", id = id.as_str());
+            let mut response = if self.peer.is_past_limit && !capacity::is_probe(log.path()) {
+                Problem::from(capacity::too_many_connections()).into_response()
+            } else {
+                let response = self.answer(request).instrument(span).await;
+                state.status.record_request(log.path(), response.status().as_u16(), log.elapsed());
+                response
+            };
+            log.set_status(response.status());
+            response.headers_mut().insert(X_REQUEST_ID, id.to_header());
+            response
+        };
+        Ok(current_request::scope(id.clone(), answer).await)
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        if self.stack.options.loopback_hosts_only
+            && let Err(error) = browsers::require_loopback_host(request.headers())
+        {
+            return Problem::from(error).into_response();
+        }
+        let held_tags = HeldTags::of(&request);
+        let mut layers = self.layers.lock().await;
+        let Ok(layers) = layers.ready().await;
+        let Ok(response) = layers.call(request).await;
+        held_tags.revalidate(response)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use axum::body::Body;
+    use axum::routing::get;
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    async fn get_from(router: Router) -> Response {
+        let request = Request::get("/").header("accept-encoding", "gzip").body(Body::empty()).unwrap();
+        layers(router, &[]).unwrap().oneshot(request).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_panic_is_a_problem_with_the_request_id() {
+        async fn broken() {
+            panic!("a bug");
+        }
+        let id = RequestId::random();
+        let response = current_request::scope(id.clone(), get_from(Router::new().route("/", get(broken)))).await;
+        assert_eq!(response.status(), 500);
+        let body = response.into_body().collect().await.unwrap().to_bytes();
+        let problem: serde_json::Value = serde_json::from_slice(&body).unwrap();
+        assert_eq!(problem["code"], "internal-error");
+        assert_eq!(problem["request_id"], id.as_str());
+    }
+
+    #[tokio::test]
+    async fn other_tasks_run_while_a_large_body_is_compressed() {
+        let text: String = (0..200_000).map(|number| format!("{{\"id\": {number}}},")).collect();
+        let response = get_from(Router::new().route("/", get(async || text))).await;
+        assert_eq!(response.headers()["content-encoding"], "gzip");
+
+        let turns = Arc::new(AtomicUsize::new(0));
+        let counter = turns.clone();
+        tokio::spawn(async move {
+            loop {
+                counter.fetch_add(1, Ordering::Relaxed);
+                tokio::task::yield_now().await;
+            }
+        });
+        let compressed = response.into_body().collect().await.unwrap().to_bytes();
+        assert!(turns.load(Ordering::Relaxed) >= compressed.len() / 8192, "{turns:?} for {}", compressed.len());
+    }
+}
