@@ -3,6 +3,8 @@
 mod freeze;
 mod key;
 mod precondition;
+#[cfg(test)]
+mod tests;
 mod tracking;
 
 use chrono::{DateTime, Utc};
