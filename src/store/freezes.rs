@@ -1,15 +1,23 @@
-//! Freezes, each saved together with its entry in the audit trail and its key. The limit on keys does not apply.
+//! Freezes, each saved together with its entry in the audit trail and its key.
+//!
+//! The limit on a client's keys does not apply, so that a freeze is always possible.
 
 use super::operations::audit;
-use super::{Store, StoreError, from_json, idempotency, to_json};
-use crate::model::operation::{Freeze, IdempotencyKey, Operation};
+use super::{Store, StoreError, idempotency, to_json};
+use crate::model::operation::{Freeze, IdempotencyKey, Operation, UnreadableRow};
 
 impl Store {
-    /// Oldest first.
+    /// Oldest first. One that cannot be read keeps its id, so that it can be lifted.
     pub async fn freezes(&self) -> Result<Vec<Freeze>, StoreError> {
-        let query = sqlx::query_scalar("SELECT freeze FROM freezes ORDER BY rowid");
-        let rows: Vec<String> = query.fetch_all(&self.readers).await?;
-        rows.iter().map(|row| from_json(row)).collect()
+        let query = sqlx::query_as("SELECT id, freeze FROM freezes ORDER BY rowid");
+        let rows: Vec<(String, String)> = query.fetch_all(&self.readers).await?;
+        let freezes = rows.into_iter().map(|(id, json)| {
+            UnreadableRow::parse("freezes", &id, &json).unwrap_or_else(|row| {
+                tracing::warn!("{row}; every cloud is frozen until it is lifted");
+                Freeze::unreadable(id)
+            })
+        });
+        Ok(freezes.collect())
     }
 
     pub async fn add_freeze(

@@ -1,14 +1,15 @@
 //! Registrations, resource limits and the last known state of each group.
 
+use std::num::TryFromIntError;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use sqlx::SqliteConnection;
 
-use super::operations::audit;
-use super::{RecordKind, Store, StoreError, from_json, to_json};
-use crate::model::node_group::{Bounds, Group, Recent, ResourceLimits};
-use crate::model::operation::Operation;
+use super::operations::{self, audit};
+use super::{RecordKind, Store, StoreError, to_json};
+use crate::model::node_group::{Bounds, Group, RecentWrites, ResourceLimits};
+use crate::model::operation::{IdempotencyKey, Operation, Tracked, UnreadableRow};
 
 #[derive(Debug)]
 pub struct GroupRecord {
@@ -19,23 +20,57 @@ pub struct GroupRecord {
     pub discovered: bool,
     /// The last read, and when it began.
     pub read: Option<(Arc<Group>, DateTime<Utc>)>,
-    pub recent: Recent,
+    pub recent_writes: RecentWrites,
 }
 
 impl Store {
-    pub async fn groups(&self, cloud: &str) -> Result<Vec<GroupRecord>, StoreError> {
+    /// Every group, without whatever cannot be read of it. Also returns the rows whose recent writes
+    /// cannot be read, since those guard against repeating a write.
+    pub async fn groups(&self, cloud: &str) -> Result<(Vec<GroupRecord>, Vec<UnreadableRow>), StoreError> {
         type Row = (String, i64, bool, Option<String>, Option<i64>, String);
         let all =
             "SELECT node_group, revision, discovered, state, observed_at, recent FROM node_groups WHERE cloud = ?";
         let rows: Vec<Row> = sqlx::query_as(all).bind(cloud).fetch_all(&self.readers).await?;
-        let read_times = self.read_times(cloud, RecordKind::NodeGroup).await?;
-        let read = |(id, revision, discovered, state, observed_at, recent): Row| {
-            let read = state.as_deref().map(from_json).transpose()?;
-            let read =
-                read.zip(observed_at.and_then(DateTime::from_timestamp_millis).max(read_times.get(&id).copied()));
-            Ok(GroupRecord { cloud: cloud.to_owned(), id, revision, discovered, read, recent: from_json(&recent)? })
+        let read_times = match self.read_times(cloud, RecordKind::NodeGroup).await {
+            Err(StoreError::Record(cause)) => {
+                let row = UnreadableRow::new("read_times", cloud, cause);
+                tracing::warn!(cloud, "{row}; the stored groups count as older than they are");
+                Default::default()
+            }
+            read_times => read_times?,
         };
-        rows.into_iter().map(read).collect()
+        let mut records = Vec::new();
+        let mut unreadable = Vec::new();
+        for (id, revision, discovered, state, observed_at, recent) in rows {
+            let group = state.and_then(|json| {
+                let parsed = UnreadableRow::parse("node_groups", &id, &json);
+                parsed.inspect_err(|row| tracing::warn!(cloud, "{row}; the group will be read again")).ok()
+            });
+            let changed_at = observed_at.and_then(DateTime::from_timestamp_millis);
+            let read = group.zip(changed_at.max(read_times.get(&id).copied()));
+            let recent_writes = UnreadableRow::parse("node_groups", &id, &recent).unwrap_or_else(|row| {
+                unreadable.push(row);
+                RecentWrites::default()
+            });
+            records.push(GroupRecord { cloud: cloud.to_owned(), id, revision, discovered, read, recent_writes });
+        }
+        Ok((records, unreadable))
+    }
+
+    /// Saves how a write stands, together with its group. `key` is used up with it, and freed again
+    /// by a rejection.
+    pub async fn save_write(
+        &self,
+        write: &Tracked,
+        key: Option<&IdempotencyKey>,
+        group: Option<&GroupRecord>,
+    ) -> Result<(), StoreError> {
+        let mut transaction = self.begin_for(&write.operation.client).await?;
+        operations::save_write(&mut transaction, write, key).await?;
+        if let Some(group) = group {
+            save_group(&mut transaction, group).await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     pub async fn save_groups(&self, records: &[GroupRecord]) -> Result<(), StoreError> {
@@ -46,17 +81,22 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// Leaves a record with a later revision, which is of the group registered anew.
+    /// Leaves a record with a later revision, which belongs to a new registration of the group.
     pub async fn forget_group(&self, cloud: &str, id: &str, revision: i64) -> Result<(), StoreError> {
         let delete = sqlx::query("DELETE FROM node_groups WHERE cloud = ? AND node_group = ? AND revision < ?");
         delete.bind(cloud).bind(id).bind(revision).execute(&self.writer).await?;
         Ok(())
     }
 
-    pub async fn registrations(&self, cloud: &str) -> Result<Vec<(String, Bounds)>, StoreError> {
+    /// The bounds of each registered group, by its id.
+    pub async fn registrations(&self, cloud: &str) -> Result<Vec<(String, Result<Bounds, UnreadableRow>)>, StoreError> {
         let all = sqlx::query_as("SELECT node_group, min_size, max_size FROM registrations WHERE cloud = ?");
-        let rows: Vec<(String, Option<u32>, Option<u32>)> = all.bind(cloud).fetch_all(&self.readers).await?;
-        Ok(rows.into_iter().map(|(id, min, max)| (id, Bounds { min, max })).collect())
+        let rows: Vec<(String, Option<i64>, Option<i64>)> = all.bind(cloud).fetch_all(&self.readers).await?;
+        let registrations = rows.into_iter().map(|(id, min, max)| {
+            let bounds = parse_bounds(min, max).map_err(|cause| UnreadableRow::new("registrations", &id, cause));
+            (id, bounds)
+        });
+        Ok(registrations.collect())
     }
 
     /// Registers the operation's group, or without `bounds` unregisters it.
@@ -74,13 +114,14 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    pub async fn resource_limits(&self, cloud: &str) -> Result<ResourceLimits, StoreError> {
+    pub async fn resource_limits(&self, cloud: &str) -> Result<Result<ResourceLimits, UnreadableRow>, StoreError> {
         let query = sqlx::query_scalar("SELECT limits FROM resource_limits WHERE cloud = ?").bind(cloud);
         let found: Option<String> = query.fetch_optional(&self.readers).await?;
-        found.as_deref().map_or_else(|| Ok(ResourceLimits::default()), from_json)
+        let Some(json) = found else { return Ok(Ok(ResourceLimits::default())) };
+        Ok(UnreadableRow::parse("resource_limits", cloud, &json))
     }
 
-    /// Sets those of the operation's cloud.
+    /// Sets the limits of the operation's cloud.
     pub async fn set_resource_limits(&self, limits: &ResourceLimits, operation: &Operation) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         let put = sqlx::query("REPLACE INTO resource_limits (cloud, limits) VALUES (?, ?)");
@@ -90,7 +131,11 @@ impl Store {
     }
 }
 
-pub(super) async fn save_group(connection: &mut SqliteConnection, record: &GroupRecord) -> Result<(), StoreError> {
+fn parse_bounds(min: Option<i64>, max: Option<i64>) -> Result<Bounds, TryFromIntError> {
+    Ok(Bounds { min: min.map(u32::try_from).transpose()?, max: max.map(u32::try_from).transpose()? })
+}
+
+async fn save_group(connection: &mut SqliteConnection, record: &GroupRecord) -> Result<(), StoreError> {
     let read = record.read.as_ref();
     sqlx::query(
         "INSERT INTO node_groups (cloud, node_group, revision, observed_at, target_size, discovered, recent, state) \
@@ -102,9 +147,9 @@ pub(super) async fn save_group(connection: &mut SqliteConnection, record: &Group
     .bind(&record.id)
     .bind(record.revision)
     .bind(read.map(|(_, at)| at.timestamp_millis()))
-    .bind(read.map(|(group, at)| record.recent.size(group, *at)))
+    .bind(read.map(|(group, at)| record.recent_writes.size(group, *at)))
     .bind(record.discovered)
-    .bind(to_json(&record.recent)?)
+    .bind(to_json(&record.recent_writes)?)
     .bind(read.map(|(group, _)| to_json(group)).transpose()?)
     .execute(connection)
     .await?;

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{Fault, Group, Node, NodeState};
 
-/// Keeps an absurd target from becoming an absurd list.
+/// The most nodes without an id that are listed, however large the target is.
 const MAX_AWAITED_NODES: u32 = 10_000;
 
 /// Nodes by state. Those that have no instance yet count as `creating`, or as `failed` while launches fail.
@@ -25,6 +25,7 @@ pub struct Census {
     pub undelivered: Option<u32>,
     /// Why, if the cloud has said.
     pub launch_error: Option<Fault>,
+    /// Nodes that stand for the undelivered capacity.
     awaited: Vec<Node>,
 }
 
@@ -47,21 +48,24 @@ impl Census {
         };
         let listed = group.nodes.iter().filter(|node| node.id.is_none() && node.state != NodeState::Deleting);
         // Without a weight, all that is certain is that one node is awaited.
-        let count = weight.map_or(missing.min(1), |weight| missing.div_ceil(weight)).min(MAX_AWAITED_NODES) as usize;
+        let count = weight.map_or(missing.min(1), |weight| missing.div_ceil(weight));
+        let count = count.min(MAX_AWAITED_NODES) as usize;
         let awaited: Vec<Node> = listed.chain(std::iter::repeat(&unlisted)).take(count).cloned().collect();
 
         let mut counts = NodeCounts::default();
         for node in group.nodes.iter().filter(|node| node.id.is_some()).chain(&awaited) {
-            *match node.state {
+            let count = match node.state {
                 NodeState::Creating => &mut counts.creating,
                 NodeState::Running => &mut counts.running,
                 NodeState::Deleting => &mut counts.deleting,
                 NodeState::Stopped => &mut counts.stopped,
                 NodeState::Failed => &mut counts.failed,
-            } += 1;
+            };
+            *count += 1;
         }
         let undelivered = group.unweighed_node().is_none().then_some(missing);
-        Self { counts, undelivered, launch_error: awaited.iter().find_map(|node| node.error.clone()), awaited }
+        let launch_error = awaited.iter().find_map(|node| node.error.clone());
+        Self { counts, undelivered, launch_error, awaited }
     }
 
     /// The nodes of the group that this was taken of: those with an id, then the awaited.

@@ -11,7 +11,7 @@ pub enum Estimate {
 }
 
 impl Estimate {
-    /// Of two accounts of one machine, takes for each resource the figure that errs this way.
+    /// Of two descriptions of one machine, takes for each resource the figure that errs this way.
     pub fn choose(self, one: Machine, other: &Machine) -> Machine {
         Machine {
             cpu: self.pick(one.cpu, other.cpu),
@@ -21,7 +21,7 @@ impl Estimate {
         }
     }
 
-    fn pick<T: Ord>(self, one: T, other: T) -> T {
+    pub fn pick<T: Ord>(self, one: T, other: T) -> T {
         match self {
             Self::Most => one.max(other),
             Self::Least => one.min(other),
@@ -54,6 +54,7 @@ impl Composition {
                 weight: node.weight.max(1).into(),
             };
             let mut members: Vec<_> = self.members.iter().map(|(node, count)| (share(node), *count)).collect();
+            // By amount per unit of weight, so that the worst members are the ones kept.
             members.sort_by(|(a, _), (b, _)| (a.amount * b.weight).cmp(&(b.amount * a.weight)));
             if estimate == Estimate::Most {
                 members.reverse();
@@ -90,6 +91,7 @@ fn launched(candidates: &[Share], missing: u128, estimate: Estimate) -> Option<u
     match estimate {
         Estimate::Most if is_even => Some(missing.div_ceil(first.weight) * largest),
         Estimate::Least if is_even => Some(missing.div_ceil(first.weight) * smallest),
+        // All but the last unit at the worst rate, and then the largest node.
         Estimate::Most => candidates.iter().map(|node| (missing - 1) * node.amount / node.weight + largest).max(),
         Estimate::Least => candidates.iter().map(|node| (missing * node.amount).div_ceil(node.weight)).min(),
     }

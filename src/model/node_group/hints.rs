@@ -10,6 +10,7 @@ use crate::text::quoted;
 /// Cluster Autoscaler's convention.
 const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 const GPU: &str = "nvidia.com/gpu";
+const MIB: f64 = 1024.0 * 1024.0;
 const MAX_TAINTS: usize = 100;
 const MAX_WARNINGS: usize = 100;
 
@@ -68,7 +69,8 @@ impl Hints {
 
     /// A node has one taint for each key and effect, and the first that is added stands.
     pub fn add_taint(&mut self, taint: Taint) {
-        match self.taints.binary_search_by(|known| known.key.cmp(&taint.key).then(known.effect.cmp(&taint.effect))) {
+        let order = |known: &Taint| (&known.key, &known.effect).cmp(&(&taint.key, &taint.effect));
+        match self.taints.binary_search_by(order) {
             Ok(_) => {}
             Err(index) if self.taints.len() < MAX_TAINTS => self.taints.insert(index, taint),
             Err(_) => self.warn(format!("taints after the first {MAX_TAINTS} are left out")),
@@ -100,7 +102,7 @@ impl Hints {
         let amount = |name: &str| quantity::parse(self.resources.get(name)?);
         Machine {
             cpu: amount("cpu").map_or(machine.cpu, |cpu| cpu.ceil() as u32),
-            memory_mib: amount("memory").map_or(machine.memory_mib, |bytes| (bytes / 1_048_576.0).ceil() as u64),
+            memory_mib: amount("memory").map_or(machine.memory_mib, |bytes| (bytes / MIB).ceil() as u64),
             gpu: amount(GPU).map_or(machine.gpu, |gpu| gpu as u32),
             ..machine
         }

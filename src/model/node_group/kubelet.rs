@@ -25,7 +25,7 @@ impl Hints {
     /// Reads `--register-with-taints=key=value:Effect,key:Effect`, also with a space or quotes, and more than once.
     pub fn from_kubelet_arguments(text: &str) -> Self {
         let text = text.replace(['"', '\'', '\\'], "");
-        let mut words = text.lines().flat_map(|line| line.split_whitespace().take_while(|word| !word.starts_with('#')));
+        let mut words = text.lines().flat_map(words_before_comment);
         let mut hints = Self::default();
         while let Some(word) = words.next() {
             let list = match word.split_once(FLAG) {
@@ -35,7 +35,8 @@ impl Hints {
             };
             // A shell command, or a list of flags in YAML, may end or go on within the same word.
             let list = list.and_then(|list| list.split([';', ')', ']']).next()).unwrap_or_default();
-            for written in list.split(',').take_while(|item| !item.starts_with("--")).filter(|item| !item.is_empty()) {
+            let items = list.split(',').take_while(|item| !item.starts_with("--"));
+            for written in items.filter(|item| !item.is_empty()) {
                 match parse_taint(written) {
                     Some(taint) => hints.add_taint(taint),
                     None => hints.warn(format!(
@@ -49,11 +50,17 @@ impl Hints {
     }
 }
 
+fn words_before_comment(line: &str) -> impl Iterator<Item = &str> {
+    line.split_whitespace().take_while(|word| !word.starts_with('#'))
+}
+
 fn parse_taint(written: &str) -> Option<Taint> {
     if written.contains(['$', '`', '{']) {
         return None;
     }
-    let (key, rest) = written.split_at(written.split_once(':')?.0.split('=').next()?.len());
+    let (key_and_value, _effect) = written.split_once(':')?;
+    let key_length = key_and_value.find('=').unwrap_or(key_and_value.len());
+    let (key, rest) = written.split_at(key_length);
     Taint::parse(key, rest.strip_prefix('=').unwrap_or(rest))
 }
 

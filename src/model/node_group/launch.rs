@@ -96,8 +96,10 @@ impl CpuOptions {
         if self == Self::default() {
             return machine;
         }
-        let cores = self.cores.unwrap_or(machine.cpu.div_ceil(machine.threads_per_core.unwrap_or(2).max(1)));
+        let own_threads = machine.threads_per_core.unwrap_or(2).max(1);
+        let cores = self.cores.unwrap_or(machine.cpu.div_ceil(own_threads));
         let threads_per_core = self.threads_per_core.or(machine.threads_per_core);
-        Machine { cpu: cores.saturating_mul(threads_per_core.unwrap_or(1)), threads_per_core, ..machine }
+        let cpu = cores.saturating_mul(threads_per_core.unwrap_or(1));
+        Machine { cpu, threads_per_core, ..machine }
     }
 }

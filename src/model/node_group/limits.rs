@@ -1,6 +1,7 @@
 //! Limits on the sum of all of a cloud's groups.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
 use super::Machine;
@@ -33,51 +34,99 @@ pub struct ResourceRange {
     pub max: Option<u32>,
 }
 
-/// Virtual CPUs, MiB of memory, GPUs and nodes, in the order of [`ResourceLimits::ranges`].
+#[derive(Debug, thiserror::Error)]
+pub enum LimitError {
+    #[error("in `{0}`, `min` must not exceed `max`")]
+    EmptyRange(Resource),
+    #[error("this would bring the cloud's `{resource}` to {total}, above its limit of {max}")]
+    Above { resource: Resource, total: f64, max: u32 },
+    #[error("this would bring the cloud's `{resource}` to {total}, below its limit of {min}")]
+    Below { resource: Resource, total: f64, min: u32 },
+}
+
+/// Displayed as its field in [`ResourceLimits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub enum Resource {
+    Cpu,
+    MemoryGib,
+    Gpu,
+    Nodes,
+}
+
+/// An amount of each [`Resource`], in their order. Memory is in MiB.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Footprint(pub(super) [u64; 4]);
 
 impl Footprint {
     pub fn of(nodes: u32, machine: Option<&Machine>) -> Self {
-        let [cpu, memory, gpu] = machine.map_or([0; 3], |it| [it.cpu.into(), it.memory_mib, it.gpu.into()]);
-        Self([cpu, memory, gpu, 1].map(|each| each.saturating_mul(nodes.into())))
+        let one_node = match machine {
+            Some(machine) => [machine.cpu.into(), machine.memory_mib, machine.gpu.into(), 1],
+            None => [0, 0, 0, 1],
+        };
+        Self(one_node.map(|amount| amount.saturating_mul(nodes.into())))
     }
 
     pub fn plus(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index].saturating_add(other.0[index])))
     }
+
+    /// In the unit of the resource's limit.
+    fn amount(self, resource: Resource) -> f64 {
+        let amount = self.0[resource as usize] as f64;
+        if resource == Resource::MemoryGib { amount / 1024.0 } else { amount }
+    }
 }
 
 impl ResourceLimits {
-    /// Each with its name, and how many of a footprint's units make one of its own.
-    fn ranges(&self) -> [(&'static str, ResourceRange, u64); 4] {
-        [("cpu", self.cpu, 1), ("memory_gib", self.memory_gib, 1024), ("gpu", self.gpu, 1), ("nodes", self.nodes, 1)]
-            .map(|(name, range, scale)| (name, range.unwrap_or_default(), scale))
+    fn range(&self, resource: Resource) -> ResourceRange {
+        let range = match resource {
+            Resource::Cpu => self.cpu,
+            Resource::MemoryGib => self.memory_gib,
+            Resource::Gpu => self.gpu,
+            Resource::Nodes => self.nodes,
+        };
+        range.unwrap_or_default()
     }
 
-    pub fn validate(&self) -> Result<(), String> {
-        match self.ranges().iter().find(|(_, range, _)| range.min.zip(range.max).is_some_and(|(min, max)| min > max)) {
-            Some((name, ..)) => Err(format!("in `{name}`, `min` must not exceed `max`")),
-            None => Ok(()),
+    pub fn validate(&self) -> Result<(), LimitError> {
+        for resource in Resource::iter() {
+            if let ResourceRange { min: Some(min), max: Some(max) } = self.range(resource)
+                && min > max
+            {
+                return Err(LimitError::EmptyRange(resource));
+            }
         }
+        Ok(())
     }
 
-    /// The names of the limits that could stop a write in this direction.
-    pub fn facing(&self, growing: bool) -> impl Iterator<Item = &'static str> {
-        let ranges = self.ranges().into_iter();
-        ranges.filter_map(move |(name, range, _)| if growing { range.max } else { range.min }.map(|_| name))
+    /// The resources whose limits could stop a group from going from one size to another.
+    pub fn limiting(&self, from: u32, to: u32) -> Vec<Resource> {
+        let could_stop = |resource: &Resource| {
+            let ResourceRange { min, max } = self.range(*resource);
+            (to > from && max.is_some()) || (to < from && min.is_some())
+        };
+        Resource::iter().filter(could_stop).collect()
     }
 
-    /// A write may always move towards the limits, and is not held to one on something that it does not change.
-    pub fn check(&self, others: Footprint, before: Footprint, after: Footprint) -> Result<(), String> {
-        let total = others.plus(after);
-        for (index, (name, range, scale)) in self.ranges().into_iter().enumerate() {
-            let (before, after, total) = (before.0[index], after.0[index], total.0[index]);
-            let above = range.max.filter(|max| after > before && total > u64::from(*max) * scale);
-            let below = range.min.filter(|min| after < before && total < u64::from(*min) * scale);
-            if let Some((side, limit)) = above.map(|max| ("above", max)).or(below.map(|min| ("below", min))) {
-                let total = total as f64 / scale as f64;
-                return Err(format!("this would bring the cloud's `{name}` to {total}, {side} its limit of {limit}"));
+    /// Checks one group's change from `before` to `after`. A write may always move towards the
+    /// allowed range, and a limit on a resource that it does not change cannot stop it.
+    pub fn check(&self, others: Footprint, before: Footprint, after: Footprint) -> Result<(), LimitError> {
+        for resource in Resource::iter() {
+            let range = self.range(resource);
+            let total = others.plus(after).amount(resource);
+            let change = after.0[resource as usize].cmp(&before.0[resource as usize]);
+            if let Some(max) = range.max
+                && change.is_gt()
+                && total > max.into()
+            {
+                return Err(LimitError::Above { resource, total, max });
+            }
+            if let Some(min) = range.min
+                && change.is_lt()
+                && total < min.into()
+            {
+                return Err(LimitError::Below { resource, total, min });
             }
         }
         Ok(())

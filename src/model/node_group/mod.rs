@@ -9,11 +9,12 @@ mod launch;
 mod limits;
 mod plan;
 mod quantity;
-mod recent;
+mod recent_writes;
 mod step;
 mod template;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::borrow::Cow;
 
@@ -25,11 +26,12 @@ pub use self::census::{Census, NodeCounts};
 pub use self::composition::{Composition, Estimate, NodeSize};
 pub use self::hints::Hints;
 pub use self::launch::{CpuOptions, LaunchChoice, LaunchDetails, MachineSpec, TargetUnit};
-pub use self::limits::{Footprint, ResourceLimits};
-pub use self::plan::{Change, Objection, Plan, Situation};
-pub use self::recent::Recent;
-pub use self::step::{Leaving, Step, Verdict};
+pub use self::limits::{Footprint, Resource, ResourceLimits};
+pub use self::plan::{Change, Plan, PlanError, PlanInput};
+pub use self::recent_writes::RecentWrites;
+pub use self::step::{NodeRemoval, Step};
 pub use self::template::{Launch, Machine, Taint};
+pub use self::verdict::Verdict;
 
 /// One group as one read of the cloud showed it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -132,11 +134,16 @@ impl Group {
         self.nodes.iter().find(|node| node.id.as_deref() == Some(id))
     }
 
-    /// How much of the target is met by instances that exist and are staying: all of it, for all that is known, while
-    /// one's weight is not.
+    /// The ids of the members that have an instance.
+    pub fn instance_ids(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().filter_map(|node| node.id.as_deref())
+    }
+
+    /// How much of the target is met by live nodes. While a node's weight is unknown, the whole
+    /// target is assumed to be met.
     pub fn delivered(&self) -> u32 {
-        let known =
-            self.nodes.iter().filter(|node| node.is_live()).map(|node| node.weight).fold(0, u32::saturating_add);
+        let live = self.nodes.iter().filter(|node| node.is_live());
+        let known = live.map(|node| node.weight).fold(0, u32::saturating_add);
         if self.unweighed_node().is_some() { known.max(self.target_size) } else { known }
     }
 
@@ -147,7 +154,10 @@ impl Group {
 
     /// The ways in which it launches nodes, the preferred first. Never empty.
     pub fn choices(&self) -> Cow<'_, [LaunchChoice]> {
-        if self.overrides.is_empty() { Cow::Owned(vec![self.first_choice()]) } else { Cow::Borrowed(&self.overrides) }
+        if self.overrides.is_empty() {
+            return Cow::Owned(vec![self.first_choice()]);
+        }
+        Cow::Borrowed(&self.overrides)
     }
 
     pub fn first_choice(&self) -> LaunchChoice {
@@ -171,12 +181,12 @@ impl Group {
 }
 
 impl Node {
-    /// Whether lowering the target could cost this node its life.
+    /// Whether it counts towards the target, so that a lower target could have it terminated.
     pub fn is_live(&self) -> bool {
         self.id.is_some() && !matches!(self.state, NodeState::Deleting | NodeState::Stopped)
     }
 
-    /// Whether it is where a removal would put it.
+    /// Whether it is in the state that a removal leads to.
     pub fn is_removed(&self, by_stopping: bool) -> bool {
         self.state == NodeState::Deleting || (by_stopping && self.state == NodeState::Stopped)
     }

@@ -1,10 +1,16 @@
 //! Kubernetes quantities, such as `1500m`, `100Gi` and `5e9`.
 
+/// Powers of 1024, from the first.
+const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+/// Powers of 1000, from 10^-9.
+const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+
 /// The amount in whole units, such as CPUs or bytes. None if it is negative, or if Kubernetes would not take it.
 pub fn parse(text: &str) -> Option<f64> {
     let text = text.strip_prefix('+').unwrap_or(text);
-    let (digits, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let amount = match ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|binary| *binary == suffix) {
+    let suffix_start = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let (digits, suffix) = text.split_at(suffix_start);
+    let amount = match BINARY_SUFFIXES.iter().position(|binary| *binary == suffix) {
         Some(index) => digits.parse::<f64>().ok()? * 1024f64.powi(index as i32 + 1),
         // Parsed as one number, since multiplying by a power of ten would round twice.
         None => format!("{digits}e{}", decimal_exponent(suffix)?).parse().ok()?,
@@ -13,7 +19,7 @@ pub fn parse(text: &str) -> Option<f64> {
 }
 
 fn decimal_exponent(suffix: &str) -> Option<i32> {
-    match ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|decimal| *decimal == suffix) {
+    match DECIMAL_SUFFIXES.iter().position(|decimal| *decimal == suffix) {
         Some(index) => Some(3 * index as i32 - 9),
         None => suffix.strip_prefix(['e', 'E'])?.parse().ok(),
     }

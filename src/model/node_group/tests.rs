@@ -48,18 +48,28 @@ proptest! {
         writes in proptest::collection::vec((0..=WINDOW as usize, any::<bool>(), 0..12u32), 1..40),
     ) {
         let mut truth = Group { target_size: 6, nodes: (0..6).map(node).collect(), ..Group::default() };
-        let (mut copies, mut recent) = (Vec::new(), Recent::default());
+        let mut copies = Vec::new();
+        let mut recent = RecentWrites::default();
         for (tick, (lag, grows, number)) in writes.into_iter().enumerate() {
             copies.push(Arc::new(truth.clone()));
-            let (group, at) = (&copies[tick.saturating_sub(lag)], chrono::DateTime::UNIX_EPOCH + TimeDelta::seconds(tick as i64));
+            let group = &copies[tick.saturating_sub(lag)];
+            let at = chrono::DateTime::UNIX_EPOCH + TimeDelta::seconds(tick as i64);
             recent.prune(at);
             prop_assert_eq!(recent.correct(group, at).target_size, truth.target_size);
 
             let removal = Change::Remove { ids: vec![number.to_string()], decrement: true };
             let change = if grows { Change::Increase(1 + number % 2) } else { removal };
             let bounds = Bounds { min: Some(3), max: Some(1000) };
-            let situation = Situation { group, at, recent: &recent, bounds, removals_per_call: 1, members_verified: false, under_way: false };
-            for step in situation.plan(&change, None).map(|plan| plan.steps).unwrap_or_default() {
+            let input = PlanInput {
+                group,
+                at,
+                recent: &recent,
+                bounds,
+                removals_per_call: 1,
+                members_verified: false,
+                has_removed_nodes: false,
+            };
+            for step in input.plan(&change, None).map(|plan| plan.steps).unwrap_or_default() {
                 if grows {
                     prop_assert_eq!(step.to, truth.target_size + 1 + number % 2);
                     let first = truth.nodes.len() as u32;
@@ -71,7 +81,7 @@ proptest! {
                     truth.target_size -= 1;
                     prop_assert!(truth.target_size >= 3);
                 }
-                recent.note(&step, at + TimeDelta::seconds(WINDOW));
+                recent.record(&step, at + TimeDelta::seconds(WINDOW));
             }
         }
     }

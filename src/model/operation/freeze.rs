@@ -28,6 +28,18 @@ impl Freeze {
         super::new_id("fz")
     }
 
+    /// Stands in for a stored freeze that cannot be read. Its reach is unknown, so it covers all.
+    pub fn unreadable(id: String) -> Self {
+        Self {
+            reason: format!("row {id} of the table `freezes` cannot be read, so it covers every cloud"),
+            id,
+            cloud: None,
+            node_group: None,
+            client: "fleetgate".to_owned(),
+            created_at: DateTime::UNIX_EPOCH,
+        }
+    }
+
     pub fn covers(&self, cloud: &str, group: &str) -> bool {
         self.cloud.as_deref().is_none_or(|frozen| frozen == cloud)
             && self.node_group.as_deref().is_none_or(|frozen| frozen == group)

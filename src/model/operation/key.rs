@@ -17,13 +17,21 @@ pub struct IdempotencyKey {
     pub at: DateTime<Utc>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidKey {
+    #[error("the idempotency key is not UTF-8 text")]
+    NotText,
+    #[error("an idempotency key is 1 to {MAX_KEY_BYTES} bytes long; a random UUID is a good one")]
+    Length,
+}
+
 impl IdempotencyKey {
     /// Takes the key bare or in quotes, as the header's specification writes it.
-    pub fn new(client: &str, key: &[u8], request: Fingerprint, at: DateTime<Utc>) -> Result<Self, String> {
-        let key = std::str::from_utf8(key).map_err(|_| "the idempotency key is not UTF-8 text")?.trim();
+    pub fn new(client: &str, key: &[u8], request: Fingerprint, at: DateTime<Utc>) -> Result<Self, InvalidKey> {
+        let key = std::str::from_utf8(key).map_err(|_| InvalidKey::NotText)?.trim();
         let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
         if key.is_empty() || key.len() > MAX_KEY_BYTES {
-            return Err(format!("an idempotency key is 1 to {MAX_KEY_BYTES} bytes long; a random UUID is a good one"));
+            return Err(InvalidKey::Length);
         }
         Ok(Self { client: client.to_owned(), key: key.to_owned(), request, at })
     }

@@ -6,6 +6,7 @@ mod precondition;
 #[cfg(test)]
 mod tests;
 mod tracking;
+mod unreadable_row;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,8 @@ use utoipa::ToSchema;
 pub use self::freeze::Freeze;
 pub use self::key::{IdempotencyKey, KEY_LIFETIME};
 pub use self::precondition::{Precondition, PreconditionFailed, Version, Versions};
-pub use self::tracking::{Doubt, FollowUp, Tracked, Tracking};
+pub use self::tracking::{FollowUp, Tracked, Tracking, UnconfirmedCall};
+pub use self::unreadable_row::UnreadableRow;
 
 /// One write, as it now stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -68,8 +70,9 @@ pub enum OperationKind {
 
 /// `planned` is a dry run. `rejected` changed nothing. `unknown` may have taken effect, and is settled by reading the
 /// group. `failed` means that the cloud accepted the write and gave up later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum OperationState {
     Planned,
     Pending,
@@ -149,15 +152,7 @@ impl Operation {
 
 impl OperationState {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Planned => "planned",
-            Self::Pending => "pending",
-            Self::Applied => "applied",
-            Self::Partial => "partial",
-            Self::Rejected => "rejected",
-            Self::Unknown => "unknown",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 }
 

@@ -38,8 +38,8 @@ impl Precondition {
             Versions::Any => current.is_some(),
             Versions::Listed(listed) => current.is_some_and(|state| listed.contains(&Version::of(state))),
         };
-        let holds =
-            self.one_of.as_ref().is_none_or(includes_current) && !self.none_of.as_ref().is_some_and(includes_current);
-        if holds { Ok(()) } else { Err(PreconditionFailed) }
+        let is_required = self.one_of.as_ref().is_none_or(includes_current);
+        let is_excluded = self.none_of.as_ref().is_some_and(includes_current);
+        if is_required && !is_excluded { Ok(()) } else { Err(PreconditionFailed) }
     }
 }

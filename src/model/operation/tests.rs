@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::node_group::{
-    Group, Launch, LaunchDetails, Machine, NodeState, Recent, ResourceLimits, ScalingMode, TargetUnit,
+    Group, Launch, LaunchDetails, Machine, NodeState, RecentWrites, ResourceLimits, ScalingMode, TargetUnit,
 };
 
 /// Examples of each stored type, with every field set and every variant named.
@@ -25,7 +25,7 @@ fn groups_and_templates_keep_their_stored_form() {
     assert_round_trip::<NodeState>("node_state");
     assert_round_trip::<ScalingMode>("scaling_mode");
     assert_round_trip::<TargetUnit>("target_unit");
-    assert_round_trip::<Recent>("recent_writes");
+    assert_round_trip::<RecentWrites>("recent_writes");
     assert_round_trip::<Launch>("launch");
     assert_round_trip::<LaunchDetails>("launch_details");
     assert_round_trip::<Machine>("machine");

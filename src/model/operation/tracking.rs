@@ -4,8 +4,9 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{NodeOutcome, Operation, OperationState};
-use crate::model::node_group::Step;
+use crate::model::node_group::{Group, RecentWrites, Step, Verdict};
 
+/// A write as it is stored: what callers see of it, and what is left to find out.
 #[derive(Clone, Debug)]
 pub struct Tracked {
     pub operation: Operation,
@@ -16,7 +17,8 @@ pub struct Tracked {
 #[serde(default)]
 pub struct Tracking {
     /// While there is one, the group takes no other write.
-    pub doubt: Option<Doubt>,
+    #[serde(rename = "doubt")]
+    pub unconfirmed: Option<UnconfirmedCall>,
     pub follow_ups: Vec<FollowUp>,
     /// The size after the last step that is known to be applied.
     pub reached: Option<u32>,
@@ -25,12 +27,13 @@ pub struct Tracking {
     pub follow_at: Option<DateTime<Utc>>,
 }
 
-/// A call that may or may not have taken effect. It is recorded before it is sent.
+/// A call in doubt: it may or may not have taken effect. It is recorded before it is sent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Doubt {
+pub struct UnconfirmedCall {
     pub step: Step,
     /// If it did, every read that begins after this shows so.
-    pub shows_by: DateTime<Utc>,
+    #[serde(rename = "shows_by")]
+    pub visible_by: DateTime<Utc>,
 }
 
 /// Work that the cloud accepted and may yet give up on.
@@ -41,9 +44,16 @@ pub struct FollowUp {
     pub nodes: Vec<String>,
 }
 
+impl UnconfirmedCall {
+    /// What a read that began `at`, and found `group` or none, proves about it.
+    pub fn judge(&self, group: Option<&Group>, at: DateTime<Utc>, recent: &RecentWrites) -> Verdict {
+        Verdict::of(&self.step, self.visible_by, group, at, recent)
+    }
+}
+
 impl Tracking {
     pub fn is_finished(&self) -> bool {
-        self.doubt.is_none() && self.follow_ups.is_empty()
+        self.unconfirmed.is_none() && self.follow_ups.is_empty()
     }
 }
 
@@ -53,7 +63,7 @@ impl Tracked {
         named.for_each(|node| node.outcome = outcome);
     }
 
-    pub fn has(&self, outcome: NodeOutcome) -> bool {
+    fn has(&self, outcome: NodeOutcome) -> bool {
         self.operation.nodes.iter().any(|node| node.outcome == outcome)
     }
 
@@ -61,28 +71,36 @@ impl Tracked {
         self.has(NodeOutcome::Removed) || self.has(NodeOutcome::Stopped)
     }
 
-    /// Ends the doubt: the call changed nothing, but for what is then passed to [`Self::applied`].
-    pub fn end_doubt(&mut self) {
-        if let Some(doubt) = self.tracking.doubt.take() {
-            self.mark(&doubt.step.node_ids(), NodeOutcome::NotRemoved);
+    /// Records that the unconfirmed call changed nothing.
+    pub fn clear_unconfirmed(&mut self) {
+        if let Some(call) = self.tracking.unconfirmed.take() {
+            self.mark(&call.step.node_ids(), NodeOutcome::NotRemoved);
         }
     }
 
-    pub fn applied(&mut self, step: &Step) {
-        let intended = self.tracking.doubt.as_ref().map(|doubt| doubt.step.nodes.clone()).unwrap_or_default();
-        // Those that left without the decrement that the call asked for did not leave because of it.
-        let died = step.nodes.iter().filter(|node| !intended.contains(node)).map(|node| node.id.clone());
-        self.end_doubt();
-        self.mark(&step.node_ids(), if step.stops { NodeOutcome::Stopped } else { NodeOutcome::Removed });
-        self.mark(&died.collect::<Vec<_>>(), NodeOutcome::AlreadyLeaving);
+    /// Records that `step`, which is all or part of the unconfirmed call, took effect.
+    pub fn confirm(&mut self, step: &Step) {
+        let asked = self.tracking.unconfirmed.as_ref().map(|call| call.step.nodes.clone()).unwrap_or_default();
+        self.clear_unconfirmed();
+        let outcome = if step.stops { NodeOutcome::Stopped } else { NodeOutcome::Removed };
+        self.mark(&step.node_ids(), outcome);
+        // A node that left without the decrement that the call asked for left for another reason.
+        let left_anyway = step.nodes.iter().filter(|node| !asked.contains(node));
+        let left_anyway: Vec<_> = left_anyway.map(|node| node.id.clone()).collect();
+        self.mark(&left_anyway, NodeOutcome::AlreadyLeaving);
         self.tracking.reached = Some(step.to);
     }
 
-    /// How it stands if no further call is made.
+    /// Whether any of its calls is known to have taken effect.
+    pub fn has_applied_any(&self) -> bool {
+        self.tracking.reached.is_some()
+    }
+
+    /// Its state if no further call is made.
     pub fn state_so_far(&self) -> OperationState {
-        if self.tracking.doubt.is_some() {
+        if self.tracking.unconfirmed.is_some() {
             OperationState::Unknown
-        } else if self.tracking.reached.is_some() && !self.has(NodeOutcome::NotRemoved) {
+        } else if self.has_applied_any() && !self.has(NodeOutcome::NotRemoved) {
             OperationState::Applied
         } else if self.has_removed_any() {
             OperationState::Partial

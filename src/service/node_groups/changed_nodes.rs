@@ -2,43 +2,60 @@
 
 use std::collections::HashMap;
 
-use super::NodeGroups;
+use super::catalog::{Event, Listener};
 use crate::model::node_group::{Change, Group, NodeState, Step};
 
 /// Is given the ids of their instances.
 pub type OnNodesChanged = Box<dyn Fn(&[&str]) + Send + Sync>;
 
-impl NodeGroups {
+pub struct ChangedNodes(OnNodesChanged);
+
+impl ChangedNodes {
+    pub fn new(on_nodes_changed: OnNodesChanged) -> Self {
+        Self(on_nodes_changed)
+    }
+
     /// After a call that was applied, or may have been.
-    pub(super) fn report_written(&self, group: &Group, change: &Change, step: &Step) {
-        // The cloud picks the victims of a forced shrink, so it may be any node.
-        let ids: Vec<&str> = if matches!(change, Change::SetTarget { force: true, .. }) && step.to < step.from {
-            group.nodes.iter().filter_map(|node| node.id.as_deref()).collect()
+    pub fn report_call(&self, group: &Group, change: &Change, step: &Step) {
+        let is_forced_shrink = matches!(change, Change::SetTarget { force: true, .. }) && step.to < step.from;
+        let ids: Vec<&str> = if is_forced_shrink {
+            // The cloud chooses which nodes to terminate, so it may be any.
+            group.instance_ids().collect()
         } else {
             step.nodes.iter().map(|node| node.id.as_str()).collect()
         };
         self.report(&ids);
     }
 
-    /// The nodes that have come, gone or changed state between two reads. There is no `after` of a deleted group.
-    pub(super) fn report_read(&self, before: &Group, after: Option<&Group>) {
+    /// The nodes that have come, gone or changed state between two reads.
+    fn report_difference(&self, before: &Group, after: Option<&Group>) {
         if after.is_some_and(|after| after.nodes == before.nodes) {
             return;
         }
-        let mut states: HashMap<&str, NodeState> = states_of(before).collect();
+        let mut earlier: HashMap<&str, NodeState> = states_of(before).collect();
         let mut ids = Vec::new();
         for (id, state) in after.into_iter().flat_map(states_of) {
-            if states.remove(id) != Some(state) {
+            if earlier.remove(id) != Some(state) {
                 ids.push(id);
             }
         }
-        ids.extend(states.into_keys());
+        ids.extend(earlier.into_keys());
         self.report(&ids);
     }
 
     fn report(&self, ids: &[&str]) {
         if !ids.is_empty() {
-            (self.on_nodes_changed)(ids);
+            (self.0)(ids);
+        }
+    }
+}
+
+impl Listener for ChangedNodes {
+    fn notify(&self, event: Event) {
+        if let Event::Read(_, change) = event
+            && let Some(before) = &change.before
+        {
+            self.report_difference(before, change.after.as_ref().map(|read| &*read.group));
         }
     }
 }

@@ -1,98 +1,63 @@
-//! Node groups of one cloud, whatever its provider.
+//! Node groups of one cloud, whatever its provider. [`NodeGroups`] only hands each request to a part.
 //!
-//! Each group has a [`Slot`]. Reads are answered from it under a lock that is never held across an await. A write
-//! holds the slot's turn from its fresh read until its outcome is on disk, and nothing else waits for that turn.
+//! | Part | Owns |
+//! |---|---|
+//! | [`catalog`] | Which groups there are, and what was last seen of each |
+//! | [`templates`] | What a new node of a group would be |
+//! | [`owners`] | Which group holds an instance |
+//! | [`views`] | Groups as callers see them |
+//! | [`registration`] | Groups that are added through the API |
+//! | [`resize`] | Writes to the cloud, and the resource limits on them |
+//!
+//! Each part uses only those above it.
 
+mod catalog;
 mod changed_nodes;
-mod composition;
-mod fetch;
-mod follow;
-mod launches;
-mod limits;
+mod context;
+mod errors;
 mod owners;
-mod read;
-mod refresh;
-mod refusal;
 mod registration;
-mod registry;
-mod restore;
-mod settle;
-mod slot;
-mod stored_templates;
+mod resize;
 mod templates;
-mod view;
-mod write;
-mod write_request;
+mod views;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
+use std::time::Duration;
 
-use anyhow::Context;
-use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
-use tokio::time::Instant;
-
+use self::catalog::Catalog;
+pub use self::catalog::SizeSample;
+use self::changed_nodes::ChangedNodes;
 pub use self::changed_nodes::OnNodesChanged;
-use self::fetch::Fetcher;
+use self::context::CloudContext;
 use self::owners::Owners;
-pub use self::refusal::WriteError;
 pub use self::registration::Registration;
-use self::registry::Registry;
-use self::slot::Slot;
+use self::registration::Registrations;
+use self::resize::Resizer;
+pub use self::resize::{WriteError, WriteRequest};
 pub use self::templates::Template;
 use self::templates::Templates;
-pub use self::view::{GroupDetail, GroupView, SizeSample};
-pub use self::write_request::WriteRequest;
+use self::views::Views;
+pub use self::views::{GroupDetail, GroupView};
+use super::author::Author;
 use super::operations::Operations;
 use super::{CacheKind, Shared};
 use crate::cloud::Connection;
-use crate::cloud::groups::GroupProvider;
-use crate::config::CloudSettings;
 use crate::error::Error;
-use crate::flow::cache::{CacheCounters, CacheStats};
-use crate::flow::client_limit::ClientLimit;
-use crate::model::node_group::ResourceLimits;
+use crate::flow::Reader;
+use crate::flow::budget::Priority;
+use crate::flow::cache::{CacheStats, Freshness, Served};
+use crate::flow::fair_queue::Lane;
+use crate::model::node_group::{Bounds, Node, ResourceLimits};
+use crate::model::operation::Operation;
 
 pub struct NodeGroups {
-    shared: Shared,
-    settings: Arc<CloudSettings>,
-    provider: Arc<dyn GroupProvider>,
-    operations: Arc<Operations>,
-    on_nodes_changed: OnNodesChanged,
-    registry: Registry,
-    fetcher: Fetcher,
-    owners: Owners,
-    templates: Templates,
-    /// Also held while a write counts all groups and reserves its own size, which makes the two one step.
-    limits: Mutex<ResourceLimits>,
-    /// Keeps changes of registrations and limits in the same order in memory as on disk.
-    administering: tokio::sync::Mutex<()>,
-    /// Writes queue for this before their read, so that they do not queue for the budget between read and call.
-    write_room: Semaphore,
-    /// Lets one write of each client wait for `write_room`, so that clients alternate.
-    waiting_for_room: ClientLimit,
-    discovery: Mutex<Discovery>,
-    revision: AtomicI64,
-    wake: Wake,
-    group_reads: CacheCounters,
-    size_reads: CacheCounters,
-}
-
-#[derive(Default)]
-struct Discovery {
-    /// When the last listing that succeeded began.
-    at: Option<Instant>,
-    invalidated: Option<Instant>,
-    /// The database held the groups that an earlier run discovered.
-    restored: bool,
-}
-
-/// For the loops that work on what reads have found.
-#[derive(Default)]
-struct Wake {
-    saving: Notify,
-    instance_types: Notify,
-    launch_failures: Notify,
+    context: Arc<CloudContext>,
+    catalog: Arc<Catalog>,
+    templates: Arc<Templates>,
+    owners: Arc<Owners>,
+    views: Arc<Views>,
+    registrations: Arc<Registrations>,
+    resizer: Arc<Resizer>,
 }
 
 impl NodeGroups {
@@ -103,93 +68,152 @@ impl NodeGroups {
         operations: &Arc<Operations>,
         on_nodes_changed: OnNodesChanged,
     ) -> anyhow::Result<Arc<Self>> {
-        let (provider, settings) =
-            (crate::cloud::group_provider(connection).map_err(anyhow::Error::msg)?, connection.settings.clone());
-        let groups = Arc::new(Self {
-            registry: Registry::default(),
-            fetcher: Fetcher::new(&provider, &settings, &shared.clock),
-            owners: Owners::new(&provider, connection),
-            templates: Templates::new(&settings, &shared.clock),
-            limits: Mutex::default(),
-            administering: Default::default(),
-            waiting_for_room: ClientLimit::new(1),
-            write_room: Semaphore::new((settings.budget.rate as usize / 2).clamp(2, 64)),
-            discovery: Mutex::default(),
-            revision: AtomicI64::new(0),
-            wake: Wake::default(),
-            group_reads: CacheCounters::default(),
-            size_reads: CacheCounters::default(),
-            shared: shared.clone(),
-            operations: operations.clone(),
-            on_nodes_changed,
-            settings,
-            provider,
-        });
-        groups.restore().await?;
-        groups.restore_templates().await.context("cannot read the stored node templates")?;
-        groups.supervise("node group refresh", Self::keep_refreshing);
-        groups.supervise("node group upkeep", Self::keep_up);
-        groups.supervise("node group saving", Self::keep_saving);
-        groups.supervise("instance types", Self::keep_resolving_instance_types);
-        groups.supervise("node template saving", Self::keep_saving_templates);
-        groups.supervise("launch failures", Self::keep_explaining_launches);
-        groups.supervise("settling writes", Self::keep_settling);
-        groups.supervise("following writes", Self::keep_following);
-        let last = groups.clone();
-        shared.tasks.spawn(async move {
-            last.shared.tasks.stopping().await;
-            last.save_with_read_times(last.shared.clock.now()).await;
-            last.save_templates().await;
-        });
-        Ok(groups)
+        let provider = crate::cloud::group_provider(connection).map_err(anyhow::Error::msg)?;
+        let context = CloudContext::new(shared, connection.settings.clone(), provider, operations.clone());
+        let catalog = Catalog::new(&context);
+        let unreadable = catalog.saver.restore().await?;
+        let templates = Templates::restore(&context, &catalog).await?;
+        let owners = Owners::new(&context, &catalog, connection);
+        let views = Views::new(&context, &catalog, &templates);
+        let registrations = Registrations::new(&context, &catalog, &templates, &views);
+        let changed_nodes = catalog.registry.subscribe(ChangedNodes::new(on_nodes_changed));
+        let resizer = Resizer::restore(&context, &catalog, &templates, changed_nodes, unreadable).await?;
+
+        catalog.start_background_work();
+        templates.start_background_work();
+        resizer.start_background_work();
+        Ok(Arc::new(Self { context, catalog, templates, owners, views, registrations, resizer }))
+    }
+
+    pub async fn group(&self, id: &str, reader: Reader) -> Result<Served<GroupView>, Error> {
+        self.views.group(id, reader).await
+    }
+
+    pub async fn target_size(&self, id: &str, reader: Reader) -> Result<Served<GroupView>, Error> {
+        self.views.target_size(id, reader).await
+    }
+
+    pub async fn nodes(&self, id: &str, reader: Reader) -> Result<Served<Vec<Node>>, Error> {
+        self.views.nodes(id, reader).await
+    }
+
+    pub async fn list(&self, reader: Reader) -> Result<Served<Vec<GroupView>>, Error> {
+        self.views.list(reader).await
+    }
+
+    pub async fn template(&self, id: &str, reader: Reader) -> Result<Served<Template>, Error> {
+        self.templates.template(id, reader).await
+    }
+
+    /// The group that holds an instance, named by its id or its Kubernetes provider id.
+    pub async fn group_of(&self, instance: &str, reader: Reader) -> Result<Served<GroupView>, Error> {
+        let owner = self.owners.owner_of(instance, reader).await?;
+        Ok(owner.map(|entry| self.views.last_seen(&entry)))
+    }
+
+    /// Every group as last seen, however long ago, in the order of their ids.
+    pub fn overview(&self) -> Vec<GroupView> {
+        self.catalog.registry.members().iter().map(|entry| self.views.last_seen(entry)).collect()
+    }
+
+    pub fn last_seen(&self, id: &str) -> Option<GroupView> {
+        self.catalog.registry.member(id).map(|entry| self.views.last_seen(&entry))
+    }
+
+    pub fn detail(&self, id: &str) -> Option<GroupDetail> {
+        self.catalog.registry.member(id).map(|entry| self.views.detail(&entry))
+    }
+
+    /// False only if this is known not to be one of the groups.
+    pub fn may_have(&self, id: &str) -> bool {
+        let may_be_discovered = self.catalog.discovery.is_pending() && self.context.group_id(id).is_ok();
+        may_be_discovered || self.catalog.registry.member(id).is_some()
+    }
+
+    /// Reads every group again. Fails if discovery does, or if no group that exists can be read.
+    pub async fn refresh_all(&self) -> Result<(), Error> {
+        let reader = Reader::client(Lane::SHARED, Freshness::NO_CACHE);
+        Ok(self.catalog.refresher.refresh_all(reader).await?)
+    }
+
+    pub async fn refresh_group(&self, id: &str, priority: Priority) -> Result<GroupView, Error> {
+        self.views.refresh(id, priority).await
     }
 
     /// Makes the next read ask the cloud. What is known stays, to stand in if the cloud then fails.
     pub fn invalidate(&self, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
-        let slots = match id {
-            Some(id) => self.registry.member(self.group_id(id)?).into_iter().collect(),
-            None => self.registry.members(),
+        let entries = match id {
+            Some(id) => Vec::from_iter(self.catalog.registry.member(self.context.group_id(id)?)),
+            None => self.catalog.registry.members(),
         };
-        if kind != Some(CacheKind::Templates) {
-            let now = self.shared.clock.instant();
-            for slot in &slots {
-                slot.state.lock().invalidated = Some(now);
-                self.fetcher.fence(Some(&slot.id));
-            }
-            if kind != Some(CacheKind::TargetSizes) {
-                self.owners.invalidate();
-                if id.is_none() {
-                    self.discovery.lock().invalidated = Some(now);
-                    self.fetcher.fence(None);
-                }
+        for entry in &entries {
+            self.catalog.fetcher.invalidate(entry);
+        }
+        if !matches!(kind, Some(CacheKind::Templates | CacheKind::TargetSizes)) {
+            self.owners.invalidate();
+            if id.is_none() {
+                self.catalog.discovery.invalidate();
             }
         }
         if matches!(kind, None | Some(CacheKind::Templates)) {
-            slots.iter().for_each(|slot| self.invalidate_template(slot));
             if id.is_none() {
-                self.templates.invalidate_all();
+                self.templates.invalidate_all_parts();
             }
-            self.wake.instance_types.notify_one();
+            for entry in &entries {
+                self.templates.invalidate(entry);
+            }
         }
         Ok(())
     }
 
+    pub fn registration(&self, id: &str) -> Result<Registration, Error> {
+        self.registrations.get(id)
+    }
+
+    /// Also says whether the registration is new.
+    pub async fn register(
+        &self,
+        author: Author,
+        id: &str,
+        bounds: Bounds,
+        priority: Priority,
+    ) -> Result<(Registration, bool), Error> {
+        self.registrations.register(author, id, bounds, priority).await
+    }
+
+    pub async fn unregister(&self, author: Author, id: &str) -> Result<(), Error> {
+        self.registrations.unregister(author, id).await
+    }
+
+    /// Changes a group's size. It runs to its end, and is recorded, even if the caller stops waiting.
+    pub async fn write(&self, author: Author, request: WriteRequest) -> Result<Operation, WriteError> {
+        self.resizer.write(author, request).await
+    }
+
+    pub fn resource_limits(&self) -> ResourceLimits {
+        self.resizer.limits().get().unwrap_or_default()
+    }
+
+    pub async fn set_resource_limits(&self, author: Author, limits: ResourceLimits) -> Result<(), Error> {
+        self.resizer.limits().set(author, limits).await
+    }
+
+    /// How many writes lost their reply and are not settled yet. Each keeps its group from taking another.
+    pub fn unsettled(&self) -> usize {
+        self.resizer.unsettled()
+    }
+
+    /// The age of the group that was read longest ago.
+    pub fn data_age(&self) -> Option<Duration> {
+        let members = self.catalog.registry.members();
+        let oldest = members.iter().filter_map(|entry| Some(entry.known()?.read.at)).min()?;
+        Some(self.context.clock.since(oldest))
+    }
+
     pub fn cache_stats(&self) -> Vec<CacheStats> {
-        let known = self.registry.members().iter().filter(|slot| slot.state.lock().known.is_some()).count();
-        let own = [self.group_reads.stats("node-groups", known), self.size_reads.stats("target-sizes", known)];
-        own.into_iter().chain([self.owners.stats(self.registry.indexed())]).chain(self.templates.stats()).collect()
-    }
-
-    /// An id as someone typed it, made safe to send.
-    fn group_id<'a>(&self, typed: &'a str) -> Result<&'a str, Error> {
-        self.provider.check_group_id(typed.trim()).map(|()| typed.trim()).map_err(Error::invalid)
-    }
-
-    fn supervise<Run>(self: &Arc<Self>, name: &str, run: fn(Arc<Self>) -> Run)
-    where
-        Run: Future<Output = ()> + Send + 'static,
-    {
-        let this = self.clone();
-        self.shared.tasks.supervise(format!("{}/{name}", self.settings.name), move || run(this.clone()));
+        let mut stats = Vec::from(self.views.stats());
+        stats.push(self.owners.stats());
+        stats.extend(self.templates.stats());
+        stats
     }
 }

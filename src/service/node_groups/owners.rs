@@ -1,133 +1,139 @@
-//! Which group holds an instance: from the index, or else from a batched lookup whose "none" is short-lived.
+//! Which group holds an instance: from the catalog's index, or else from a batched lookup whose
+//! "none" is short-lived.
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::fetch::{batch_limits, lane_of, queue_full};
-use super::{GroupView, NodeGroups, refusal};
-use crate::clock::Clock;
-use crate::cloud::groups::{GroupProvider, is_foreign_node};
+use super::catalog::{AllGroups, Catalog, Entry, Event, Listener};
+use super::context::CloudContext;
+use super::errors;
+use crate::cloud::groups::is_foreign_node;
 use crate::cloud::{CloudError, Connection, Kind};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
 use crate::flow::batch::{Batcher, Executor, Jobs, lane_for};
 use crate::flow::budget::Priority;
-use crate::flow::cache::{Cache, CacheCounters, CacheStats, Freshness, LoadError, Observed, Served, Source};
+use crate::flow::cache::{Cache, CacheCounters, CacheStats, LoadError, Observed, Served, Source};
 use crate::flow::fair_queue::Lane;
 use crate::model::node_group::instance_id_of;
 use crate::text::quoted;
 
 const CONCURRENT_LOOKUPS: usize = 4;
 
+/// The value is absent for an instance that is in no registered group.
+type Owner = Served<Option<Arc<Entry>>>;
+
 pub struct Owners {
+    context: Arc<CloudContext>,
+    catalog: Arc<Catalog>,
     /// What the cloud said of instances that the index lacks.
     looked_up: Arc<Cache<String, Option<String>, CloudError>>,
     /// Absent where the cloud has no such lookup.
-    batcher: Option<Arc<Batcher<LookUp>>>,
+    batcher: Option<Arc<Batcher<LookUpOwners>>>,
     reads: CacheCounters,
 }
 
 impl Owners {
-    pub fn new(provider: &Arc<dyn GroupProvider>, connection: &Connection) -> Self {
-        let Connection { settings, clock, .. } = connection;
-        let policy = connection.cache_policy(settings.cache.max_instances);
-        let batcher = provider.batch_sizes().owners.map(|max_items| {
-            let room = Arc::new(tokio::sync::Semaphore::new(CONCURRENT_LOOKUPS));
-            Batcher::new(
-                LookUp { provider: provider.clone(), clock: clock.clone(), room },
-                batch_limits(settings, max_items),
-            )
+    pub fn new(context: &Arc<CloudContext>, catalog: &Arc<Catalog>, connection: &Connection) -> Arc<Self> {
+        let policy = connection.cache_policy(context.settings.cache.max_instances);
+        let batcher = context.provider.batch_sizes().owners.map(|max_items| {
+            let lookups = Arc::new(Semaphore::new(CONCURRENT_LOOKUPS));
+            Batcher::new(LookUpOwners { context: context.clone(), lookups }, context.batch_limits(max_items))
         });
-        Self { looked_up: Cache::new("node-owners", policy, clock.clone()), batcher, reads: CacheCounters::default() }
+        catalog.registry.subscribe(Self {
+            context: context.clone(),
+            catalog: catalog.clone(),
+            looked_up: Cache::new("node-owners", policy, context.clock.clone()),
+            batcher,
+            reads: CacheCounters::default(),
+        })
+    }
+
+    /// `instance` is an instance id or a Kubernetes provider id.
+    pub async fn owner_of(&self, instance: &str, reader: Reader) -> Result<Served<Arc<Entry>>, Error> {
+        if is_foreign_node(self.context.settings.provider, instance) {
+            let detail = format!("{} is not an instance of this cloud, so it is in no node group", quoted(instance));
+            return Err(Error::new(Code::NoNodeGroup, detail));
+        }
+        let instance = instance_id_of(instance);
+        self.context.provider.check_instance_id(instance).map_err(Error::invalid)?;
+        let found = self.find(instance, reader).await;
+        self.reads.record(found.as_ref().map_or(Source::Miss, |found| found.provenance.source));
+        let Served { value: Some(entry), provenance } = found? else {
+            let detail = format!("{} is in no registered node group", quoted(instance));
+            return Err(Error::new(Code::NoNodeGroup, detail));
+        };
+        Ok(Served { value: entry, provenance })
     }
 
     pub fn invalidate(&self) {
         self.looked_up.invalidate_all();
     }
 
-    /// A read that began `at` showed that these have left their group.
-    pub fn disprove(&self, instances: &[String], at: Instant) {
-        instances.iter().for_each(|instance| self.looked_up.evict_older(instance, at));
+    pub fn stats(&self) -> CacheStats {
+        let entries = self.catalog.registry.indexed_instances() + self.looked_up.stats().entries;
+        self.reads.stats("node-owners", entries)
     }
 
-    pub fn stats(&self, indexed: usize) -> CacheStats {
-        self.reads.stats("node-owners", indexed + self.looked_up.stats().entries)
-    }
-}
-
-impl NodeGroups {
-    /// The registered group that holds an instance, named by its id or its Kubernetes provider id.
-    pub async fn group_of(
-        self: &Arc<Self>,
-        instance: &str,
-        Reader { freshness, priority }: Reader,
-    ) -> Result<Served<GroupView>, Error> {
-        if is_foreign_node(self.settings.provider, instance) {
-            let detail = format!("{} is not an instance of this cloud, so it is in no node group", quoted(instance));
-            return Err(Error::new(Code::NoNodeGroup, detail));
-        }
-        let instance = instance_id_of(instance);
-        self.provider.check_instance_id(instance).map_err(Error::invalid)?;
-        let found = self.find_holder(instance, freshness, priority).await;
-        self.owners.reads.record(found.as_ref().map_or(Source::Miss, |found| found.provenance.source));
-        let Served { value, provenance } = found?;
-        let none = || Error::new(Code::NoNodeGroup, format!("{} is in no registered node group", quoted(instance)));
-        Ok(Served { value: value.ok_or_else(none)?, provenance })
-    }
-
-    async fn find_holder(
-        self: &Arc<Self>,
-        instance: &str,
-        freshness: Freshness,
-        priority: Priority,
-    ) -> Result<Served<Option<GroupView>>, CloudError> {
-        if let Some(slot) = self.registry.holder_of(instance) {
-            let read = self.bring_up_to_date(&slot, freshness, priority).await;
+    async fn find(&self, instance: &str, reader: Reader) -> Result<Owner, CloudError> {
+        let registry = &self.catalog.registry;
+        if let Some(entry) = registry.holder_of(instance) {
+            let read = self.catalog.serving.read_group(&entry, reader).await;
             // The read may have shown that the instance has left, or that its group is gone.
-            if self.registry.holder_of(instance).is_some_and(|holder| Arc::ptr_eq(&holder, &slot)) {
-                return Ok(Served { provenance: read?, value: Some(self.view(&slot, &slot.state.lock(), true)) });
+            if registry.holder_of(instance).is_some_and(|holder| Arc::ptr_eq(&holder, &entry)) {
+                return Ok(Served { value: Some(entry), provenance: read? });
             }
         }
-        let Some(batcher) = self.owners.batcher.clone() else {
-            return self.search_groups(instance, freshness, priority).await;
-        };
-        let (this, key) = (self.clone(), instance.to_owned());
-        let look_up = move |_| {
-            let submitted = batcher.submit(&(), key, lane_of(priority));
+        match &self.batcher {
+            Some(batcher) => self.look_up(batcher.clone(), instance, reader).await,
+            None => self.search_all_groups(instance, reader).await,
+        }
+    }
+
+    async fn look_up(
+        &self,
+        batcher: Arc<Batcher<LookUpOwners>>,
+        instance: &str,
+        reader: Reader,
+    ) -> Result<Owner, CloudError> {
+        let catalog = self.catalog.clone();
+        let key = instance.to_owned();
+        let load = move |_| {
+            let submitted = batcher.submit(&(), key, reader.lane());
             async move {
-                let found = submitted.map_err(|_| queue_full())?.await.map_err(|_| CloudError::no_answer())??;
+                let queued = submitted.map_err(|_| errors::queue_full())?;
+                let Observed { value: group, at } = queued.await.map_err(|_| CloudError::no_answer())??;
+                let is_member = |group: &String| catalog.registry.member(group).is_some();
                 // A group that is not known yet may be one that discovery has still to find.
-                if found.value.as_ref().is_some_and(|group| this.registry.member(group).is_none()) {
-                    this.discovered(Freshness { allow_stale: false, ..freshness }, priority).await?;
+                if group.as_ref().is_some_and(|group| !is_member(group)) {
+                    catalog.serving.require_fresh_discovery(reader).await?;
                 }
-                Ok(Observed { value: found.value.filter(|group| this.registry.member(group).is_some()), ..found })
+                Ok(Observed { value: group.filter(is_member), at })
             }
         };
-        let owner = self.owners.looked_up.get(&instance.to_owned(), freshness, look_up).await?;
-        let Some(slot) = owner.value.as_ref().and_then(|group| self.registry.member(group)) else {
+        let owner = self.looked_up.get(&instance.to_owned(), reader.freshness, load).await?;
+        let Some(entry) = owner.value.as_ref().and_then(|group| self.catalog.registry.member(group)) else {
             return Ok(owner.map(|_| None));
         };
-        let read = self.bring_up_to_date(&slot, freshness, priority).await?;
-        Ok(Served { value: Some(self.view(&slot, &slot.state.lock(), true)), provenance: owner.provenance.and(read) })
+        let read = self.catalog.serving.read_group(&entry, reader).await?;
+        Ok(Served { value: Some(entry), provenance: owner.provenance.and(read) })
     }
 
-    /// Without a lookup, an instance is in no group only if every group has been read and lacks it.
-    async fn search_groups(
-        self: &Arc<Self>,
-        instance: &str,
-        freshness: Freshness,
-        priority: Priority,
-    ) -> Result<Served<Option<GroupView>>, CloudError> {
-        let (discovery, groups) = self.survey(freshness, priority).await?;
-        let holder = self.registry.holder_of(instance);
-        if let Some((slot, read)) = groups.iter().find(|(slot, _)| holder.as_ref().is_some_and(|it| it.id == slot.id)) {
-            return Ok(Served { provenance: read.clone()?, value: Some(self.view(slot, &slot.state.lock(), true)) });
+    /// Without a lookup, an instance is in no group only if a fresh read of every group lacks it.
+    async fn search_all_groups(&self, instance: &str, reader: Reader) -> Result<Owner, CloudError> {
+        let AllGroups { discovery, groups } = self.catalog.serving.read_all_groups(reader).await?;
+        if let Some(holder) = self.catalog.registry.holder_of(instance)
+            && let Some((entry, read)) = groups.iter().find(|(entry, _)| entry.id() == holder.id())
+        {
+            return Ok(Served { value: Some(entry.clone()), provenance: read.clone()? });
         }
-        let mut provenance = discovery.map_or(self.nothing_read(), |discovery| discovery.and(self.nothing_read()));
-        for (slot, read) in groups {
+        let mut provenance = discovery.unwrap_or_else(|| self.context.nothing_read());
+        for (entry, read) in groups {
             match read {
-                Ok(read) if read.source == Source::Stale => return Err(refusal::last_failure(&slot)),
+                Ok(read) if read.source == Source::Stale => {
+                    return Err(entry.failure().map_or_else(CloudError::no_answer, |failure| failure.value));
+                }
                 Ok(read) => provenance = provenance.and(read),
                 Err(error) if error.kind == Kind::NotFound => {}
                 Err(error) => return Err(error),
@@ -140,29 +146,44 @@ impl NodeGroups {
     }
 }
 
-struct LookUp {
-    provider: Arc<dyn GroupProvider>,
-    clock: Clock,
-    room: Arc<tokio::sync::Semaphore>,
+impl Listener for Owners {
+    fn notify(&self, event: Event) {
+        match event {
+            Event::Read(_, change) => {
+                for instance in &change.left {
+                    self.looked_up.evict_older(instance, change.at);
+                }
+            }
+            // A cached "none" may only have meant that the instance's group was not a member.
+            Event::JoinedOrLeft(_) => self.invalidate(),
+            Event::MembershipEdited => {}
+        }
+    }
 }
 
-impl Executor for LookUp {
+struct LookUpOwners {
+    context: Arc<CloudContext>,
+    lookups: Arc<Semaphore>,
+}
+
+impl Executor for LookUpOwners {
     type Group = ();
     type Key = String;
     type Output = Result<Observed<Option<String>>, CloudError>;
-    type Ticket = Option<tokio::sync::OwnedSemaphorePermit>;
+    type Ticket = Option<OwnedSemaphorePermit>;
 
     async fn admit(&self, (): &(), _: Lane) -> Result<Self::Ticket, Self::Output> {
-        Ok(self.room.clone().acquire_owned().await.ok())
+        Ok(self.lookups.clone().acquire_owned().await.ok())
     }
 
     fn budget_is_low(&self) -> bool {
-        self.room.available_permits() == 0
+        self.lookups.available_permits() == 0
     }
 
-    async fn execute(&self, _room: Self::Ticket, (): &(), jobs: Jobs<Self>) -> Jobs<Self> {
-        let (ids, at): (Vec<_>, _) = (jobs.iter().map(|job| job.key.clone()).collect(), self.clock.instant());
-        let owners = self.provider.owners(&ids, Priority::Read(lane_for(&jobs)).into()).await;
+    async fn execute(&self, _permit: Self::Ticket, (): &(), jobs: Jobs<Self>) -> Jobs<Self> {
+        let ids: Vec<_> = jobs.iter().map(|job| job.key.clone()).collect();
+        let at = self.context.clock.instant();
+        let owners = self.context.provider.owners(&ids, Priority::Read(lane_for(&jobs)).into()).await;
         for job in jobs {
             let owner = owners.as_ref().map(|owners| Observed { value: owners.get(&job.key).cloned(), at });
             job.answer(&owner.map_err(Clone::clone));

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
-use super::fetch::in_order;
-use super::slot::Membership;
-use super::{NodeGroups, refusal};
-use crate::cloud::{CallOptions, Kind};
+use super::catalog::{Catalog, Entry, Membership, Registered};
+use super::context::CloudContext;
+use super::errors;
+use super::templates::Templates;
+use super::views::Views;
+use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::error::{Code, Error};
 use crate::flow::budget::Priority;
-use crate::model::node_group::Bounds;
-use crate::model::operation::{Operation, OperationKind};
-use crate::service::operations::Author;
+use crate::flow::cache::Observed;
+use crate::model::node_group::{Bounds, Group};
+use crate::model::operation::OperationKind;
+use crate::service::author::Author;
 use crate::text::quoted;
 
 /// A group's registration, as it was given. The group shows the bounds that result.
@@ -35,11 +39,43 @@ impl Registration {
     }
 }
 
-impl NodeGroups {
-    pub fn registration(&self, id: &str) -> Result<Registration, Error> {
-        let id = self.group_id(id)?;
-        let bounds = self.membership(id).api.ok_or_else(|| self.not_registered(id))?;
-        Ok(Registration { id: id.to_owned(), min_size: bounds.min, max_size: bounds.max, changed: false })
+pub struct Registrations {
+    context: Arc<CloudContext>,
+    catalog: Arc<Catalog>,
+    templates: Arc<Templates>,
+    views: Arc<Views>,
+    /// Keeps changes in the same order in memory as on disk.
+    changing: Mutex<()>,
+}
+
+type FirstRead = Observed<Result<Arc<Group>, CloudError>>;
+
+impl Registrations {
+    pub fn new(
+        context: &Arc<CloudContext>,
+        catalog: &Arc<Catalog>,
+        templates: &Arc<Templates>,
+        views: &Arc<Views>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            context: context.clone(),
+            catalog: catalog.clone(),
+            templates: templates.clone(),
+            views: views.clone(),
+            changing: Mutex::default(),
+        })
+    }
+
+    pub fn get(&self, id: &str) -> Result<Registration, Error> {
+        let id = self.context.group_id(id)?;
+        let membership = self.membership(id);
+        match membership.api {
+            Some(Registered::With(Bounds { min, max })) => {
+                Ok(Registration { id: id.to_owned(), min_size: min, max_size: max, changed: false })
+            }
+            Some(Registered::Unreadable) => Err(errors::unreadable_registration(id)),
+            None => Err(not_registered(id, membership)),
+        }
     }
 
     /// Also says whether the registration is new.
@@ -53,85 +89,90 @@ impl NodeGroups {
         if bounds.min.zip(bounds.max).is_some_and(|(min, max)| min > max) {
             return Err(Error::invalid("`min_size` must not exceed `max_size`"));
         }
-        let (this, id, key) = (self.clone(), self.group_id(id)?.to_owned(), author.key.clone());
+        let id = self.context.group_id(id)?.to_owned();
+        let key = author.key.clone();
+        let this = self.clone();
         let write = async move {
-            let (at, is_served) = (this.shared.clock.instant(), this.registry.member(&id).is_some());
-            let mut first_read = None;
-            if !is_served {
-                this.registry.require_room()?;
-                // A mistyped id is refused, but a cloud that is down does not stop a registration.
-                let options = CallOptions { attempts: Some(1), ..priority.into() };
-                let found = this.provider.read_groups(std::slice::from_ref(&id), options).await;
-                match found.and_then(|mut found| found.remove(&id).unwrap_or_else(|| Err(refusal::absent()))) {
-                    Err(error) if error.kind == Kind::NotFound => return Err(refusal::unread(&id, error)),
-                    read => first_read = Some(read.map(in_order)),
-                }
-            }
-            let administering = this.administering.lock().await;
-            let before = this.membership(&id).api;
-            author.precondition.check(before.as_ref())?;
-            let changed = before != Some(bounds);
-            if changed {
-                let shown = |bound: Option<u32>| bound.map_or("the cloud's".to_owned(), |size| size.to_string());
-                let summary = format!("register with minimum {} and maximum {}", shown(bounds.min), shown(bounds.max));
-                let entry = this.entry(OperationKind::Register, &author, Some(&id), summary);
-                this.shared.store.set_registration(Some(bounds), &entry).await?;
-            }
-            let slot = this.change_membership(&id, |membership| membership.api = Some(bounds));
-            drop(administering);
+            let first_read = this.read_if_new(&id, priority).await?;
+            let (entry, before) = this.save(&author, &id, bounds).await?;
             if let Some(read) = first_read {
-                let _ = this.land(&slot, read, at);
-                this.add_details(&slot, priority).await;
+                let _ = this.catalog.registry.store_result(&entry, read.value, read.at);
+                this.views.load_details(&entry, priority).await;
+                this.catalog.saver.save_changed().await;
             }
-            Ok((Registration { id, min_size: bounds.min, max_size: bounds.max, changed }, before.is_none()))
+            let changed = before != Some(Registered::With(bounds));
+            let registration = Registration { id, min_size: bounds.min, max_size: bounds.max, changed };
+            Ok((registration, before.is_none()))
         };
-        self.shared.idempotency.once(key, write).await
+        self.context.idempotency.once(key, write).await
+    }
+
+    /// A mistyped id is refused, but a cloud that is down does not stop a registration.
+    async fn read_if_new(&self, id: &str, priority: Priority) -> Result<Option<FirstRead>, Error> {
+        if self.catalog.registry.member(id).is_some() {
+            return Ok(None);
+        }
+        self.catalog.registry.require_room()?;
+        let at = self.context.clock.instant();
+        let options = CallOptions { attempts: Some(1), ..priority.into() };
+        match self.catalog.fetcher.read_without_storing(id, options).await {
+            Err(error) if error.kind == Kind::NotFound => Err(errors::read_failed(id, error)),
+            result => Ok(Some(Observed { value: result, at })),
+        }
+    }
+
+    /// Returns the group's entry, and the registration that it had before.
+    async fn save(&self, author: &Author, id: &str, bounds: Bounds) -> Result<(Arc<Entry>, Option<Registered>), Error> {
+        let _changing = self.changing.lock().await;
+        let before = self.membership(id);
+        author.precondition.check(before.api_bounds().as_ref())?;
+        if before.api_bounds() != Some(bounds) {
+            let shown = |bound: Option<u32>| bound.map_or("the cloud's".to_owned(), |size| size.to_string());
+            let summary = format!("register with minimum {} and maximum {}", shown(bounds.min), shown(bounds.max));
+            let operation = self.context.operation(OperationKind::Register, author, Some(id), summary);
+            self.context.store.set_registration(Some(bounds), &operation).await?;
+        }
+        let register = |membership: &mut Membership| membership.api = Some(Registered::With(bounds));
+        Ok((self.catalog.registry.edit_membership(id, register), before.api))
     }
 
     pub async fn unregister(self: &Arc<Self>, author: Author, id: &str) -> Result<(), Error> {
-        let (this, id, key) = (self.clone(), self.group_id(id)?.to_owned(), author.key.clone());
-        let write = async move {
-            let _administering = this.administering.lock().await;
-            let membership = this.membership(&id);
-            if membership.api.is_none() {
-                return Err(this.not_registered(&id));
-            }
-            let entry = this.entry(OperationKind::Unregister, &author, Some(&id), "unregister".to_owned());
-            this.shared.store.set_registration(None, &entry).await?;
-            if let Some(slot) =
-                this.registry.member(&id).filter(|_| membership.settings.is_none() && !membership.discovered)
-            {
-                this.invalidate_template(&slot);
-            }
-            this.change_membership(&id, |membership| membership.api = None);
-            this.save_changed().await;
-            Ok(())
-        };
-        self.shared.idempotency.once(key, write).await
+        let id = self.context.group_id(id)?.to_owned();
+        let key = author.key.clone();
+        let this = self.clone();
+        self.context.idempotency.once(key, async move { this.delete(&author, &id).await }).await
+    }
+
+    async fn delete(&self, author: &Author, id: &str) -> Result<(), Error> {
+        let _changing = self.changing.lock().await;
+        let membership = self.membership(id);
+        if membership.api.is_none() {
+            return Err(not_registered(id, membership));
+        }
+        let operation = self.context.operation(OperationKind::Unregister, author, Some(id), "unregister".to_owned());
+        self.context.store.set_registration(None, &operation).await?;
+        let stays_a_member = Membership { api: None, ..membership }.is_member();
+        if !stays_a_member && let Some(entry) = self.catalog.registry.member(id) {
+            self.templates.invalidate(&entry);
+        }
+        self.catalog.registry.edit_membership(id, |membership| membership.api = None);
+        self.catalog.saver.save_changed().await;
+        Ok(())
     }
 
     fn membership(&self, id: &str) -> Membership {
-        self.registry.member(id).map(|slot| slot.state.lock().membership).unwrap_or_default()
+        self.catalog.registry.entry(id).map(|entry| entry.membership()).unwrap_or_default()
     }
+}
 
-    fn not_registered(&self, id: &str) -> Error {
-        let membership = self.membership(id);
-        let advice = match (membership.settings, membership.discovered) {
-            (Some(_), _) => "; it is in `node_groups` in the settings, so change it there",
-            (None, true) => "; it matches `discover_tags`, so change its tags",
-            (None, false) => "",
-        };
-        Error::new(Code::NotFound, format!("node group {} was not registered through the API{advice}", quoted(id)))
-    }
-
-    pub(super) fn entry(
-        &self,
-        kind: OperationKind,
-        author: &Author,
-        group: Option<&str>,
-        summary: String,
-    ) -> Operation {
-        let (cloud, node_group) = (Some(self.settings.name.clone()), group.map(str::to_owned));
-        Operation { cloud, node_group, ..self.operations.entry(kind, author, summary) }
-    }
+fn not_registered(id: &str, membership: Membership) -> Error {
+    let advice = if membership.settings.is_some() {
+        "; it is in `node_groups` in the settings, so change it there"
+    } else if membership.discovered {
+        "; it matches `discover_tags`, so change its tags"
+    } else {
+        ""
+    };
+    let detail = format!("node group {} was not registered through the API{advice}", quoted(id));
+    Error::new(Code::NotFound, detail)
 }

@@ -5,6 +5,7 @@ mod client_shares;
 mod first_release;
 mod identity;
 mod saving;
+mod unreadable_rows;
 
 use fleetgate::sim::{GroupSpec, Provider};
 use sqlx::sqlite::SqliteConnectOptions;

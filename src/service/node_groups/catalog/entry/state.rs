@@ -1,0 +1,122 @@
+//! The fields behind an entry's lock. Nothing outside the entry sees them.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use tokio::time::Instant;
+
+use crate::cloud::{CloudError, Kind};
+use crate::flow::cache::Observed;
+use crate::model::node_group::{Census, Fault, Group, RecentWrites};
+use crate::service::node_groups::catalog::history::{SizeHistory, SizeSample};
+use crate::service::node_groups::catalog::membership::Membership;
+
+/// A group as the cloud showed it.
+#[derive(Clone)]
+pub struct Read {
+    pub group: Arc<Group>,
+    /// When the call began, in monotonic time and in wall time.
+    pub at: Instant,
+    pub observed_at: DateTime<Utc>,
+}
+
+/// The last read that succeeded, and what readers are told of it.
+#[derive(Clone)]
+pub struct Known {
+    pub read: Read,
+    /// The read, corrected for writes that it may not show.
+    pub group: Arc<Group>,
+    pub census: Arc<Census>,
+}
+
+#[derive(Default)]
+pub(super) struct EntryState {
+    pub membership: Membership,
+    pub known: Option<Known>,
+    /// Of the latest read, if that failed.
+    pub failure: Option<Observed<CloudError>>,
+    /// Reads that began by this time count as expired.
+    pub invalidated: Option<Instant>,
+    /// On Tokio's clock.
+    pub loading_since: Option<Instant>,
+    /// It made a shared call fail, so it is read by itself until it recovers.
+    pub is_isolated: bool,
+    pub is_unsaved: bool,
+    /// The read whose nodes are in the instance index.
+    pub indexed: Option<Arc<Group>>,
+    pub recent_writes: RecentWrites,
+    pub launches: LaunchStatus,
+    pub history: SizeHistory,
+}
+
+#[derive(Default)]
+pub(super) struct LaunchStatus {
+    pub failure: Option<Fault>,
+    /// When the latest lookup of `failure` began.
+    pub asked_at: Option<Instant>,
+    /// When the group last had all its capacity.
+    pub satisfied_at: Option<DateTime<Utc>>,
+}
+
+impl EntryState {
+    /// As the cloud showed it, without corrections.
+    pub fn read_group(&self) -> Option<&Arc<Group>> {
+        self.known.as_ref().map(|known| &known.read.group)
+    }
+
+    pub fn read_at(&self) -> Option<Instant> {
+        self.known.as_ref().map(|known| known.read.at)
+    }
+
+    pub fn observed_at(&self) -> Option<DateTime<Utc>> {
+        self.known.as_ref().map(|known| known.read.observed_at)
+    }
+
+    pub fn last_asked(&self) -> Option<Instant> {
+        self.read_at().max(self.failure.as_ref().map(|failure| failure.at))
+    }
+
+    /// Judged by the cloud's own figures, since a size that was just requested has no scaling
+    /// activity yet. A group that is blocked from launching has none either.
+    pub fn is_short_of_nodes(&self) -> bool {
+        self.read_group().is_some_and(|group| group.target_size > group.delivered() && group.launch_block.is_none())
+    }
+
+    /// Whether the result of a call that began `at` is still news. If so, an earlier failure is dropped.
+    pub fn accept_result(&mut self, at: Instant) -> bool {
+        let is_gone = |failure: &Observed<CloudError>| failure.at > at && failure.value.kind == Kind::NotFound;
+        if self.read_at() > Some(at) || self.failure.as_ref().is_some_and(is_gone) {
+            return false;
+        }
+        self.failure.take_if(|failure| failure.at <= at);
+        true
+    }
+
+    pub fn apply_read(&mut self, read: Read, now: DateTime<Utc>) {
+        if read.group.target_size <= read.group.delivered() {
+            self.launches = LaunchStatus { satisfied_at: Some(read.observed_at), ..LaunchStatus::default() };
+        }
+        let group = self.recent_writes.correct(&read.group, read.observed_at);
+        let census = Arc::new(Census::of(&group, self.launches.failure.as_ref()));
+        self.history.record(SizeSample { at: now, target_size: group.target_size, running: census.counts.running });
+        self.known = Some(Known { read, group, census });
+    }
+
+    /// After a change of the recent writes or of the launch failure.
+    pub fn reapply_read(&mut self, now: DateTime<Utc>) {
+        if let Some(known) = self.known.take() {
+            self.apply_read(known.read, now);
+        }
+    }
+
+    /// Forgets all but the gateway's own writes, which the cloud may still lag behind if the group
+    /// comes back.
+    pub fn retire(&mut self, now: Instant) {
+        *self = Self {
+            invalidated: Some(now),
+            indexed: self.indexed.take(),
+            recent_writes: std::mem::take(&mut self.recent_writes),
+            ..Self::default()
+        };
+    }
+}

@@ -1,0 +1,120 @@
+//! Looks up the launch templates that are missing or about to expire, so that no reader waits for
+//! an instance type.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::parts::{LAUNCH_TTL, Part, Parts};
+use crate::cloud::Kind;
+use crate::flow::budget::Priority;
+use crate::flow::cache::Observed;
+use crate::model::node_group::{Launch, LaunchChoice};
+use crate::service::node_groups::catalog::{Catalog, Entry, Event, Listener};
+use crate::service::node_groups::context::CloudContext;
+
+const LAUNCHES_PER_ROUND: usize = 50;
+
+pub struct Prefetcher {
+    context: Arc<CloudContext>,
+    catalog: Arc<Catalog>,
+    parts: Arc<Parts>,
+    /// When each member's launches were last asked for, so that a lookup that fails is not repeated
+    /// after every read.
+    asked_at: Mutex<HashMap<String, Instant>>,
+    wake: Notify,
+}
+
+impl Prefetcher {
+    pub fn new(context: &Arc<CloudContext>, catalog: &Arc<Catalog>, parts: &Arc<Parts>) -> Arc<Self> {
+        catalog.registry.subscribe(Self {
+            context: context.clone(),
+            catalog: catalog.clone(),
+            parts: parts.clone(),
+            asked_at: Mutex::default(),
+            wake: Notify::new(),
+        })
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        self.context.supervise("instance types", self, Self::keep_prefetching);
+    }
+
+    /// Looks at the group in the next round, even if it was just asked about.
+    pub fn check_again(&self, id: &str) {
+        self.asked_at.lock().remove(id);
+        self.wake.notify_one();
+    }
+
+    async fn keep_prefetching(self: Arc<Self>) {
+        loop {
+            self.wake.notified().await;
+            // Lets the rest of a batch be stored, so that its groups share calls here too.
+            tokio::time::sleep(self.context.settings.batch.idle).await;
+            let members = self.catalog.registry.members();
+            let due: HashSet<Launch> = members.iter().flat_map(|entry| self.take_due(entry)).collect();
+            for launches in Vec::from_iter(due).chunks(LAUNCHES_PER_ROUND) {
+                self.look_up(launches).await;
+            }
+        }
+    }
+
+    /// The group's launches that need a lookup. They count as asked for from now.
+    fn take_due(&self, entry: &Entry) -> Vec<Launch> {
+        let clock = &self.context.clock;
+        // Locked before the group is read, so that a change of its launch always clears the time set here.
+        let mut asked_at = self.asked_at.lock();
+        let pause = self.context.settings.refresh / 2;
+        if asked_at.get(entry.id()).is_some_and(|at| clock.since(*at) < pause) {
+            return Vec::new();
+        }
+        let Some(group) = entry.group() else { return Vec::new() };
+        // Somewhere in the second half of its life, so that types fetched together do not expire together.
+        let renew_after = LAUNCH_TTL.mul_f64(0.5 + fastrand::f64() / 2.0);
+        let is_due = |launch: &&Launch| {
+            let cached = self.parts.launches.peek(launch);
+            cached.is_none_or(|cached| clock.since(cached.at) >= renew_after)
+        };
+        let due: Vec<_> = group.choices().iter().filter_map(LaunchChoice::lookup).filter(is_due).cloned().collect();
+        if !due.is_empty() {
+            asked_at.insert(entry.id().to_owned(), clock.instant());
+        }
+        due
+    }
+
+    async fn look_up(&self, launches: &[Launch]) {
+        let cache = &self.parts.launches;
+        let at = self.context.clock.instant();
+        let found = self.context.provider.launch_details(launches, Priority::Background.into()).await;
+        for (launch, details) in launches.iter().zip(found) {
+            match details {
+                Ok(details) => cache.offer(launch.clone(), Observed { value: Part(details), at }),
+                Err(error) if error.kind == Kind::NotFound => cache.evict_older(launch, at),
+                Err(_) => {}
+            }
+        }
+        self.parts.mark_changed();
+    }
+}
+
+impl Listener for Prefetcher {
+    fn notify(&self, event: Event) {
+        match event {
+            Event::Read(entry, change) => {
+                let before = change.before.as_ref().map(|group| &group.launch);
+                let after = change.after.as_ref().map(|read| &read.group.launch);
+                if before != after {
+                    self.asked_at.lock().remove(entry.id());
+                }
+                self.wake.notify_one();
+            }
+            Event::JoinedOrLeft(entry) => {
+                self.asked_at.lock().remove(entry.id());
+            }
+            Event::MembershipEdited => {}
+        }
+    }
+}

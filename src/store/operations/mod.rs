@@ -1,0 +1,194 @@
+//! The audit trail, and what is left to find out about each write in it.
+
+mod retention;
+
+use chrono::{DateTime, Utc};
+use sqlx::{QueryBuilder, SqliteConnection};
+
+use super::{Store, StoreError, from_json, idempotency, to_json};
+use crate::model::operation::{
+    IdempotencyKey, Operation, OperationError, OperationFilter, OperationState, Tracked, Tracking, UnreadableRow,
+};
+
+/// A write's group, and the write if its row can be read.
+type UnfinishedWrite = (String, Result<Tracked, UnreadableRow>);
+
+impl Store {
+    pub async fn operation(&self, id: &str) -> Result<Option<Operation>, StoreError> {
+        let query = sqlx::query_scalar("SELECT operation FROM operations WHERE id = ?").bind(id);
+        let found: Option<String> = query.fetch_optional(&self.readers).await?;
+        found.as_deref().map(from_json).transpose()
+    }
+
+    /// Newest first, beginning after the operation `before`.
+    pub async fn operations(
+        &self,
+        filter: &OperationFilter,
+        before: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<Operation>, StoreError> {
+        let mut query = QueryBuilder::new("SELECT operation FROM operations WHERE true");
+        let conditions = [
+            ("node_group", filter.node_group.as_deref()),
+            ("client", filter.client.as_deref()),
+            ("state", filter.state.map(OperationState::as_str)),
+            ("cloud", filter.cloud.as_deref()),
+        ];
+        let given = conditions.into_iter().filter_map(|(column, wanted)| Some((column, wanted?)));
+        for (position, (column, wanted)) in given.enumerate() {
+            // The first is the narrowest. A `+` keeps SQLite from choosing the index of another.
+            let and = if position == 0 { " AND " } else { " AND +" };
+            query.push(and).push(column).push(" = ").push_bind(wanted);
+        }
+        if let Some(clouds) = &filter.visible_clouds {
+            query.push(" AND (cloud IS NULL OR cloud IN (SELECT value FROM json_each(");
+            query.push_bind(to_json(clouds)?).push(")))");
+        }
+        if let Some(before) = before {
+            query.push(" AND sequence < (SELECT sequence FROM operations WHERE id = ").push_bind(before).push(")");
+        }
+        query.push(" ORDER BY sequence DESC LIMIT ").push_bind(limit);
+        let rows: Vec<String> = query.build_query_scalar().fetch_all(&self.readers).await?;
+        rows.iter().map(|row| from_json(row)).collect()
+    }
+
+    /// The writes of a cloud about which something is left to find out, oldest first.
+    pub async fn unfinished_writes(&self, cloud: &str) -> Result<Vec<UnfinishedWrite>, StoreError> {
+        unfinished_writes(&mut *self.readers.acquire().await?, cloud).await
+    }
+
+    /// Stops tracking a write whose row cannot be read.
+    pub async fn give_up_on_write(&self, id: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
+        let mut transaction = self.begin().await?;
+        give_up_on_write(&mut transaction, id, now).await?;
+        Ok(transaction.commit().await?)
+    }
+}
+
+/// Saves how a write stands. `key` is used up with it, and freed again by a rejection.
+pub(super) async fn save_write(
+    connection: &mut SqliteConnection,
+    write: &Tracked,
+    key: Option<&IdempotencyKey>,
+) -> Result<(), StoreError> {
+    let operation = &write.operation;
+    let tracking = (!write.tracking.is_finished()).then_some(&write.tracking);
+    save(connection, operation, tracking, key).await?;
+    if operation.state == OperationState::Rejected {
+        let release = "DELETE FROM idempotency_keys \
+             WHERE (client, key) = (SELECT client, key FROM operations WHERE id = ?) AND reply = ?";
+        sqlx::query(release).bind(&operation.id).bind(to_json(&operation.id)?).execute(connection).await?;
+        return Ok(());
+    }
+    idempotency::require_room(connection, key).await?;
+    idempotency::remember(connection, key, &operation.id).await
+}
+
+async fn unfinished_writes(connection: &mut SqliteConnection, cloud: &str) -> Result<Vec<UnfinishedWrite>, StoreError> {
+    let query = "SELECT id, node_group, operation, tracking FROM operations \
+         WHERE cloud = ? AND tracking IS NOT NULL ORDER BY sequence";
+    type Row = (String, Option<String>, String, String);
+    let rows: Vec<Row> = sqlx::query_as(query).bind(cloud).fetch_all(connection).await?;
+    let writes = rows
+        .into_iter()
+        .map(|(id, group, operation, tracking)| (group.unwrap_or_default(), parse_write(&id, &operation, &tracking)));
+    Ok(writes.collect())
+}
+
+fn parse_write(id: &str, operation: &str, tracking: &str) -> Result<Tracked, UnreadableRow> {
+    let write = Tracked {
+        operation: UnreadableRow::parse("operations", id, operation)?,
+        tracking: UnreadableRow::parse("operations", id, tracking)?,
+    };
+    // Every field of a tracking has a default, so one in an unknown form can parse as empty.
+    if write.tracking.is_finished() {
+        return Err(UnreadableRow::new("operations", id, "it does not say what is left to find out"));
+    }
+    Ok(write)
+}
+
+/// For a cloud that will not be read again. Its writes in doubt stay `unknown` for good.
+pub(super) async fn stop_tracking(
+    connection: &mut SqliteConnection,
+    cloud: &str,
+    now: DateTime<Utc>,
+) -> Result<(), StoreError> {
+    for (_, write) in unfinished_writes(connection, cloud).await? {
+        let mut write = match write {
+            Ok(write) => write,
+            Err(row) => {
+                give_up_on_write(connection, &row.key, now).await?;
+                continue;
+            }
+        };
+        if write.operation.state == OperationState::Pending {
+            write.operation.state = write.state_so_far();
+        }
+        if write.tracking.unconfirmed.is_some() {
+            set_unknown_for_good(&mut write.operation, "its cloud was given up before a read settled it", now);
+        }
+        save(connection, &write.operation, None, None).await?;
+    }
+    Ok(())
+}
+
+/// Its key stays used, so a repeat still has no second effect.
+async fn give_up_on_write(connection: &mut SqliteConnection, id: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
+    let untrack = sqlx::query_scalar("UPDATE operations SET tracking = NULL WHERE id = ? RETURNING operation");
+    let json: Option<String> = untrack.bind(id).fetch_optional(&mut *connection).await?;
+    if let Some(mut operation) = json.and_then(|json| from_json::<Operation>(&json).ok())
+        && matches!(operation.state, OperationState::Pending | OperationState::Unknown)
+    {
+        operation.state = OperationState::Unknown;
+        set_unknown_for_good(&mut operation, "its stored record cannot be read, so no read can settle it", now);
+        save(connection, &operation, None, None).await?;
+    }
+    Ok(())
+}
+
+fn set_unknown_for_good(operation: &mut Operation, reason: &str, now: DateTime<Utc>) {
+    operation.updated_at = now;
+    operation.error = Some(OperationError {
+        code: "outcome-unknown".to_owned(),
+        detail: format!("the write may have taken effect; {reason}"),
+        cloud_code: None,
+        cloud_request_id: None,
+    });
+}
+
+/// Records a change of the gateway's own state, in the transaction that makes it.
+pub(super) async fn audit(connection: &mut SqliteConnection, operation: &Operation) -> Result<(), StoreError> {
+    save(connection, operation, None, None).await
+}
+
+async fn save(
+    connection: &mut SqliteConnection,
+    operation: &Operation,
+    tracking: Option<&Tracking>,
+    key: Option<&IdempotencyKey>,
+) -> Result<(), StoreError> {
+    let state = operation.state.as_str();
+    let tracking = tracking.map(to_json).transpose()?;
+    let json = to_json(operation)?;
+    let update = sqlx::query("UPDATE operations SET state = ?, tracking = ?, operation = ? WHERE id = ?");
+    let update = update.bind(state).bind(&tracking).bind(&json).bind(&operation.id);
+    if update.execute(&mut *connection).await?.rows_affected() > 0 {
+        return Ok(());
+    }
+    sqlx::query(
+        "INSERT INTO operations (id, cloud, node_group, client, state, created_at, key, tracking, operation) \
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )
+    .bind(&operation.id)
+    .bind(&operation.cloud)
+    .bind(&operation.node_group)
+    .bind(&operation.client)
+    .bind(state)
+    .bind(operation.created_at.timestamp_millis())
+    .bind(key.map(|key| key.key.as_str()))
+    .bind(tracking)
+    .bind(json)
+    .execute(connection)
+    .await?;
+    Ok(())
+}
