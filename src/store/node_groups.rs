@@ -15,7 +15,8 @@ use crate::model::operation::{IdempotencyKey, Operation, Tracked, UnreadableRow}
 pub struct GroupRecord {
     pub cloud: String,
     pub id: String,
-    /// Of two records of a group, the one with the greater revision is kept, whichever is saved last.
+    /// Of two records of a group, the one with the greater revision is kept, whichever is saved
+    /// last.
     pub revision: i64,
     pub discovered: bool,
     /// The last read, and when it began.
@@ -24,8 +25,8 @@ pub struct GroupRecord {
 }
 
 impl Store {
-    /// Every group, without whatever cannot be read of it. Also returns the rows whose recent writes
-    /// cannot be read, since those guard against repeating a write.
+    /// Every group, without whatever cannot be read of it. Also returns the rows whose recent
+    /// writes cannot be read, since those guard against repeating a write.
     pub async fn groups(&self, cloud: &str) -> Result<(Vec<GroupRecord>, Vec<UnreadableRow>), StoreError> {
         type Row = (String, i64, bool, Option<String>, Option<i64>, String);
         let all =

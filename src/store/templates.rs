@@ -1,4 +1,5 @@
-//! The parts that node templates are made from. Keys and values are JSON, which only the service reads.
+//! The parts that node templates are made from. Keys and values are JSON, which only the service
+//! reads.
 
 use chrono::{DateTime, Utc};
 

@@ -30,7 +30,8 @@ pub struct Census {
 }
 
 impl Census {
-    /// `reason` is from the group's activities, for clouds that do not list their failed launches as nodes.
+    /// `reason` is from the group's activities, for clouds that do not list their failed launches
+    /// as nodes.
     pub fn of(group: &Group, reason: Option<&Fault>) -> Self {
         let reason = group.launch_block.as_ref().or(reason);
         let missing = group.target_size.saturating_sub(group.delivered());

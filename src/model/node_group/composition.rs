@@ -1,5 +1,5 @@
-//! What a group adds up to at a given size. The cloud chooses which types to launch and which nodes to keep, so each
-//! resource is counted as if it chose the worst for the limit in question.
+//! What a group adds up to at a given size. The cloud chooses which types to launch and which nodes
+//! to keep, so each resource is counted as if it chose the worst for the limit in question.
 
 use super::{Footprint, Machine};
 
@@ -82,7 +82,8 @@ struct Share {
     weight: u128,
 }
 
-/// What new nodes that meet `missing` units bring. The cloud launches until they are met, even if the last overshoots.
+/// What new nodes that meet `missing` units bring. The cloud launches until they are met, even if
+/// the last overshoots.
 fn launched(candidates: &[Share], missing: u128, estimate: Estimate) -> Option<u128> {
     let first = candidates.first()?;
     let smallest = candidates.iter().map(|node| node.amount).min()?;

@@ -1,4 +1,5 @@
-//! What a group's owner declares about its nodes, in tags and boot scripts. What cannot be read becomes a warning.
+//! What a group's owner declares about its nodes, in tags and boot scripts. What cannot be read
+//! becomes a warning.
 
 use std::collections::BTreeMap;
 

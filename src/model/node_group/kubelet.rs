@@ -22,7 +22,8 @@ impl Hints {
         hints
     }
 
-    /// Reads `--register-with-taints=key=value:Effect,key:Effect`, also with a space or quotes, and more than once.
+    /// Reads `--register-with-taints=key=value:Effect,key:Effect`, also with a space or quotes, and
+    /// more than once.
     pub fn from_kubelet_arguments(text: &str) -> Self {
         let text = text.replace(['"', '\'', '\\'], "");
         let mut words = text.lines().flat_map(words_before_comment);

@@ -192,7 +192,8 @@ impl Node {
     }
 }
 
-/// The instance id in a Kubernetes provider id such as `aws:///us-east-1a/i-0abc`. Anything else is kept as it is.
+/// The instance id in a Kubernetes provider id such as `aws:///us-east-1a/i-0abc`. Anything else is
+/// kept as it is.
 pub fn instance_id_of(reference: &str) -> &str {
     let reference = reference.trim();
     let path = ["aws://", "qcloud://", "oci://"].iter().find_map(|scheme| reference.strip_prefix(scheme));

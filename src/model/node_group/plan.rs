@@ -77,9 +77,11 @@ pub struct PlanInput<'a> {
     pub bounds: Bounds,
     /// The most nodes that one call removes.
     pub removals_per_call: usize,
-    /// An earlier read of this same write showed the named nodes to be members, so one that is missing has left.
+    /// An earlier read of this same write showed the named nodes to be members, so one that is
+    /// missing has left.
     pub members_verified: bool,
-    /// This same write has removed nodes already, which the cloud need not show before it removes more.
+    /// This same write has removed nodes already, which the cloud need not show before it removes
+    /// more.
     pub has_removed_nodes: bool,
 }
 
@@ -94,8 +96,8 @@ impl PlanInput<'_> {
     pub fn plan(&self, change: &Change, expected: Option<u32>) -> Result<Plan, PlanError> {
         let known = self.recent.correct(self.group, self.at);
         let from = known.target_size;
-        // A larger size in the cloud may be from before our shrink, or someone may have put it back.
-        // Building on it could undo the shrink, and building on ours could terminate nodes.
+        // A larger size in the cloud may be from before our shrink, or someone may have put it
+        // back. Building on it could undo the shrink, and building on ours could terminate nodes.
         let shows_more = self.group.target_size > from;
         match expected {
             Some(expected) if expected != from => return Err(PlanError::SizeChanged { expected, found: from }),
@@ -216,7 +218,8 @@ impl PlanInput<'_> {
         if known.target_size == self.group.target_size { Ok(()) } else { Err(PlanError::Lagging) }
     }
 
-    /// A leaving node with an error may run on or return to service, unless it was we who removed it.
+    /// A leaving node with an error may run on or return to service, unless it was we who removed
+    /// it.
     fn require_certain_to_leave(&self, node: &Node) -> Result<(), PlanError> {
         match (&node.id, &node.error) {
             (Some(id), Some(reason)) if node.state == NodeState::Deleting && !self.recent.was_removed(id) => {

@@ -5,7 +5,8 @@ const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /// Powers of 1000, from 10^-9.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 
-/// The amount in whole units, such as CPUs or bytes. None if it is negative, or if Kubernetes would not take it.
+/// The amount in whole units, such as CPUs or bytes. None if it is negative, or if Kubernetes would
+/// not take it.
 pub fn parse(text: &str) -> Option<f64> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let suffix_start = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());

@@ -121,12 +121,14 @@ impl RecentWrites {
         self.replaced.get(&size).is_some_and(|visible_by| at <= *visible_by)
     }
 
-    /// Whether a read that began `at` may list nodes as running that the cloud has since chosen to terminate.
+    /// Whether a read that began `at` may list nodes as running that the cloud has since chosen to
+    /// terminate.
     pub fn may_hide_victims(&self, group: &Group, at: DateTime<Utc>) -> bool {
         Some(at) <= self.victims_visible_by && self.could_be_old(group.target_size, at)
     }
 
-    /// Our last size if the cloud's could be an old one. Any other size is someone else's, and wins.
+    /// Our last size if the cloud's could be an old one. Any other size is someone else's, and
+    /// wins.
     pub fn size(&self, group: &Group, at: DateTime<Utc>) -> u32 {
         let ours = self.last.as_ref().filter(|_| self.could_be_old(group.target_size, at));
         ours.map_or(group.target_size, |last| last.size)
@@ -153,19 +155,22 @@ impl RecentWrites {
         self.removed.contains_key(node)
     }
 
-    /// Whether a read that shows this node running may be from before it was stopped, or from after it was woken.
+    /// Whether a read that shows this node running may be from before it was stopped, or from after
+    /// it was woken.
     pub fn may_have_woken(&self, node: &str, at: DateTime<Utc>) -> bool {
         self.removed.get(node).is_some_and(|removed| removed.may_have_woken && at <= removed.visible_by)
     }
 
-    /// What `size` has yet to fall by, on a cloud that lowers it only once a removed node is gone. Taking that for
-    /// undelivered capacity, or for room above the minimum, would cost a node that nobody named.
+    /// What `size` has yet to fall by, on a cloud that lowers it only once a removed node is gone.
+    /// Taking that for undelivered capacity, or for room above the minimum, would cost a node that
+    /// nobody named.
     pub fn pending_decrement(&self, group: &Group, size: u32) -> u32 {
         let settles_at = self.last.as_ref().map_or(size, |last| last.size.saturating_sub(last.pending_decrement));
         size.saturating_sub(settles_at).min(self.still_leaving(group))
     }
 
-    /// The weight of the nodes that our removals took off the target, and that the group still lists.
+    /// The weight of the nodes that our removals took off the target, and that the group still
+    /// lists.
     pub(super) fn still_leaving(&self, group: &Group) -> u32 {
         let leaving = group.nodes.iter().filter(|node| node.state == NodeState::Deleting);
         let ours = leaving.filter_map(|node| self.removed.get(node.id.as_ref()?));

@@ -11,7 +11,8 @@ const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 pub enum Launch {
     /// The group names the type itself.
     Type(String),
-    /// The group gives the size too, as with a flexible shape. Without a type, these are its least requirements.
+    /// The group gives the size too, as with a flexible shape. Without a type, these are its least
+    /// requirements.
     Sized { instance_type: Option<String>, machine: Machine },
     /// A launch configuration, by name or id.
     Configuration(String),
@@ -47,7 +48,8 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// Reads `value:Effect` or a bare effect, also as EKS spells them: `NO_SCHEDULE`. None for any other effect.
+    /// Reads `value:Effect` or a bare effect, also as EKS spells them: `NO_SCHEDULE`. None for any
+    /// other effect.
     pub fn parse(key: &str, value_and_effect: &str) -> Option<Self> {
         let (value, written) = value_and_effect.rsplit_once(':').unwrap_or(("", value_and_effect));
         let written = written.trim().replace('_', "");

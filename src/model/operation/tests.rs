@@ -1,4 +1,5 @@
-//! Pins the JSON in which groups and operations are stored, so that renaming a field cannot strand a database.
+//! Pins the JSON in which groups and operations are stored, so that renaming a field cannot strand
+//! a database.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

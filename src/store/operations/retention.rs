@@ -15,7 +15,8 @@ const MAX_OPERATIONS: i64 = 100_000;
 const PRUNE_BATCH: u32 = 2000;
 
 impl Store {
-    /// Deletes what is past its retention. An operation stays while its key is good, and while it is in doubt.
+    /// Deletes what is past its retention. An operation stays while its key is good, and while it
+    /// is in doubt.
     pub async fn prune(&self, now: DateTime<Utc>) -> Result<(), StoreError> {
         let keys_expired = (now - KEY_LIFETIME).timestamp_millis();
         let keys = "DELETE FROM idempotency_keys WHERE rowid IN \

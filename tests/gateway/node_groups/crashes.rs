@@ -69,7 +69,7 @@ async fn killed_in_a_removal_that_is_then_repeated(provider: Provider) {
         gateway = setup.spawn().await;
         let group = group.at(&gateway);
         if time == 0 {
-            // Nobody asks: the start settles it.
+            // The start settles it, without any request.
             assert_eq!(outcomes(&group.becomes(&group.operations().await[0], "applied").await), ["removed"]);
         }
         for _ in 0..2 {
@@ -100,7 +100,8 @@ async fn a_write_in_flight_is_finished_before_a_graceful_exit(provider: Provider
 #[tokio::test]
 async fn on_a_full_disk_writes_fail_before_touching_the_cloud_and_reads_go_on() {
     let (setup, [id]) = prepare(Provider::Aws, [GroupSpec::sized(0).bounds(0, 1000)], "lag_window = \"0s\"").await;
-    // No file may grow past 2,048 blocks, and with the signal ignored a write past that fails as on a full disk.
+    // No file may grow past 2,048 blocks, and with the signal ignored a write past that fails as on
+    // a full disk.
     let serve = setup.command("serve");
     let serve = serve.as_std();
     let mut limited = Command::new("/bin/sh");

@@ -22,9 +22,12 @@ pub struct Group {
     sim: Sim,
 }
 
-/// Adds a cloud that is named after its provider and serves `ids`. `lines` replace the defaults of the same key.
+/// Adds a cloud that is named after its provider and serves `ids`. `lines` replace the defaults of
+/// the same key.
 pub fn with_cloud(setup: Setup, provider: Provider, ids: &[String], lines: &str) -> Setup {
-    let (folder, name, region) = (setup.folder.path(), provider.name(), provider.region());
+    let folder = setup.folder.path();
+    let name = provider.name();
+    let region = provider.region();
     let credentials = match provider {
         Provider::Aws => String::new(),
         Provider::Tencent => format!("credentials_file = {:?}", setup.sim.write_tencent_credentials(folder).unwrap()),

@@ -1,5 +1,5 @@
-//! A cluster has nodes that are no instance of this cloud. An autoscaler asks for the group of each, and takes an
-//! error for a reason to stop.
+//! A cluster has nodes that are no instance of this cloud. An autoscaler asks for the group of
+//! each, and takes an error for a reason to stop.
 
 use fleetgate::sim::{GroupSpec, Provider};
 
@@ -31,7 +31,8 @@ async fn a_node_that_is_not_this_clouds_instance_has_no_group(provider: Provider
         let detail = group.owner_of(node).no_cache().await.problem(404, "no-node-group");
         assert!(detail.contains("not an instance of this cloud"), "{detail}");
     }
-    // What looks like this cloud's instance and is not well formed is a mistake, and "no group" would hide it.
+    // What looks like this cloud's instance and is not well formed is a mistake, and "no group"
+    // would hide it.
     for mistyped in [format!("{member}!"), member.to_uppercase(), " ".into()] {
         group.owner_of(&mistyped).await.problem(400, "invalid-request");
     }

@@ -19,7 +19,8 @@ async fn a_freeze_holds_until_the_last_that_covers_the_group_is_lifted(provider:
     other.increase(1).await.ok();
     let wide = app.post("/v1/freezes", json!({"reason": "incident"})).await.expect(201);
     let app = app.restart().await;
-    let (group, other) = (group.at(&app), other.at(&app));
+    let group = group.at(&app);
+    let other = other.at(&app);
     assert_eq!(app.get("/v1/freezes").await.ok()["items"], json!([narrow, wide]));
     assert!(other.remove(&other.members()[..1]).await.problem(409, "frozen").contains("incident"));
 
@@ -46,7 +47,8 @@ async fn limits_count_every_group_in_both_directions(provider: Provider) {
     group.api.put("resource-limits", json!({"cpu": {"min": 2, "max": 1}})).await.problem(400, "invalid-request");
 
     let app = app.restart().await;
-    let (group, other) = (group.at(&app), other.at(&app));
+    let group = group.at(&app);
+    let other = other.at(&app);
     assert_eq!(group.api.get("resource-limits").await.ok(), limits);
     group.increase(13).await.ok();
     refused(&other.increase(1).await, 409, "limit-exceeded");
@@ -157,20 +159,17 @@ async fn the_audit_trail_is_filtered_paged_and_kept_within_a_clients_scope() {
     let on_oci = [setup.sim.groups().create(Provider::Oci, GroupSpec::sized(1))];
     let setup = with_cloud(setup, Provider::Oci, &on_oci, "").client("root", "role = \"admin\"");
     let app = setup.client("local", "role = \"admin\"\nclouds = [\"aws\"]").start().await;
-    let (root, local) = (app.as_client("root"), app.as_client("local"));
+    let root = app.as_client("root");
+    let local = app.as_client("local");
     let group = Group::new(&local, &app.sim, Provider::Aws, &on_aws);
     group.increase(1).await.ok();
     let rejected = refused(&group.increase(9).await, 409, "above-max-size");
     let hidden = Group::new(&root, &app.sim, Provider::Oci, &on_oci[0]).increase(3).await.ok();
 
-    let summaries = async |api: &crate::harness::Api, query: &str| {
+    let listed_deltas = async |api: &crate::harness::Api, query: &str| {
         let page = api.get(format!("/v1/operations?{query}")).await.ok();
-        page["items"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it["summary"].as_str().unwrap()[12..].to_owned())
-            .collect::<String>()
+        let summaries = page["items"].as_array().unwrap().iter().map(|it| it["summary"].as_str().unwrap());
+        summaries.map(|summary| summary.strip_prefix("increase by ").unwrap()).collect::<String>()
     };
     let cursor = root.get("/v1/operations?limit=1").await.ok()["next_cursor"].as_str().unwrap().to_owned();
     for (query, deltas) in [
@@ -182,9 +181,9 @@ async fn the_audit_trail_is_filtered_paged_and_kept_within_a_clients_scope() {
         (format!("cursor={cursor}"), "91"),
         ("client=%27%20OR%201=1--".to_owned(), ""),
     ] {
-        assert_eq!(summaries(&root, &query).await, deltas, "{query}");
+        assert_eq!(listed_deltas(&root, &query).await, deltas, "{query}");
     }
-    assert_eq!(summaries(&local, "").await, "91");
+    assert_eq!(listed_deltas(&local, "").await, "91");
     local.get(format!("/v1/operations/{}", hidden["id"].as_str().unwrap())).await.problem(404, "not-found");
     local.post("/v1/freezes", json!({"reason": "all"})).await.problem(403, "forbidden");
     local.post("/v1/freezes", json!({"cloud": "oci", "reason": "theirs"})).await.problem(404, "unknown-cloud");

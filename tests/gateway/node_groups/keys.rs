@@ -1,4 +1,4 @@
-//! An idempotency key makes one write of any number of requests.
+//! An idempotency key turns any number of repeated requests into one write.
 
 use fleetgate::sim::{Fault, GroupSpec, Provider};
 use futures::future::join_all;

@@ -1,4 +1,5 @@
-//! While the cloud may not show a write, reads say what was written and no write builds on an old size.
+//! While the cloud may not show a write, reads say what was written and no write builds on an old
+//! size.
 
 use fleetgate::sim::{GroupSpec, Launches, Provider, RepeatedRemoval};
 use serde_json::json;
@@ -86,7 +87,7 @@ async fn a_node_that_a_forced_shrink_may_have_taken_is_not_removed_again(provide
     let oldest = &group.members()[..1];
     app.sim.groups().freeze_reads(&group.id);
     group.force(8).await.ok();
-    // The size is back where reads show it, so they agree with us and are old all the same.
+    // The size is back where reads show it, so an old read cannot be told from a new one.
     let regrowth = group.set(10).await;
     assert_eq!(regrowth.status, if provider == Provider::Oci { 409 } else { 200 }, "OCI checks its entity tag");
 

@@ -6,8 +6,8 @@ use serde_json::json;
 use super::fixture::{Group, one, outcomes, refused, start};
 use crate::harness::{Reply, Request, TestApp, eventually};
 
-/// Removes eight nodes, and sends `change` once a call other than the first is waiting for the budget.
-/// Returns the removal's reply, and asserts that no call followed the change.
+/// Removes eight nodes, and sends `change` once a call other than the first is waiting for the
+/// budget. Returns the removal's reply, and asserts that no call followed the change.
 async fn interrupted(change: impl Fn(&Group) -> Request) -> Reply {
     let lines = "timeout = \"60s\"\nbudget = { rate = 0.2, burst = 4 }";
     let (app, [group]) = start(Provider::Aws, [GroupSpec::sized(8)], lines).await;

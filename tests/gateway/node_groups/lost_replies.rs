@@ -1,4 +1,5 @@
-//! A call whose reply is lost is never sent again. A read proves it applied at once, and not applied only later.
+//! A call whose reply is lost is never sent again. A read can prove at once that it was applied,
+//! but only after the lag window that it was not.
 
 use fleetgate::sim::{Fault, GroupSpec, Provider, Rule};
 use serde_json::json;
@@ -27,7 +28,7 @@ async fn a_read_proves_a_write_applied_at_once(provider: Provider) {
         app.sim.fail_next(provider.remove_action(), 1, fault);
         assert_eq!(outcomes(&group.remove(&group.members()[..1]).await.ok()), ["removed"]);
         assert_eq!((group.desired(), group.reads(), group.writes()), (5, 4, 2));
-        // Or the next increase would lead to a size that a lagging read could also show.
+        // Without this, the next increase would lead to a size that a lagging read could also show.
         app.advance(LAG_WINDOW + 1);
         eventually(async || group.reads(), |reads| *reads == 5).await;
     }

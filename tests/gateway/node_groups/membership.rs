@@ -53,7 +53,8 @@ async fn registering_again_leaves_nothing_over_and_loses_nothing(provider: Provi
     let group = Group::new(&app, &app.sim, provider, &app.sim.groups().create(provider, GroupSpec::sized(3)));
     let node = group.members().remove(0);
     group.put("/registration", json!({"max_size": 5})).await.expect(201);
-    let (before, reads) = (group.get("").await.ok(), group.reads());
+    let before = group.get("").await.ok();
+    let reads = group.reads();
     assert_eq!(group.put("/registration", json!({"max_size": 5})).await.ok()["changed"], false);
     assert_eq!(group.get("").await.ok()["observed_at"], before["observed_at"]);
     group.api.delete(group.path("/registration")).await.expect(204);

@@ -1,4 +1,5 @@
-//! Node groups: one suite that runs unchanged on every provider, and beside it what is particular to AWS.
+//! Node groups: one suite that runs unchanged on every provider, and beside it what is particular
+//! to AWS.
 
 /// Makes three tests of each function that takes a provider.
 macro_rules! on_every_provider {

@@ -1,4 +1,4 @@
-//! A reader whose own lane is full is refused, and nobody else hears of it.
+//! A reader whose own lane is full is refused, and no other reader is affected.
 
 use fleetgate::sim::{GroupSpec, ImageSpec, Provider};
 use futures::StreamExt;
@@ -27,7 +27,8 @@ async fn flood_until_refused(round: impl Fn(usize) -> Vec<Request>) {
 async fn a_refusal_does_not_mark_a_group_as_failed() {
     let (setup, ids) = prepare(Provider::Oci, [1; 12].map(GroupSpec::sized), SCARCE).await;
     let app = setup.client("flood", "").client("quiet", "").start().await;
-    let (flood, quiet) = (app.as_client("flood").on_cloud("oci"), app.as_client("quiet").on_cloud("oci"));
+    let flood = app.as_client("flood").on_cloud("oci");
+    let quiet = app.as_client("quiet").on_cloud("oci");
     quiet.get("node-groups").await.ok();
     let read = |id: &String| flood.get(format!("node-groups/{}", encoded(id))).no_cache();
     flood_until_refused(|_| ids.iter().map(read).collect()).await;
@@ -41,7 +42,8 @@ async fn a_refusal_does_not_mark_a_class_as_failed() {
     let setup = Setup::new().await.aws(SCARCE).client("flood", "").client("admin", "role = \"admin\"");
     setup.sim.ec2().add_image(ImageSpec::named("node-1"));
     let app = setup.start().await;
-    let (flood, admin) = (app.as_client("flood"), app.as_client("admin"));
+    let flood = app.as_client("flood");
+    let admin = app.as_client("admin");
     admin.put("node-classes/web", json!({ "ami_selector_terms": [{ "name": "node-*" }] })).await.expect(201);
     let status = async || admin.get("node-classes/web").await.ok()["status"].clone();
     let ready = eventually(status, |status| status["amis"][0].is_object()).await;

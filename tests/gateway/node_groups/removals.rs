@@ -1,4 +1,5 @@
-//! A removal takes the named nodes and no others, lowers the size once for each, and is checked whole.
+//! A removal takes the named nodes and no others, lowers the size once for each, and is checked
+//! whole.
 
 use fleetgate::sim::{Fault, GroupSpec, Provider, RepeatedRemoval, Rule};
 use serde_json::json;

@@ -1,4 +1,5 @@
-//! A resize builds on the cloud's size, and never lets the cloud choose a node to terminate unless forced.
+//! A resize builds on the cloud's size, and never lets the cloud choose a node to terminate unless
+//! forced.
 
 use fleetgate::sim::{Fault, GroupSpec, Launches, Provider};
 use futures::future::join_all;
@@ -193,7 +194,8 @@ async fn a_write_that_times_out_in_the_queue_is_never_sent(provider: Provider) {
     app.sim.fail(provider.resize_action(), Fault::Hang);
     let hung = group.increase(1).spawn();
     eventually(async || group.writes(), |writes| *writes == 1).await;
-    // The first write now holds the turn for its own call and for the read after it, which is over the timeout.
+    // The first write now holds the turn for its own call and for the read after it, which is over
+    // the timeout.
     app.sim.fail(provider.read_action(), Fault::Hang);
     let queued = group.increase(5).await;
     assert!([503, 504].contains(&queued.status), "{}", queued.text);

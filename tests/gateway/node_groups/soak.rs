@@ -1,5 +1,6 @@
-//! All four kinds of write, and claims, on every provider at once, while the clouds misbehave and lag and the real
-//! binary is killed. The gateway is the only writer, so no outcome may stay unknown.
+//! All four kinds of write, and claims, on every provider at once, while the clouds misbehave and
+//! lag and the real binary is killed. The gateway is the only writer, so no outcome may stay
+//! unknown.
 //!
 //! `FLEETGATE_SOAK_KILLS=200` makes it long, and `FLEETGATE_SOAK_SEED` picks other choices.
 
@@ -38,8 +39,8 @@ enum Workload {
     Named,
     /// Also sizes that are set, with force.
     Forced,
-    /// Also sizes that are set, and decreases. No capacity arrives, since a node that arrives during a decrease is a
-    /// race that remains.
+    /// Also sizes that are set, and decreases. No capacity arrives, since a node that arrives
+    /// during a decrease is a race that remains.
     Stalled,
 }
 
@@ -110,7 +111,8 @@ impl Callers {
     async fn claim(self, reservation: String, mut random: Rng) -> u32 {
         let mut held = 0;
         for turn in (0..).take_while(|turn| *turn == 0 || !self.ending.load(Ordering::Relaxed)) {
-            let (path, count) = (format!("reservations/{reservation}/claims"), random.u32(1..=3));
+            let path = format!("reservations/{reservation}/claims");
+            let count = random.u32(1..=3);
             let claim = |api: &Api| api.post(&path, json!({"count": count, "ttl_seconds": 3600}));
             self.insist(&format!("claim-{turn}"), claim).await.expect(201);
             held += count;
@@ -141,8 +143,11 @@ fn misbehave(sim: &Sim, random: &mut Rng) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_write_is_lost_or_doubled_and_no_unnamed_node_removed() {
-    let (kills, seed) = (number_from("FLEETGATE_SOAK_KILLS", 4), number_from("FLEETGATE_SOAK_SEED", 1));
-    let (mut setup, mut random, mut groups) = (Setup::new().await, Rng::with_seed(seed), Vec::new());
+    let kills = number_from("FLEETGATE_SOAK_KILLS", 4);
+    let seed = number_from("FLEETGATE_SOAK_SEED", 1);
+    let mut setup = Setup::new().await;
+    let mut random = Rng::with_seed(seed);
+    let mut groups = Vec::new();
     for provider in Provider::ALL {
         let plans = [
             (Workload::Named, Duration::ZERO),

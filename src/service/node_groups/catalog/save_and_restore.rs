@@ -87,7 +87,8 @@ impl Saver {
         entry.restore(read, record.recent_writes, clock.instant());
     }
 
-    /// A cloud that was given another provider under the same name leaves ids that would fail its calls.
+    /// A cloud that was given another provider under the same name leaves ids that would fail its
+    /// calls.
     fn is_usable(&self, id: &str) -> bool {
         self.context.provider.check_group_id(id).is_ok()
     }
@@ -123,8 +124,8 @@ impl Saver {
         }
     }
 
-    /// Also saves when the unchanged groups were read. All that were read after `since` are saved as
-    /// read then, so that a refresh stores one new time and not one for each group.
+    /// Also saves when the unchanged groups were read. All that were read after `since` are saved
+    /// as read then, so that a refresh stores one new time and not one for each group.
     pub(super) async fn save_with_read_times(&self, since: DateTime<Utc>) {
         self.save_changed().await;
         let mut times = ReadTimes::default();

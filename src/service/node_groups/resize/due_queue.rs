@@ -1,8 +1,9 @@
 //! Jobs ordered by when they are due on the [`Clock`].
 //!
 //! Due times are rounded up to the next half second. So jobs that fall due close together are taken
-//! together, and a job that asks to run again at once cannot spin. A job is queued at most once, and
-//! is never taken while it is running, so the queue is as large as the set of distinct jobs at most.
+//! together, and a job that asks to run again at once cannot spin. A job is queued at most once,
+//! and is never taken while it is running, so the queue is as large as the set of distinct jobs at
+//! most.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! What the resizer keeps for each group that has been written to: its turn, and its unfinished writes.
+//! What the resizer keeps for each group that has been written to: its turn, and its unfinished
+//! writes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -169,8 +170,8 @@ impl WritesState {
     }
 }
 
-/// An entry leaves the catalog only through [`Self::remove_retired`], under this map's lock. So each
-/// value here holds the catalog's current entry, and a group never has two turns.
+/// An entry leaves the catalog only through [`Self::remove_retired`], under this map's lock. So
+/// each value here holds the catalog's current entry, and a group never has two turns.
 pub struct WritesByGroup {
     catalog: Arc<Catalog>,
     groups: RwLock<HashMap<String, Arc<GroupWrites>>>,

@@ -157,8 +157,8 @@ async fn finish(
 async fn save_outcome(scope: WriteScope<'_>, record: &mut OpenRecord, result: Result<(), Error>) -> Result<(), Error> {
     let WriteScope { resizer, group, .. } = scope;
     if result.is_err() && !record.has_intent() {
-        // It may not hold the turn, and it changed nothing. Its own error matters more to the caller
-        // than a failure to add it to the audit trail.
+        // It may not hold the turn, and it changed nothing. Its own error matters more to the
+        // caller than a failure to add it to the audit trail.
         let _ = resizer.context.store.save_write(&record.write, None, None).await.map_err(Error::from);
         return result;
     }

@@ -1,4 +1,5 @@
-//! Finds out the sizes of a group's members and of the nodes that it may launch, for resource limits.
+//! Finds out the sizes of a group's members and of the nodes that it may launch, for resource
+//! limits.
 
 use std::collections::HashMap;
 
@@ -87,7 +88,8 @@ async fn details_for(parts: &Parts, choice: &LaunchChoice, need: TemplateNeed) -
     Ok(parts.launch_details(choice, WRITER).await?.value)
 }
 
-/// A member whose type the cloud does not name, or no longer describes, is taken to be like a new node.
+/// A member whose type the cloud does not name, or no longer describes, is taken to be like a new
+/// node.
 async fn member_machine(
     parts: &Parts,
     group: &Group,

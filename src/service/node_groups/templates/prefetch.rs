@@ -65,14 +65,16 @@ impl Prefetcher {
     /// The group's launches that need a lookup. They count as asked for from now.
     fn take_due(&self, entry: &Entry) -> Vec<Launch> {
         let clock = &self.context.clock;
-        // Locked before the group is read, so that a change of its launch always clears the time set here.
+        // Locked before the group is read, so that a change of its launch always clears the time
+        // set here.
         let mut asked_at = self.asked_at.lock();
         let pause = self.context.settings.refresh / 2;
         if asked_at.get(entry.id()).is_some_and(|at| clock.since(*at) < pause) {
             return Vec::new();
         }
         let Some(group) = entry.group() else { return Vec::new() };
-        // Somewhere in the second half of its life, so that types fetched together do not expire together.
+        // Somewhere in the second half of its life, so that types fetched together do not expire
+        // together.
         let renew_after = LAUNCH_TTL.mul_f64(0.5 + fastrand::f64() / 2.0);
         let is_due = |launch: &&Launch| {
             let cached = self.parts.launches.peek(launch);

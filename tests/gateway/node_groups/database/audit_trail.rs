@@ -3,7 +3,7 @@
 use fleetgate::sim::{GroupSpec, Provider};
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, eventually};
+use crate::harness::{Process, Setup, eventually};
 use crate::node_groups::fixture::{Group, database, one, prepare, refused};
 
 /// Adds `count` copies of an operation, with the ids `ID-1` and so on, and no key.
@@ -73,4 +73,20 @@ async fn pages_reach_every_operation_once_while_more_arrive() {
     app.get(format!("/v1/operations?cursor={cursor}")).await.problem(400, "cursor-expired");
     app.get("/v1/operations?cursor=nonsense").await.problem(400, "invalid-request");
     app.get("/v1/operations?limit=0").await.problem(400, "invalid-request");
+}
+
+#[tokio::test]
+async fn a_write_is_logged_in_its_own_span_under_its_request() {
+    let (setup, [id]) = prepare(Provider::Aws, [GroupSpec::sized(1)], "").await;
+    let mut serve = setup.command("serve");
+    serve.env("FLEETGATE_LOG_FORMAT", "json");
+    let gateway = Process::start(serve).await;
+    let reply = Group::new(&gateway, &setup.sim, Provider::Aws, &id).increase(1).await;
+
+    let is_write = |line: &&str| line.contains(r#""message":"write""#);
+    let line = eventually(async || gateway.log().lines().find(is_write).map(str::to_owned), Option::is_some).await;
+    let line: Value = serde_json::from_str(&line.unwrap()).unwrap();
+    let request = json!({"name": "request", "id": reply.header("x-request-id")});
+    let write = json!({"name": "write", "operation": reply.ok()["id"], "cloud": "aws", "group": id});
+    assert_eq!(line["spans"], json!([request, write]));
 }

@@ -1,4 +1,5 @@
-//! A client that reaches one of its limits leaves the others their own, and a freeze always has room.
+//! A client that reaches one of its limits leaves the others their own, and a freeze always has
+//! room.
 
 use std::time::Duration;
 

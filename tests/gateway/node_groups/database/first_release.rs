@@ -1,4 +1,4 @@
-//! The settings and the database of the first release open whole.
+//! The settings and the database of the first release still work, and lose nothing.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use fleetgate::sim::Fault;

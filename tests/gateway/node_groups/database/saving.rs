@@ -1,9 +1,11 @@
-//! A refresh saves only the groups that changed, and every group still has its true age after a restart.
+//! A refresh saves only the groups that changed, and every group still has its true age after a
+//! restart.
 
 use fleetgate::sim::{Fault, GroupSpec, Provider};
+use serde_json::json;
 
-use crate::harness::Reply;
-use crate::node_groups::fixture::{Group, prepare, start};
+use crate::harness::{Reply, eventually};
+use crate::node_groups::fixture::{Group, LAG_WINDOW, prepare, start};
 use crate::reservations::RowWrites;
 
 on_every_provider!(a_refresh_saves_only_the_groups_that_changed, an_unchanged_group_is_as_old_as_its_last_read);
@@ -66,4 +68,21 @@ async fn the_time_of_the_last_refresh_survives_a_kill() {
     let gateway = setup.spawn().await;
     let restored = observed_at(&group.at(&gateway)).await;
     assert!((before_the_last_refresh..=last_read).contains(&restored), "{restored} for {last_read}");
+}
+
+#[tokio::test]
+async fn an_unregistered_group_is_deleted_once_the_cloud_shows_its_last_write() {
+    let (app, []) = start(Provider::Aws, [], "discover_tags = { absent = \"*\" }").await;
+    let id = app.sim.groups().create(Provider::Aws, GroupSpec::sized(2));
+    let group = Group::new(&app, &app.sim, Provider::Aws, &id);
+    let rows = async || super::count(&app.setup, "SELECT count(*) FROM node_groups").await;
+    group.put("/registration", json!({})).await.expect(201);
+    group.increase(1).await.ok();
+    app.request("DELETE", group.path("/registration")).await.expect(204);
+    assert_eq!(rows().await, 1);
+
+    app.advance(LAG_WINDOW + 1);
+    eventually(rows, |rows| *rows == 0).await;
+    group.put("/registration", json!({})).await.expect(201);
+    assert_eq!(group.increase(1).await.ok()["target_size"], 4);
 }

@@ -1,5 +1,5 @@
-//! A row that cannot be read never stops the start. A cache is read again; a guard refuses the writes
-//! that it might have stopped.
+//! A row that cannot be read never stops the start. A cache is read again; a guard refuses the
+//! writes that it might have stopped.
 
 use fleetgate::sim::{Fault, GroupSpec, Provider};
 use serde_json::json;

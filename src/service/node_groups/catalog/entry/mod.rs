@@ -224,7 +224,8 @@ impl Entry {
         is_needed
     }
 
-    /// `failure` is told when the group last had all its capacity, and gives the reason that applies.
+    /// `failure` is told when the group last had all its capacity, and gives the reason that
+    /// applies.
     pub(super) fn end_launch_lookup(
         &self,
         asked_at: Instant,
