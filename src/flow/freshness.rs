@@ -25,6 +25,10 @@ impl Freshness {
         Self { max_age: self.max_age.into_iter().chain(limit).min(), ..self }
     }
 
+    pub fn never_stale(self) -> Self {
+        Self { allow_stale: false, ..self }
+    }
+
     /// Also refuses whatever was read before a known change.
     pub fn not_before(self, change: Option<Instant>) -> Bound {
         Bound { freshness: self, not_before: change }
@@ -50,7 +54,7 @@ impl From<Freshness> for Bound {
     }
 }
 
-/// Ordered so that the greatest of several parts describes a whole answer.
+/// Where an answer came from. Ordered so that the greatest of several parts describes a whole answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Hit,
@@ -68,6 +72,7 @@ pub struct Observed<T> {
     pub at: Instant,
 }
 
+/// Where an answer came from, and how old it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Provenance {
     pub source: Source,
@@ -94,5 +99,10 @@ pub struct Served<T> {
 impl<T> Served<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Served<U> {
         Served { value: convert(self.value), provenance: self.provenance }
+    }
+
+    /// For a value that is within its lifetime, but known to be outdated.
+    pub fn into_stale(self) -> Self {
+        Self { provenance: Provenance { source: Source::Stale, ..self.provenance }, ..self }
     }
 }

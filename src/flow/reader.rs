@@ -17,6 +17,15 @@ impl Reader {
         Self { freshness, priority: Priority::Read(lane) }
     }
 
+    /// The gateway itself, with nobody waiting.
+    pub fn background(freshness: Freshness) -> Self {
+        Self { freshness, priority: Priority::Background }
+    }
+
+    pub fn with_freshness(self, freshness: Freshness) -> Self {
+        Self { freshness, ..self }
+    }
+
     pub fn lane(self) -> Lane {
         match self.priority {
             Priority::Read(lane) => lane,

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::Either;
 
 use super::instances::Instances;
 use crate::cloud::aws::Sdk;
@@ -12,10 +11,8 @@ use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2, MAX_REPLY_BYTES};
 use crate::cloud::{Action, CloudError, Connection, Kind};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
-use crate::flow::cache::{Cache, CacheStats, Cacheable, Observed, Provenance, Served, Source};
-use crate::flow::cache::{WaitLimits, or_stale};
+use crate::flow::cache::{Cache, CacheStats, Cacheable, Observed, Served, WaitLimits, or_stale};
 use crate::text::quoted;
-use futures::TryFutureExt;
 
 /// Requests and replies together.
 const CAPACITY_BYTES: u64 = 2 * MAX_REPLY_BYTES as u64;
@@ -32,19 +29,19 @@ const UNRELATED_TO_INSTANCES: [&str; 6] = [
 
 /// EC2's reply, or its refusal of the request itself, which is an answer too and is kept briefly.
 #[derive(Clone)]
-struct Reply {
+struct CachedReply {
     result: Result<Bytes, CloudError>,
     request_bytes: usize,
 }
 
-impl Cacheable for Reply {
+impl Cacheable for CachedReply {
     fn is_absent(&self) -> bool {
         self.result.is_err()
     }
 
     fn weight(&self) -> u64 {
-        (ENTRY_BYTES + self.request_bytes + self.result.as_ref().map_or_else(|error| error.message.len(), Bytes::len))
-            as u64
+        let reply_bytes = self.result.as_ref().map_or_else(|error| error.message.len(), Bytes::len);
+        (ENTRY_BYTES + self.request_bytes + reply_bytes) as u64
     }
 }
 
@@ -52,7 +49,7 @@ pub struct Forwarder {
     connection: Connection,
     ec2: Ec2,
     instances: Arc<Instances>,
-    replies: Arc<Cache<Bytes, Reply, CloudError>>,
+    replies: Arc<Cache<Bytes, CachedReply, CloudError>>,
 }
 
 impl Forwarder {
@@ -69,32 +66,22 @@ impl Forwarder {
         reader: Reader,
     ) -> Result<Served<Bytes>, Error> {
         let action = self.allowed(name)?;
-        let form = Bytes::from(
-            form_urlencoded::Serializer::new(String::new())
-                .append_pair("Action", name)
-                .extend_pairs(parameters)
-                .finish(),
-        );
-        let (ec2, upstream, sent) = (self.ec2.clone(), self.connection.upstream.clone(), form.clone());
+        let form = encode_form(name, parameters);
+        let ec2 = self.ec2.clone();
+        let upstream = self.connection.upstream.clone();
+        let sent = form.clone();
         let load = move |at| async move {
             match upstream.read(&action, reader.priority, || ec2.forward(&action.name, sent.clone())).await {
                 Err(error) if !matches!(error.kind, Kind::NotFound | Kind::Rejected) => Err(error),
-                result => Ok(Observed { value: Reply { result, request_bytes: sent.len() }, at }),
+                result => Ok(Observed { value: CachedReply { result, request_bytes: sent.len() }, at }),
             }
         };
         let last_change = self.instances.last_change().filter(|_| !UNRELATED_TO_INSTANCES.contains(&name));
         let read = self.replies.get(&form, reader.freshness.not_before(last_change), load);
+        // The cache refuses a reply from before the change, but it is better than none.
         let before_change = last_change.and_then(|_| self.replies.stale(&form, reader.freshness.into()));
-        let Served { value, provenance } = match or_stale(read.map_ok(Either::Left), WaitLimits::from_now(), || {
-            before_change.clone().map(Either::Right)
-        })
-        .await?
-        {
-            Either::Left(served) => served,
-            Either::Right(Served { value, provenance }) => {
-                Served { value, provenance: Provenance { source: Source::Stale, ..provenance } }
-            }
-        };
+        let stale = || before_change.clone().map(Served::into_stale);
+        let Served { value, provenance } = or_stale(read, WaitLimits::from_now(), stale).await?;
         Ok(Served { value: value.result?, provenance })
     }
 
@@ -107,13 +94,17 @@ impl Forwarder {
     }
 
     fn allowed(&self, name: &str) -> Result<Action, Error> {
-        if name != DESCRIBE_INSTANCES.name
-            && !self.connection.settings.ec2_actions.iter().any(|allowed| allowed == name)
-        {
+        let is_listed = self.connection.settings.ec2_actions.iter().any(|allowed| allowed == name);
+        if name != DESCRIBE_INSTANCES.name && !is_listed {
             let advice =
                 "it serves DescribeInstances and the reads in its `ec2_actions` setting; send the rest to EC2 itself";
             return Err(Error::new(Code::Forbidden, format!("fleetgate does not forward {}: {advice}", quoted(name))));
         }
         Ok(Action { name: name.to_owned().into(), bucket: name.to_owned().into(), is_optional: true })
     }
+}
+
+fn encode_form(action: &str, parameters: &BTreeMap<String, String>) -> Bytes {
+    let mut form = form_urlencoded::Serializer::new(String::new());
+    form.append_pair("Action", action).extend_pairs(parameters).finish().into()
 }

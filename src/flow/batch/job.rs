@@ -18,7 +18,7 @@ pub struct Job<Key, Output> {
     pub(super) payer: Lane,
     pub(super) queued: Instant,
     pub(super) waiters: Vec<Waiter<Output>>,
-    /// A share of its group's marker, held while the key is sent and unanswered.
+    /// Held while the key is sent and unanswered, so that its group can tell that a call is running.
     pub(super) in_flight: Option<Arc<()>>,
 }
 
@@ -37,6 +37,10 @@ pub(super) fn common_lane(one: Lane, other: Lane) -> Lane {
 }
 
 impl<Key, Output: Clone> Job<Key, Output> {
+    pub(super) fn new(key: Key, lane: Lane, waiter: Waiter<Output>) -> Self {
+        Self { key, attempts: 0, lane, payer: lane, queued: Instant::now(), waiters: vec![waiter], in_flight: None }
+    }
+
     pub fn answer(self, output: &Output) {
         // First, or a serial caller's next key would find this one still in flight, and wait.
         drop(self.in_flight);

@@ -5,11 +5,11 @@
 //! stops when everyone who waited for it has left.
 
 mod job;
+mod queue;
 #[cfg(test)]
 mod tests;
 mod window;
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -19,18 +19,15 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use self::job::Waiter;
 pub use self::job::{Job, lane_for};
-use self::job::{Waiter, common_lane};
-use self::window::Window;
+pub use self::queue::QueueFull;
+use self::queue::{Closing, Queues};
 pub use self::window::{Limits, Reason};
-use crate::flow::fair_queue::{FairQueue, Lane};
+use crate::flow::fair_queue::Lane;
 use crate::meter::{Counter, Distribution, Histogram, SECONDS, SIZES};
 
-/// Keys that one client may have waiting, in all groups together.
-pub const MAX_QUEUED_PER_LANE: usize = 20_000;
-/// Groups with nothing to do are forgotten when there are more than this.
-const MAX_IDLE_GROUPS: usize = 128;
-
+type QueuesOf<E> = Queues<<E as Executor>::Group, <E as Executor>::Key, <E as Executor>::Output>;
 pub type Jobs<E> = Vec<Job<<E as Executor>::Key, <E as Executor>::Output>>;
 
 pub trait Executor: Send + Sync + Sized + 'static {
@@ -54,9 +51,6 @@ pub trait Executor: Send + Sync + Sized + 'static {
     ) -> impl Future<Output = Jobs<Self>> + Send;
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct QueueFull;
-
 #[derive(Clone, Debug)]
 pub struct BatchStats {
     pub sizes: Distribution,
@@ -70,57 +64,21 @@ pub struct BatchStats {
 
 pub struct Batcher<E: Executor> {
     executor: E,
-    limits: Limits,
-    state: Mutex<State<E>>,
+    queues: Mutex<QueuesOf<E>>,
     sizes: Histogram,
     waits: Histogram,
     closed: [Counter; Reason::ALL.len()],
 }
 
-struct State<E: Executor> {
-    groups: HashMap<E::Group, Queue<E>>,
-    queued_by_lane: HashMap<Lane, usize>,
-    submitted: HashMap<Lane, u64>,
-}
-
-struct Queue<E: Executor> {
-    order: FairQueue<E::Key>,
-    jobs: HashMap<E::Key, Job<E::Key, E::Output>>,
-    window: Window,
-    in_flight: Arc<()>,
-    holds: usize,
-    /// Wakes the group's task, which runs exactly while there are jobs.
-    changed: Arc<Notify>,
-}
-
-impl<E: Executor> Queue<E> {
-    fn has_keys_in_flight(&self) -> bool {
-        Arc::strong_count(&self.in_flight) > 1
-    }
-}
-
-impl<E: Executor> State<E> {
-    fn queue(&mut self, group: &E::Group, limits: Limits) -> &mut Queue<E> {
-        if self.groups.len() >= MAX_IDLE_GROUPS && !self.groups.contains_key(group) {
-            self.groups.retain(|_, queue| !queue.jobs.is_empty() || queue.holds > 0);
-        }
-        self.groups.entry(group.clone()).or_insert_with(|| Queue {
-            order: FairQueue::default(),
-            jobs: HashMap::new(),
-            window: Window::new(limits),
-            in_flight: Arc::default(),
-            holds: 0,
-            changed: Arc::default(),
-        })
-    }
-}
-
 impl<E: Executor> Batcher<E> {
     pub fn new(executor: E, limits: Limits) -> Arc<Self> {
-        let state =
-            Mutex::new(State { groups: HashMap::new(), queued_by_lane: HashMap::new(), submitted: HashMap::new() });
-        let (sizes, waits) = (Histogram::new(SIZES), Histogram::new(SECONDS));
-        Arc::new(Self { executor, limits, state, sizes, waits, closed: Default::default() })
+        Arc::new(Self {
+            executor,
+            queues: Mutex::new(Queues::new(limits)),
+            sizes: Histogram::new(SIZES),
+            waits: Histogram::new(SECONDS),
+            closed: Default::default(),
+        })
     }
 
     /// The answer comes from a call that begins after this one returns.
@@ -133,14 +91,9 @@ impl<E: Executor> Batcher<E> {
         let (answer, answered) = oneshot::channel();
         let left = CancellationToken::new();
         let waiting = left.clone().drop_guard();
-        let mut state = self.state.lock();
-        if state.queued_by_lane.get(&lane).is_some_and(|queued| *queued >= MAX_QUEUED_PER_LANE) {
-            return Err(QueueFull);
-        }
-        *state.submitted.entry(lane).or_default() += 1;
-        let waiters = vec![Waiter { answer, left }];
-        let job = Job { key, attempts: 0, lane, payer: lane, queued: Instant::now(), waiters, in_flight: None };
-        self.enqueue(&mut state, group, job);
+        let mut queues = self.queues.lock();
+        queues.admit(lane)?;
+        self.enqueue(&mut queues, group, Job::new(key, lane, Waiter { answer, left }));
         Ok(async move {
             let _waiting = waiting;
             answered.await
@@ -149,119 +102,70 @@ impl<E: Executor> Batcher<E> {
 
     /// Keeps the group's window open while `submit_all` runs, so that one request's keys are not split.
     pub fn together<T>(&self, group: &E::Group, submit_all: impl FnOnce() -> T) -> T {
-        self.state.lock().queue(group, self.limits).holds += 1;
+        self.queues.lock().hold(group);
         let submitted = submit_all();
-        let mut state = self.state.lock();
-        let queue = state.queue(group, self.limits);
-        queue.holds -= 1;
-        queue.changed.notify_one();
+        self.queues.lock().release(group);
         submitted
     }
 
     pub fn stats(&self) -> BatchStats {
-        let state = self.state.lock();
+        let queues = self.queues.lock();
         BatchStats {
             sizes: self.sizes.snapshot(),
             waits: self.waits.snapshot(),
             closed: Reason::ALL.map(|reason| (reason, self.closed[reason as usize].get())).into(),
-            queued: state.queued_by_lane.values().sum(),
-            submitted: state.submitted.iter().map(|(lane, keys)| (*lane, *keys)).collect(),
+            queued: queues.queued(),
+            submitted: queues.submitted(),
         }
     }
 
-    fn enqueue(self: &Arc<Self>, state: &mut State<E>, group: &E::Group, mut job: Job<E::Key, E::Output>) {
-        let queue = state.queue(group, self.limits);
-        let (lane, is_retry) = (job.lane, job.in_flight.take().is_some());
-        if queue.jobs.is_empty() {
-            queue.window.open(queue.has_keys_in_flight());
-            tokio::spawn(self.clone().run(group.clone(), queue.changed.clone()));
+    fn enqueue(self: &Arc<Self>, queues: &mut QueuesOf<E>, group: &E::Group, job: Job<E::Key, E::Output>) {
+        if let Some(changed) = queues.push(group, job) {
+            tokio::spawn(self.clone().run(group.clone(), changed));
         }
-        if is_retry {
-            queue.window.retry()
-        } else {
-            queue.window.arrive()
-        }
-        if let Some(queued) = queue.jobs.get_mut(&job.key) {
-            queued.waiters.append(&mut job.waiters);
-            queued.payer = common_lane(queued.payer, job.payer);
-            return;
-        }
-        if is_retry {
-            queue.order.push_front(lane, job.key.clone())
-        } else {
-            queue.order.push_back(lane, job.key.clone())
-        }
-        queue.jobs.insert(job.key.clone(), job);
-        if is_retry || queue.jobs.len() == self.limits.max_items {
-            queue.changed.notify_one();
-        }
-        *state.queued_by_lane.entry(lane).or_default() += 1;
     }
 
+    /// Sends a group's batches until its queue is empty.
     async fn run(self: Arc<Self>, group: E::Group, changed: Arc<Notify>) {
         loop {
-            let (reason, lane) = self.until_closed(&group, &changed).await;
+            let Closing { reason, lane, .. } = self.until_closed(&group, &changed).await;
             let admitted = self.executor.admit(&group, lane).await;
-            let (jobs, more) = self.take(&group, reason);
+            let (jobs, has_more) = self.queues.lock().take_batch(&group, reason);
             match admitted {
                 Ok(ticket) => {
                     self.record(&jobs, reason);
                     tokio::spawn(self.clone().send(ticket, group.clone(), jobs));
                 }
-                Err(refusal) => self.refuse(&group, jobs, lane, &refusal),
+                Err(error) => self.refuse(&group, jobs, lane, &error),
             }
-            if !more {
+            if !has_more {
                 return;
             }
         }
     }
 
-    /// The keys of other clients go back to the queue, to be admitted in their own lanes.
-    fn refuse(self: &Arc<Self>, group: &E::Group, jobs: Jobs<E>, lane: Lane, refusal: &E::Output) {
-        let mut state = self.state.lock();
-        for job in jobs.into_iter().rev() {
-            if lane == Lane::SHARED || job.payer == lane {
-                job.answer(refusal);
-            } else {
-                self.enqueue(&mut state, group, Job { lane: job.payer, attempts: job.attempts - 1, ..job });
-            }
-        }
-    }
-
-    async fn until_closed(&self, group: &E::Group, changed: &Notify) -> (Reason, Lane) {
+    async fn until_closed(&self, group: &E::Group, changed: &Notify) -> Closing {
         loop {
             let budget_is_low = self.executor.budget_is_low();
-            let closes = {
-                let mut state = self.state.lock();
-                let queue = state.queue(group, self.limits);
-                let (closes, reason) = queue.window.closes(queue.jobs.len(), budget_is_low);
-                let closes = if queue.holds > 0 && reason != Reason::Full { queue.window.latest() } else { closes };
-                if closes <= Instant::now() {
-                    return (reason, queue.order.next_lane().unwrap_or_default());
-                }
-                closes
-            };
-            let _ = tokio::time::timeout_at(closes, changed.notified()).await;
+            let closing = self.queues.lock().closing(group, budget_is_low);
+            if closing.at <= Instant::now() {
+                return closing;
+            }
+            let _ = tokio::time::timeout_at(closing.at, changed.notified()).await;
         }
     }
 
-    /// The next batch, and whether jobs remain.
-    fn take(&self, group: &E::Group, reason: Reason) -> (Jobs<E>, bool) {
-        let mut state = self.state.lock();
-        let queue = state.queue(group, self.limits);
-        let next = || queue.order.pop().and_then(|key| queue.jobs.remove(&key));
-        let mut jobs: Jobs<E> = std::iter::from_fn(next).take(self.limits.max_items).collect();
-        queue.window.sent(jobs.len(), reason);
-        if queue.jobs.is_empty() {
-            queue.jobs.shrink_to_fit();
+    /// The budget refused `lane`. The keys of other clients go back, to be admitted in their own lanes.
+    fn refuse(self: &Arc<Self>, group: &E::Group, jobs: Jobs<E>, lane: Lane, error: &E::Output) {
+        let mut queues = self.queues.lock();
+        // In reverse, since each goes to the front.
+        for job in jobs.into_iter().rev() {
+            if lane == Lane::SHARED || job.payer == lane {
+                job.answer(error);
+            } else {
+                self.enqueue(&mut queues, group, Job { lane: job.payer, attempts: job.attempts - 1, ..job });
+            }
         }
-        let (in_flight, more) = (queue.in_flight.clone(), !queue.jobs.is_empty());
-        for job in &mut jobs {
-            job.attempts += 1;
-            job.in_flight = Some(in_flight.clone());
-            state.queued_by_lane.entry(job.lane).and_modify(|queued| *queued -= 1);
-        }
-        (jobs, more)
     }
 
     async fn send(self: Arc<Self>, ticket: E::Ticket, group: E::Group, jobs: Jobs<E>) {
@@ -271,20 +175,21 @@ impl<E: Executor> Batcher<E> {
                 left.cancelled().await;
             }
         };
-        let again = tokio::select! {
+        let unanswered = tokio::select! {
             biased;
             () = all_left => return,
-            again = self.executor.execute(ticket, &group, jobs) => again,
+            unanswered = self.executor.execute(ticket, &group, jobs) => unanswered,
         };
-        let mut state = self.state.lock();
-        for job in again.into_iter().rev() {
-            self.enqueue(&mut state, &group, job);
+        let mut queues = self.queues.lock();
+        for job in unanswered.into_iter().rev() {
+            self.enqueue(&mut queues, &group, job);
         }
     }
 
     fn record(&self, jobs: &Jobs<E>, reason: Reason) {
+        let longest_wait = jobs.iter().map(|job| job.queued.elapsed()).max().unwrap_or_default();
         self.sizes.observe(jobs.len() as f64);
-        self.waits.observe(jobs.iter().map(|job| job.queued.elapsed()).max().unwrap_or_default().as_secs_f64());
+        self.waits.observe(longest_wait.as_secs_f64());
         self.closed[reason as usize].add(1);
     }
 }

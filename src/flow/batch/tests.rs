@@ -3,6 +3,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::sleep;
 
+use super::queue::MAX_QUEUED_PER_LANE;
 use super::*;
 use crate::flow::budget::{Budget, Permit, Priority};
 
@@ -51,7 +52,8 @@ impl Executor for Doubler {
 }
 
 fn batcher(throttled_for: Duration) -> Arc<Batcher<Doubler>> {
-    let (budget, throttled_until) = (Budget::new(10.0, 20, ms(7500)), Instant::now() + throttled_for);
+    let budget = Budget::new(10.0, 20, ms(7500));
+    let throttled_until = Instant::now() + throttled_for;
     let limits = Limits { idle: ms(100), max_wait: ms(400), max_items: 500 };
     Batcher::new(Doubler { budget, throttled_until, calls: Mutex::default() }, limits)
 }

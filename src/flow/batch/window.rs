@@ -14,7 +14,9 @@ pub struct Limits {
     pub max_items: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a batch closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     /// Nothing suggested that waiting would gather more.
     Immediate,
@@ -29,13 +31,7 @@ impl Reason {
     pub const ALL: [Self; 5] = [Self::Immediate, Self::Idle, Self::MaxWait, Self::Full, Self::Retry];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Immediate => "immediate",
-            Self::Idle => "idle",
-            Self::MaxWait => "max_wait",
-            Self::Full => "full",
-            Self::Retry => "retry",
-        }
+        self.into()
     }
 }
 
@@ -45,6 +41,7 @@ pub struct Window {
     opened: Instant,
     last_arrival: Instant,
     last_size: usize,
+    /// See [`STEADY_STREAM`].
     steady: bool,
     /// Set when this window closes without waiting.
     at_once: Option<Reason>,
@@ -61,7 +58,9 @@ impl Window {
         self.opened = Instant::now();
         let recent = self.opened - self.last_arrival <= self.idle();
         self.steady &= recent;
-        self.last_size = if recent || others_in_flight { self.last_size } else { 0 };
+        if !recent && !others_in_flight {
+            self.last_size = 0;
+        }
         self.at_once = (!others_in_flight && self.last_size <= 1).then_some(Reason::Immediate);
     }
 
@@ -79,13 +78,19 @@ impl Window {
 
     /// When the window closes if nothing more arrives, and why.
     pub fn closes(&self, queued: usize, budget_is_low: bool) -> (Instant, Reason) {
-        let quiet = self.last_arrival + self.idle();
-        match self.at_once {
-            _ if queued >= self.limits.max_items => (self.opened, Reason::Full),
-            Some(reason) => (self.opened, reason),
-            None if quiet < self.latest() && !(budget_is_low && queued > 1) => (quiet, Reason::Idle),
-            None => (self.latest(), Reason::MaxWait),
+        if queued >= self.limits.max_items {
+            return (self.opened, Reason::Full);
         }
+        if let Some(reason) = self.at_once {
+            return (self.opened, reason);
+        }
+        // While calls are scarce, a batch that has begun to gather keys waits as long as it may.
+        let saves_calls = budget_is_low && queued > 1;
+        let quiet_at = self.last_arrival + self.idle();
+        if quiet_at < self.latest() && !saves_calls {
+            return (quiet_at, Reason::Idle);
+        }
+        (self.latest(), Reason::MaxWait)
     }
 
     pub fn sent(&mut self, size: usize, reason: Reason) {

@@ -50,17 +50,20 @@ pub struct BudgetStats {
 }
 
 pub struct Budget {
-    state: Mutex<State>,
+    scheduler: Mutex<Scheduler>,
     changed: Notify,
     queue_limit: usize,
 }
 
 type Waiter = oneshot::Sender<Permit>;
 
-struct State {
+/// Decides who gets the next token.
+struct Scheduler {
     pace: Pace,
+    /// Indexed by [`WRITES`], [`READS`] and [`BACKGROUND`].
     queues: [FairQueue<Waiter>; 3],
     reads_since_background: u32,
+    /// Whether [`Budget::dispatch`] is running. While it is, nobody may pass those who wait.
     dispatching: bool,
 }
 
@@ -69,12 +72,12 @@ const READS: usize = 1;
 const BACKGROUND: usize = 2;
 
 impl Budget {
-    /// Each client may queue as many calls as `rate` serves within `patience`: more would only time out.
-    pub fn new(rate: f64, burst: u32, patience: Duration) -> Arc<Self> {
+    /// Each client may queue as many calls as `rate` serves within `max_wait`: more would only time out.
+    pub fn new(rate: f64, burst: u32, max_wait: Duration) -> Arc<Self> {
         let pace = Pace::new(rate, f64::from(burst));
-        let state = State { pace, queues: Default::default(), reads_since_background: 0, dispatching: false };
-        let queue_limit = ((rate * patience.as_secs_f64()) as usize).clamp(8, MAX_QUEUED);
-        Arc::new(Self { state: Mutex::new(state), changed: Notify::new(), queue_limit })
+        let scheduler = Scheduler { pace, queues: Default::default(), reads_since_background: 0, dispatching: false };
+        let queue_limit = ((rate * max_wait.as_secs_f64()) as usize).clamp(8, MAX_QUEUED);
+        Arc::new(Self { scheduler: Mutex::new(scheduler), changed: Notify::new(), queue_limit })
     }
 
     pub async fn acquire(self: &Arc<Self>, priority: Priority, deadline: Instant) -> Result<Permit, BudgetError> {
@@ -85,55 +88,56 @@ impl Budget {
         };
         let (waiter, granted) = oneshot::channel();
         {
-            let mut state = self.state.lock();
-            if !state.dispatching && state.pace.take(class == BACKGROUND).is_ok() {
-                return Ok(self.permit(&state));
+            let mut scheduler = self.scheduler.lock();
+            if !scheduler.dispatching && scheduler.pace.take(class == BACKGROUND).is_ok() {
+                return Ok(self.permit(&scheduler));
             }
-            state.forget_departed();
-            if state.queues[class].len_of(lane) >= limit {
+            scheduler.remove_departed();
+            if scheduler.queues[class].len_of(lane) >= limit {
                 return Err(BudgetError::QueueFull);
             }
-            state.queues[class].push_back(lane, waiter);
-            if !std::mem::replace(&mut state.dispatching, true) {
+            scheduler.queues[class].push_back(lane, waiter);
+            if !scheduler.dispatching {
+                scheduler.dispatching = true;
                 tokio::spawn(self.clone().dispatch());
             }
         }
         self.changed.notify_one();
         match tokio::time::timeout_at(deadline, granted).await {
             Ok(Ok(permit)) => Ok(permit),
-            _ if self.state.lock().pace.backing_off() => Err(BudgetError::Throttled),
+            _ if self.scheduler.lock().pace.backing_off() => Err(BudgetError::Throttled),
             _ => Err(BudgetError::Late),
         }
     }
 
     pub fn is_low(&self) -> bool {
-        let mut state = self.state.lock();
-        state.pace.refill();
-        state.pace.is_low()
+        let mut scheduler = self.scheduler.lock();
+        scheduler.pace.refill();
+        scheduler.pace.is_low()
     }
 
     pub fn stats(&self) -> BudgetStats {
-        let mut state = self.state.lock();
-        state.pace.refill();
-        let State { pace, queues, .. } = &*state;
+        let mut scheduler = self.scheduler.lock();
+        scheduler.pace.refill();
+        let Scheduler { pace, queues, .. } = &*scheduler;
         let queued = queues.iter().map(FairQueue::len).sum();
-        BudgetStats { rate: pace.rate, tokens: pace.tokens.max(0.0), queued, backing_off: pace.backing_off() }
+        BudgetStats { rate: pace.rate(), tokens: pace.tokens(), queued, backing_off: pace.backing_off() }
     }
 
-    fn permit(self: &Arc<Self>, state: &State) -> Permit {
-        Permit { budget: self.clone(), epoch: state.pace.epoch, report: Pace::inconclusive }
+    fn permit(self: &Arc<Self>, scheduler: &Scheduler) -> Permit {
+        Permit { budget: self.clone(), epoch: scheduler.pace.epoch(), report: Pace::inconclusive }
     }
 
     /// Runs while anyone waits.
     async fn dispatch(self: Arc<Self>) {
         loop {
             let next = {
-                let mut state = self.state.lock();
-                let Some(next) = state.next_waiter() else {
-                    state.dispatching = false;
+                let mut scheduler = self.scheduler.lock();
+                let Some(next) = scheduler.next_waiter() else {
+                    scheduler.dispatching = false;
                     return;
                 };
-                next.map(|waiter| (waiter, self.permit(&state)))
+                next.map(|waiter| (waiter, self.permit(&scheduler)))
             };
             match next {
                 // Outside the lock: a permit that nobody receives is dropped, which takes the lock.
@@ -145,8 +149,8 @@ impl Budget {
     }
 }
 
-impl State {
-    fn forget_departed(&mut self) {
+impl Scheduler {
+    fn remove_departed(&mut self) {
         for queue in &mut self.queues {
             queue.retain(|waiter| !waiter.is_closed());
         }
@@ -154,7 +158,7 @@ impl State {
 
     /// `None` when nobody waits.
     fn next_waiter(&mut self) -> Option<Result<Waiter, Wait>> {
-        self.forget_departed();
+        self.remove_departed();
         let overdue = self.reads_since_background >= READS_PER_BACKGROUND_TURN;
         let order = if overdue { [WRITES, BACKGROUND, READS] } else { [WRITES, READS, BACKGROUND] };
         let mut wait = None;
@@ -164,10 +168,11 @@ impl State {
             }
             match self.pace.take(class == BACKGROUND) {
                 Ok(()) => {
-                    self.reads_since_background = match class {
-                        BACKGROUND => 0,
-                        _ => self.reads_since_background.saturating_add(u32::from(class == READS)),
-                    };
+                    match class {
+                        BACKGROUND => self.reads_since_background = 0,
+                        READS => self.reads_since_background = self.reads_since_background.saturating_add(1),
+                        _ => {}
+                    }
                     return self.queues[class].pop().map(Ok);
                 }
                 // Background work waits for its own share too, so any other class is ready sooner.
@@ -198,9 +203,9 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut state = self.budget.state.lock();
-        if state.pace.epoch == self.epoch {
-            (self.report)(&mut state.pace);
+        let mut scheduler = self.budget.scheduler.lock();
+        if scheduler.pace.epoch() == self.epoch {
+            (self.report)(&mut scheduler.pace);
             self.budget.changed.notify_one();
         }
     }

@@ -12,6 +12,7 @@ const BACKGROUND_SHARE: f64 = 0.5;
 
 pub enum Wait {
     Until(Instant),
+    /// For the end of the one call that tests whether the cloud still throttles.
     ForProbe,
 }
 
@@ -24,24 +25,45 @@ struct Backoff {
 pub struct Pace {
     full_rate: f64,
     burst: f64,
-    pub rate: f64,
-    pub tokens: f64,
+    rate: f64,
+    tokens: f64,
     background_tokens: f64,
     refilled: Instant,
     backoff: Option<Backoff>,
-    /// Rises with each backoff. Calls sent before one began say nothing about whether it may end.
-    pub epoch: u64,
+    epoch: u64,
 }
 
 impl Pace {
     pub fn new(rate: f64, burst: f64) -> Self {
-        let (refilled, background_tokens) = (Instant::now(), background_burst(burst));
-        Self { full_rate: rate, burst, rate, tokens: burst, background_tokens, refilled, backoff: None, epoch: 0 }
+        Self {
+            full_rate: rate,
+            burst,
+            rate,
+            tokens: burst,
+            background_tokens: background_burst(burst),
+            refilled: Instant::now(),
+            backoff: None,
+            epoch: 0,
+        }
+    }
+
+    pub fn rate(&self) -> f64 {
+        self.rate
+    }
+
+    pub fn tokens(&self) -> f64 {
+        self.tokens.max(0.0)
+    }
+
+    /// Rises with each backoff. Calls sent before one began say nothing about whether it may end.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
     }
 
     pub fn refill(&mut self) {
         let now = Instant::now();
-        let elapsed = now.duration_since(std::mem::replace(&mut self.refilled, now)).as_secs_f64();
+        let elapsed = (now - self.refilled).as_secs_f64();
+        self.refilled = now;
         let earned = elapsed * self.rate;
         self.tokens = (self.tokens + earned).min(self.burst);
         self.background_tokens = (self.background_tokens + earned * BACKGROUND_SHARE).min(background_burst(self.burst));
@@ -53,11 +75,11 @@ impl Pace {
     /// Takes a token, or says what to wait for.
     pub fn take(&mut self, background: bool) -> Result<(), Wait> {
         self.refill();
-        let mut short = (1.0 - self.tokens) / self.rate;
+        let mut wait_seconds = (1.0 - self.tokens) / self.rate;
         if background {
-            short = short.max((1.0 - self.background_tokens) / (self.rate * BACKGROUND_SHARE));
+            wait_seconds = wait_seconds.max((1.0 - self.background_tokens) / (self.rate * BACKGROUND_SHARE));
         }
-        let mut ready = self.refilled + Duration::from_secs_f64(short.max(0.0));
+        let mut ready = self.refilled + Duration::from_secs_f64(wait_seconds.max(0.0));
         match &self.backoff {
             Some(backoff) if backoff.probing => return Err(Wait::ForProbe),
             Some(backoff) => ready = ready.max(backoff.until),
@@ -67,7 +89,9 @@ impl Pace {
             return Err(Wait::Until(ready));
         }
         self.tokens -= 1.0;
-        self.background_tokens -= f64::from(background);
+        if background {
+            self.background_tokens -= 1.0;
+        }
         if let Some(backoff) = &mut self.backoff {
             backoff.probing = true;
         }

@@ -27,7 +27,8 @@ async fn served(budget: &Arc<Budget>, waiters: &[Priority]) -> Vec<Priority> {
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_is_free_and_the_rest_follows_the_rate() {
-    let (budget, start) = (budget(20), Instant::now());
+    let budget = budget(20);
+    let start = Instant::now();
     served(&budget, &[READ; 20]).await;
     assert_eq!(start.elapsed(), Duration::ZERO);
     served(&budget, &[READ; 30]).await;
@@ -36,7 +37,8 @@ async fn a_burst_is_free_and_the_rest_follows_the_rate() {
 
 #[tokio::test(start_paused = true)]
 async fn background_work_takes_at_most_half() {
-    let (budget, start) = (budget(20), Instant::now());
+    let budget = budget(20);
+    let start = Instant::now();
     served(&budget, &[Priority::Background; 60]).await;
     assert!((secs(10.0)..secs(10.1)).contains(&start.elapsed()), "{:?}", start.elapsed());
     let start = Instant::now();
@@ -46,7 +48,8 @@ async fn background_work_takes_at_most_half() {
 
 #[tokio::test(start_paused = true)]
 async fn writes_go_first_clients_take_turns_and_background_work_is_not_starved() {
-    let (budget, other) = (budget(1), Priority::Read(Lane(2)));
+    let budget = budget(1);
+    let other = Priority::Read(Lane(2));
     take(&budget, READ).await;
     let order = served(&budget, &[Priority::Background, READ, READ, READ, READ, READ, other, Priority::Write]).await;
     assert_eq!(order, [Priority::Write, READ, other, READ, READ, Priority::Background, READ, READ]);
@@ -55,7 +58,8 @@ async fn writes_go_first_clients_take_turns_and_background_work_is_not_starved()
 #[tokio::test(start_paused = true)]
 async fn after_a_throttle_one_call_probes_while_the_rest_wait() {
     let budget = budget(20);
-    let (first, sent_before) = (take(&budget, READ).await, take(&budget, READ).await);
+    let first = take(&budget, READ).await;
+    let sent_before = take(&budget, READ).await;
     let start = Instant::now();
     first.throttled();
     sent_before.answered();

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::*;
 
 type Loaded = Result<Option<u32>, &'static str>;
-type Answer = Result<(Option<u32>, Source), &'static str>;
+type ReadResult = Result<(Option<u32>, Source), &'static str>;
 
 fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -26,7 +26,7 @@ impl Rig {
         Self { cache: Cache::new("test", policy, Clock::default()), loads: Arc::default() }
     }
 
-    fn get(&self, freshness: Freshness) -> impl Future<Output = Answer> + use<> {
+    fn get(&self, freshness: Freshness) -> impl Future<Output = ReadResult> + use<> {
         let loads = self.loads.clone();
         let load = move |at| {
             let (finish, loaded) = oneshot::channel();
@@ -93,7 +93,8 @@ async fn a_stream_of_no_cache_reads_shares_one_waiting_load() {
 
 #[tokio::test(start_paused = true)]
 async fn an_invalidation_fences_running_loads_and_older_offers() {
-    let (rig, before) = (Rig::new(), Instant::now());
+    let rig = Rig::new();
+    let before = Instant::now();
     drop(rig.get(Freshness::ANY));
     sleep(secs(1)).await;
     rig.cache.invalidate(&0);
@@ -107,7 +108,8 @@ async fn an_invalidation_fences_running_loads_and_older_offers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hung_load_gives_way_to_a_stale_value_within_a_second() {
-    let (rig, start) = (Rig::holding(Some(1), 31).await, Instant::now());
+    let rig = Rig::holding(Some(1), 31).await;
+    let start = Instant::now();
     assert_eq!(rig.get(Freshness::ANY).await, Ok((Some(1), Source::Stale)));
     assert_eq!(rig.get(Freshness::ANY).await, Ok((Some(1), Source::Stale)));
     assert_eq!((start.elapsed(), rig.loads()), (STALE_FALLBACK_TIMEOUT, 1));
@@ -170,7 +172,7 @@ async fn the_cache_keeps_to_its_capacity() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reader_that_joined_a_load_does_not_get_its_starters_refusal() {
+async fn a_reader_that_joined_a_load_does_not_get_its_starters_full_queue() {
     let rig = Rig::new();
     let refused = rig.get(Freshness::ANY);
     let joined = [Freshness::ANY; 3].map(|freshness| tokio::spawn(rig.get(freshness)));

@@ -12,7 +12,8 @@ fn at(seconds: i64) -> DateTime<Utc> {
 
 fn image(number: usize, name: &str, created: i64) -> Image {
     let id = ImageId::parse(&format!("ami-{number}")).unwrap();
-    let (name, architecture) = (name.to_owned(), "x86_64".to_owned());
+    let name = name.to_owned();
+    let architecture = "x86_64".to_owned();
     Image { id, name, owner_id: None, architecture, created_at: Some(at(created)), deprecated_at: None }
 }
 

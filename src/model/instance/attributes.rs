@@ -6,61 +6,57 @@ use super::Details;
 const END: char = '\0';
 const KEY_END: char = '\u{1}';
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Parses from the name of its EC2 filter. Only filters whose meaning is certain are here. All others
+/// go to EC2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString)]
 #[repr(u8)]
 pub enum Field {
+    #[strum(serialize = "instance-id")]
     Id = b'a',
+    #[strum(serialize = "instance-state-name")]
     State,
+    #[strum(serialize = "instance-type")]
     Type,
+    #[strum(serialize = "instance-lifecycle")]
     Lifecycle,
+    #[strum(serialize = "availability-zone")]
     Zone,
+    #[strum(serialize = "vpc-id")]
     Vpc,
+    #[strum(serialize = "subnet-id")]
     Subnet,
+    #[strum(serialize = "image-id")]
     Image,
+    #[strum(serialize = "architecture")]
     Architecture,
+    #[strum(serialize = "private-ip-address")]
     PrivateIp,
+    #[strum(serialize = "ip-address")]
     PublicIp,
+    #[strum(serialize = "private-dns-name")]
     PrivateDnsName,
+    #[strum(serialize = "dns-name")]
     PublicDnsName,
+    #[strum(serialize = "network-interface.addresses.private-ip-address")]
     InterfaceIp,
+    #[strum(serialize = "instance.group-id")]
     GroupId,
+    #[strum(serialize = "instance.group-name")]
     GroupName,
+    #[strum(serialize = "capacity-reservation-id")]
     CapacityReservation,
+    #[strum(serialize = "reservation-id")]
     Reservation,
+    #[strum(serialize = "owner-id")]
     Owner,
+    #[strum(serialize = "tag-key")]
     TagKey,
     /// A key and its value, joined by [`Attributes::tag_prefix`].
+    #[strum(disabled)]
     Tag,
 }
 
 impl Field {
-    /// Only filters whose meaning on EC2 is certain are here. All others go to EC2.
-    pub fn of_filter(name: &str) -> Option<Self> {
-        Some(match name {
-            "instance-id" => Self::Id,
-            "instance-state-name" => Self::State,
-            "instance-type" => Self::Type,
-            "instance-lifecycle" => Self::Lifecycle,
-            "availability-zone" => Self::Zone,
-            "vpc-id" => Self::Vpc,
-            "subnet-id" => Self::Subnet,
-            "image-id" => Self::Image,
-            "architecture" => Self::Architecture,
-            "private-ip-address" => Self::PrivateIp,
-            "ip-address" => Self::PublicIp,
-            "private-dns-name" => Self::PrivateDnsName,
-            "dns-name" => Self::PublicDnsName,
-            "network-interface.addresses.private-ip-address" => Self::InterfaceIp,
-            "instance.group-id" => Self::GroupId,
-            "instance.group-name" => Self::GroupName,
-            "capacity-reservation-id" => Self::CapacityReservation,
-            "reservation-id" => Self::Reservation,
-            "owner-id" => Self::Owner,
-            "tag-key" => Self::TagKey,
-            _ => return None,
-        })
-    }
-
     /// The start of an entry of this field.
     pub fn prefix(self) -> String {
         char::from(self as u8).into()

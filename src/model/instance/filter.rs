@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::pattern::Pattern;
+use super::pattern::{MAX_CHARACTERS, Pattern};
 use super::{Attributes, Field, Instance, InstanceId};
 use crate::text::quoted;
 
 const MAX_FILTERS: usize = 50;
 const MAX_VALUES: usize = 200;
-pub(super) const MAX_CHARACTERS: usize = 255;
 
 // Costs are counted in comparisons of two short strings.
 const COST_OF_AN_INSTANCE: usize = 20;
@@ -58,7 +57,8 @@ impl FilterSet {
                 return Err(FilterError::TooLong);
             }
         }
-        Ok(Self::of(filters.into_iter().map(|(name, values)| (name, values.into_iter().collect())).collect()))
+        let canonical = filters.into_iter().map(|(name, values)| (name, BTreeSet::from_iter(values)));
+        Ok(Self::of(canonical.collect()))
     }
 
     fn of(filters: BTreeSet<Filter>) -> Self {
@@ -101,7 +101,8 @@ impl FilterSet {
 
     /// The filters that can be evaluated here, and those that only EC2 can evaluate.
     pub fn split(&self) -> (LocalFilters, Self) {
-        let (mut local, mut remote) = (Vec::new(), BTreeSet::new());
+        let mut local = Vec::new();
+        let mut remote = BTreeSet::new();
         for filter in self.iter() {
             match Condition::of(filter) {
                 Some(condition) => local.push(condition),
@@ -112,6 +113,7 @@ impl FilterSet {
     }
 }
 
+/// Filters that are parsed to be evaluated here, without EC2.
 #[derive(Clone, Debug)]
 pub struct LocalFilters {
     pub(super) conditions: Vec<Condition>,
@@ -150,6 +152,7 @@ impl LocalFilters {
     }
 }
 
+/// One filter of [`LocalFilters`].
 #[derive(Clone, Debug)]
 pub(super) struct Condition {
     /// How the entries that it tests begin.
@@ -158,13 +161,14 @@ pub(super) struct Condition {
 }
 
 impl Condition {
+    /// `None` if only EC2 can evaluate the filter.
     fn of((name, values): &Filter) -> Option<Self> {
         let patterns: Vec<Pattern> = values.iter().map(|value| Pattern::parse(value)).collect::<Option<_>>()?;
         let prefix = match name.strip_prefix("tag:") {
             // Whether a key is matched as a pattern is not documented.
             Some(key) if key.is_empty() || key.contains(['*', '?', '\\']) => return None,
             Some(key) => Attributes::tag_prefix(key)?,
-            None => match Field::of_filter(name)? {
+            None => match name.parse::<Field>().ok()? {
                 // EC2 sends a missing name as an empty one; whether a filter then sees it is not documented.
                 Field::PrivateDnsName | Field::PublicDnsName if patterns.iter().any(|pattern| pattern.matches("")) => {
                     return None;

@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use super::{Instance, InstanceId, Listing, LocalFilters};
 
+/// The hash of an attribute's entry, and the position of an instance that has it.
+type IndexEntry = (u32, u32);
+
 pub struct Inventory {
     pub all: Arc<Listing>,
     /// Without the hidden instances.
     shown: Arc<Listing>,
     positions: HashMap<InstanceId, u32>,
-    /// The hash of each attribute entry with its instance's position, sorted. A hash only nominates candidates; the
-    /// filters decide, so a collision costs time and never changes an answer.
-    index: Box<[(u32, u32)]>,
+    /// Sorted. A hash only finds candidates and the filters decide, so a collision costs time and
+    /// never changes an answer.
+    index: Box<[IndexEntry]>,
     hasher: RandomState,
 }
 
@@ -21,7 +24,8 @@ impl Inventory {
     pub fn new(all: Arc<Listing>) -> Self {
         let hasher = RandomState::new();
         let numbered = || all.instances().iter().zip(0u32..);
-        let mut index = Vec::with_capacity(numbered().map(|(instance, _)| instance.attributes.entries().count()).sum());
+        let entries = all.instances().iter().map(|instance| instance.attributes.entries().count()).sum();
+        let mut index = Vec::with_capacity(entries);
         for (instance, position) in numbered() {
             index.extend(instance.attributes.entries().map(|entry| (hasher.hash_one(entry) as u32, position)));
         }
@@ -67,7 +71,7 @@ impl Inventory {
     }
 
     /// The index entries of the most selective filter without wildcards.
-    fn candidates(&self, filters: &LocalFilters) -> Option<Vec<&[(u32, u32)]>> {
+    fn candidates(&self, filters: &LocalFilters) -> Option<Vec<&[IndexEntry]>> {
         let indexed = filters.conditions.iter().filter_map(|condition| {
             let entries = condition.literals()?.into_iter().map(|value| format!("{}{value}", condition.prefix));
             Some(entries.map(|entry| self.run_of(&entry)).collect::<Vec<_>>())
@@ -75,13 +79,14 @@ impl Inventory {
         indexed.min_by_key(|runs| total(runs))
     }
 
-    fn run_of(&self, entry: &str) -> &[(u32, u32)] {
+    /// The adjacent index entries that have the hash of `entry`.
+    fn run_of(&self, entry: &str) -> &[IndexEntry] {
         let wanted = self.hasher.hash_one(entry) as u32;
         let from = &self.index[self.index.partition_point(|(hash, _)| *hash < wanted)..];
         &from[..from.partition_point(|(hash, _)| *hash == wanted)]
     }
 }
 
-fn total(runs: &[&[(u32, u32)]]) -> usize {
+fn total(runs: &[&[IndexEntry]]) -> usize {
     runs.iter().map(|run| run.len()).sum()
 }

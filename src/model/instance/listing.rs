@@ -12,7 +12,13 @@ pub struct Listing {
     instances: Vec<Arc<Instance>>,
     /// Tells this listing from every other, also one with the same instances in another order.
     pub serial: Fingerprint,
-    by_id: OnceLock<(Vec<u32>, Fingerprint)>,
+    by_id: OnceLock<SortedById>,
+}
+
+#[derive(Debug)]
+struct SortedById {
+    positions: Vec<u32>,
+    content: Fingerprint,
 }
 
 impl Listing {
@@ -63,7 +69,7 @@ impl Listing {
 
     /// The instance at `index` in the order of ids, which is stable where the cloud's is not.
     pub fn nth_by_id(&self, index: usize) -> &Instance {
-        &self.instances[self.sorted().0[index] as usize]
+        &self.instances[self.sorted().positions[index] as usize]
     }
 
     /// Does the sorting now that its first reader would otherwise do on a connection's thread.
@@ -73,16 +79,16 @@ impl Listing {
 
     /// The same for any listing of the same records.
     pub fn content(&self) -> Fingerprint {
-        self.sorted().1
+        self.sorted().content
     }
 
-    fn sorted(&self) -> &(Vec<u32>, Fingerprint) {
+    fn sorted(&self) -> &SortedById {
         self.by_id.get_or_init(|| {
-            let mut order: Vec<u32> = (0..self.instances.len() as u32).collect();
-            order.sort_by_cached_key(|position| self.instances[*position as usize].id);
-            let content =
-                Fingerprint::of_parts(order.iter().map(|position| self.instances[*position as usize].fingerprint));
-            (order, content)
+            let instance_at = |position: &u32| &self.instances[*position as usize];
+            let mut positions: Vec<u32> = (0..self.instances.len() as u32).collect();
+            positions.sort_by_cached_key(|position| instance_at(position).id);
+            let content = Fingerprint::of_parts(positions.iter().map(|position| instance_at(position).fingerprint));
+            SortedById { positions, content }
         })
     }
 }

@@ -27,11 +27,12 @@ impl PackedXml {
     }
 
     pub fn equals(&self, xml: &str) -> bool {
-        self.length == xml.len() && {
-            let mut own = Vec::new();
-            self.append_to(&mut own);
-            own == xml.as_bytes()
+        if self.length != xml.len() {
+            return false;
         }
+        let mut own = Vec::new();
+        self.append_to(&mut own);
+        own == xml.as_bytes()
     }
 }
 
@@ -67,7 +68,8 @@ mod tests {
         fn every_record_comes_back_whichever_template_it_met(
             parts in prop::collection::vec(("[<a>é/]{0,40}", prop_oneof![0..4usize, Just(3000)]), 1..6)
         ) {
-            let (packer, records) = (Packer::default(), Vec::from_iter(parts.iter().map(|(text, times)| text.repeat(*times))));
+            let packer = Packer::default();
+            let records = Vec::from_iter(parts.iter().map(|(text, times)| text.repeat(*times)));
             let packed = Vec::from_iter(records.iter().map(|record| packer.pack(record)));
             let mut output = Vec::new();
             packed.iter().for_each(|record| record.append_to(&mut output));

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::filter::MAX_CHARACTERS;
+/// EC2's longest filter value.
+pub const MAX_CHARACTERS: usize = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Token {
@@ -28,7 +29,8 @@ enum Rest {
 impl Pattern {
     /// `None` for a backslash before anything else, whose meaning EC2 does not document, and past EC2's longest value.
     pub fn parse(text: &str) -> Option<Self> {
-        let (mut head, mut rest) = (String::new(), Vec::new());
+        let mut head = String::new();
+        let mut rest = Vec::new();
         let mut chars = text.chars();
         while let Some(next) = chars.next() {
             let token = match next {

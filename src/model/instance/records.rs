@@ -35,7 +35,8 @@ impl Records {
     /// Takes the place of the instance's earlier record.
     pub fn add(&self, instance: Instance) -> Arc<Instance> {
         if let Some(zone) = instance.zone() {
-            self.zones.insert(instance.id, BuildHasherDefault::<DefaultHasher>::new().hash_one(zone) as ZoneKey);
+            let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(zone) as ZoneKey;
+            self.zones.insert(instance.id, key);
         }
         let instance = Arc::new(instance);
         let earlier = self.latest.lock().insert(instance.id, Arc::downgrade(&instance));

@@ -1,150 +1,158 @@
 //! Instances by id. One record per instance serves every filter that can be evaluated here.
 
+use std::collections::HashSet;
+use std::future::ready;
 use std::sync::Arc;
 
-use futures::future::{Either, try_join_all};
+use futures::future::{BoxFuture, Either, try_join_all};
+use tokio::time::Instant;
 
-use super::lookup::Answer;
-use super::{Instances, Presence, explain};
+use super::batch::{LookupExecutor, LookupResult};
+use super::changes::RecentChanges;
+use super::inventory::InventoryCache;
+use super::matching::Matching;
+use super::presence::{Lookup, Presence};
+use crate::clock::Clock;
 use crate::cloud::{CloudError, Kind};
-use crate::error::Error;
+use crate::fingerprint::Fingerprint;
 use crate::flow::Reader;
-use crate::flow::batch::QueueFull;
-use crate::flow::cache::{Bound, Freshness, LoadError, Observed, Provenance, Served, Source};
+use crate::flow::batch::{BatchStats, Batcher, QueueFull};
+use crate::flow::cache::{Bound, Cache, CacheStats, LoadError, Observed, Policy, Provenance, Served};
 use crate::flow::fair_queue::Lane;
-use crate::model::instance::{FilterSet, Instance, InstanceId, LocalFilters};
+use crate::model::instance::{FilterSet, Instance, InstanceId, Inventory, Listing, LocalFilters};
 
-/// The most ids in one request.
-pub const MAX_IDS: usize = 10_000;
+/// The record's fingerprint is part of it, so a result lapses as soon as the instance is seen to change.
+type RemoteFilterKey = (FilterSet, InstanceId, Fingerprint);
 
-#[derive(Clone, Debug)]
-pub enum Lookup {
-    Found(Arc<Instance>),
-    /// It exists, and fails a filter.
-    NoMatch,
-    Absent,
-    Malformed,
+pub struct ById {
+    batcher: Arc<Batcher<LookupExecutor>>,
+    cache: Arc<Cache<InstanceId, Presence, CloudError>>,
+    /// Whether an instance passes filters that only EC2 can evaluate.
+    remote_filter_results: Arc<Cache<RemoteFilterKey, Presence, CloudError>>,
+    inventory: Option<Arc<InventoryCache>>,
+    changes: Arc<RecentChanges>,
+    matching: Arc<Matching>,
 }
 
-impl Lookup {
-    pub fn found(self) -> Option<Arc<Instance>> {
-        if let Self::Found(instance) = self { Some(instance) } else { None }
-    }
-
-    fn filtered(self, filters: &LocalFilters) -> Self {
-        match self {
-            Self::Found(instance) if !filters.matches(&instance) => Self::NoMatch,
-            other => other,
+impl ById {
+    pub fn new(
+        batcher: Arc<Batcher<LookupExecutor>>,
+        policy: Policy,
+        inventory: Option<Arc<InventoryCache>>,
+        changes: Arc<RecentChanges>,
+        matching: Arc<Matching>,
+        clock: &Clock,
+    ) -> Self {
+        // A crawl's record is served stale from this cache, for as long as the crawl itself would be.
+        let crawl_ttl = inventory.as_ref().map_or(policy.ttl, |inventory| inventory.ttl());
+        let stale_if_error = policy.stale_if_error + crawl_ttl.saturating_sub(policy.ttl);
+        Self {
+            batcher,
+            cache: Cache::new("instances", Policy { stale_if_error, ..policy }, clock.clone()),
+            remote_filter_results: Cache::new("filtered-instances", policy, clock.clone()),
+            inventory,
+            changes,
+            matching,
         }
     }
-}
 
-impl From<Presence> for Lookup {
-    fn from(presence: Presence) -> Self {
-        match presence {
-            Presence::Found(instance) => Self::Found(instance),
-            Presence::Absent => Self::Absent,
-            Presence::Malformed => Self::Malformed,
-        }
-    }
-}
-
-impl Instances {
-    pub async fn lookup(
+    /// From the inventory or the id's own entry, whichever is newer; else from the next batch.
+    pub fn get(
         self: &Arc<Self>,
         id: InstanceId,
-        filters: &FilterSet,
         reader: Reader,
-    ) -> Result<Served<Lookup>, Error> {
-        if filters.is_empty() {
-            return Ok(self.presence(id, reader).await.map_err(explain)?.map(Lookup::from));
-        }
-        // Boxed to keep the future of the plain lookup, which is most of all traffic, small.
-        let judged = |reader| async move {
-            let answers = Box::pin(self.lookup_each(&[id], filters, reader)).await.map_err(explain)?;
-            answers.into_iter().next().ok_or_else(|| Error::internal("a lookup had no answer"))
-        };
-        match judged(reader).await? {
-            // "No match" is a 404, and a 404 never rests on a stale record.
-            Served { value: Lookup::NoMatch, provenance: Provenance { source: Source::Stale, .. } } => {
-                judged(Reader { freshness: Freshness { allow_stale: false, ..reader.freshness }, ..reader }).await
-            }
-            served => Ok(served),
+    ) -> impl Future<Output = Result<Served<Presence>, CloudError>> + use<> {
+        let bound = self.bound_for(id, reader);
+        match self.inventory_hit(id, bound).or_else(|| self.cache.hit(&id, bound)) {
+            Some(hit) => Either::Left(ready(Ok(hit))),
+            None => Either::Right(Box::pin(self.cache.get(&id, bound, self.load(FilterSet::default(), id, reader)))),
         }
     }
 
-    /// One answer per id, in order, or an error if any could not be had. There is no provenance without ids.
-    pub async fn lookup_all(
+    /// Whatever must be loaded is queued, together, before this returns.
+    pub fn get_each(
         self: &Arc<Self>,
         ids: &[InstanceId],
-        filters: &FilterSet,
         reader: Reader,
-    ) -> Result<(Vec<Lookup>, Option<Provenance>), Error> {
-        let answers = self.lookup_each(ids, filters, reader).await.map_err(explain)?;
-        let provenance = answers.iter().map(|answer| answer.provenance).reduce(Provenance::and);
-        Ok((answers.into_iter().map(|answer| answer.value).collect(), provenance))
+    ) -> Vec<impl Future<Output = Result<Served<Presence>, CloudError>> + use<>> {
+        self.batcher.together(&FilterSet::default(), || ids.iter().map(|id| self.get(*id, reader)).collect())
     }
 
-    pub(super) async fn lookup_each(
+    /// One answer per id, in order.
+    pub async fn get_filtered(
         self: &Arc<Self>,
         ids: &[InstanceId],
         filters: &FilterSet,
         reader: Reader,
     ) -> Result<Vec<Served<Lookup>>, CloudError> {
         let (local, remote) = filters.split();
-        let presences = try_join_all(self.presences(ids, reader)).await?;
-        let answers = presences.into_iter().map(|presence| presence.map(Lookup::from)).collect();
-        let answers = self.apply_locally(&local, answers, reader.lane()).await?;
+        let presences = try_join_all(self.get_each(ids, reader)).await?;
+        let lookups = presences.into_iter().map(|presence| presence.map(Lookup::from)).collect();
+        let lookups = self.filter_locally(&local, lookups, reader.lane()).await?;
         if remote.is_empty() {
-            return Ok(answers);
+            return Ok(lookups);
         }
-        let judge = |served: Served<Lookup>| match &served.value {
-            Lookup::Found(instance) => Either::Right(self.verdict(instance, &remote, reader, served.provenance)),
-            _ => Either::Left(std::future::ready(Ok(served))),
+        let ask_ec2 = |served: Served<Lookup>| match &served.value {
+            Lookup::Found(instance) => {
+                Either::Right(self.filter_remotely(instance, &remote, reader, served.provenance))
+            }
+            _ => Either::Left(ready(Ok(served))),
         };
-        let verdicts = self.batcher.together(&remote, || answers.into_iter().map(judge).collect::<Vec<_>>());
-        // Again, since a verdict brings its own record, which may be newer than the one that passed.
-        self.apply_locally(&local, try_join_all(verdicts).await?, reader.lane()).await
+        let asked = self.batcher.together(&remote, || lookups.into_iter().map(ask_ec2).collect::<Vec<_>>());
+        // Again, since EC2's reply brings its own record, which may be newer than the one that passed.
+        self.filter_locally(&local, try_join_all(asked).await?, reader.lane()).await
     }
 
-    /// Turns each record that fails the filters into [`Lookup::NoMatch`].
-    async fn apply_locally(
-        &self,
-        filters: &LocalFilters,
-        answers: Vec<Served<Lookup>>,
-        lane: Lane,
-    ) -> Result<Vec<Served<Lookup>>, CloudError> {
-        if filters.is_quick_for(answers.len()) {
-            return Ok(answers.into_iter().map(|answer| answer.map(|lookup| lookup.filtered(filters))).collect());
+    /// Keeps the records of a listing that began `at`.
+    pub fn offer_all(&self, listing: &Listing, at: Instant) {
+        for instance in listing.instances() {
+            self.cache.offer(instance.id, Observed { value: Presence::Found(instance.clone()), at });
         }
-        let filters = filters.clone();
-        let applying = self.matching.run(lane, move |stop| {
-            let apply = |answer: Served<Lookup>| answer.map(|lookup| lookup.filtered(&filters));
-            answers.into_iter().map(|answer| (!stop.is_cancelled()).then(|| apply(answer))).collect()
-        });
-        applying.await
     }
 
-    /// Whatever must be loaded is queued, together, before this returns.
-    pub(super) fn presences(
-        self: &Arc<Self>,
-        ids: &[InstanceId],
-        reader: Reader,
-    ) -> Vec<impl Future<Output = Result<Served<Presence>, CloudError>> + use<>> {
-        self.batcher.together(&FilterSet::default(), || ids.iter().map(|id| self.presence(*id, reader)).collect())
-    }
-
-    /// From the inventory or the id's own entry, whichever is newer; else from the next batch.
-    fn presence(
-        self: &Arc<Self>,
-        id: InstanceId,
-        reader: Reader,
-    ) -> impl Future<Output = Result<Served<Presence>, CloudError>> + use<> {
-        let bound = self.bound_for(id, reader);
-        match self.inventory_hit(id, bound).or_else(|| self.singles.hit(&id, bound)) {
-            Some(hit) => Either::Left(std::future::ready(Ok(hit))),
-            None => Either::Right(Box::pin(self.singles.get(&id, bound, self.load(FilterSet::default(), id, reader)))),
+    /// Drops the older records that a listing by `filters` should have had, and did not.
+    pub fn drop_unlisted(&self, listed: &HashSet<InstanceId>, filters: &LocalFilters, at: Instant) {
+        let is_outdated = |(id, entry): &(InstanceId, Observed<Presence>)| {
+            entry.at < at
+                && !listed.contains(id)
+                && matches!(&entry.value, Presence::Found(held) if filters.lists(held))
+        };
+        let outdated: Vec<_> = self.cache.entries().filter(is_outdated).map(|(id, _)| id).collect();
+        // First, or an eviction would uncover the crawl's still older record.
+        if let Some(inventory) = &self.inventory
+            && let Some(crawl) = inventory.latest()
+            && let Some(expected) = crawl.value.inventory().select(filters, || false)
+        {
+            let unlisted = expected.instances().iter().map(|instance| instance.id).filter(|id| !listed.contains(id));
+            inventory.supersede(unlisted.chain(outdated.iter().copied()), at);
         }
+        for id in outdated {
+            self.cache.evict_older(&id, at);
+        }
+    }
+
+    /// Replaces or drops each entry that is older than a crawl that began `at`.
+    pub fn apply_crawl(&self, crawled: &Inventory, at: Instant) {
+        let older: Vec<_> = self.cache.entries().filter(|(_, entry)| entry.at < at).map(|(id, _)| id).collect();
+        for id in older {
+            match crawled.get(id) {
+                Some(instance) => self.cache.offer(id, Observed { value: Presence::Found(instance.clone()), at }),
+                None => self.cache.evict_older(&id, at),
+            }
+        }
+    }
+
+    pub fn invalidate(&self) {
+        self.remote_filter_results.invalidate_all();
+        self.cache.invalidate_all();
+    }
+
+    pub fn cache_stats(&self) -> [CacheStats; 2] {
+        [self.cache.stats(), self.remote_filter_results.stats()]
+    }
+
+    pub fn batch_stats(&self) -> BatchStats {
+        self.batcher.stats()
     }
 
     fn bound_for(&self, id: InstanceId, reader: Reader) -> Bound {
@@ -152,24 +160,44 @@ impl Instances {
     }
 
     fn inventory_hit(&self, id: InstanceId, bound: Bound) -> Option<Served<Presence>> {
-        let crawls = self.crawls.as_ref()?;
-        let crawl = crawls.peek(&())?;
-        let value = Presence::Found(crawl.value.inventory.get(id)?.clone());
-        if self.singles.peek(&id).map(|entry| entry.at).max(bound.not_before) > Some(crawl.at) {
+        let inventory = self.inventory.as_ref()?;
+        let crawl = inventory.latest()?;
+        let value = Presence::Found(crawl.value.inventory().get(id)?.clone());
+        let own_entry_at = self.cache.peek(&id).map(|entry| entry.at);
+        if own_entry_at.max(bound.not_before) > Some(crawl.at) {
             return None;
         }
-        let listed = Observed { value, at: crawl.at };
-        match crawls.serve_if_fresh(crawl, bound) {
-            Some(served) => Some(served.map(|_| listed.value)),
+        let at = crawl.at;
+        match inventory.serve_if_fresh(crawl, bound) {
+            Some(served) => Some(served.map(|_| value)),
             None => {
                 // Too old for this reader, but it can still stand in if the load fails.
-                self.singles.offer(id, listed);
+                self.cache.offer(id, Observed { value, at });
                 None
             }
         }
     }
 
-    fn verdict(
+    /// Turns each record that fails the filters into [`Lookup::NoMatch`].
+    async fn filter_locally(
+        &self,
+        filters: &LocalFilters,
+        lookups: Vec<Served<Lookup>>,
+        lane: Lane,
+    ) -> Result<Vec<Served<Lookup>>, CloudError> {
+        if filters.is_quick_for(lookups.len()) {
+            return Ok(lookups.into_iter().map(|served| served.map(|lookup| lookup.filtered(filters))).collect());
+        }
+        let filters = filters.clone();
+        let filtering = self.matching.run(lane, move |stop| {
+            let filter = |served: Served<Lookup>| served.map(|lookup| lookup.filtered(&filters));
+            lookups.into_iter().map(|served| (!stop.is_cancelled()).then(|| filter(served))).collect()
+        });
+        filtering.await
+    }
+
+    /// Asks EC2 whether an instance passes `filters`. `existence` is the provenance of its record.
+    fn filter_remotely(
         self: &Arc<Self>,
         instance: &Instance,
         filters: &FilterSet,
@@ -178,9 +206,9 @@ impl Instances {
     ) -> impl Future<Output = Result<Served<Lookup>, CloudError>> + use<> {
         let key = (filters.clone(), instance.id, instance.fingerprint);
         let bound = self.bound_for(instance.id, reader);
-        let verdict = self.verdicts.get(&key, bound, self.load(filters.clone(), instance.id, reader));
+        let result = self.remote_filter_results.get(&key, bound, self.load(filters.clone(), instance.id, reader));
         async move {
-            let Served { value, provenance } = verdict.await?;
+            let Served { value, provenance } = result.await?;
             Ok(match value {
                 Presence::Found(instance) => {
                     Served { value: Lookup::Found(instance), provenance: provenance.and(existence) }
@@ -190,27 +218,37 @@ impl Instances {
         }
     }
 
-    /// Queues the id as soon as the cache calls it.
+    /// A load that queues the id as soon as the cache starts it.
     fn load(
         self: &Arc<Self>,
         filters: FilterSet,
         id: InstanceId,
         reader: Reader,
-    ) -> impl FnOnce(tokio::time::Instant) -> futures::future::BoxFuture<'static, Answer> + use<> {
-        let instances = self.clone();
+    ) -> impl FnOnce(Instant) -> BoxFuture<'static, LookupResult> + use<> {
+        let this = self.clone();
         move |_| {
-            let queued = instances.batcher.submit(&filters, id, reader.lane());
+            let queued = this.batcher.submit(&filters, id, reader.lane());
             Box::pin(async move {
                 let full = |QueueFull| CloudError::new(Kind::Overloaded, "this client has too many lookups waiting");
-                let answer = queued.map_err(full)?.await.map_err(|_| CloudError::no_answer())??;
-                match (&answer.value, filters.is_empty()) {
-                    (Presence::Found(_), false) => instances.singles.offer(id, answer.clone()),
-                    // This answer is kept only briefly, and the crawl's record must not come back after it.
-                    (Presence::Absent | Presence::Malformed, true) => instances.contradict_crawl([id], answer.at),
-                    _ => {}
-                }
-                Ok(answer)
+                let read = queued.map_err(full)?.await.map_err(|_| CloudError::no_answer())??;
+                this.share_result(id, &filters, &read);
+                Ok(read)
             })
+        }
+    }
+
+    /// Passes on what a lookup showed to the caches that did not ask for it.
+    fn share_result(&self, id: InstanceId, filters: &FilterSet, read: &Observed<Presence>) {
+        let is_found = matches!(read.value, Presence::Found(_));
+        if is_found && !filters.is_empty() {
+            self.cache.offer(id, read.clone());
+        }
+        // "Absent" is cached only briefly, and the crawl's record must not come back after it.
+        if !is_found
+            && filters.is_empty()
+            && let Some(inventory) = &self.inventory
+        {
+            inventory.supersede([id], read.at);
         }
     }
 }

@@ -14,8 +14,7 @@ const CAPACITY: usize = MAX_IDS;
 pub struct ChangeLog {
     by_id: HashMap<InstanceId, Instant>,
     by_time: BTreeSet<(Instant, InstanceId)>,
-    /// Up to this time, any id may have changed.
-    pub forgotten_until: Option<Instant>,
+    forgotten_until: Option<Instant>,
 }
 
 impl ChangeLog {
@@ -36,6 +35,15 @@ impl ChangeLog {
     /// The latest time at which the id may have changed.
     pub fn changed_at(&self, id: InstanceId) -> Option<Instant> {
         self.by_id.get(&id).copied().max(self.forgotten_until)
+    }
+
+    /// Up to this time, any id may have changed.
+    pub fn forgotten_until(&self) -> Option<Instant> {
+        self.forgotten_until
+    }
+
+    pub fn set_forgotten_until(&mut self, until: Option<Instant>) {
+        self.forgotten_until = until;
     }
 
     pub fn after(&self, time: Instant) -> Vec<InstanceId> {

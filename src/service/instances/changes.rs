@@ -13,7 +13,7 @@ use super::change_log::ChangeLog;
 use crate::clock::Clock;
 use crate::model::instance::InstanceId;
 
-pub struct Changes {
+pub struct RecentChanges {
     clock: Clock,
     lag_window: Duration,
     log: RwLock<ChangeLog>,
@@ -28,7 +28,7 @@ pub struct ChangedIds {
     pub until: Instant,
 }
 
-impl Changes {
+impl RecentChanges {
     pub fn new(clock: Clock, lag_window: Duration) -> Self {
         Self { clock, lag_window, log: RwLock::default(), lagging: Mutex::default(), marked: Notify::new() }
     }
@@ -36,7 +36,9 @@ impl Changes {
     pub fn mark(&self, ids: &[InstanceId]) {
         let now = self.log_now(ids);
         let mut lagging = self.lagging.lock();
-        ids.iter().for_each(|id| lagging.add(*id, now));
+        for id in ids {
+            lagging.add(*id, now);
+        }
         self.marked.notify_one();
     }
 
@@ -57,7 +59,7 @@ impl Changes {
 
     /// A listing from before this time cannot be corrected, since not all that has changed since is known.
     pub fn complete_since(&self) -> Option<Instant> {
-        self.log.read().forgotten_until
+        self.log.read().forgotten_until()
     }
 
     pub fn after(&self, time: Instant) -> Option<ChangedIds> {
@@ -79,8 +81,10 @@ impl Changes {
         let now = self.clock.instant();
         let is_due = |marked: Instant| marked + self.lag_window <= now;
         let mut lagging = self.lagging.lock();
-        if lagging.forgotten_until.take_if(|marked| is_due(*marked)).is_some() {
-            self.log.write().forgotten_until = Some(now);
+        // The marks that overflowed count again too, and could be any id's.
+        if lagging.forgotten_until().is_some_and(is_due) {
+            lagging.set_forgotten_until(None);
+            self.log.write().set_forgotten_until(Some(now));
         }
         let mut ids = Vec::new();
         while lagging.oldest().is_some_and(is_due) {
@@ -92,14 +96,16 @@ impl Changes {
 
     fn oldest_lagging(&self) -> Option<Instant> {
         let lagging = self.lagging.lock();
-        lagging.forgotten_until.or(lagging.oldest())
+        lagging.forgotten_until().or(lagging.oldest())
     }
 
     /// The time is taken under the lock, so a reader that has seen one mark has seen every earlier one.
     fn log_now(&self, ids: &[InstanceId]) -> Instant {
         let mut log = self.log.write();
         let now = self.clock.instant();
-        ids.iter().for_each(|id| log.add(*id, now));
+        for id in ids {
+            log.add(*id, now);
+        }
         now
     }
 }
@@ -112,9 +118,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn changes_too_many_to_remember_outdate_everything_now_and_after_the_lag() {
         let lag_window = Duration::from_secs(10);
-        let changes = Changes::new(Clock::default(), lag_window);
+        let changes = RecentChanges::new(Clock::default(), lag_window);
         let ids: Vec<InstanceId> = (0..MAX_IDS + 2).map(|n| format!("i-{n:08x}").parse().unwrap()).collect();
-        let (unmarked, marked) = (ids[0], &ids[1..]);
+        let unmarked = ids[0];
+        let marked = &ids[1..];
         let start = Instant::now();
         changes.mark(&marked[1..]);
         assert_eq!((changes.changed_at(unmarked), changes.complete_since()), (None, None));

@@ -1,96 +1,137 @@
-//! Instances by filters: from the inventory where it can answer, else from EC2. Only complete listings are published.
+//! Instances by filters: from the inventory where it can answer, else from EC2.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use futures::TryFutureExt;
 
-use super::overlay::{Listed, Origin};
-use super::{Instances, Lookup, Presence, explain};
+use super::by_id::ById;
+use super::cached_listing::CachedListing;
+use super::changes::RecentChanges;
+use super::crawl::Crawl;
+use super::inventory::InventoryCache;
+use super::matching::Matching;
+use super::overlay::{Origin, Overlay};
+use super::source::InstanceSource;
+use crate::clock::Clock;
 use crate::cloud::{CloudError, run_blocking};
-use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
-use crate::flow::cache::{Bound, Freshness, Observed, Provenance, Served};
-use crate::model::instance::{FilterSet, InstanceId, Listing};
+use crate::flow::cache::{Bound, Cache, CacheStats, Observed, Policy, Served, WaitLimits, or_stale};
+use crate::model::instance::{FilterSet, Listing, LocalFilters};
 
-impl Instances {
-    /// There is no provenance when the filters can match nothing, whatever the cloud holds.
-    pub async fn list(
-        self: &Arc<Self>,
-        filters: &FilterSet,
-        reader: Reader,
-    ) -> Result<(Arc<Listing>, Option<Provenance>), Error> {
-        let (local, remote) = filters.split();
-        // These are lookups, so they are batched, and an id that the inventory lacks is asked for.
-        if let Some(ids) = local.named_ids().filter(|_| remote.is_empty()) {
-            let (answers, provenance) = self.lookup_all(&ids, filters, reader).await?;
-            let found = answers.into_iter().filter_map(Lookup::found).filter(|found| filters.shows(found));
-            return Ok((Listing::grouped(found.collect()), provenance));
+pub struct Listings {
+    cache: Arc<Cache<FilterSet, CachedListing, CloudError>>,
+    source: Arc<InstanceSource>,
+    by_id: Arc<ById>,
+    changes: Arc<RecentChanges>,
+    matching: Arc<Matching>,
+    overlay: Overlay,
+}
+
+/// What a reader gets when there is no fresh crawl.
+enum Fallback {
+    Ec2(Served<Arc<Listing>>),
+    StaleCrawl(Served<Arc<Crawl>>),
+}
+
+impl Listings {
+    pub fn new(
+        policy: Policy,
+        source: Arc<InstanceSource>,
+        by_id: Arc<ById>,
+        changes: Arc<RecentChanges>,
+        matching: Arc<Matching>,
+        clock: &Clock,
+    ) -> Self {
+        // Twice, so that the largest listing allowed fits beside others.
+        let capacity = policy.capacity * 2 + 64;
+        Self {
+            cache: Cache::new("listings", Policy { capacity, ..policy }, clock.clone()),
+            overlay: Overlay::new(changes.clone(), by_id.clone(), matching.clone()),
+            source,
+            by_id,
+            changes,
+            matching,
         }
-        let served = match self.crawls.as_ref().filter(|_| remote.is_empty()) {
-            Some(crawls) => self.list_with_inventory(crawls, filters, local, reader).await,
-            None => self.list_from_ec2(filters, reader).await,
-        };
-        let Served { value, provenance } = served.map_err(explain)?;
-        Ok((value, Some(provenance)))
     }
 
-    pub(super) fn listing_bound(&self, freshness: Freshness) -> Bound {
-        freshness.not_before(self.changes.complete_since())
-    }
-
-    pub(super) async fn list_from_ec2(
+    pub async fn list_from_ec2(
         self: &Arc<Self>,
         filters: &FilterSet,
         reader: Reader,
     ) -> Result<Served<Arc<Listing>>, CloudError> {
-        let instances = self.clone();
+        let this = self.clone();
         let wanted = filters.clone();
-        let load = move |_| instances.load_listing(wanted, reader.priority);
-        let served = self.listings.get(filters, self.listing_bound(reader.freshness), load).await?;
-        self.with_changes(served, Origin::Ec2(self.listings.clone()), filters, reader).await
+        let load = move |_| this.load(wanted, reader.priority);
+        let served = self.cache.get(filters, self.bound_for(reader), load).await?;
+        self.overlay.apply(served, Origin::Ec2(self.cache.clone()), filters, reader).await
     }
 
-    async fn load_listing(
+    /// From the crawl if it is fresh enough or about to finish. Else from EC2, with an expired crawl
+    /// to stand in. `local` is all of `filters`, parsed.
+    pub async fn list_from_inventory(
+        self: &Arc<Self>,
+        inventory: &InventoryCache,
+        filters: &FilterSet,
+        local: LocalFilters,
+        reader: Reader,
+    ) -> Result<Served<Arc<Listing>>, CloudError> {
+        let bound = self.bound_for(reader);
+        let mut crawl = inventory.hit(bound);
+        // The slow paths are boxed, so that the future of a hit stays small.
+        if crawl.is_none() && !self.cache.is_fresh(filters, bound) {
+            crawl = Box::pin(inventory.wait_for_crawl(filters, bound)).await?;
+        }
+        let Served { value: crawl, provenance } = match crawl {
+            Some(crawl) => crawl,
+            None => {
+                let from_ec2 = Box::pin(self.list_from_ec2(filters, reader)).map_ok(Fallback::Ec2);
+                let stale_crawl = || inventory.serve_stale(bound).map(Fallback::StaleCrawl);
+                match or_stale(from_ec2, WaitLimits::from_now(), stale_crawl).await? {
+                    Fallback::Ec2(listing) => return Ok(listing),
+                    Fallback::StaleCrawl(crawl) => crawl,
+                }
+            }
+        };
+        let selection = crawl.select(filters, local, &self.matching, reader.lane()).await?;
+        self.overlay.apply(Served { value: selection, provenance }, Origin::Crawl(crawl), filters, reader).await
+    }
+
+    pub fn invalidate(&self) {
+        self.cache.invalidate_all();
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        self.cache.stats()
+    }
+
+    /// Refuses a listing that is too old to be corrected.
+    fn bound_for(&self, reader: Reader) -> Bound {
+        reader.freshness.not_before(self.changes.complete_since())
+    }
+
+    async fn load(
         self: Arc<Self>,
         filters: FilterSet,
         priority: Priority,
-    ) -> Result<Observed<Listed>, CloudError> {
-        let Observed { value, at } = self.source.read(&[], &filters, priority.into(), None).await?;
+    ) -> Result<Observed<CachedListing>, CloudError> {
+        let Observed { value: instances, at } = self.source.read(&[], &filters, priority.into(), None).await?;
         run_blocking(move || {
-            let listing = Listing::new(value);
-            for instance in listing.instances() {
-                self.singles.offer(instance.id, Observed { value: Presence::Found(instance.clone()), at });
-            }
+            let listing = Listing::new(instances);
+            self.by_id.offer_all(&listing, at);
             let listed: HashSet<_> = listing.instances().iter().map(|instance| instance.id).collect();
-            if let Some(earlier) = self.listings.peek(&filters) {
+            if let Some(earlier) = self.cache.peek(&filters) {
                 earlier.value.listing.supersede_unless(|id| listed.contains(&id));
             }
-            self.drop_unlisted(&listed, &filters, at);
-            Observed { value: Listed::new(listing, at), at }
+            // No timeout bounds this pass over every record, so costly filters skip it. The records
+            // that stay are still true as of their own age.
+            let (local, remote) = filters.split();
+            if remote.is_empty() && !local.is_costly() {
+                self.by_id.drop_unlisted(&listed, &local, at);
+            }
+            Observed { value: CachedListing::new(listing, at), at }
         })
         .await
-    }
-
-    /// Drops the records that should have been listed and were not.
-    fn drop_unlisted(&self, listed: &HashSet<InstanceId>, filters: &FilterSet, at: Instant) {
-        let (local, remote) = filters.split();
-        // No timeout bounds this pass over every record, and those records are still true as of their own age.
-        if !remote.is_empty() || local.is_costly() {
-            return;
-        }
-        let outdated = self.singles.entries().filter(|(id, entry)| {
-            entry.at < at && !listed.contains(id) && matches!(&entry.value, Presence::Found(held) if local.lists(held))
-        });
-        let outdated: Vec<_> = outdated.map(|(id, _)| id).collect();
-        // First, or an eviction would uncover the crawl's still older record.
-        if let Some(expected) = self.held_crawl().and_then(|crawl| crawl.value.inventory.select(&local, || false)) {
-            let unlisted = expected.instances().iter().map(|instance| instance.id).filter(|id| !listed.contains(id));
-            self.contradict_crawl(unlisted.chain(outdated.iter().copied()), at);
-        }
-        for id in outdated {
-            self.singles.evict_older(&id, at);
-        }
     }
 }

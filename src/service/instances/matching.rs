@@ -13,6 +13,7 @@ use crate::flow::fair_queue::Lane;
 
 pub struct Matching {
     timeout: Duration,
+    /// Never more than the configured clients.
     turns: Mutex<HashMap<Lane, Arc<tokio::sync::Mutex<()>>>>,
 }
 
@@ -39,7 +40,8 @@ impl Matching {
             .await
         };
         let late = || CloudError::new(Kind::Timeout, "matching outlasted the timeout; use fewer values with wildcards");
-        tokio::time::timeout(self.timeout, run).await.unwrap_or(Ok(None))?.ok_or_else(late)
+        let finished = tokio::time::timeout(self.timeout, run).await.map_err(|_| late())??;
+        finished.ok_or_else(late)
     }
 }
 

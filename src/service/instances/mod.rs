@@ -1,136 +1,162 @@
-//! EC2 instances of one cloud, by id or by filters, for every front door.
+//! EC2 instances of one cloud, by id or by filters, for every door.
 //!
 //! Each answer is either true as of its stated age, or an error. A failure never reads as "absent".
+//!
+//! Each part uses only those below it:
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `listings`, `overlay` | Instances by filters, corrected for recent changes |
+//! | `crawler` | Fills the inventory in the background |
+//! | `by_id`, `batch` | Instances by id, many to a call |
+//! | `inventory`, `crawl` | The latest read of every instance |
+//! | `changes` | The ids that are known to have changed |
+//! | `source` | The calls to EC2 |
 
+mod batch;
 mod by_id;
+mod cached_listing;
 mod change_log;
 mod changes;
+mod crawl;
+mod crawler;
 mod inventory;
-mod isolate;
 mod listings;
-mod lookup;
 mod matching;
 mod overlay;
+mod presence;
 mod source;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub use self::by_id::{Lookup, MAX_IDS};
-use self::changes::Changes;
-use self::inventory::Crawls;
-use self::lookup::Lookups;
+use self::batch::LookupExecutor;
+use self::by_id::ById;
+use self::changes::RecentChanges;
+use self::crawler::Crawler;
+use self::inventory::InventoryCache;
+use self::listings::Listings;
 use self::matching::Matching;
-use self::overlay::Listed;
-use self::source::Source;
+pub use self::presence::Lookup;
+use self::source::InstanceSource;
 use super::Shared;
+use crate::clock::Clock;
 use crate::cloud::aws::Sdk;
-use crate::cloud::aws::ec2::{Ec2, blames_filters};
+use crate::cloud::aws::ec2::blames_filters;
 use crate::cloud::{CloudError, Connection, run_blocking};
 use crate::error::{Code, Error};
-use crate::fingerprint::Fingerprint;
 use crate::flow::Reader;
 use crate::flow::batch::{BatchStats, Batcher, Limits};
-use crate::flow::cache::{Cache, CacheStats, Cacheable, Freshness, Policy};
+use crate::flow::cache::{CacheStats, Freshness, Policy, Provenance, Served, Source};
 use crate::flow::fair_queue::Lane;
-use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
+use crate::model::instance::{FilterSet, InstanceId, Listing, Records};
 
+/// The most ids in one request.
+pub const MAX_IDS: usize = 10_000;
 const PRUNING_INTERVAL: Duration = Duration::from_secs(30);
 
-/// What the cloud said about one id.
-#[derive(Clone, Debug)]
-pub enum Presence {
-    Found(Arc<Instance>),
-    Absent,
-    /// EC2 rejects some ids of the right shape.
-    Malformed,
-}
-
-impl Cacheable for Presence {
-    fn is_absent(&self) -> bool {
-        !matches!(self, Self::Found(_))
-    }
-}
-
 pub struct Instances {
-    source: Source,
-    batcher: Arc<Batcher<Lookups>>,
-    singles: Arc<Cache<InstanceId, Presence, CloudError>>,
-    /// Whether an instance passes filters that only EC2 can evaluate. The key holds the record's fingerprint, so a
-    /// verdict lapses as soon as the instance is seen to change.
-    verdicts: Arc<Cache<(FilterSet, InstanceId, Fingerprint), Presence, CloudError>>,
-    listings: Arc<Cache<FilterSet, Listed, CloudError>>,
-    /// Absent without an inventory.
-    crawls: Option<Crawls>,
-    crawled_at: Mutex<Option<Instant>>,
-    crawl_invalidated: Notify,
-    changes: Changes,
-    matching: Matching,
-    timeout: Duration,
+    by_id: Arc<ById>,
+    listings: Arc<Listings>,
+    /// `None` unless the `inventory` setting asks for crawls.
+    inventory: Option<Arc<InventoryCache>>,
+    changes: Arc<RecentChanges>,
 }
 
 impl Instances {
     pub fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> Arc<Self> {
-        let (settings, clock) = (&connection.settings, &shared.clock);
-        let policy = connection.cache_policy(settings.cache.max_instances);
-        // An inventory's record stands in through its single entry, and for as long as the inventory itself would.
-        let longer_life =
-            settings.inventory.map_or(Duration::ZERO, |interval| (interval * 2).saturating_sub(policy.ttl));
-        let singles = Cache::new(
-            "instances",
-            Policy { stale_if_error: policy.stale_if_error + longer_life, ..policy },
-            clock.clone(),
-        );
-        let crawls = settings
-            .inventory
-            .map(|interval| Cache::new("inventory", Policy { ttl: interval * 2, ..policy }, clock.clone()));
-        let source = Source {
-            ec2: Ec2::new(sdk),
-            upstream: connection.upstream.clone(),
-            clock: clock.clone(),
-            records: Arc::new(Records::new(settings.cache.max_instances as usize)),
-            max_instances: settings.cache.max_instances,
-        };
-        let lookups = Lookups { source: source.clone(), max_attempts: settings.max_attempts, outage: Mutex::default() };
-        let batch = settings.batch;
-        let instances = Arc::new(Self {
-            source,
-            batcher: Batcher::new(
-                lookups,
-                Limits { idle: batch.idle, max_wait: batch.max_wait, max_items: batch.max_items },
-            ),
-            singles,
-            verdicts: Cache::new("filtered-instances", policy, clock.clone()),
-            // Twice, so that the largest listing allowed fits beside others.
-            listings: Cache::new("listings", Policy { capacity: policy.capacity * 2 + 64, ..policy }, clock.clone()),
-            crawls,
-            crawled_at: Mutex::default(),
-            crawl_invalidated: Notify::new(),
-            changes: Changes::new(clock.clone(), settings.lag_window),
-            matching: Matching::new(settings.timeout),
-            timeout: settings.timeout,
-        });
-        let follower = instances.clone();
-        shared
-            .tasks
-            .supervise(format!("{}/changed instances", settings.name), move || follower.clone().follow_changes());
-        let pruner = instances.clone();
-        shared.tasks.supervise(format!("{}/instance records", settings.name), move || pruner.clone().prune_records());
-        if let Some(interval) = settings.inventory {
-            let crawler = instances.clone();
-            shared
-                .tasks
-                .supervise(format!("{}/inventory", settings.name), move || crawler.clone().crawl_every(interval));
+        let source = Arc::new(InstanceSource::new(connection, sdk));
+        let this = Arc::new(Self::new(connection, &source, &shared.clock));
+        let task_name = |job: &str| format!("{}/{job}", connection.settings.name);
+
+        let follower = this.clone();
+        shared.tasks.supervise(task_name("changed instances"), move || follower.clone().follow_changes());
+
+        let records = source.records().clone();
+        let clock = shared.clock.clone();
+        shared.tasks.supervise(task_name("instance records"), move || prune_records(records.clone(), clock.clone()));
+
+        if let Some(interval) = connection.settings.inventory
+            && let Some(inventory) = this.inventory.clone()
+        {
+            let crawler = Crawler { source, inventory, by_id: this.by_id.clone(), clock: shared.clock.clone() };
+            shared.tasks.supervise(task_name("inventory"), move || crawler.clone().run(interval));
         }
-        instances
+        this
     }
 
-    /// Says that these instances have changed, or may have. No read that begins later is answered with what was known.
-    pub fn mark_changed(self: &Arc<Self>, ids: &[InstanceId]) {
+    fn new(connection: &Connection, source: &Arc<InstanceSource>, clock: &Clock) -> Self {
+        let settings = &connection.settings;
+        let policy = connection.cache_policy(settings.cache.max_instances);
+        let changes = Arc::new(RecentChanges::new(clock.clone(), settings.lag_window));
+        let matching = Arc::new(Matching::new(settings.timeout));
+        let inventory = settings.inventory.map(|interval| {
+            // Twice the interval, so that readers always hit while crawls succeed.
+            let policy = Policy { ttl: interval * 2, ..policy };
+            Arc::new(InventoryCache::new(policy, changes.clone(), clock.clone()))
+        });
+        let batch = settings.batch;
+        let limits = Limits { idle: batch.idle, max_wait: batch.max_wait, max_items: batch.max_items };
+        let batcher = Batcher::new(LookupExecutor::new(source.clone(), settings.max_attempts, clock.clone()), limits);
+        let by_id = Arc::new(ById::new(batcher, policy, inventory.clone(), changes.clone(), matching.clone(), clock));
+        let listings = Arc::new(Listings::new(policy, source.clone(), by_id.clone(), changes.clone(), matching, clock));
+        Self { by_id, listings, inventory, changes }
+    }
+
+    pub async fn lookup(&self, id: InstanceId, filters: &FilterSet, reader: Reader) -> Result<Served<Lookup>, Error> {
+        if filters.is_empty() {
+            return Ok(self.by_id.get(id, reader).await.map_err(explain)?.map(Lookup::from));
+        }
+        // Boxed to keep the future of the plain lookup, which is most of all traffic, small.
+        let filtered = |reader| async move {
+            let mut lookups = Box::pin(self.by_id.get_filtered(&[id], filters, reader)).await.map_err(explain)?;
+            lookups.pop().ok_or_else(|| Error::internal("a lookup had no answer"))
+        };
+        let served = filtered(reader).await?;
+        // "No match" reads as "absent", which never rests on a stale record.
+        if matches!(served.value, Lookup::NoMatch) && served.provenance.source == Source::Stale {
+            return filtered(reader.with_freshness(reader.freshness.never_stale())).await;
+        }
+        Ok(served)
+    }
+
+    /// One answer per id, in order, or an error if any could not be had. There is no provenance without ids.
+    pub async fn lookup_all(
+        &self,
+        ids: &[InstanceId],
+        filters: &FilterSet,
+        reader: Reader,
+    ) -> Result<(Vec<Lookup>, Option<Provenance>), Error> {
+        let lookups = self.by_id.get_filtered(ids, filters, reader).await.map_err(explain)?;
+        let provenance = lookups.iter().map(|served| served.provenance).reduce(Provenance::and);
+        Ok((lookups.into_iter().map(|served| served.value).collect(), provenance))
+    }
+
+    /// There is no provenance when the filters can match nothing, whatever the cloud holds.
+    pub async fn list(&self, filters: &FilterSet, reader: Reader) -> Result<(Arc<Listing>, Option<Provenance>), Error> {
+        let (local, remote) = filters.split();
+        // These are lookups, so they are batched, and an id that the inventory lacks is asked for.
+        if remote.is_empty()
+            && let Some(ids) = local.named_ids()
+        {
+            let (lookups, provenance) = self.lookup_all(&ids, filters, reader).await?;
+            let found = lookups.into_iter().filter_map(Lookup::found).filter(|found| filters.shows(found));
+            return Ok((Listing::grouped(found.collect()), provenance));
+        }
+        let served = match &self.inventory {
+            Some(inventory) if remote.is_empty() => {
+                self.listings.list_from_inventory(inventory, filters, local, reader).await
+            }
+            _ => self.listings.list_from_ec2(filters, reader).await,
+        };
+        let Served { value, provenance } = served.map_err(explain)?;
+        Ok((value, Some(provenance)))
+    }
+
+    /// Says that these instances have changed, or may have. No later read gets what was known before.
+    pub fn mark_changed(&self, ids: &[InstanceId]) {
         self.changes.mark(ids);
         self.read_ahead(ids);
     }
@@ -141,36 +167,40 @@ impl Instances {
     }
 
     /// Without an id, listings go to EC2 by their own filters until the next crawl.
-    pub fn invalidate(self: &Arc<Self>, id: Option<&str>) -> Result<(), Error> {
+    pub fn invalidate(&self, id: Option<&str>) -> Result<(), Error> {
         if let Some(id) = id {
             self.mark_changed(&[parse_id(id)?]);
             return Ok(());
         }
-        self.crawls.iter().for_each(|crawls| crawls.invalidate_all());
-        self.crawled_at.lock().take();
-        self.crawl_invalidated.notify_one();
-        self.listings.invalidate_all();
-        self.verdicts.invalidate_all();
-        self.singles.invalidate_all();
+        if let Some(inventory) = &self.inventory {
+            inventory.invalidate();
+        }
+        self.listings.invalidate();
+        self.by_id.invalidate();
         Ok(())
     }
 
+    /// How old the last crawl is, even if it is too old to be served.
+    pub fn inventory_age(&self) -> Option<Duration> {
+        self.inventory.as_ref()?.age()
+    }
+
     pub fn cache_stats(&self) -> Vec<CacheStats> {
-        let inventory = self.crawls.as_ref().map(|cache| {
-            let entries = cache.peek(&()).map_or(0, |crawl| crawl.value.inventory.all.instances().len());
-            CacheStats { entries, ..cache.stats() }
-        });
-        [self.singles.stats(), self.verdicts.stats(), self.listings.stats()].into_iter().chain(inventory).collect()
+        let mut stats = Vec::from(self.by_id.cache_stats());
+        stats.push(self.listings.stats());
+        stats.extend(self.inventory.as_ref().map(|inventory| inventory.stats()));
+        stats
     }
 
     pub fn batch_stats(&self) -> BatchStats {
-        self.batcher.stats()
+        self.by_id.batch_stats()
     }
 
-    /// Spares the next listing its wait for these ids. Where nobody lists, it would be a call that nobody needs.
-    fn read_ahead(self: &Arc<Self>, ids: &[InstanceId]) {
-        if self.crawls.is_some() || self.listings.stats().entries > 0 {
-            drop(self.presences(ids, Reader::client(Lane::SHARED, Freshness::ANY)));
+    /// Spares the next listing its wait for these ids. Where nobody lists, the call would be wasted.
+    fn read_ahead(&self, ids: &[InstanceId]) {
+        if self.inventory.is_some() || self.listings.stats().entries > 0 {
+            // The loads run whether or not they are awaited.
+            drop(self.by_id.get_each(ids, Reader::client(Lane::SHARED, Freshness::ANY)));
         }
     }
 
@@ -180,19 +210,19 @@ impl Instances {
             self.read_ahead(&ids);
         }
     }
+}
 
-    async fn prune_records(self: Arc<Self>) {
-        loop {
-            self.source.clock.sleep(PRUNING_INTERVAL).await;
-            let records = self.source.records.clone();
-            let _ = run_blocking(move || records.forget_dropped()).await;
-        }
+async fn prune_records(records: Arc<Records>, clock: Clock) {
+    loop {
+        clock.sleep(PRUNING_INTERVAL).await;
+        let records = records.clone();
+        let _ = run_blocking(move || records.forget_dropped()).await;
     }
 }
 
 /// An id as a person typed it.
 pub fn parse_id(text: &str) -> Result<InstanceId, Error> {
-    text.trim().parse::<InstanceId>().map_err(|malformed| Error::invalid(malformed.to_string()))
+    text.trim().parse().map_err(Error::invalid)
 }
 
 /// A filter that EC2 refuses is the caller's mistake, not the cloud's.

@@ -1,66 +1,73 @@
-//! Reads DescribeInstances to its last page.
+//! Reads instances from EC2: all of an answer, or none of it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::clock::Clock;
+use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2};
-use crate::cloud::{CallOptions, CloudError, Kind, Ticket, Upstream};
+use crate::cloud::paging::Pager;
+use crate::cloud::{CallOptions, CloudError, Connection, Kind, Ticket, Upstream};
 use crate::flow::cache::Observed;
 use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
 
-/// Stops a cloud that hands out new tokens for ever.
-const MAX_PAGES: usize = 20_000;
-
-#[derive(Clone)]
-pub struct Source {
-    pub ec2: Ec2,
-    pub upstream: Arc<Upstream>,
-    pub clock: Clock,
-    pub records: Arc<Records>,
-    pub max_instances: u64,
+pub struct InstanceSource {
+    ec2: Ec2,
+    upstream: Arc<Upstream>,
+    records: Arc<Records>,
+    max_instances: usize,
 }
 
-impl Source {
-    /// All of the answer or none of it. `ticket`, if given, pays for the first page, which is then tried once.
+impl InstanceSource {
+    pub fn new(connection: &Connection, sdk: &Sdk) -> Self {
+        let max_instances = connection.settings.cache.max_instances as usize;
+        Self {
+            ec2: Ec2::new(sdk),
+            upstream: connection.upstream.clone(),
+            records: Arc::new(Records::new(max_instances)),
+            max_instances,
+        }
+    }
+
+    pub fn upstream(&self) -> &Upstream {
+        &self.upstream
+    }
+
+    pub fn records(&self) -> &Arc<Records> {
+        &self.records
+    }
+
+    /// `ticket`, if given, pays for the first page, which is then tried once.
     pub async fn read(
         &self,
         ids: &[InstanceId],
         filters: &FilterSet,
         options: CallOptions,
-        mut ticket: Option<Ticket>,
+        ticket: Option<Ticket>,
     ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
-        let (mut instances, mut positions) = (Vec::new(), HashMap::new());
-        let (mut token, mut tokens, mut began) = (None::<String>, HashSet::new(), None);
-        loop {
-            let call = || async {
-                let sent = self.clock.instant();
-                Ok((sent, self.ec2.describe_instances(ids, filters, token.as_deref(), &self.records).await?))
-            };
-            let (sent, page) = match ticket.take() {
-                Some(ticket) => self.upstream.send_read(ticket, self.upstream.deadline(), call()).await?,
-                None => self.upstream.read(&DESCRIBE_INSTANCES, options, call).await?,
-            };
-            let at = *began.get_or_insert(sent);
-            for instance in page.instances {
-                // The fleet can shift between pages, so an instance may come twice.
-                match *positions.entry(instance.id).or_insert(instances.len()) {
-                    position if position < instances.len() => instances[position] = instance,
-                    _ => instances.push(instance),
+        let fetch = |token: Option<String>| async move {
+            let page = self.ec2.describe_instances(ids, filters, token.as_deref(), &self.records).await?;
+            Ok((page.instances, page.next_token))
+        };
+        // The fleet can shift between pages, so an instance may come twice. The later record wins.
+        let mut positions = HashMap::new();
+        let merge = |all: &mut Vec<Arc<Instance>>, page: Vec<Arc<Instance>>| {
+            for instance in page {
+                let position = *positions.entry(instance.id).or_insert(all.len());
+                match all.get_mut(position) {
+                    Some(earlier) => *earlier = instance,
+                    None => all.push(instance),
                 }
             }
-            if ids.is_empty() && instances.len() as u64 > self.max_instances {
-                let message = format!(
-                    "more than {} instances match; add filters or raise `cache.max_instances`",
-                    self.max_instances
-                );
-                return Err(CloudError::new(Kind::Unsupported, message));
-            }
-            match page.next_token {
-                None => return Ok(Observed { value: instances, at }),
-                Some(next) if tokens.len() < MAX_PAGES && tokens.insert(next.clone()) => token = Some(next),
-                Some(_) => return Err(CloudError::unreadable("its pages never end")),
-            }
-        }
+        };
+        let limit = if ids.is_empty() { self.max_instances } else { usize::MAX };
+        let action = DESCRIBE_INSTANCES;
+        let pager = Pager::new(&self.upstream, &action, options).first_page_paid_by(ticket);
+        let listing = pager.read_merging(limit, fetch, merge).await?;
+        let Some(instances) = listing.items else {
+            let message = format!("more than {limit} instances match; add filters or raise `cache.max_instances`");
+            return Err(CloudError::new(Kind::Unsupported, message));
+        };
+        let (at, _) = listing.began;
+        Ok(Observed { value: instances, at })
     }
 }

@@ -26,7 +26,8 @@ fn image(id: &str, name: &str, day: i64) -> ImageSpec {
 fn publish_al2023(sim: &Sim) {
     let builds = ["x86_64/standard", "x86_64/nvidia", "x86_64/neuron", "arm64/standard", "arm64/nvidia"];
     for (number, build) in (1..).zip(builds) {
-        let (id, architecture) = (format!("ami-a{number}"), build.split('/').next().unwrap().to_owned());
+        let id = format!("ami-a{number}");
+        let architecture = build.split('/').next().unwrap().to_owned();
         sim.ec2().add_image(ImageSpec { owner: "amazon".into(), architecture, ..image(&id, build, 1) });
         sim.ssm()
             .put(&format!("/aws/service/eks/optimized-ami/1.32/amazon-linux-2023/{build}/recommended/image_id"), &id);

@@ -40,7 +40,8 @@ async fn each_mistake_is_named_and_costs_no_call() {
 #[tokio::test]
 async fn a_body_is_json_however_it_was_saved_or_labelled() {
     let app = TestApp::start("").await;
-    let (id, _other) = (launch(&app, "wéb"), launch(&app, "api"));
+    let id = launch(&app, "wéb");
+    let _other = launch(&app, "api");
     let text = "\u{feff} {\r\n \"filters\": [{\"name\": \" tag:team \", \"values\": [\"wéb\"]}]\r\n}\r\n";
     for body in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
         let request =

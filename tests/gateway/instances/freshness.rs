@@ -78,7 +78,8 @@ async fn a_missing_instance_read_a_hundred_times_costs_one_call() {
 #[tokio::test]
 async fn invalidation_makes_the_next_read_ask_and_fences_a_load_in_flight() {
     let app = TestApp::start("").await;
-    let (id, other) = (launch(&app, "web"), launch(&app, "web"));
+    let id = launch(&app, "web");
+    let other = launch(&app, "web");
     app.get(format!("instances/{other}")).await.ok();
     let gate = app.sim.hold_next(DESCRIBE);
     let older = app.get(format!("instances/{id}")).spawn();

@@ -118,7 +118,8 @@ async fn a_record_that_a_later_listing_disproves_is_not_served_again() {
     for read_singly in [false, true] {
         let setup = Setup::new().await.aws(INVENTORY);
         let id = setup.sim.ec2().launch(InstanceSpec::default().tag("team", "web"));
-        let (app, path) = (setup.start().await, format!("instances/{id}"));
+        let app = setup.start().await;
+        let path = format!("instances/{id}");
         app.get("instances").await.ok();
         if read_singly {
             app.get(&path).no_cache().await.ok();

@@ -39,8 +39,8 @@ async fn an_instance_carries_its_own_reservation_owner_and_requester() {
     let ids = [app.sim.ec2().launch(spec.tag("Name", "<a> & \"é\"")), launch(&app, "web")];
     search(&app, &ids).await.ok();
 
-    let (managed, plain) =
-        (app.get(format!("instances/{}", ids[0])).await.ok(), app.get(format!("instances/{}", ids[1])).await.ok());
+    let managed = app.get(format!("instances/{}", ids[0])).await.ok();
+    let plain = app.get(format!("instances/{}", ids[1])).await.ok();
     assert_eq!((&managed["requester_id"], &plain["requester_id"]), (&json!("940372691376"), &Value::Null));
     assert_ne!(managed["reservation_id"], plain["reservation_id"]);
     assert_eq!(managed["owner_id"], "123456789012");

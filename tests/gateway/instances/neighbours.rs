@@ -8,7 +8,8 @@ async fn one_clients_first_pages_expire_only_its_own_cursors() {
     let setup = Setup::new().await.aws("inventory = \"1000s\"").client("flood", "").client("quiet", "");
     setup.sim.ec2().seed(12);
     let app = setup.start().await;
-    let (flood, quiet) = (app.as_client("flood"), app.as_client("quiet"));
+    let flood = app.as_client("flood");
+    let quiet = app.as_client("quiet");
     let token = |reply: Reply| reply.text.split(['<', '>']).find(|part| part.starts_with("v1.")).unwrap().to_owned();
     let over_ec2 = "/ec2/aws?Action=DescribeInstances&MaxResults=5";
     let cursor = quiet.get("instances?limit=1").await.ok()["next_cursor"].as_str().unwrap().to_owned();
@@ -52,7 +53,8 @@ async fn matching_ends_at_the_timeout_and_holds_up_nobody_else() {
     let ids: Vec<_> = (0..300).map(|_| setup.sim.ec2().launch(spec.clone())).collect();
     setup.sim.ec2().configure(|ec2| ec2.short_pages = Some(20));
     let app = setup.start().await;
-    let (flood, quiet) = (app.as_client("flood"), app.as_client("quiet"));
+    let flood = app.as_client("flood");
+    let quiet = app.as_client("quiet");
     eventually(async || quiet.get("instances?limit=1").await.status, |status| *status == 200).await;
 
     let bodies = [json!({ "filters": costly_filter() }), json!({ "filters": costly_filter(), "ids": ids })];

@@ -140,8 +140,8 @@ async fn a_hung_cloud_gives_stale_answers_from_one_call_and_recovers() {
 #[tokio::test]
 async fn a_404_is_never_served_stale() {
     let app = TestApp::start("max_attempts = 1").await;
-    let (absent, other_team) =
-        (format!("instances/{}", unknown_id(1)), format!("instances/{}?filter=tag:team=api", launch(&app, "web")));
+    let absent = format!("instances/{}", unknown_id(1));
+    let other_team = format!("instances/{}?filter=tag:team=api", launch(&app, "web"));
     app.get(&absent).await.problem(404, "not-found");
     app.get(&other_team).await.problem(404, "no-match");
     app.sim.fail(DESCRIBE, Fault::Unavailable);

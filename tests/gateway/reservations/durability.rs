@@ -29,7 +29,8 @@ async fn every_acknowledged_change_survives_a_kill() {
     let gateway = setup.spawn().await;
     assert_eq!(available(&gateway).await, 100_000);
     setup.sim.fail(DESCRIBE, Fault::Unavailable);
-    let (api, acknowledged) = (Api::clone(&gateway), AtomicU64::new(0));
+    let api = Api::clone(&gateway);
+    let acknowledged = AtomicU64::new(0);
     let kill = async {
         eventually(async || acknowledged.load(Ordering::SeqCst), |count| *count >= 100).await;
         gateway.kill().await;
@@ -63,7 +64,8 @@ async fn a_restart_during_an_outage_serves_counts_and_searches_with_their_true_a
     app.sim.fail(DESCRIBE, Fault::Unavailable);
     app.advance(7200);
     let app = app.restart().await;
-    let (one, found) = (app.get(PATH).await, search(&app, terms).await);
+    let one = app.get(PATH).await;
+    let found = search(&app, terms).await;
     for reply in [&one, &found] {
         assert!(reply.is_stale() && (7200..7300).contains(&reply.header("age").parse::<u64>().unwrap()));
     }

@@ -76,7 +76,8 @@ impl History {
     async fn sync(&mut self) {
         // Waits out any read that an earlier step left running.
         self.app.get(PATH).no_cache().await.problem(502, "cloud-denied");
-        let (began, free) = (self.model.now, self.random.u32(0..=TOTAL));
+        let began = self.model.now;
+        let free = self.random.u32(0..=TOTAL);
         cloud_says(&self.app, free);
         self.app.sim.heal();
         let gate = self.app.sim.hold_next(DESCRIBE);
@@ -137,7 +138,8 @@ impl History {
     }
 
     async fn claim(&mut self) {
-        let (count, ttl) = (self.random.u32(1..3), TICK * self.random.u32(1..10) + TICK / 2);
+        let count = self.random.u32(1..3);
+        let ttl = TICK * self.random.u32(1..10) + TICK / 2;
         let reply = claim(&self.app, count, ttl).await;
         if count <= self.model.available() {
             self.model.claims.push((reply.expect(201)["id"].clone(), count, self.model.now + ttl));
@@ -161,7 +163,8 @@ async fn random_histories_agree_with_a_small_model() {
         let app = setup(TOTAL, TOTAL, &settings).await.start().await;
         assert_eq!(available(&app).await, TOTAL);
         app.sim.fail(DESCRIBE, Fault::Denied);
-        let (model, start) = (Model { cloud_free: TOTAL, ..Model::default() }, app.setup.clock.now());
+        let model = Model { cloud_free: TOTAL, ..Model::default() };
+        let start = app.setup.clock.now();
         let mut history = History { app, model, random: fastrand::Rng::with_seed(seed), start };
         for step in 0..STEPS {
             history.tick();

@@ -73,9 +73,10 @@ pub async fn database(setup: &Setup) -> SqliteConnection {
 
 /// Makes every insert into `table` fail, as on a full disk, or work again.
 pub async fn set_broken(setup: &Setup, table: &str, broken: bool) {
-    let statement = match broken {
-        true => format!("CREATE TRIGGER break_{table} BEFORE INSERT ON {table} BEGIN SELECT raise(ABORT, 'full'); END"),
-        false => format!("DROP TRIGGER break_{table}"),
+    let statement = if broken {
+        format!("CREATE TRIGGER break_{table} BEFORE INSERT ON {table} BEGIN SELECT raise(ABORT, 'full'); END")
+    } else {
+        format!("DROP TRIGGER break_{table}")
     };
     let mut database = database(setup).await;
     sqlx::query(sqlx::AssertSqlSafe(statement)).execute(&mut database).await.unwrap();

@@ -16,8 +16,8 @@ async fn terms_are_ored_merged_and_each_cached_for_a_minute() {
     add(&app, "cr-3", ReservationSpec { instance_match_criteria: "targeted".into(), ..ReservationSpec::default() });
     add(&app, "cr-4", ReservationSpec { state: "expired".into(), ..web() });
     let by_owner = json!({ "tags": { "team": "web" }, "ownerID": "123456789012" });
-    let (by_keys, targeted) =
-        (json!({ "tags": { "team": "*", "gpu": "*" } }), json!({ "instanceMatchCriteria": "targeted" }));
+    let by_keys = json!({ "tags": { "team": "*", "gpu": "*" } });
+    let targeted = json!({ "instanceMatchCriteria": "targeted" });
 
     let terms = json!([targeted, by_owner, by_keys, { "id": "cr-4" }]);
     for reply in join_all((0..20).map(|_| search(&app, terms.clone()))).await {

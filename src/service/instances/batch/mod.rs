@@ -2,16 +2,19 @@
 //!
 //! A batch is split only for a fault that belongs to an id, and never for a throttle or an outage.
 
+mod isolate;
+mod outage;
+
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Presence;
-use super::isolate::{FEWEST_PROBES, PROBES};
-use super::source::Source;
+use self::isolate::{FEWEST_PROBES, PROBES};
+use self::outage::Outage;
+use super::presence::Presence;
+use super::source::InstanceSource;
+use crate::clock::Clock;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, IdFault, blamed_ids};
 use crate::cloud::{CallOptions, CloudError, Kind, Ticket};
 use crate::flow::batch::{Executor, Job, lane_for};
@@ -21,61 +24,58 @@ use crate::flow::fair_queue::Lane;
 use crate::flow::retry::{Attempts, Pause};
 use crate::model::instance::{FilterSet, Instance, InstanceId};
 
-/// For this long after probes suggested an outage, a failed batch is not repeated.
-const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
-/// Meanwhile one batch this often is still probed a little, since those probes may all have hit one zone.
-const OUTAGE_PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// After this many calls that EC2 refused for some id, the rest are asked for by a filter.
+const MAX_REFUSED_CALLS: u32 = 2;
 
-#[derive(Default)]
-pub struct Outage {
-    seen: Option<Instant>,
-    probed: Option<Instant>,
+pub type LookupResult = Result<Observed<Presence>, CloudError>;
+type Jobs = Vec<Job<InstanceId, LookupResult>>;
+
+pub struct LookupExecutor {
+    source: Arc<InstanceSource>,
+    clock: Clock,
+    max_attempts: u32,
+    outage: Outage,
 }
 
-pub type Answer = Result<Observed<Presence>, CloudError>;
-pub type Jobs = Vec<Job<InstanceId, Answer>>;
-
-/// The jobs that a failed call left unanswered.
-pub struct Failed {
-    pub jobs: Jobs,
-    pub error: CloudError,
+impl LookupExecutor {
+    pub fn new(source: Arc<InstanceSource>, max_attempts: u32, clock: Clock) -> Self {
+        Self { source, outage: Outage::new(clock.clone()), clock, max_attempts }
+    }
 }
 
-pub struct Lookups {
-    pub source: Source,
-    pub max_attempts: u32,
-    pub outage: Mutex<Outage>,
-}
-
-impl Executor for Lookups {
+impl Executor for LookupExecutor {
     type Group = FilterSet;
     type Key = InstanceId;
-    type Output = Answer;
+    type Output = LookupResult;
     type Ticket = Ticket;
 
-    async fn admit(&self, filters: &FilterSet, lane: Lane) -> Result<Self::Ticket, Answer> {
-        let upstream = &self.source.upstream;
+    async fn admit(&self, filters: &FilterSet, lane: Lane) -> Result<Ticket, LookupResult> {
+        let upstream = self.source.upstream();
         upstream.admit(&DESCRIBE_INSTANCES, priority(filters, lane), upstream.deadline()).await.map_err(Err)
     }
 
     fn budget_is_low(&self) -> bool {
-        self.source.upstream.budget(&DESCRIBE_INSTANCES).is_low()
+        self.source.upstream().budget(&DESCRIBE_INSTANCES).is_low()
     }
 
     async fn execute(&self, ticket: Ticket, filters: &FilterSet, jobs: Jobs) -> Jobs {
-        let deadline = self.source.upstream.deadline();
-        let batch = Batch { lookups: self, filters, priority: priority(filters, lane_for(&jobs)), deadline };
-        let mut again = Vec::new();
+        let batch = Batch {
+            executor: self,
+            filters,
+            priority: priority(filters, lane_for(&jobs)),
+            deadline: self.source.upstream().deadline(),
+        };
+        let mut requeued = Vec::new();
         for Failed { jobs, error } in batch.run(ticket, jobs).await {
             for job in jobs {
                 if error.kind == Kind::Throttled && job.attempts < self.max_attempts {
-                    again.push(job);
+                    requeued.push(job);
                 } else {
                     job.answer(&Err(error.clone()));
                 }
             }
         }
-        again
+        requeued
     }
 }
 
@@ -84,8 +84,8 @@ fn priority(filters: &FilterSet, lane: Lane) -> Priority {
     Priority::Read(if filters.is_empty() { Lane::SHARED } else { lane })
 }
 
-pub struct Batch<'a> {
-    pub lookups: &'a Lookups,
+struct Batch<'a> {
+    executor: &'a LookupExecutor,
     filters: &'a FilterSet,
     priority: Priority,
     deadline: Instant,
@@ -94,12 +94,15 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     async fn run(&self, ticket: Ticket, jobs: Jobs) -> Vec<Failed> {
         let Err(mut failed) = self.ask(jobs, Some(ticket)).await else { return Vec::new() };
-        if self.in_outage() {
-            let may_probe = failed.may_be_one_zone() && self.take_probing_turn();
-            return if may_probe { self.isolate(failed, FEWEST_PROBES).await } else { vec![failed] };
+        let outage = &self.executor.outage;
+        if outage.is_ongoing() {
+            if failed.may_be_one_zone() && outage.take_probing_turn() {
+                return self.isolate(failed, FEWEST_PROBES).await;
+            }
+            return vec![failed];
         }
-        let mut attempts = Attempts::new(self.lookups.max_attempts).until(self.deadline);
-        while matches!(failed.error.kind, Kind::Unavailable | Kind::Unreachable) && !self.in_outage() {
+        let mut attempts = Attempts::new(self.executor.max_attempts).until(self.deadline);
+        while failed.is_retryable() && !outage.is_ongoing() {
             let Some(pause) = attempts.retry(Pause::Backoff) else { break };
             // Two failures in a row: suspect one zone, and split the batch.
             if attempts.failed() >= 2 && failed.may_be_one_zone() {
@@ -114,13 +117,14 @@ impl Batch<'_> {
         vec![failed]
     }
 
-    /// Answers the jobs in at most five calls for 500 ids, or stops at the first call that fails for no id's sake.
-    pub async fn ask(&self, mut jobs: Jobs, mut ticket: Option<Ticket>) -> Result<(), Failed> {
-        // With filters, an id that is left out simply does not match.
-        let (mut omission_is_final, mut refusals) = (!self.filters.is_empty(), 0);
+    /// Answers the jobs in at most five calls for 500 ids. Stops at the first failure that blames no id.
+    async fn ask(&self, mut jobs: Jobs, mut ticket: Option<Ticket>) -> Result<(), Failed> {
+        // With filters, an id that is left out simply does not match. Without, it is asked for once more.
+        let mut omission_is_final = !self.filters.is_empty();
+        let mut refused_calls = 0;
         while !jobs.is_empty() {
             let ids: Vec<InstanceId> = jobs.iter().map(|job| job.key).collect();
-            let at = self.lookups.source.clock.instant();
+            let at = self.executor.clock.instant();
             let error = match self.call(&ids, self.filters, ticket.take()).await {
                 Ok(found) => {
                     jobs = answer_found(jobs, found, omission_is_final);
@@ -132,13 +136,16 @@ impl Batch<'_> {
             let Some((fault, blamed)) = blamed_ids(&error) else { return Err(Failed { jobs, error }) };
             let value = if fault == IdFault::Malformed { Presence::Malformed } else { Presence::Absent };
             let answer = Ok(Observed { value, at });
-            jobs.extract_if(.., |job| blamed.contains(&job.key)).for_each(|job| job.answer(&answer));
-            refusals += 1;
-            // An error may name only one id of many. A filter fails for none, but holds fewer ids than a list.
-            let stuck = jobs.len() == ids.len();
-            if (stuck || refusals >= 2) && self.filters.room_for_ids() > 0 {
+            for job in jobs.extract_if(.., |job| blamed.contains(&job.key)) {
+                job.answer(&answer);
+            }
+            refused_calls += 1;
+            // An error may name only one bad id of many. A filter fails for none, but holds fewer ids.
+            let is_stuck = jobs.len() == ids.len();
+            if (is_stuck || refused_calls >= MAX_REFUSED_CALLS) && self.filters.room_for_ids() > 0 {
                 return self.ask_by_filter(jobs).await;
-            } else if stuck {
+            }
+            if is_stuck {
                 return Err(Failed { jobs, error });
             }
         }
@@ -164,53 +171,45 @@ impl Batch<'_> {
         ticket: Option<Ticket>,
     ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
         let once = CallOptions { priority: self.priority, deadline: Some(self.deadline), attempts: Some(1) };
-        let found = self.lookups.source.read(ids, filters, once, ticket).await?;
-        *self.lookups.outage.lock() = Outage::default();
+        let found = self.executor.source.read(ids, filters, once, ticket).await?;
+        self.executor.outage.end();
         Ok(found)
-    }
-
-    fn in_outage(&self) -> bool {
-        self.lookups.outage.lock().seen.is_some_and(|seen| self.lookups.source.clock.since(seen) < OUTAGE_MEMORY)
-    }
-
-    fn take_probing_turn(&self) -> bool {
-        let (mut outage, now) = (self.lookups.outage.lock(), self.lookups.source.clock.instant());
-        let is_due = outage.probed.is_none_or(|probed| now - probed >= OUTAGE_PROBE_INTERVAL);
-        if is_due {
-            outage.probed = Some(now);
-        }
-        is_due
-    }
-
-    pub fn note_outage(&self) {
-        // A filter that EC2 chokes on says nothing about other lookups.
-        if self.filters.is_empty() {
-            self.lookups.outage.lock().seen = Some(self.lookups.source.clock.instant());
-        }
     }
 }
 
+/// The jobs that a failed call left unanswered.
+struct Failed {
+    jobs: Jobs,
+    error: CloudError,
+}
+
 impl Failed {
-    /// An endpoint that answers at all may be failing for the sake of some of these ids.
+    /// A throttled batch is not retried here: it goes back to the queue, and merges with later ids.
+    fn is_retryable(&self) -> bool {
+        matches!(self.error.kind, Kind::Unavailable | Kind::Unreachable)
+    }
+
+    /// An endpoint that answers at all may be failing because of some of these ids.
     fn may_be_one_zone(&self) -> bool {
         self.jobs.len() > 1 && self.error.kind == Kind::Unavailable
     }
 
     /// Running out of time or budget while retrying says less than the failure that caused the retry.
-    pub fn or_earlier(self, earlier: &CloudError) -> Self {
-        let unsent = matches!(self.error.kind, Kind::Timeout | Kind::Overloaded);
-        if unsent { Self { error: earlier.clone(), ..self } } else { self }
+    fn or_earlier(self, earlier: &CloudError) -> Self {
+        let was_unsent = matches!(self.error.kind, Kind::Timeout | Kind::Overloaded);
+        if was_unsent { Self { error: earlier.clone(), ..self } } else { self }
     }
 }
 
 /// Returns the jobs that the reply left out, unless that is their answer.
 fn answer_found(jobs: Jobs, found: Observed<Vec<Arc<Instance>>>, omission_is_final: bool) -> Jobs {
-    let mut by_id: HashMap<_, _> = found.value.into_iter().map(|instance| (instance.id, instance)).collect();
+    let Observed { value: instances, at } = found;
+    let mut by_id: HashMap<_, _> = instances.into_iter().map(|instance| (instance.id, instance)).collect();
     let mut omitted = Vec::new();
     for job in jobs {
         match by_id.remove(&job.key) {
-            Some(instance) => job.answer(&Ok(Observed { value: Presence::Found(instance), at: found.at })),
-            None if omission_is_final => job.answer(&Ok(Observed { value: Presence::Absent, at: found.at })),
+            Some(instance) => job.answer(&Ok(Observed { value: Presence::Found(instance), at })),
+            None if omission_is_final => job.answer(&Ok(Observed { value: Presence::Absent, at })),
             None => omitted.push(job),
         }
     }
