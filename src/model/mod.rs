@@ -5,4 +5,7 @@ pub mod instance;
 pub mod node_group;
 pub mod operation;
 pub mod reservation;
+pub mod selection;
 pub mod stored_cloud;
+#[cfg(test)]
+mod tests;

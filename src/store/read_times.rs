@@ -9,23 +9,14 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::{DateTime, Utc};
 use sqlx::SqliteConnection;
 
-use super::{Store, StoreError, from_json, to_json};
+use super::{Store, StoreError, to_json};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum RecordKind {
     NodeGroup,
     Reservation,
     NodeClass,
-}
-
-impl RecordKind {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::NodeGroup => "node_group",
-            Self::Reservation => "reservation",
-            Self::NodeClass => "node_class",
-        }
-    }
 }
 
 /// Must name only records whose stored content is what the read found.
@@ -43,14 +34,23 @@ impl Store {
         save(&mut *self.writer.acquire().await?, cloud, kind, times).await
     }
 
+    /// Empty if the row cannot be read. Each record then has its own, older time, which is still true.
     pub(super) async fn read_times(
         &self,
         cloud: &str,
         kind: RecordKind,
     ) -> Result<HashMap<String, DateTime<Utc>>, StoreError> {
+        let kind: &str = kind.into();
         let query = sqlx::query_scalar("SELECT times FROM read_times WHERE cloud = ? AND kind = ?");
-        let stored: Option<String> = query.bind(cloud).bind(kind.as_str()).fetch_optional(&self.readers).await?;
-        let times = ReadTimes(stored.as_deref().map(from_json).transpose()?.unwrap_or_default());
+        let stored: Option<Vec<u8>> = query.bind(cloud).bind(kind).fetch_optional(&self.readers).await?;
+        let Some(json) = stored else { return Ok(HashMap::new()) };
+        let times = match serde_json::from_slice(&json) {
+            Ok(times) => ReadTimes(times),
+            Err(cause) => {
+                tracing::warn!(cloud, kind, cause = ?cause.to_string(), "the stored times of reads cannot be read");
+                ReadTimes::default()
+            }
+        };
         Ok(times.0.into_iter().flat_map(|(at, ids)| ids.into_iter().map(move |id| (id, at))).collect())
     }
 }
@@ -64,7 +64,8 @@ pub(super) async fn save(
     if !times.0.is_empty() {
         let upsert = "INSERT INTO read_times (cloud, kind, times) VALUES (?, ?, ?) \
              ON CONFLICT DO UPDATE SET times = excluded.times";
-        sqlx::query(upsert).bind(cloud).bind(kind.as_str()).bind(to_json(&times.0)?).execute(connection).await?;
+        let kind: &str = kind.into();
+        sqlx::query(upsert).bind(cloud).bind(kind).bind(to_json(&times.0)?).execute(connection).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Variant::{self, Neuron, Nvidia, Standard};
-use crate::text::quoted;
+use crate::model::selection::{AliasError, SelectorError, TermError};
 
 const MAX_ALIAS_CHARS: usize = 30;
 const LATEST: &str = "latest";
@@ -16,15 +16,18 @@ pub struct KubernetesVersion(u16, u16);
 
 impl KubernetesVersion {
     /// Also takes what `kubectl version` prints, such as `v1.32.3-eks-bc803b4`.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, SelectorError> {
         let number = |part: &str| part.parse().ok().filter(|_| is_digits(part));
         let trimmed = text.trim();
         let mut parts = trimmed.strip_prefix('v').unwrap_or(trimmed).splitn(3, '.');
-        let (major, minor) = (parts.next().and_then(number), parts.next().and_then(number));
+        let major = parts.next().and_then(number);
+        let minor = parts.next().and_then(number);
         let patch_is_plausible =
             parts.next().is_none_or(|patch| patch.len() <= 40 && patch.starts_with(|c: char| c.is_ascii_digit()));
-        let version = major.zip(minor).filter(|_| patch_is_plausible).map(|(major, minor)| Self(major, minor));
-        version.ok_or_else(|| format!("`kubernetes_version` is {}; write it like \"1.32\"", quoted(text)))
+        match (major, minor) {
+            (Some(major), Some(minor)) if patch_is_plausible => Ok(Self(major, minor)),
+            _ => Err(SelectorError::KubernetesVersion(text.to_owned())),
+        }
     }
 }
 
@@ -37,53 +40,50 @@ impl fmt::Display for KubernetesVersion {
 type Parameters = Vec<(String, Variant)>;
 
 /// Each parameter's name with a variant that its image serves. A name comes once for each variant.
-pub fn parameters(alias: &str, kubernetes: Option<KubernetesVersion>) -> Result<Parameters, String> {
+pub fn parameters(alias: &str, kubernetes: Option<KubernetesVersion>) -> Result<Parameters, TermError> {
     let alias = alias.trim();
-    let paths = paths(alias, kubernetes).map_err(|cause| format!("alias {} {cause}", quoted(alias)))?;
+    let paths = paths(alias, kubernetes).map_err(|cause| TermError::Alias { alias: alias.to_owned(), cause })?;
     Ok(paths.into_iter().map(|(path, variant)| (format!("/aws/service/{path}/image_id"), variant)).collect())
 }
 
-fn paths(alias: &str, kubernetes: Option<KubernetesVersion>) -> Result<Parameters, String> {
+fn paths(alias: &str, kubernetes: Option<KubernetesVersion>) -> Result<Parameters, AliasError> {
     if alias.chars().count() > MAX_ALIAS_CHARS {
-        return Err(format!("is longer than {MAX_ALIAS_CHARS} characters"));
+        return Err(AliasError::TooLong { max_chars: MAX_ALIAS_CHARS });
     }
     let (family, version) = match alias.split_once('@') {
         Some((_, version)) if version.contains('@') => {
-            return Err("has more than one `@`; write family@version, such as al2023@latest".into());
+            return Err(AliasError::SeveralVersions);
         }
         Some((family, version)) if !version.is_empty() => (family, version),
-        _ => return Err("has no version; write family@version, such as al2023@latest".into()),
+        _ => return Err(AliasError::NoVersion),
     };
     let expand = match family {
         "al2" => al2,
         "al2023" => al2023,
         "bottlerocket" => bottlerocket,
-        "windows2019" => |version: &str, k| windows("2019", "10.0.17763", version, k),
-        "windows2022" => |version: &str, k| windows("2022", "10.0.20348", version, k),
+        "windows2019" => |version: &str, k8s| windows("2019", "10.0.17763", version, k8s),
+        "windows2022" => |version: &str, k8s| windows("2022", "10.0.20348", version, k8s),
         "windows2025" => windows2025,
-        _ => {
-            let families = "al2, al2023, bottlerocket, windows2019, windows2022 and windows2025";
-            return Err(format!("names no known family; the families are {families}"));
-        }
+        _ => return Err(AliasError::UnknownFamily),
     };
-    expand(version, kubernetes.ok_or("needs `kubernetes_version`, such as \"1.32\"")?)
+    expand(version, kubernetes.ok_or(AliasError::NoKubernetesVersion)?)
 }
 
-fn al2(version: &str, k: KubernetesVersion) -> Result<Parameters, String> {
-    if k >= FIRST_WITHOUT_AL2 {
-        return Err(format!("has no images from Kubernetes {FIRST_WITHOUT_AL2} on; use al2023"));
+fn al2(version: &str, k8s: KubernetesVersion) -> Result<Parameters, AliasError> {
+    if k8s >= FIRST_WITHOUT_AL2 {
+        return Err(AliasError::Discontinued { since: FIRST_WITHOUT_AL2.to_string() });
     }
     let path = |(flavour, variant)| {
-        let release = amazon_release(&format!("amazon-eks{flavour}-node-{k}"), version)?;
-        Ok((format!("eks/optimized-ami/{k}/amazon-linux-2{flavour}/{release}"), variant))
+        let release = amazon_release(&format!("amazon-eks{flavour}-node-{k8s}"), version)?;
+        Ok((format!("eks/optimized-ami/{k8s}/amazon-linux-2{flavour}/{release}"), variant))
     };
     [("", Standard), ("-arm64", Standard), ("-gpu", Nvidia), ("-gpu", Neuron)].into_iter().map(path).collect()
 }
 
-fn al2023(version: &str, k: KubernetesVersion) -> Result<Parameters, String> {
+fn al2023(version: &str, k8s: KubernetesVersion) -> Result<Parameters, AliasError> {
     let path = |(arch, flavour, variant)| {
-        let release = amazon_release(&format!("amazon-eks-node-al2023-{arch}-{flavour}-{k}"), version)?;
-        Ok((format!("eks/optimized-ami/{k}/amazon-linux-2023/{arch}/{flavour}/{release}"), variant))
+        let release = amazon_release(&format!("amazon-eks-node-al2023-{arch}-{flavour}-{k8s}"), version)?;
+        Ok((format!("eks/optimized-ami/{k8s}/amazon-linux-2023/{arch}/{flavour}/{release}"), variant))
     };
     let builds = [
         ("x86_64", "standard", Standard),
@@ -95,20 +95,21 @@ fn al2023(version: &str, k: KubernetesVersion) -> Result<Parameters, String> {
     builds.into_iter().map(path).collect()
 }
 
-fn amazon_release(stem: &str, version: &str) -> Result<String, String> {
+fn amazon_release(stem: &str, version: &str) -> Result<String, AliasError> {
     match version {
         LATEST => Ok("recommended".into()),
         pin if pin.strip_prefix('v').is_some_and(is_digits) => Ok(format!("{stem}-{pin}")),
-        _ => Err("needs the version `latest` or a release such as v20240625".into()),
+        _ => Err(AliasError::Release { example: "v20240625" }),
     }
 }
 
-fn bottlerocket(version: &str, k: KubernetesVersion) -> Result<Parameters, String> {
+fn bottlerocket(version: &str, k8s: KubernetesVersion) -> Result<Parameters, AliasError> {
     let release = version.strip_prefix('v').unwrap_or(version);
     // A release may carry its commit: 1.20.0-fcf71a47.
     let (number, commit) = release.split_once('-').unwrap_or((release, ""));
-    if version != LATEST && !(number.split('.').all(is_digits) && commit.bytes().all(|byte| byte.is_ascii_hexdigit())) {
-        return Err("needs the version `latest` or a release such as v1.20.0".into());
+    let is_release = number.split('.').all(is_digits) && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if version != LATEST && !is_release {
+        return Err(AliasError::Release { example: "v1.20.0" });
     }
     let builds = [
         ("", "x86_64", Standard),
@@ -117,22 +118,22 @@ fn bottlerocket(version: &str, k: KubernetesVersion) -> Result<Parameters, Strin
         ("-nvidia", "x86_64", Nvidia),
         ("-nvidia", "arm64", Nvidia),
     ];
-    let path = |(flavour, arch, variant)| (format!("bottlerocket/aws-k8s-{k}{flavour}/{arch}/{release}"), variant);
+    let path = |(flavour, arch, variant)| (format!("bottlerocket/aws-k8s-{k8s}{flavour}/{arch}/{release}"), variant);
     Ok(builds.map(path).into())
 }
 
-fn windows2025(version: &str, k: KubernetesVersion) -> Result<Parameters, String> {
-    if k < FIRST_WITH_WINDOWS_2025 {
-        return Err(format!("needs Kubernetes {FIRST_WITH_WINDOWS_2025} or later"));
+fn windows2025(version: &str, k8s: KubernetesVersion) -> Result<Parameters, AliasError> {
+    if k8s < FIRST_WITH_WINDOWS_2025 {
+        return Err(AliasError::KubernetesTooOld { since: FIRST_WITH_WINDOWS_2025.to_string() });
     }
-    windows("2025", "10.0.26100", version, k)
+    windows("2025", "10.0.26100", version, k8s)
 }
 
-fn windows(year: &str, build: &'static str, version: &str, k: KubernetesVersion) -> Result<Parameters, String> {
+fn windows(year: &str, build: &'static str, version: &str, k8s: KubernetesVersion) -> Result<Parameters, AliasError> {
     if version != LATEST {
-        return Err("cannot be pinned; Windows has only the version `latest`".into());
+        return Err(AliasError::PinnedWindows);
     }
-    let path = format!("ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{k}");
+    let path = format!("ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{k8s}");
     Ok(vec![(path, Variant::Windows { build })])
 }
 

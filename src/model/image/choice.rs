@@ -1,4 +1,4 @@
-//! Which images win. The result depends on the set of entrants and the time, never on their order.
+//! Which images win. The result depends on the set of images and the time, never on their order.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use super::{Image, ImageId, Requirement, Variant};
 
 /// An image that a term selected.
 #[derive(Clone, Copy, Debug)]
-pub struct Entrant<'a> {
+pub struct SelectedImage<'a> {
     pub image: &'a Image,
     pub variant: Variant,
     pub pinned: bool,
@@ -54,12 +54,12 @@ pub struct Choice {
 }
 
 /// The best image for each set of requirements wins, and so does every pinned one.
-pub fn choose<'a>(entrants: impl IntoIterator<Item = Entrant<'a>>, now: DateTime<Utc>) -> Choice {
-    let mut contests: BTreeMap<Vec<Requirement>, BTreeMap<&ImageId, Candidate>> = BTreeMap::new();
-    for Entrant { image, variant, pinned } in entrants {
+pub fn choose<'a>(selected: impl IntoIterator<Item = SelectedImage<'a>>, now: DateTime<Utc>) -> Choice {
+    let mut by_requirements: BTreeMap<Vec<Requirement>, BTreeMap<&ImageId, Candidate>> = BTreeMap::new();
+    for SelectedImage { image, variant, pinned } in selected {
         let requirements = requirements(&image.architecture, variant).unwrap_or_default();
         let deprecated = image.deprecated_at.is_some_and(|at| at <= now);
-        let candidate = contests
+        let candidate = by_requirements
             .entry(requirements.clone())
             .or_default()
             .entry(&image.id)
@@ -70,9 +70,9 @@ pub fn choose<'a>(entrants: impl IntoIterator<Item = Entrant<'a>>, now: DateTime
         candidate.image.deprecated_at = candidate.image.deprecated_at.into_iter().chain(image.deprecated_at).min();
     }
     let mut choice = Choice::default();
-    for contest in contests.into_values() {
-        let Some(best) = contest.values().max_by(|a, b| a.merit().cmp(&b.merit())).cloned() else { continue };
-        for candidate in contest.into_values() {
+    for rivals in by_requirements.into_values() {
+        let Some(best) = rivals.values().max_by(|a, b| a.rank().cmp(&b.rank())).cloned() else { continue };
+        for candidate in rivals.into_values() {
             if candidate.requirements.is_empty() {
                 choice.losers.push(Loser { candidate, reason: Loss::UnsupportedArchitecture, lost_to: None });
             } else if candidate.pinned || candidate.image.id == best.image.id {
@@ -83,8 +83,8 @@ pub fn choose<'a>(entrants: impl IntoIterator<Item = Entrant<'a>>, now: DateTime
             }
         }
     }
-    choice.winners.sort_by(|a, b| a.place().cmp(&b.place()));
-    choice.losers.sort_by(|a, b| a.candidate.place().cmp(&b.candidate.place()));
+    choice.winners.sort_by(|a, b| a.display_order().cmp(&b.display_order()));
+    choice.losers.sort_by(|a, b| a.candidate.display_order().cmp(&b.candidate.display_order()));
     choice
 }
 
@@ -94,11 +94,12 @@ impl Candidate {
         self.image.created_at.map(|at| at.timestamp())
     }
 
-    fn merit(&self) -> impl Ord {
+    /// The greatest wins.
+    fn rank(&self) -> impl Ord {
         (!self.deprecated, self.created(), &self.image.name, Reverse(&self.image.id))
     }
 
-    fn place(&self) -> impl Ord {
+    fn display_order(&self) -> impl Ord {
         (Reverse(self.created()), &self.image.id, &self.requirements)
     }
 

@@ -2,10 +2,10 @@
 
 mod alias;
 mod choice;
+mod class_status;
 mod node_class;
 mod requirement;
 mod selector;
-mod tags;
 #[cfg(test)]
 mod tests;
 
@@ -14,20 +14,20 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-pub use self::choice::{Candidate, Choice, Entrant, Loser, Loss, choose};
-pub use self::node_class::{
-    ClassName, ClassSpec, ClassStatus, Condition, ConditionKind, Finding, ImageChange, NodeClass, PassedOver, Truth,
-};
+pub use self::choice::{Candidate, Choice, Loser, Loss, SelectedImage, choose};
+pub use self::class_status::{ClassStatus, Condition, ConditionKind, Finding, ImageChange, PassedOver, Truth};
+pub use self::node_class::{ClassName, ClassSpec, NodeClass};
 pub use self::requirement::{Requirement, Variant};
-pub use self::selector::{ImageQuery, ImageSelector, ImageTerm, is_account_id, prefixed_id, read_terms};
-pub use self::tags::{TagSelector, Tags};
+pub use self::selector::{ImageQuery, ImageSelector, ImageTerm};
+use super::selection::{InvalidId, prefixed_id};
+pub use super::selection::{TagSelector, Tags};
 
 /// `ami-` and then letters and digits, so it holds no wildcard.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ImageId(String);
 
 impl ImageId {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, InvalidId> {
         prefixed_id(text, "ami-", "an image").map(Self)
     }
 

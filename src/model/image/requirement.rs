@@ -39,7 +39,7 @@ pub enum Variant {
 
 /// Sorted by key length, then key. `None` for an architecture that Kubernetes nodes do not have.
 pub(super) fn requirements(architecture: &str, variant: Variant) -> Option<Vec<Requirement>> {
-    let is =
+    let equals =
         |key: &str, value: &str| Requirement { key: key.into(), operator: Operator::In, values: vec![value.into()] };
     let bare = |key: &str, operator| Requirement { key: key.into(), operator, values: Vec::new() };
     let architecture = match architecture {
@@ -53,10 +53,10 @@ pub(super) fn requirements(architecture: &str, variant: Variant) -> Option<Vec<R
         Variant::Nvidia => vec![bare(GPUS, Operator::Exists)],
         Variant::Neuron => vec![bare(ACCELERATORS, Operator::Exists)],
         Variant::Windows { build } => {
-            vec![is("kubernetes.io/os", "windows"), is("node.kubernetes.io/windows-build", build)]
+            vec![equals("kubernetes.io/os", "windows"), equals("node.kubernetes.io/windows-build", build)]
         }
     };
-    requirements.push(is("kubernetes.io/arch", architecture));
+    requirements.push(equals("kubernetes.io/arch", architecture));
     requirements.sort_by(|a, b| (a.key.len(), &a.key).cmp(&(b.key.len(), &b.key)));
     Some(requirements)
 }

@@ -6,12 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::alias::{self, KubernetesVersion};
-use super::tags::check_name_pattern;
-use super::{ImageId, TagSelector, Tags, Variant};
-use crate::text::quoted;
+use super::{ImageId, Variant};
+use crate::model::selection::{
+    SelectorError, TagSelector, Tags, TermError, check_name_pattern, is_account_id, read_terms,
+};
 
-const MAX_TERMS: usize = 30;
-const MAX_ID_BYTES: usize = 64;
 const MAX_PARAMETER_BYTES: usize = 2048;
 /// Anyone can publish an image under any name, so a name alone must not reach strangers' images.
 const DEFAULT_OWNERS: [&str; 2] = ["amazon", "self"];
@@ -64,35 +63,23 @@ pub struct ImageSelector {
 
 impl ImageSelector {
     /// `field` is what the caller calls the list, for the error.
-    pub fn parse(field: &str, terms: &[ImageTerm], kubernetes_version: Option<&str>) -> Result<Self, String> {
+    pub fn parse(
+        field: &'static str,
+        terms: &[ImageTerm],
+        kubernetes_version: Option<&str>,
+    ) -> Result<Self, SelectorError> {
         let kubernetes = kubernetes_version.map(KubernetesVersion::parse).transpose()?;
         let mut selector = Self::default();
         read_terms(field, terms, |term| match term.alias {
-            Some(_) if terms.len() > 1 => Err("an `alias` must be the only term; remove it or the others".into()),
+            Some(_) if terms.len() > 1 => Err(TermError::AliasAmongOthers),
             _ => selector.add(term, kubernetes),
         })?;
         Ok(selector)
     }
 
-    fn add(&mut self, term: &ImageTerm, kubernetes: Option<KubernetesVersion>) -> Result<(), String> {
+    fn add(&mut self, term: &ImageTerm, kubernetes: Option<KubernetesVersion>) -> Result<(), TermError> {
         let tags = TagSelector::parse(term.tags.as_ref())?;
-        let fields = [
-            ("alias", term.alias.is_some()),
-            ("id", term.id.is_some()),
-            ("ssm_parameter", term.ssm_parameter.is_some()),
-            ("name", term.name.is_some()),
-            ("tags", !tags.is_empty()),
-            ("owner", term.owner.is_some()),
-        ];
-        let present: Vec<_> = fields.iter().filter(|(_, present)| *present).map(|(name, _)| *name).collect();
-        match present[..] {
-            [] => return Err("the term is empty; give `id`, `name`, `tags`, `alias` or `ssm_parameter`".into()),
-            ["owner"] => return Err("`owner` alone would select all its images; add `name` or `tags`".into()),
-            [lone @ ("alias" | "id" | "ssm_parameter"), other, ..] => {
-                return Err(format!("`{lone}` must stand alone in its term; remove `{other}`"));
-            }
-            _ => {}
-        }
+        check_combination(term, &tags)?;
         if let Some(alias) = &term.alias {
             for (name, variant) in alias::parameters(alias, kubernetes)? {
                 self.parameters.entry(name).or_default().insert(variant);
@@ -103,7 +90,9 @@ impl ImageSelector {
             self.parameters.entry(parameter_name(name)?).or_default().insert(Variant::Unspecified);
         } else {
             let name = term.name.as_deref().map(|name| name.trim().to_owned());
-            name.as_deref().map(check_name_pattern).transpose()?;
+            if let Some(name) = &name {
+                check_name_pattern(name)?;
+            }
             let owners = match &term.owner {
                 Some(given) => vec![owner(given)?],
                 None if name.is_some() => DEFAULT_OWNERS.map(String::from).into(),
@@ -116,47 +105,37 @@ impl ImageSelector {
     }
 }
 
-/// Checks the length of a list of terms, and puts a term's place before its error.
-pub fn read_terms<Term>(
-    field: &str,
-    terms: &[Term],
-    mut read: impl FnMut(&Term) -> Result<(), String>,
-) -> Result<(), String> {
-    if !(1..=MAX_TERMS).contains(&terms.len()) {
-        return Err(format!("`{field}` needs 1 to {MAX_TERMS} terms, and has {}", terms.len()));
+fn check_combination(term: &ImageTerm, tags: &TagSelector) -> Result<(), TermError> {
+    let fields = [
+        ("alias", term.alias.is_some()),
+        ("id", term.id.is_some()),
+        ("ssm_parameter", term.ssm_parameter.is_some()),
+        ("name", term.name.is_some()),
+        ("tags", !tags.is_empty()),
+        ("owner", term.owner.is_some()),
+    ];
+    let present: Vec<_> = fields.iter().filter(|(_, present)| *present).map(|(name, _)| *name).collect();
+    match present[..] {
+        [] => Err(TermError::EmptyImageTerm),
+        ["owner"] => Err(TermError::OwnerAlone),
+        [field @ ("alias" | "id" | "ssm_parameter"), other, ..] => Err(TermError::NotAlone { field, other }),
+        _ => Ok(()),
     }
-    let place = |(index, term)| read(term).map_err(|cause| format!("in `{field}[{index}]`: {cause}"));
-    terms.iter().enumerate().try_for_each(place)
 }
 
-/// An EC2 id without the spaces around it. `noun` comes with its article.
-pub fn prefixed_id(text: &str, prefix: &str, noun: &str) -> Result<String, String> {
-    let id = text.trim();
-    let plain = |rest: &str| !rest.is_empty() && rest.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'z'));
-    if id.len() <= MAX_ID_BYTES && id.strip_prefix(prefix).is_some_and(plain) {
-        return Ok(id.to_owned());
-    }
-    Err(format!("{} is not {noun} id, which looks like {prefix}0123456789abcdef0", quoted(text)))
-}
-
-pub fn is_account_id(text: &str) -> bool {
-    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn owner(text: &str) -> Result<String, String> {
+fn owner(text: &str) -> Result<String, TermError> {
     let owner = text.trim();
     if is_account_id(owner) || OWNER_ALIASES.contains(&owner) {
         return Ok(owner.to_owned());
     }
-    Err(format!("`owner` is {}; give a 12-digit account id or one of {}", quoted(text), OWNER_ALIASES.join(", ")))
+    Err(TermError::Owner { text: text.to_owned(), aliases: &OWNER_ALIASES })
 }
 
-fn parameter_name(text: &str) -> Result<String, String> {
+fn parameter_name(text: &str) -> Result<String, TermError> {
     let name = text.trim();
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-/:".contains(&byte);
     if (1..=MAX_PARAMETER_BYTES).contains(&name.len()) && name.bytes().all(allowed) {
         return Ok(name.to_owned());
     }
-    let rule = format!("1 to {MAX_PARAMETER_BYTES} letters, digits and `_.-/:`");
-    Err(format!("`ssm_parameter` is {}; a parameter's name or ARN has {rule}", quoted(text)))
+    Err(TermError::ParameterName { text: text.to_owned(), max_bytes: MAX_PARAMETER_BYTES })
 }

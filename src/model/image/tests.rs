@@ -5,6 +5,7 @@ use proptest::prelude::*;
 
 use super::alias::KubernetesVersion;
 use super::*;
+use crate::model::selection::SelectorError;
 
 fn at(seconds: i64) -> DateTime<Utc> {
     DateTime::UNIX_EPOCH + TimeDelta::seconds(seconds)
@@ -17,11 +18,11 @@ fn image(number: usize, name: &str, created: i64) -> Image {
     Image { id, name, owner_id: None, architecture, created_at: Some(at(created)), deprecated_at: None }
 }
 
-fn unpinned(image: &Image) -> Entrant<'_> {
-    Entrant { image, variant: Variant::Unspecified, pinned: false }
+fn unpinned(image: &Image) -> SelectedImage<'_> {
+    SelectedImage { image, variant: Variant::Unspecified, pinned: false }
 }
 
-fn alias(alias: &str, kubernetes: &str) -> Result<ImageSelector, String> {
+fn alias(alias: &str, kubernetes: &str) -> Result<ImageSelector, SelectorError> {
     ImageSelector::parse("terms", &[ImageTerm { alias: Some(alias.into()), ..ImageTerm::default() }], Some(kubernetes))
 }
 
@@ -113,8 +114,8 @@ fn the_history_keeps_the_latest_twenty_changes() {
     let mut status = ClassStatus::default();
     for number in 0..25 {
         status.images = Finding::of(choose([unpinned(&image(number, "a", 0))], at(0)).winners);
-        assert!(status.conclude(at(1)).is_some());
-        assert!(status.conclude(at(2)).is_none());
+        assert!(status.update(at(1)).is_some());
+        assert!(status.update(at(2)).is_none());
     }
     let ids = |change: &ImageChange| [&change.added, &change.removed].map(|ids| ids.first().unwrap().to_string());
     assert_eq!((status.history.len(), ids(&status.history[0])), (20, ["ami-24".to_owned(), "ami-23".to_owned()]));
@@ -146,7 +147,7 @@ proptest! {
         (Just(entries.clone()), Just([entries.clone(), entries].concat()).prop_shuffle())
     })) {
         let run = |entries: &[(Image, bool)]| {
-            choose(entries.iter().map(|(image, pinned)| Entrant { pinned: *pinned, ..unpinned(image) }), at(5))
+            choose(entries.iter().map(|(image, pinned)| SelectedImage { pinned: *pinned, ..unpinned(image) }), at(5))
         };
         let choice = run(&entries);
         prop_assert_eq!(&choice, &run(&shuffled));
@@ -179,7 +180,7 @@ proptest! {
                 let plain = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
                 prop_assert!(selector.parameters.keys().all(|name| plain(name) && !name.contains("..")));
             }
-            Err(cause) => prop_assert!(cause.starts_with("in `terms[0]`: alias ")),
+            Err(cause) => prop_assert!(cause.to_string().starts_with("in `terms[0]`: alias ")),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Slots that are each held until some time. Their sum costs only as much as has lapsed and not yet been dropped.
+//! Slots that are each held until some time. Summing them visits only those that have expired.
 
 use std::collections::BTreeMap;
 
@@ -27,12 +27,12 @@ impl<Key: Ord> Expiring<Key> {
     }
 
     pub fn held(&self, now: Time) -> u32 {
-        let lapsed = self.slots.iter().take_while(|((until, _), _)| *until <= now);
-        let held = self.sum - lapsed.map(|(_, slots)| u64::from(*slots)).sum::<u64>();
+        let expired = self.slots.iter().take_while(|((until, _), _)| *until <= now);
+        let held = self.sum - expired.map(|(_, slots)| u64::from(*slots)).sum::<u64>();
         u32::try_from(held).unwrap_or(u32::MAX)
     }
 
-    pub fn pop_lapsed(&mut self, now: Time) -> Option<Key> {
+    pub fn pop_expired(&mut self, now: Time) -> Option<Key> {
         let ((_, key), slots) = self.slots.first_entry().filter(|first| first.key().0 <= now)?.remove_entry();
         self.sum -= u64::from(slots);
         Some(key)

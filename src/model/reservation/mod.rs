@@ -1,10 +1,10 @@
 //! Capacity reservations: what the cloud said, what was reported since, and the count that follows from both.
 
-mod account;
-mod book;
 mod expiring;
+mod free_count;
+mod ledger;
 mod selector;
-mod tally;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -14,10 +14,10 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-pub use self::account::Availability;
-pub use self::book::{Book, Change, Receipt, Refusal, ReportOutcome, Request};
+pub use self::ledger::{Change, LedgerError, LedgerRow, LedgerState, Receipt, ReportOutcome, Request};
 pub use self::selector::{ReservationQuery, ReservationSelector, ReservationTerm};
-use super::image::{Tags, prefixed_id};
+pub use self::state::Availability;
+use super::selection::{InvalidId, Tags, prefixed_id};
 
 pub type Time = DateTime<Utc>;
 
@@ -36,7 +36,7 @@ macro_rules! prefixed_id_type {
         pub struct $name(Arc<str>);
 
         impl $name {
-            pub fn parse(text: &str) -> Result<Self, String> {
+            pub fn parse(text: &str) -> Result<Self, InvalidId> {
                 prefixed_id(text, $prefix, $noun).map(|id| Self(id.into()))
             }
         }
@@ -54,13 +54,23 @@ prefixed_id_type!(ClaimId, "claim-", "a claim");
 prefixed_id_type!(ReportedInstance, "i-", "an instance");
 
 impl ReservationId {
+    /// An id from the database, which was checked before it was stored.
+    pub fn stored(id: String) -> Self {
+        Self(id.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
 impl ClaimId {
-    /// It starts with the time, so that new claims land together in the database's index.
+    /// An id from the database, which was checked before it was stored.
+    pub fn stored(id: String) -> Self {
+        Self(id.into())
+    }
+
+    /// It starts with the time, so that new claims are neighbours in the database's index.
     pub fn new(now: Time, random: u64) -> Self {
         Self(format!("claim-{:016x}{random:016x}", now.timestamp_micros()).into())
     }
@@ -113,6 +123,7 @@ impl Reservation {
     }
 }
 
+/// What one read of the cloud said of a reservation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Synced {
     pub reservation: Arc<Reservation>,
@@ -122,7 +133,7 @@ pub struct Synced {
 
 /// Which reservations a query found, with a call that began `at`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Listed {
+pub struct ReservationListing {
     pub query: ReservationQuery,
     pub ids: Arc<[ReservationId]>,
     pub at: Time,
@@ -147,7 +158,7 @@ pub enum Event {
         instance: ReportedInstance,
         /// Never after the report was received.
         launched_at: Option<Time>,
-        /// The end of the grace, if the launch took a slot of a claim.
+        /// If the launch took a claim's slot: until when it keeps that slot whatever a sync says.
         held_until: Option<Time>,
     },
     Termination {

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Reservation, ReservationId};
-use crate::model::image::{TagSelector, Tags, is_account_id, read_terms};
-use crate::text::quoted;
+use crate::model::selection::{SelectorError, TagSelector, Tags, TermError, is_account_id, read_terms};
 
 pub(super) const MATCH_CRITERIA: [&str; 2] = ["open", "targeted"];
 
@@ -69,7 +68,7 @@ pub struct ReservationSelector(BTreeSet<ReservationQuery>);
 
 impl ReservationSelector {
     /// `field` is what the caller calls the list, for the error.
-    pub fn parse(field: &str, terms: &[ReservationTerm]) -> Result<Self, String> {
+    pub fn parse(field: &'static str, terms: &[ReservationTerm]) -> Result<Self, SelectorError> {
         let mut queries = BTreeSet::new();
         read_terms(field, terms, |term| {
             queries.insert(term.query()?);
@@ -84,25 +83,26 @@ impl ReservationSelector {
 }
 
 impl ReservationTerm {
-    fn query(&self) -> Result<ReservationQuery, String> {
+    fn query(&self) -> Result<ReservationQuery, TermError> {
         let trimmed = |text: &Option<String>| text.as_deref().map(|text| text.trim().to_owned());
         let tags = TagSelector::parse(self.tags.as_ref())?;
-        let (owner_id, instance_match_criteria) = (trimmed(&self.owner_id), trimmed(&self.instance_match_criteria));
+        let owner_id = trimmed(&self.owner_id);
+        let instance_match_criteria = trimmed(&self.instance_match_criteria);
         let selects = !tags.is_empty() || instance_match_criteria.is_some();
         if let Some(id) = &self.id {
             if selects || owner_id.is_some() {
-                return Err("`id` must stand alone in its term; put the other fields in a term of their own".into());
+                return Err(TermError::ReservationIdNotAlone);
             }
-            return ReservationId::parse(id).map(ReservationQuery::Id);
+            return Ok(ReservationQuery::Id(ReservationId::parse(id)?));
         }
         if !selects {
-            return Err("the term needs `id`, `tags` or `instance_match_criteria`".into());
+            return Err(TermError::EmptyReservationTerm);
         }
         if let Some(owner) = owner_id.as_deref().filter(|owner| !is_account_id(owner)) {
-            return Err(format!("`owner_id` is {}; give a 12-digit account id", quoted(owner)));
+            return Err(TermError::OwnerId(owner.to_owned()));
         }
         if let Some(criteria) = instance_match_criteria.as_deref().filter(|given| !MATCH_CRITERIA.contains(given)) {
-            return Err(format!("`instance_match_criteria` is {}; give `open` or `targeted`", quoted(criteria)));
+            return Err(TermError::MatchCriteria(criteria.to_owned()));
         }
         Ok(ReservationQuery::Matching { tags, owner_id, instance_match_criteria })
     }

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
+use crate::model::selection::SelectorError;
 
 const GRACE: TimeDelta = TimeDelta::seconds(10);
 
@@ -39,70 +40,70 @@ fn described(total: u32, cloud_available: u32) -> Reservation {
     }
 }
 
-fn sync(book: &mut Book, reservation: Reservation, began: i64, now: i64) {
+fn sync(ledger: &mut LedgerState, reservation: Reservation, began: i64, now: i64) {
     let found = vec![Synced { reservation: Arc::new(reservation), at: at(began) }];
-    let changes = book.decide_sync(found, None, at(began), at(now)).unwrap();
-    changes.into_iter().for_each(|change| book.apply(change, at(now)));
+    let changes = ledger.decide_sync(found, None, at(began), at(now)).unwrap();
+    changes.into_iter().for_each(|change| ledger.apply(change, at(now)));
 }
 
-fn synced(reservation: Reservation) -> Book {
-    let mut book = Book::new(GRACE);
-    sync(&mut book, reservation, 0, 0);
-    book
+fn synced(reservation: Reservation) -> LedgerState {
+    let mut ledger = LedgerState::new(GRACE);
+    sync(&mut ledger, reservation, 0, 0);
+    ledger
 }
 
-fn ask(book: &mut Book, request: &Request, now: i64) -> Result<Receipt, Refusal> {
-    let (changes, receipt) = book.decide("launcher", &[id()], request, at(now))?;
-    changes.into_iter().for_each(|change| book.apply(change, at(now)));
+fn ask(ledger: &mut LedgerState, request: &Request, now: i64) -> Result<Receipt, LedgerError> {
+    let (changes, receipt) = ledger.decide("launcher", &[id()], request, at(now))?;
+    changes.into_iter().for_each(|change| ledger.apply(change, at(now)));
     Ok(receipt)
 }
 
-fn tidy(book: &mut Book, now: i64) {
-    book.decide_tidying(at(now)).into_iter().for_each(|change| book.apply(change, at(now)));
+fn prune(ledger: &mut LedgerState, now: i64) {
+    ledger.decide_pruning(at(now)).into_iter().for_each(|change| ledger.apply(change, at(now)));
 }
 
-fn available(book: &Book, now: i64) -> u32 {
-    book.standing(&id(), at(now)).unwrap().available
+fn available(ledger: &LedgerState, now: i64) -> u32 {
+    ledger.availability(&id(), at(now)).unwrap().available
 }
 
-fn is_repeat(receipt: Result<Receipt, Refusal>) -> bool {
+fn is_repeat(receipt: Result<Receipt, LedgerError>) -> bool {
     matches!(receipt, Ok(Receipt::Reported { outcome: ReportOutcome::Repeated, .. }))
 }
 
 #[test]
 fn a_client_that_fills_the_ledger_leaves_room_for_others() {
-    let mut book = synced(described(5, 5));
+    let mut ledger = synced(described(5, 5));
     let claim = Request::Claim { id: ClaimId::new(at(1), 1), count: 1, ttl: TimeDelta::seconds(5) };
-    ask(&mut book, &claim, 1).unwrap();
-    for _ in 1..book::MAX_ENTRIES_PER_CLIENT {
-        ask(&mut book, &Request::Unavailable, 1).unwrap();
+    ask(&mut ledger, &claim, 1).unwrap();
+    for _ in 1..ledger::MAX_ENTRIES_PER_CLIENT {
+        ask(&mut ledger, &Request::Unavailable, 1).unwrap();
     }
-    assert!(matches!(ask(&mut book, &launch(1), 1), Err(Refusal::TooManyEntries { .. })));
-    let (changes, _) = book.decide("other", &[id()], &launch(2), at(1)).unwrap();
-    changes.into_iter().for_each(|change| book.apply(change, at(1)));
+    assert!(matches!(ask(&mut ledger, &launch(1), 1), Err(LedgerError::TooManyEntries { .. })));
+    let (changes, _) = ledger.decide("other", &[id()], &launch(2), at(1)).unwrap();
+    changes.into_iter().for_each(|change| ledger.apply(change, at(1)));
 
-    book.drop_lapsed(at(6));
-    assert!(ask(&mut book, &launch(1), 6).is_ok(), "the expired claim made room");
-    assert!(ask(&mut book, &launch(3), 6).is_err());
-    book.apply(Change::DropReports { reservation: id(), through: 0 }, at(6));
-    assert!(ask(&mut book, &launch(3), 6).is_ok(), "the dropped report made room");
+    ledger.drop_expired(at(6));
+    assert!(ask(&mut ledger, &launch(1), 6).is_ok(), "the expired claim made room");
+    assert!(ask(&mut ledger, &launch(3), 6).is_err());
+    ledger.apply(Change::DropReports { reservation: id(), through: 0 }, at(6));
+    assert!(ask(&mut ledger, &launch(3), 6).is_ok(), "the dropped report made room");
 }
 
 #[test]
-fn a_sync_that_lands_after_a_newer_one_is_ignored() {
-    let mut book = synced(described(5, 5));
-    sync(&mut book, described(5, 1), 20, 21);
-    sync(&mut book, described(5, 4), 10, 22);
-    assert_eq!(available(&book, 22), 1);
-    assert_eq!(book.decide_sync(Vec::new(), Some(&id()), at(10), at(22)), Ok(Vec::new()));
+fn a_sync_that_arrives_after_a_newer_one_is_ignored() {
+    let mut ledger = synced(described(5, 5));
+    sync(&mut ledger, described(5, 1), 20, 21);
+    sync(&mut ledger, described(5, 4), 10, 22);
+    assert_eq!(available(&ledger, 22), 1);
+    assert_eq!(ledger.decide_sync(Vec::new(), Some(&id()), at(10), at(22)), Ok(Vec::new()));
 }
 
 #[test]
 fn syncs_go_on_after_the_clock_is_set_back() {
-    let mut book = synced(described(5, 5));
-    sync(&mut book, described(5, 1), 1000, 1000);
-    sync(&mut book, described(5, 3), 10, 11);
-    assert_eq!(available(&book, 11), 3);
+    let mut ledger = synced(described(5, 5));
+    sync(&mut ledger, described(5, 1), 1000, 1000);
+    sync(&mut ledger, described(5, 3), 10, 11);
+    assert_eq!(available(&ledger, 11), 3);
 }
 
 #[test]
@@ -129,34 +130,34 @@ fn a_capacity_block_takes_no_launch_in_its_last_forty_minutes() {
 #[test]
 fn a_repeat_is_recognised_for_a_day_and_a_reservation_is_kept_for_a_week() {
     const DAY: i64 = 24 * 3600;
-    let mut book = synced(described(5, 5));
-    ask(&mut book, &launch(1), 1).unwrap();
-    sync(&mut book, described(5, 4), 2, 2);
-    tidy(&mut book, DAY);
-    assert!(is_repeat(ask(&mut book, &launch(1), DAY)));
-    tidy(&mut book, DAY + 1);
-    assert!(!is_repeat(ask(&mut book, &launch(1), DAY + 1)));
+    let mut ledger = synced(described(5, 5));
+    ask(&mut ledger, &launch(1), 1).unwrap();
+    sync(&mut ledger, described(5, 4), 2, 2);
+    prune(&mut ledger, DAY);
+    assert!(is_repeat(ask(&mut ledger, &launch(1), DAY)));
+    prune(&mut ledger, DAY + 1);
+    assert!(!is_repeat(ask(&mut ledger, &launch(1), DAY + 1)));
 
-    tidy(&mut book, 7 * DAY + 1);
-    assert_eq!(available(&book, 7 * DAY + 1), 3);
-    tidy(&mut book, 7 * DAY + 2);
-    assert_eq!(book.standing(&id(), at(7 * DAY + 2)), None);
+    prune(&mut ledger, 7 * DAY + 1);
+    assert_eq!(available(&ledger, 7 * DAY + 1), 3);
+    prune(&mut ledger, 7 * DAY + 2);
+    assert_eq!(ledger.availability(&id(), at(7 * DAY + 2)), None);
 }
 
 #[test]
 fn a_full_ledger_refuses_until_a_sync_lets_it_drop_reports() {
-    let mut book = synced(described(5, 5));
-    let accepted = (0..).take_while(|_| ask(&mut book, &Request::Unavailable, 1).is_ok()).count();
+    let mut ledger = synced(described(5, 5));
+    let accepted = (0..).take_while(|_| ask(&mut ledger, &Request::Unavailable, 1).is_ok()).count();
     assert_eq!(accepted, 500_000);
-    tidy(&mut book, 2);
-    assert_eq!(ask(&mut book, &launch(1), 2), Err(Refusal::TooManyEntries { limit: 500_000 }));
-    sync(&mut book, described(5, 5), 3, 3);
-    tidy(&mut book, 4);
-    ask(&mut book, &launch(1), 4).unwrap();
-    assert_eq!(available(&book, 4), 4);
+    prune(&mut ledger, 2);
+    assert_eq!(ask(&mut ledger, &launch(1), 2), Err(LedgerError::TooManyEntries { limit: 500_000 }));
+    sync(&mut ledger, described(5, 5), 3, 3);
+    prune(&mut ledger, 4);
+    ask(&mut ledger, &launch(1), 4).unwrap();
+    assert_eq!(available(&ledger, 4), 4);
 }
 
-fn selector(terms: serde_json::Value) -> Result<ReservationSelector, String> {
+fn selector(terms: serde_json::Value) -> Result<ReservationSelector, SelectorError> {
     ReservationSelector::parse("terms", &serde_json::from_value::<Vec<_>>(terms).unwrap())
 }
 
@@ -189,17 +190,19 @@ proptest! {
     /// The database keeps only the last sync, the reports not yet dropped, and the last state of each claim.
     #[test]
     fn what_is_stored_rebuilds_the_same_count(steps in prop::collection::vec((0..9u8, 0..6u32, 0..40usize), 0..60)) {
-        let mut book = synced(described(5, 5));
-        let (mut reports, mut claims, mut now) = (Vec::new(), std::collections::BTreeMap::new(), 0);
+        let mut ledger = synced(described(5, 5));
+        let mut reports = Vec::new();
+        let mut claims = std::collections::BTreeMap::new();
+        let mut now = 0;
         for (kind, number, pause) in steps {
             now += if pause == 0 { 24 * 3600 } else { pause as i64 / 8 };
             let changes = match kind {
                 7 => {
-                    sync(&mut book, described(5, number), now - 3, now);
+                    sync(&mut ledger, described(5, number), now - 3, now);
                     continue;
                 }
-                8 => book.decide_tidying(at(now)),
-                _ => book.decide("launcher", &[id()], &request(kind, number, now), at(now)).map_or(Vec::new(), |decided| decided.0),
+                8 => ledger.decide_pruning(at(now)),
+                _ => ledger.decide("launcher", &[id()], &request(kind, number, now), at(now)).map_or(Vec::new(), |decided| decided.0),
             };
             for change in changes {
                 match &change {
@@ -208,13 +211,13 @@ proptest! {
                     Change::DropReports { through, .. } => reports.retain(|(number, _)| number > through),
                     Change::Forget(_) | Change::Sync(_) => return Ok(()),
                 }
-                book.apply(change, at(now));
+                ledger.apply(change, at(now));
             }
-            let mut rebuilt = Book::new(GRACE);
+            let mut rebuilt = LedgerState::new(GRACE);
             let reports = reports.iter().map(|(_, change)| change).chain(claims.values()).cloned();
-            book.syncs().cloned().map(Change::Sync).chain(reports).for_each(|change| rebuilt.apply(change, at(now)));
-            prop_assert_eq!(rebuilt.standing(&id(), at(now)), book.standing(&id(), at(now)));
-            prop_assert!(available(&book, now) <= 5);
+            ledger.syncs().cloned().map(Change::Sync).chain(reports).for_each(|change| rebuilt.apply(change, at(now)));
+            prop_assert_eq!(rebuilt.availability(&id(), at(now)), ledger.availability(&id(), at(now)));
+            prop_assert!(available(&ledger, now) <= 5);
         }
     }
 
@@ -239,7 +242,10 @@ proptest! {
                 let by_id: Vec<_> = selector.queries().map(|query| matches!(query, ReservationQuery::Id(_))).collect();
                 prop_assert_eq!(by_id, [has_id]);
             }
-            Err(cause) => prop_assert!(cause.starts_with("in `terms[0]`: ") && !cause.contains(char::is_control)),
+            Err(cause) => {
+                let message = cause.to_string();
+                prop_assert!(message.starts_with("in `terms[0]`: ") && !message.contains(char::is_control));
+            }
         }
     }
 }

@@ -1,19 +1,21 @@
 //! Node classes of one cloud: stored terms whose images and reservations are kept resolved in the background.
 
 mod reconcile;
+mod registry;
 mod saving;
+mod selector;
 mod watch;
+mod write;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tokio::sync::{MutexGuard, Notify};
+use tokio::sync::Notify;
 
-use self::watch::{Selector, WHEN_READY, Watches};
+use self::registry::{Entry, Registry};
+use self::watch::IMAGE_INTERVAL;
 use super::Shared;
 use super::images::Images;
 use super::reservations::Reservations;
@@ -23,15 +25,10 @@ use crate::error::{Code, Error};
 use crate::flow::Reader;
 use crate::flow::cache::{Provenance, Source};
 use crate::flow::client_limit::ClientLimit;
-use crate::model::image::{ClassName, ClassSpec, ClassStatus, Finding, NodeClass};
-use crate::model::operation::Precondition;
+use crate::model::image::{ClassName, ImageChange, NodeClass};
 use crate::model::reservation::Availability;
 
-const MAX_CLASSES_PER_CLIENT: usize = 5000;
-const MAX_SPEC_BYTES: usize = 32 * 1024;
-const MAX_WRITES_PER_CLIENT: usize = 1024;
-/// How long a write waits so that its answer can hold the first status.
-const FIRST_STATUS_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_QUEUED_WRITES_PER_CLIENT: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct ClassView {
@@ -48,26 +45,15 @@ pub struct NodeClasses {
     settings: Arc<CloudSettings>,
     images: Arc<Images>,
     reservations: Arc<Reservations>,
-    state: Mutex<State>,
+    registry: Mutex<Registry>,
     /// Held over each change of a class in both memory and the database, so that they change in the same order.
-    turn: tokio::sync::Mutex<()>,
-    writes: ClientLimit,
+    write_turn: tokio::sync::Mutex<()>,
+    queued_writes: ClientLimit,
     waiting_for_turn: ClientLimit,
+    /// Wakes the reconciler.
     rescheduled: Notify,
-    landed: Notify,
-}
-
-struct State {
-    classes: BTreeMap<ClassName, Entry>,
-    watches: Watches,
-}
-
-#[derive(Clone)]
-struct Entry {
-    class: Arc<NodeClass>,
-    selectors: Vec<Arc<Selector>>,
-    /// Its status differs from the stored one in more than the time of the read.
-    unsaved: bool,
+    /// Wakes the writes that wait for a first status.
+    reconciled: Notify,
 }
 
 impl NodeClasses {
@@ -77,197 +63,79 @@ impl NodeClasses {
         images: &Arc<Images>,
         reservations: &Arc<Reservations>,
     ) -> anyhow::Result<Arc<Self>> {
-        let settings = connection.settings.clone();
-        let mut state = State { classes: BTreeMap::new(), watches: Watches::new(shared.clock.clone()) };
-        let stored = shared.store.node_classes(&settings.name).await;
-        for class in stored.context("the node classes cannot be read")? {
-            let selectors = Selector::all_of(&class.spec)
-                .map_err(anyhow::Error::msg)
-                .with_context(|| format!("node class {}", class.name))?;
-            state.insert(Entry { class: Arc::new(class), selectors, unsaved: false });
-        }
+        let cloud = &connection.settings.name;
+        let registry = saving::restore(shared, cloud).await.context("the node classes cannot be read")?;
         let this = Arc::new(Self {
             shared: shared.clone(),
-            settings,
+            settings: connection.settings.clone(),
             images: images.clone(),
             reservations: reservations.clone(),
-            state: Mutex::new(state),
-            turn: tokio::sync::Mutex::default(),
-            writes: ClientLimit::new(MAX_WRITES_PER_CLIENT),
+            registry: Mutex::new(registry),
+            write_turn: tokio::sync::Mutex::default(),
+            queued_writes: ClientLimit::new(MAX_QUEUED_WRITES_PER_CLIENT),
             waiting_for_turn: ClientLimit::new(1),
             rescheduled: Notify::new(),
-            landed: Notify::new(),
+            reconciled: Notify::new(),
         });
-        let (name, reconciling) = (format!("{}/node-classes", this.settings.name), this.clone());
-        shared.tasks.supervise(name, move || reconciling.clone().keep_reconciled());
-        let saving = this.clone();
-        let name = format!("{}/node-class-saving", this.settings.name);
-        shared.tasks.supervise(name, move || saving.clone().keep_saving_read_times());
-        let last = this.clone();
-        shared.tasks.spawn(async move {
-            last.shared.tasks.stopping().await;
-            last.save_read_times().await;
-        });
+        let reconciler = this.clone();
+        shared.tasks.supervise(format!("{cloud}/node-classes"), move || reconciler.clone().keep_reconciled());
+        let saver = this.clone();
+        shared.tasks.supervise(format!("{cloud}/node-class-saving"), move || saver.clone().keep_saving_read_times());
+        shared.tasks.spawn(this.clone().save_read_times_at_shutdown());
         Ok(this)
     }
 
     /// By name. Never calls the cloud.
     pub fn known(&self) -> Vec<ClassView> {
-        let state = self.state.lock();
-        state.classes.values().map(|entry| self.view(entry, &state.watches)).collect()
+        let registry = self.registry.lock();
+        registry.entries().map(|entry| self.view(entry, &registry)).collect()
     }
 
     /// Never calls the cloud.
     pub fn peek(&self, name: &ClassName) -> Result<ClassView, Error> {
-        let state = self.state.lock();
+        let registry = self.registry.lock();
         let missing = || Error::new(Code::NotFound, format!("there is no node class {name}; PUT creates one"));
-        Ok(self.view(state.classes.get(name).ok_or_else(missing)?, &state.watches))
+        let entry = registry.get(name).ok_or_else(missing)?;
+        Ok(self.view(entry, &registry))
     }
 
-    /// Calls the cloud only if `freshness` bounds the age.
-    pub async fn list(&self, Reader { freshness, priority }: Reader) -> Result<Vec<ClassView>, Error> {
-        self.freshen(None, freshness, priority).await?;
+    /// Calls the cloud only if the reader bounds the age.
+    pub async fn list(&self, reader: Reader) -> Result<Vec<ClassView>, Error> {
+        self.reconcile_outdated(None, reader).await?;
         Ok(self.known())
     }
 
-    /// Calls the cloud only if `freshness` bounds the age.
-    pub async fn get(&self, name: &ClassName, Reader { freshness, priority }: Reader) -> Result<ClassView, Error> {
-        self.freshen(Some(name), freshness, priority).await?;
+    /// Calls the cloud only if the reader bounds the age.
+    pub async fn get(&self, name: &ClassName, reader: Reader) -> Result<ClassView, Error> {
+        self.reconcile_outdated(Some(name), reader).await?;
         self.peek(name)
     }
 
-    /// Also says whether the class is new. Run it to its end, as a tracked task.
-    pub async fn put(
-        &self,
-        client: &str,
-        name: ClassName,
-        spec: ClassSpec,
-        precondition: &Precondition,
-    ) -> Result<(ClassView, bool), Error> {
-        let selectors = Selector::all_of(&spec).map_err(Error::invalid)?;
-        if serde_json::to_vec(&spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
-            return Err(Error::new(Code::TooLarge, "a node class's terms may take 32 KiB; use fewer or shorter ones"));
-        }
-        let turn = self.take_turn(client).await?;
-        let earlier = self.state.lock().classes.get(&name).cloned();
-        precondition.check(earlier.as_ref().map(|earlier| &earlier.class.spec))?;
-        if earlier.as_ref().is_none_or(|earlier| earlier.class.spec != spec) {
-            let (entry, discovered) = self.revise(client, &name, spec, selectors, earlier.as_ref())?;
-            self.shared.store.put_node_classes(&self.settings.name, std::slice::from_ref(&entry.class)).await?;
-            if let Some(change) = entry.class.status.history.first().filter(|_| discovered) {
-                self.log_discovery(&name, change);
-            }
-            self.state.lock().insert(entry);
-            self.rescheduled.notify_one();
-        }
-        let mut view = self.peek(&name)?;
-        drop(turn);
-
-        let first_status = async {
-            loop {
-                let landed = self.landed.notified();
-                let Ok(latest) = self.peek(&name) else { break };
-                view = latest;
-                if !(view.class.status.images.is_pending() || view.class.status.reservations.is_pending()) {
-                    break;
-                }
-                landed.await;
-            }
-        };
-        let _ = tokio::time::timeout(FIRST_STATUS_TIMEOUT, first_status).await;
-        Ok((view, earlier.is_none()))
-    }
-
-    /// Run it to its end, as a tracked task.
-    pub async fn delete(&self, client: &str, name: &ClassName) -> Result<(), Error> {
-        let _turn = self.take_turn(client).await?;
-        self.peek(name)?;
-        self.shared.store.delete_node_class(&self.settings.name, name).await?;
-        let State { classes, watches } = &mut *self.state.lock();
-        classes
-            .remove(name)
-            .iter()
-            .flat_map(|entry| &entry.selectors)
-            .for_each(|selector| watches.leave(selector, name));
-        Ok(())
-    }
-
     pub fn reconcile_all_soon(&self) {
-        self.state.lock().watches.hurry_all();
+        self.registry.lock().watches_mut().make_all_due();
         self.rescheduled.notify_one();
     }
 
-    async fn take_turn(&self, client: &str) -> Result<MutexGuard<'_, ()>, Error> {
-        let full = "too many node class writes of this client are waiting; slow down and try again";
-        let _waiting = self.writes.try_acquire(client).ok_or_else(|| Error::new(Code::Overloaded, full))?;
-        Ok(self.waiting_for_turn.run(client, self.turn.lock()).await)
-    }
-
-    /// The class under its new spec, and whether its history grew. What other terms found is dropped, since it would
-    /// be a false answer for these.
-    fn revise(
-        &self,
-        client: &str,
-        name: &ClassName,
-        spec: ClassSpec,
-        selectors: Vec<Arc<Selector>>,
-        earlier: Option<&Entry>,
-    ) -> Result<(Entry, bool), Error> {
-        let (state, now) = (self.state.lock(), self.shared.clock.now());
-        let own = state.classes.values().filter(|entry| entry.class.created_by == client);
-        if earlier.is_none() && own.count() >= MAX_CLASSES_PER_CLIENT {
-            let detail =
-                format!("a client may create {MAX_CLASSES_PER_CLIENT} node classes of a cloud; delete one first");
-            return Err(Error::new(Code::LimitExceeded, detail));
-        }
-        let mut status = earlier.map_or_else(ClassStatus::default, |earlier| earlier.class.status.clone());
-        if spec.capacity_reservation_selector_terms.is_empty() {
-            status.reservations = Finding::of(Vec::new());
-        }
-        for selector in selectors.iter().filter(|new| earlier.is_none_or(|earlier| !earlier.selectors.contains(new))) {
-            match **selector {
-                Selector::Images(_) => (status.images, status.passed_over, status.images_read_at) = Default::default(),
-                Selector::Reservations(_) => status.reservations = Finding::default(),
-            }
-            if let Some(outcome) = state.watches.recent_outcome(selector) {
-                outcome.apply(selector, &mut status, now);
-            }
-        }
-        let discovered = status.conclude(now).is_some();
-        let (generation, created_at) =
-            earlier.map_or((1, now), |Entry { class, .. }| (class.generation + 1, class.created_at));
-        let created_by = earlier.map_or(client, |earlier| &earlier.class.created_by).to_owned();
-        let class = NodeClass { name: name.clone(), spec, generation, created_by, created_at, updated_at: now, status };
-        Ok((Entry { class: Arc::new(class), selectors, unsaved: false }, discovered))
-    }
-
-    fn view(&self, Entry { class, selectors, .. }: &Entry, watches: &Watches) -> ClassView {
-        let (status, now) = (&class.status, self.shared.clock.now());
-        let due = selectors.iter().filter_map(|selector| watches.get(selector)).map(|watch| watch.due_at).min();
+    fn view(&self, entry: &Entry, registry: &Registry) -> ClassView {
+        let now = self.shared.clock.now();
+        let status = &entry.class.status;
+        let due_at = entry.selectors.iter().filter_map(|selector| registry.watches().due_at(selector)).min();
         let provenance = status.images_read_at.map(|read_at| {
             let age = (now - read_at).to_std().unwrap_or_default();
-            let degraded = status.images.failure.is_some() || status.reservations.failure.is_some();
-            let source = if degraded || age > WHEN_READY { Source::Stale } else { Source::Hit };
-            Provenance { source, age, lifetime: WHEN_READY }
+            let is_degraded = status.images.failure.is_some() || status.reservations.failure.is_some();
+            let source = if is_degraded || age > IMAGE_INTERVAL { Source::Stale } else { Source::Hit };
+            Provenance { source, age, lifetime: IMAGE_INTERVAL }
         });
-        let reservations = self.reservations.active(status.reservations.items());
-        ClassView { class: class.clone(), reservations, next_reconcile_at: due.unwrap_or(now), provenance }
-    }
-}
-
-impl State {
-    fn insert(&mut self, entry: Entry) {
-        let NodeClass { name, status, .. } = &*entry.class;
-        for selector in &entry.selectors {
-            let waiting = match **selector {
-                Selector::Images(_) => status.images.is_pending(),
-                Selector::Reservations(_) => status.reservations.is_pending(),
-            };
-            self.watches.join(selector, name, waiting);
+        ClassView {
+            class: entry.class.clone(),
+            reservations: self.reservations.active(status.reservations.items()),
+            next_reconcile_at: due_at.unwrap_or(now),
+            provenance,
         }
-        let earlier = self.classes.insert(name.clone(), entry.clone());
-        let dropped =
-            earlier.iter().flat_map(|earlier| &earlier.selectors).filter(|old| !entry.selectors.contains(old));
-        dropped.for_each(|selector| self.watches.leave(selector, name));
+    }
+
+    fn log_image_change(&self, name: &ClassName, change: &ImageChange) {
+        let amis = change.amis.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(",");
+        tracing::info!(cloud = self.settings.name, node_class = name.as_str(), amis, "discovered images");
     }
 }

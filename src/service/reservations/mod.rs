@@ -1,7 +1,6 @@
 //! Capacity reservations of one cloud: counts that follow launches without asking EC2, and claims that never oversell.
 
 mod ledger;
-mod refusal;
 mod sync;
 
 use std::collections::BTreeSet;
@@ -14,8 +13,7 @@ use futures::future::try_join_all;
 
 pub use self::ledger::Recorded;
 use self::ledger::{Ledger, Write};
-use self::refusal::explain;
-use self::sync::Found;
+use self::sync::QueryResult;
 use super::Shared;
 use crate::clock::Clock;
 use crate::cloud::aws::Sdk;
@@ -24,15 +22,15 @@ use crate::cloud::{CloudError, Connection};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
-use crate::flow::cache::{Cache, CacheStats, Freshness, Policy, Served};
+use crate::flow::cache::{Cache, CacheStats, Freshness, Policy, Provenance, Served};
 use crate::model::operation::IdempotencyKey;
 use crate::model::reservation::{
-    Availability, Claim, ClaimId, Refusal, Request, ReservationId, ReservationQuery, ReservationSelector,
+    Availability, Claim, ClaimId, LedgerError, Request, ReservationId, ReservationQuery, ReservationSelector,
 };
 
 const TTL: Duration = Duration::from_secs(60);
 /// How old a count may be while EC2 is down.
-const SERVED_FOR: Duration = Duration::from_secs(24 * 3600);
+const MAX_STALE_AGE: Duration = Duration::from_secs(24 * 3600);
 /// In ids, over all cached queries.
 const CACHE_CAPACITY: u64 = 500_000;
 const MAX_IDS: usize = 100;
@@ -45,7 +43,7 @@ pub struct Reservations {
     clock: Clock,
     refresh: Duration,
     client: CapacityClient,
-    cache: Arc<Cache<ReservationQuery, Found, CloudError>>,
+    cache: Arc<Cache<ReservationQuery, QueryResult, CloudError>>,
     ledger: Ledger,
 }
 
@@ -56,7 +54,7 @@ impl Reservations {
         let policy = Policy {
             ttl: TTL,
             absent_ttl: settings.cache.not_found_ttl,
-            stale_if_error: SERVED_FOR - TTL,
+            stale_if_error: MAX_STALE_AGE - TTL,
             timeout: settings.timeout,
             capacity: CACHE_CAPACITY,
         };
@@ -67,7 +65,8 @@ impl Reservations {
             cache: Cache::new("reservations", policy, shared.clock.clone()),
             ledger: Ledger::open(shared, &settings.name, settings.lag_window).await.context(unreadable)?,
         });
-        let due = this.restore(shared.store.reservation_listings(&settings.name).await.context(unreadable)?);
+        let listings = shared.store.reservation_listings(&settings.name).await.context(unreadable)?;
+        let due = this.restore(listings);
         let syncing = this.clone();
         shared.tasks.supervise(format!("{}/reservations", settings.name), move || syncing.clone().keep_synced(due));
         Ok(this)
@@ -75,49 +74,44 @@ impl Reservations {
 
     /// Every reservation in the ledger, by id, however old. Never calls the cloud.
     pub fn known(&self) -> Vec<Availability> {
-        self.ledger.book().standings(self.clock.now()).collect()
+        self.ledger.read().availabilities(self.clock.now()).collect()
     }
 
     /// Those of `ids` that the ledger has and that are active. Never calls the cloud.
     pub fn active<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Availability> {
-        let mut standings = self.standings(ids);
-        standings.retain(|standing| standing.active);
-        standings
+        let mut found = self.availabilities(ids);
+        found.retain(|one| one.active);
+        found
     }
 
     /// The claims that still hold a slot, oldest first. Never calls the cloud.
     pub fn claims(&self, id: &ReservationId) -> Vec<Claim> {
-        let mut claims: Vec<_> = self.ledger.book().open_claims(id, self.clock.now()).cloned().collect();
+        let mut claims: Vec<_> = self.ledger.read().open_claims(id, self.clock.now()).cloned().collect();
         claims.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
         claims
     }
 
-    pub async fn get(
-        self: &Arc<Self>,
-        id: &ReservationId,
-        Reader { freshness, priority }: Reader,
-    ) -> Result<Served<Availability>, Error> {
-        let Served { value, provenance } = self.find(&ReservationQuery::Id(id.clone()), freshness, priority).await?;
-        let standing = self.standings(value.ids()).pop();
-        Ok(Served { value: standing.ok_or_else(|| explain(Refusal::UnknownReservation(id.clone())))?, provenance })
+    pub async fn get(self: &Arc<Self>, id: &ReservationId, reader: Reader) -> Result<Served<Availability>, Error> {
+        let Served { value, provenance } = self.find(&ReservationQuery::Id(id.clone()), reader).await?;
+        let found = self.availabilities(value.ids()).pop();
+        let value = found.ok_or_else(|| LedgerError::UnknownReservation(id.clone()))?;
+        Ok(Served { value, provenance })
     }
 
     /// In any state, by id.
-    pub async fn list(
-        self: &Arc<Self>,
-        Reader { freshness, priority }: Reader,
-    ) -> Result<Served<Vec<Availability>>, Error> {
-        Ok(self.find(&ReservationQuery::All, freshness, priority).await?.map(|found| self.standings(found.ids())))
+    pub async fn list(self: &Arc<Self>, reader: Reader) -> Result<Served<Vec<Availability>>, Error> {
+        let served = self.find(&ReservationQuery::All, reader).await?;
+        Ok(served.map(|found| self.availabilities(found.ids())))
     }
 
     /// The active reservations that any term selects, by id. If one query fails, the search does.
     pub async fn search(
         self: &Arc<Self>,
         selector: &ReservationSelector,
-        Reader { freshness, priority }: Reader,
+        reader: Reader,
     ) -> Result<Served<Vec<Availability>>, Error> {
-        let parts = try_join_all(selector.queries().map(|query| self.find(query, freshness, priority))).await?;
-        let provenance = parts.iter().map(|part| part.provenance).reduce(|whole, part| whole.and(part));
+        let parts = try_join_all(selector.queries().map(|query| self.find(query, reader))).await?;
+        let provenance = parts.iter().map(|part| part.provenance).reduce(Provenance::and);
         let provenance = provenance.ok_or_else(|| Error::internal("a selector has no query"))?;
         let ids: BTreeSet<_> = parts.iter().flat_map(|part| part.value.ids()).collect();
         Ok(Served { value: self.active(ids), provenance })
@@ -129,7 +123,7 @@ impl Reservations {
         id: ReservationId,
         wanted: ClaimRequest<'_>,
         key: Option<IdempotencyKey>,
-        Reader { freshness, priority }: Reader,
+        reader: Reader,
     ) -> Result<Recorded, Error> {
         let ClaimRequest { client, count, ttl_seconds } = wanted;
         let ttl_seconds = ttl_seconds.unwrap_or(DEFAULT_CLAIM_SECONDS);
@@ -139,9 +133,9 @@ impl Reservations {
         if !(1..=MAX_CLAIM_SECONDS).contains(&ttl_seconds) {
             return Err(Error::invalid(format!("`ttl_seconds` must be from 1 to {MAX_CLAIM_SECONDS}")));
         }
-        self.get(&id, Reader { freshness, priority }).await?;
-        let (claim, ttl) = (ClaimId::new(self.clock.now(), fastrand::u64(..)), TimeDelta::seconds(ttl_seconds.into()));
-        let request = Request::Claim { id: claim, count, ttl };
+        self.get(&id, reader).await?;
+        let claim = ClaimId::new(self.clock.now(), fastrand::u64(..));
+        let request = Request::Claim { id: claim, count, ttl: TimeDelta::seconds(ttl_seconds.into()) };
         self.ledger.write(Write { client: client.to_owned(), ids: vec![id], request, key }).await
     }
 
@@ -157,12 +151,13 @@ impl Reservations {
         if ids.len() > MAX_IDS {
             return Err(Error::new(Code::TooLarge, format!("`ids` may hold {MAX_IDS} ids; split the request")));
         }
+        let reader = Reader { freshness: Freshness::ANY, priority };
         if ids.iter().filter(|id| self.lacks_count(id)).count() > MAX_SINGLE_SYNCS {
-            self.find(&ReservationQuery::All, Freshness::ANY, priority).await?;
+            self.find(&ReservationQuery::All, reader).await?;
         }
         for id in &ids {
             if self.lacks_count(id) {
-                self.get(id, Reader { freshness: Freshness::ANY, priority }).await?;
+                self.get(id, reader).await?;
             }
         }
         self.ledger.write(Write { client: client.to_owned(), ids: ids.into_iter().collect(), request, key }).await
@@ -177,7 +172,9 @@ impl Reservations {
         let id = ReservationId::parse(id).map_err(Error::invalid)?;
         let lists_it = self.cache.entries().filter(|(_, entry)| entry.value.ids().contains(&id));
         let queries: Vec<_> = lists_it.map(|(query, _)| query).collect();
-        queries.iter().chain([&ReservationQuery::Id(id)]).for_each(|query| self.cache.invalidate(query));
+        for query in queries.iter().chain([&ReservationQuery::Id(id)]) {
+            self.cache.invalidate(query);
+        }
         Ok(())
     }
 
@@ -186,7 +183,9 @@ impl Reservations {
         let began = self.clock.instant();
         self.sync_all(Freshness::NO_CACHE).await?;
         let queries: Vec<_> = self.cache.entries().map(|(query, _)| query).collect();
-        queries.iter().for_each(|query| self.cache.evict_older(query, began));
+        for query in &queries {
+            self.cache.evict_older(query, began);
+        }
         Ok(())
     }
 
@@ -194,13 +193,15 @@ impl Reservations {
         vec![self.cache.stats()]
     }
 
-    fn standings<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Availability> {
-        let (book, now) = (self.ledger.book(), self.clock.now());
-        ids.into_iter().filter_map(|id| book.standing(id, now)).collect()
+    fn availabilities<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Availability> {
+        let ledger = self.ledger.read();
+        let now = self.clock.now();
+        ids.into_iter().filter_map(|id| ledger.availability(id, now)).collect()
     }
 
     fn lacks_count(&self, id: &ReservationId) -> bool {
-        self.standings([id]).pop().is_none_or(|standing| self.age_of(standing.synced_at) >= SERVED_FOR)
+        let known = self.ledger.read().availability(id, self.clock.now());
+        known.is_none_or(|known| self.age_of(known.synced_at) >= MAX_STALE_AGE)
     }
 }
 

@@ -3,28 +3,30 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::refusal::explain;
-use super::{Reservations, SERVED_FOR, TTL};
+use super::{MAX_STALE_AGE, Reservations, TTL};
 use crate::cloud::{CloudError, Kind};
 use crate::error::{Code, Error};
+use crate::flow::Reader;
 use crate::flow::budget::Priority;
-use crate::flow::cache::{Cacheable, Freshness, Observed, Provenance, STALE_FALLBACK_TIMEOUT, Served, Source};
-use crate::model::reservation::{Listed, Refusal, ReservationId, ReservationQuery, Synced, Time};
+use crate::flow::cache::{Cacheable, Freshness, Observed, Provenance, Served, Source, WaitLimits, or_stale};
+use crate::model::reservation::{LedgerError, ReservationId, ReservationListing, ReservationQuery, Synced, Time};
 
 /// What a query's key weighs in the cache, counted in ids.
 const KEY_WEIGHT: u64 = 20;
 
+/// Which reservations a query found.
 #[derive(Clone, Debug)]
-pub enum Found {
+pub enum QueryResult {
     /// Sorted.
     Ids(Arc<[ReservationId]>),
     UnknownId,
 }
 
-impl Found {
+impl QueryResult {
     pub fn ids(&self) -> &[ReservationId] {
         match self {
             Self::Ids(ids) => ids,
@@ -33,7 +35,7 @@ impl Found {
     }
 }
 
-impl Cacheable for Found {
+impl Cacheable for QueryResult {
     fn is_absent(&self) -> bool {
         matches!(self, Self::UnknownId)
     }
@@ -47,69 +49,82 @@ impl Reservations {
     pub(super) async fn find(
         self: &Arc<Self>,
         query: &ReservationQuery,
-        freshness: Freshness,
-        priority: Priority,
-    ) -> Result<Served<Found>, Error> {
-        let stand_in = match query {
-            ReservationQuery::Id(id) => self.prepare_lookup(id, query, freshness),
-            _ => None,
-        };
-        let (this, loaded) = (self.clone(), query.clone());
-        let load = self.cache.get(query, freshness, move |_| this.load(loaded, priority));
-        let Some(stand_in) = stand_in else { return Ok(load.await?) };
-        Ok(tokio::time::timeout(STALE_FALLBACK_TIMEOUT, load).await.ok().and_then(Result::ok).unwrap_or(stand_in))
+        reader: Reader,
+    ) -> Result<Served<QueryResult>, Error> {
+        let mut from_ledger = None;
+        if let ReservationQuery::Id(id) = query {
+            self.evict_unconfirmed(id, query);
+            // Without an entry the cache has nothing to serve stale, but the ledger may.
+            if self.cache.peek(query).is_none() {
+                from_ledger = self.stale_from_ledger(id, reader.freshness);
+            }
+        }
+        let this = self.clone();
+        let wanted = query.clone();
+        let read = self.cache.get(query, reader.freshness, move |_| this.load(wanted, reader.priority));
+        if from_ledger.is_none() {
+            return Ok(read.await?);
+        }
+        Ok(or_stale(read, WaitLimits::from_now(), || from_ledger.clone()).await?)
     }
 
-    /// Ends the cache entry of a sync that may have missed a launch. Without an entry the cache has nothing to serve
-    /// stale, so this returns the ledger's account to stand in.
-    fn prepare_lookup(
-        &self,
-        id: &ReservationId,
-        key: &ReservationQuery,
-        freshness: Freshness,
-    ) -> Option<Served<Found>> {
+    /// A sync that may have missed a claimed launch is outdated once that launch's hold has ended.
+    fn evict_unconfirmed(&self, id: &ReservationId, key: &ReservationQuery) {
         let now = self.clock.now();
-        let standing = self.ledger.book().standing(id, now)?;
-        if let Some(until) = standing.doubted_until.filter(|until| *until <= now) {
+        let until = self.ledger.read().availability(id, now).and_then(|known| known.unconfirmed_until);
+        if let Some(until) = until.filter(|until| *until <= now) {
             self.cache.evict_older(key, self.instant_of(until));
         }
-        let age = self.age_of(standing.synced_at);
-        let stands_in = freshness.allow_stale && freshness.accepts(age) && age < SERVED_FOR;
-        (stands_in && self.cache.peek(key).is_none()).then(|| Served {
-            value: Found::Ids([id.clone()].into()),
+    }
+
+    fn stale_from_ledger(&self, id: &ReservationId, freshness: Freshness) -> Option<Served<QueryResult>> {
+        let synced_at = self.ledger.read().availability(id, self.clock.now())?.synced_at;
+        let age = self.age_of(synced_at);
+        let is_usable = freshness.allow_stale && freshness.accepts(age) && age < MAX_STALE_AGE;
+        is_usable.then(|| Served {
+            value: QueryResult::Ids([id.clone()].into()),
             provenance: Provenance { source: Source::Stale, age, lifetime: TTL },
         })
     }
 
-    async fn load(self: Arc<Self>, query: ReservationQuery, priority: Priority) -> Result<Observed<Found>, CloudError> {
+    async fn load(
+        self: Arc<Self>,
+        query: ReservationQuery,
+        priority: Priority,
+    ) -> Result<Observed<QueryResult>, CloudError> {
         let listing = self.client.describe(&query, priority).await?;
         let (began, at) = listing.began;
-        let found = listing.items.ok_or_else(|| not_taken_in(explain(Refusal::TooManyReservations)))?;
+        let found = listing.items.ok_or_else(|| ledger_failure(LedgerError::TooManyReservations.into()))?;
         // Pages can overlap.
         let found: BTreeMap<_, _> =
             found.into_iter().map(|reservation| (reservation.id.clone(), reservation)).collect();
         let ids: Arc<[ReservationId]> = found.keys().cloned().collect();
         let found = found.into_values().map(|reservation| Synced { reservation: Arc::new(reservation), at }).collect();
-        self.ledger.sync(Listed { query: query.clone(), ids: ids.clone(), at }, found).await.map_err(not_taken_in)?;
+        let listing = ReservationListing { query: query.clone(), ids: ids.clone(), at };
+        self.ledger.sync(listing, found).await.map_err(ledger_failure)?;
 
         if matches!(query, ReservationQuery::Id(_)) {
-            return Ok(Observed { value: if ids.is_empty() { Found::UnknownId } else { Found::Ids(ids) }, at: began });
+            let value = if ids.is_empty() { QueryResult::UnknownId } else { QueryResult::Ids(ids) };
+            return Ok(Observed { value, at: began });
         }
-        ids.iter().for_each(|id| self.offer_id(id, began));
+        for id in ids.iter() {
+            self.offer_id(id, began);
+        }
         for id in self.missing_from(&query, &ids) {
             self.cache.evict_older(&ReservationQuery::Id(id), began);
         }
-        Ok(Observed { value: Found::Ids(ids), at: began })
+        Ok(Observed { value: QueryResult::Ids(ids), at: began })
     }
 
     /// One listing syncs every reservation. Only those that it lacks are asked for singly.
     pub(super) async fn sync_all(self: &Arc<Self>, freshness: Freshness) -> Result<(), Error> {
-        if self.ledger.book().syncs().next().is_none() {
+        if self.ledger.read().syncs().next().is_none() {
             return Ok(());
         }
-        let listed = self.find(&ReservationQuery::All, freshness, Priority::Background).await?.value;
+        let reader = Reader::background(freshness);
+        let listed = self.find(&ReservationQuery::All, reader).await?.value;
         for id in self.missing_from(&ReservationQuery::All, listed.ids()) {
-            self.find(&ReservationQuery::Id(id), freshness, Priority::Background).await?;
+            self.find(&ReservationQuery::Id(id), reader).await?;
         }
         Ok(())
     }
@@ -125,35 +140,43 @@ impl Reservations {
     }
 
     /// Fills the cache from what was stored, with its true age. Returns when the first sync is due.
-    pub(super) fn restore(&self, listings: Vec<Listed>) -> Instant {
-        for Listed { query, ids, at } in listings {
-            self.cache.offer(query, Observed { value: Found::Ids(ids), at: self.instant_of(at) });
+    pub(super) fn restore(&self, listings: Vec<ReservationListing>) -> Instant {
+        let ledger = self.ledger.read();
+        for ReservationListing { query, ids, at } in listings {
+            // The answer would silently lack a reservation whose row could not be read.
+            if !ids.iter().any(|id| ledger.awaits_sync(id)) {
+                self.cache.offer(query, Observed { value: QueryResult::Ids(ids), at: self.instant_of(at) });
+            }
         }
-        let book = self.ledger.book();
-        book.syncs().for_each(|synced| self.offer_id(&synced.reservation.id, self.instant_of(synced.at)));
-        let oldest = book.syncs().map(|synced| self.instant_of(synced.at)).min();
+        for synced in ledger.syncs() {
+            self.offer_id(&synced.reservation.id, self.instant_of(synced.at));
+        }
+        let oldest = ledger.syncs().map(|synced| self.instant_of(synced.at)).min();
         oldest.unwrap_or_else(|| self.clock.instant()) + self.refresh
     }
 
-    pub(super) fn age_of(&self, time: Time) -> std::time::Duration {
+    pub(super) fn age_of(&self, time: Time) -> Duration {
         (self.clock.now() - time).to_std().unwrap_or_default()
     }
 
     fn instant_of(&self, time: Time) -> Instant {
-        self.clock.instant() - self.age_of(time).min(SERVED_FOR)
+        self.clock.instant() - self.age_of(time).min(MAX_STALE_AGE)
     }
 
     fn offer_id(&self, id: &ReservationId, at: Instant) {
-        self.cache.offer(ReservationQuery::Id(id.clone()), Observed { value: Found::Ids([id.clone()].into()), at });
+        self.cache
+            .offer(ReservationQuery::Id(id.clone()), Observed { value: QueryResult::Ids([id.clone()].into()), at });
     }
 
+    /// The known reservations that a reply to `query` should have had, and lacks.
     fn missing_from(&self, query: &ReservationQuery, listed: &[ReservationId]) -> Vec<ReservationId> {
-        let book = self.ledger.book();
-        let expected = book.syncs().map(|synced| &synced.reservation).filter(|known| query.must_list(known));
+        let ledger = self.ledger.read();
+        let expected = ledger.syncs().map(|synced| &synced.reservation).filter(|known| query.must_list(known));
         expected.map(|known| known.id.clone()).filter(|id| listed.binary_search(id).is_err()).collect()
     }
 }
 
-fn not_taken_in(error: Error) -> CloudError {
+/// A load can fail only with a cloud's error. `Overloaded` is not remembered, so the next read tries again.
+fn ledger_failure(error: Error) -> CloudError {
     CloudError::new(if error.code == Code::Unsupported { Kind::Unsupported } else { Kind::Overloaded }, error.detail)
 }

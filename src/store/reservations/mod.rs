@@ -1,11 +1,13 @@
 //! The reservation ledger. Many callers' changes share one transaction, and within it one statement for each table.
 
+mod restore;
+
 use serde::Serialize;
 use sqlx::{Sqlite, Transaction};
 
-use super::{ReadTimes, RecordKind, Store, StoreError, from_json, idempotency, read_times, to_json};
+use super::{ReadTimes, RecordKind, Store, StoreError, idempotency, read_times, to_json};
 use crate::model::operation::IdempotencyKey;
-use crate::model::reservation::{Change, Listed, Receipt, ReservationId, Synced, Time};
+use crate::model::reservation::{Change, Receipt, ReservationId, ReservationListing, Time};
 
 const MAX_LISTINGS: u32 = 1000;
 
@@ -18,34 +20,6 @@ const PUT_CLAIMS: &str = "REPLACE INTO reservation_claims (cloud, reservation, i
     SELECT ?, value ->> 0, value ->> 1, value ->> 2, value -> 3 FROM json_each(?)";
 
 impl Store {
-    /// The changes that rebuild the ledger, in the order in which to apply them.
-    pub async fn ledger(&self, cloud: &str) -> Result<Vec<Change>, StoreError> {
-        let rows =
-            async |query| sqlx::query_as::<_, (String, String)>(query).bind(cloud).fetch_all(&self.readers).await;
-        let id = |id: String| serde_json::from_value::<ReservationId>(id.into());
-        let mut changes = Vec::new();
-        let read_times = self.read_times(cloud, RecordKind::Reservation).await?;
-        for (reservation, synced) in rows("SELECT reservation, synced FROM reservations WHERE cloud = ?").await? {
-            let mut synced: Synced = from_json(&synced)?;
-            synced.at = read_times.get(&reservation).map_or(synced.at, |read_again| synced.at.max(*read_again));
-            changes.push(Change::Sync(synced));
-        }
-        let reports =
-            "SELECT reservation, report FROM reservation_reports WHERE cloud = ? ORDER BY reservation, number";
-        for (reservation, report) in rows(reports).await? {
-            changes.push(Change::Report(id(reservation)?, from_json(&report)?));
-        }
-        for (reservation, claim) in rows("SELECT reservation, claim FROM reservation_claims WHERE cloud = ?").await? {
-            changes.push(Change::Claim(id(reservation)?, from_json(&claim)?));
-        }
-        Ok(changes)
-    }
-
-    pub async fn reservation_listings(&self, cloud: &str) -> Result<Vec<Listed>, StoreError> {
-        let query = sqlx::query_scalar::<_, String>("SELECT listing FROM reservation_listings WHERE cloud = ?");
-        query.bind(cloud).fetch_all(&self.readers).await?.iter().map(|listing| from_json(listing)).collect()
-    }
-
     pub async fn write_ledger<'a>(&self, cloud: &'a str) -> Result<LedgerWrite<'a>, StoreError> {
         Ok(LedgerWrite { transaction: self.begin().await?, cloud })
     }
@@ -72,10 +46,12 @@ impl LedgerWrite<'_> {
     }
 
     pub async fn record(&mut self, changes: &[Change]) -> Result<(), StoreError> {
-        // Only a deletion depends on what came before it.
+        // Only a deletion depends on what came before it, so each run of changes ends with at most one.
         let deletes = |change: &Change| matches!(change, Change::DropReports { .. } | Change::Forget(_));
         for run in changes.split_inclusive(deletes) {
-            let (mut syncs, mut reports, mut claims) = (Vec::new(), Vec::new(), Vec::new());
+            let mut syncs = Vec::new();
+            let mut reports = Vec::new();
+            let mut claims = Vec::new();
             for change in run {
                 match change {
                     Change::Sync(synced) => syncs.push((&synced.reservation.id, synced)),
@@ -98,22 +74,22 @@ impl LedgerWrite<'_> {
         Ok(())
     }
 
-    pub async fn keep_listing(&mut self, listed: &Listed) -> Result<(), StoreError> {
+    pub async fn keep_listing(&mut self, listing: &ReservationListing) -> Result<(), StoreError> {
         let upsert = "INSERT INTO reservation_listings (cloud, query, listed_at, listing) VALUES (?, ?, ?, ?)
             ON CONFLICT DO UPDATE SET listed_at = excluded.listed_at, listing = excluded.listing
             WHERE listed_at <= excluded.listed_at";
         sqlx::query(upsert)
             .bind(self.cloud)
-            .bind(to_json(&listed.query)?)
-            .bind(listed.at.timestamp_millis())
-            .bind(to_json(listed)?)
+            .bind(to_json(&listing.query)?)
+            .bind(listing.at.timestamp_millis())
+            .bind(to_json(listing)?)
             .execute(&mut *self.transaction)
             .await?;
         Ok(())
     }
 
     /// Drops the claims that ended before `now`, and the listings that are too old or too many.
-    pub async fn tidy(&mut self, now: Time, oldest_listing: Time) -> Result<(), StoreError> {
+    pub async fn prune(&mut self, now: Time, oldest_listing: Time) -> Result<(), StoreError> {
         sqlx::query("DELETE FROM reservation_claims WHERE cloud = ? AND expires_at < ?")
             .bind(self.cloud)
             .bind(now.timestamp_millis())

@@ -3,6 +3,7 @@
 mod class_status;
 mod node_classes;
 mod resolution;
+mod unreadable;
 
 use chrono::{DateTime, TimeDelta};
 use fleetgate::sim::{Fault, ImageSpec, Rule, Sim};

@@ -6,6 +6,7 @@ mod counts;
 mod durability;
 mod histories;
 mod searches;
+mod unreadable;
 
 use fleetgate::sim::ReservationSpec;
 use serde_json::{Value, json};
@@ -78,8 +79,13 @@ pub async fn set_broken(setup: &Setup, table: &str, broken: bool) {
     } else {
         format!("DROP TRIGGER break_{table}")
     };
+    run_sql(setup, &statement).await;
+}
+
+/// Runs SQL on the gateway's database, behind its back.
+pub async fn run_sql(setup: &Setup, statements: &str) {
     let mut database = database(setup).await;
-    sqlx::query(sqlx::AssertSqlSafe(statement)).execute(&mut database).await.unwrap();
+    sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut database).await.unwrap();
     database.close().await.unwrap();
 }
 

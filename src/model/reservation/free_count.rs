@@ -1,10 +1,13 @@
-//! The count: one sync, with the reports folded over it in the order in which they arrived.
+//! The free slots of a reservation: one sync, with the reports applied in the order of their arrival.
+//!
+//! EC2 can be slow to count a launch. So a launch that used a claim holds its slot for a grace period,
+//! even against a sync that ought to include it. The count may then be too low, but never too high.
 
 use super::expiring::Expiring;
 use super::{Event, Report, Synced, Time};
 
 #[derive(Clone, Debug)]
-pub struct Tally {
+pub struct FreeCount {
     total: u32,
     synced_at: Time,
     /// When the count was last known outright, from the cloud or by hand. It includes every earlier launch.
@@ -19,14 +22,14 @@ pub struct Tally {
     counted_claims: Vec<(Time, u64)>,
     /// Claimed launches that the known count ought to include, and may not.
     holds: Expiring<u64>,
-    /// The latest end of a grace that the sync began within.
-    pub doubted_until: Option<Time>,
+    /// When the last hold ends of the launches that the sync may have missed.
+    pub unconfirmed_until: Option<Time>,
 }
 
-impl Tally {
+impl FreeCount {
     pub fn new<'a>(synced: &Synced, reports: impl IntoIterator<Item = &'a Report>) -> Self {
         let total = synced.reservation.total;
-        let mut tally = Self {
+        let mut count = Self {
             total,
             synced_at: synced.at,
             known_at: synced.at,
@@ -37,10 +40,12 @@ impl Tally {
             terminations: 0,
             counted_claims: Vec::new(),
             holds: Expiring::default(),
-            doubted_until: None,
+            unconfirmed_until: None,
         };
-        reports.into_iter().for_each(|report| tally.add(report));
-        tally
+        for report in reports {
+            count.add(report);
+        }
+        count
     }
 
     /// Whether the count already includes a launch made at that time.
@@ -54,7 +59,9 @@ impl Tally {
             Event::Launch { held_until, .. } if self.includes(at) => {
                 if let Some(until) = held_until.filter(|until| *until > self.synced_at) {
                     self.holds.insert(until, report.number, 1);
-                    self.doubted_until = self.doubted_until.max(Some(until).filter(|_| at < self.synced_at));
+                    if at < self.synced_at {
+                        self.unconfirmed_until = self.unconfirmed_until.max(Some(until));
+                    }
                 }
             }
             Event::Launch { held_until, .. } => {
@@ -62,6 +69,7 @@ impl Tally {
                 self.launches += 1;
                 self.counted_claims.extend(held_until.map(|until| (until, report.number)));
             }
+            // The sync supersedes any other report from before it.
             _ if at < self.synced_at => {}
             Event::Termination { .. } => {
                 self.free = self.free.saturating_add(1).min(self.total);
@@ -69,8 +77,10 @@ impl Tally {
             }
             Event::Unavailable => self.marked_unavailable = true,
             Event::SetByHand { available } => {
-                (self.free, self.known_at) = (available.min(self.total), at);
-                (self.marked_unavailable, self.set_by_hand) = (false, true);
+                self.free = available.min(self.total);
+                self.known_at = at;
+                self.marked_unavailable = false;
+                self.set_by_hand = true;
                 for (until, number) in self.counted_claims.drain(..) {
                     self.holds.insert(until, number, 1);
                 }
@@ -83,7 +93,7 @@ impl Tally {
         if self.marked_unavailable { 0 } else { self.free.saturating_sub(self.holds.held(now)) }
     }
 
-    pub fn drop_lapsed(&mut self, now: Time) {
-        while self.holds.pop_lapsed(now).is_some() {}
+    pub fn drop_expired(&mut self, now: Time) {
+        while self.holds.pop_expired(now).is_some() {}
     }
 }

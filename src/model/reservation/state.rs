@@ -1,10 +1,10 @@
-//! Everything known about one reservation. Only a sync costs more as the history grows.
+//! Everything known about one reservation. Only a sync takes longer as its reports grow in number.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::expiring::Expiring;
-use super::tally::Tally;
+use super::free_count::FreeCount;
 use super::{Claim, ClaimId, Event, Report, ReportedInstance, Reservation, Synced, Time};
 
 /// A reservation and the gateway's count of it, at one moment.
@@ -25,66 +25,75 @@ pub struct Availability {
     /// A capacity block too near its end to take a launch.
     pub expiring: bool,
     /// The sync may have missed a claimed launch, whose slot is held only until then.
-    pub doubted_until: Option<Time>,
+    pub unconfirmed_until: Option<Time>,
 }
 
 /// The latest report about an instance.
 #[derive(Clone, Copy, Debug)]
-struct Sighting {
-    report: u64,
+struct LastReport {
+    number: u64,
     running: bool,
     launched_at: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Account {
+pub struct ReservationState {
     synced: Synced,
     /// In order of arrival. Superseded ones stay for a while, so that a repeat is recognised.
     reports: VecDeque<Report>,
-    instances: HashMap<ReportedInstance, Sighting>,
-    tally: Tally,
+    instances: HashMap<ReportedInstance, LastReport>,
+    count: FreeCount,
     claims: HashMap<ClaimId, Claim>,
     claimed: Expiring<ClaimId>,
     /// How many of the reports and claims each client made.
-    entries: HashMap<String, usize>,
+    entries_by_client: HashMap<String, usize>,
 }
 
-impl Account {
+impl ReservationState {
     pub fn new(synced: Synced) -> Self {
-        let tally = Tally::new(&synced, []);
-        let (reports, instances, claims, claimed, entries) = Default::default();
-        Self { synced, reports, instances, tally, claims, claimed, entries }
+        let count = FreeCount::new(&synced, []);
+        Self {
+            synced,
+            reports: VecDeque::new(),
+            instances: HashMap::new(),
+            count,
+            claims: HashMap::new(),
+            claimed: Expiring::default(),
+            entries_by_client: HashMap::new(),
+        }
     }
 
     pub fn synced(&self) -> &Synced {
         &self.synced
     }
 
+    /// How many reports and claims it holds.
     pub fn entries(&self) -> usize {
         self.reports.len() + self.claims.len()
     }
 
     pub fn entries_of(&self, client: &str) -> usize {
-        self.entries.get(client).copied().unwrap_or(0)
+        self.entries_by_client.get(client).copied().unwrap_or(0)
     }
 
-    pub fn standing(&self, now: Time) -> Availability {
+    pub fn availability(&self, now: Time) -> Availability {
         let reservation = self.synced.reservation.clone();
-        let (active, expiring) = (reservation.is_active(now), reservation.is_expiring(now));
+        let active = reservation.is_active(now);
+        let expiring = reservation.is_expiring(now);
         let takes_launches = active && !expiring && reservation.blocking_launch_status().is_none();
         let claimed = self.claimed.held(now);
         Availability {
             reservation,
             synced_at: self.synced.at,
-            available: if takes_launches { self.tally.free(now).saturating_sub(claimed) } else { 0 },
+            available: if takes_launches { self.count.free(now).saturating_sub(claimed) } else { 0 },
             claimed,
-            launches_since_sync: self.tally.launches,
-            terminations_since_sync: self.tally.terminations,
-            marked_unavailable: self.tally.marked_unavailable,
-            set_by_hand: self.tally.set_by_hand,
+            launches_since_sync: self.count.launches,
+            terminations_since_sync: self.count.terminations,
+            marked_unavailable: self.count.marked_unavailable,
+            set_by_hand: self.count.set_by_hand,
             active,
             expiring,
-            doubted_until: self.tally.doubted_until,
+            unconfirmed_until: self.count.unconfirmed_until,
         }
     }
 
@@ -99,54 +108,54 @@ impl Account {
 
     /// After a termination, only the same stated time tells a late copy from a new start.
     pub fn repeats_launch(&self, instance: &ReportedInstance, launched_at: Option<Time>) -> bool {
-        let same = |seen: &Sighting| seen.running || (launched_at.is_some() && seen.launched_at == launched_at);
+        let same = |last: &LastReport| last.running || (launched_at.is_some() && last.launched_at == launched_at);
         self.instances.get(instance).is_some_and(same)
     }
 
     pub fn repeats_termination(&self, instance: &ReportedInstance) -> bool {
-        self.instances.get(instance).is_some_and(|seen| !seen.running)
+        self.instances.get(instance).is_some_and(|last| !last.running)
     }
 
     pub fn includes_launch_at(&self, at: Time) -> bool {
-        self.tally.includes(at)
+        self.count.includes(at)
     }
 
-    /// The number of the last of the leading reports that are `old` and no longer bear on the count.
-    pub fn last_spent_report(&self, old: impl Fn(&Report) -> bool) -> Option<u64> {
-        let spent = |report: &&Report| match report.event {
+    /// The number of the last of the leading reports that are old and no longer bear on the count.
+    pub fn last_droppable_report(&self, is_old: impl Fn(&Report) -> bool) -> Option<u64> {
+        let is_droppable = |report: &&Report| match report.event {
             Event::Launch { held_until: Some(until), .. } if until > self.synced.at => false,
-            _ => report.happened_at() < self.synced.at && old(report),
+            _ => report.happened_at() < self.synced.at && is_old(report),
         };
-        self.reports.iter().take_while(spent).last().map(|report| report.number)
+        self.reports.iter().take_while(is_droppable).last().map(|report| report.number)
     }
 
     pub fn sync(&mut self, synced: Synced) {
-        self.tally = Tally::new(&synced, &self.reports);
+        self.count = FreeCount::new(&synced, &self.reports);
         self.synced = synced;
     }
 
     pub fn add_report(&mut self, report: Report) {
-        self.tally.add(&report);
+        self.count.add(&report);
         match &report.event {
             Event::Launch { instance, launched_at, .. } => {
-                let seen = Sighting { report: report.number, running: true, launched_at: *launched_at };
-                self.instances.insert(instance.clone(), seen);
+                let last = LastReport { number: report.number, running: true, launched_at: *launched_at };
+                self.instances.insert(instance.clone(), last);
             }
             Event::Termination { instance } => {
-                let launched_at = self.instances.get(instance).and_then(|seen| seen.launched_at);
-                self.instances
-                    .insert(instance.clone(), Sighting { report: report.number, running: false, launched_at });
+                let launched_at = self.instances.get(instance).and_then(|last| last.launched_at);
+                let last = LastReport { number: report.number, running: false, launched_at };
+                self.instances.insert(instance.clone(), last);
             }
             Event::Unavailable | Event::SetByHand { .. } => {}
         }
-        *self.entries.entry(report.client.clone()).or_default() += 1;
+        *self.entries_by_client.entry(report.client.clone()).or_default() += 1;
         self.reports.push_back(report);
     }
 
     pub fn put_claim(&mut self, claim: Claim) {
         match self.claims.remove(&claim.id) {
             Some(earlier) => self.claimed.remove(earlier.expires_at, earlier.id),
-            None => *self.entries.entry(claim.client.clone()).or_default() += 1,
+            None => *self.entries_by_client.entry(claim.client.clone()).or_default() += 1,
         }
         self.claimed.insert(claim.expires_at, claim.id.clone(), claim.remaining);
         self.claims.insert(claim.id.clone(), claim);
@@ -154,20 +163,20 @@ impl Account {
 
     pub fn drop_reports_through(&mut self, number: u64) {
         while let Some(report) = self.reports.pop_front_if(|report| report.number <= number) {
-            self.entries.entry(report.client).and_modify(|count| *count -= 1);
+            self.entries_by_client.entry(report.client).and_modify(|count| *count -= 1);
             if let Event::Launch { instance, .. } | Event::Termination { instance } = &report.event
-                && self.instances.get(instance).is_some_and(|seen| seen.report == report.number)
+                && self.instances.get(instance).is_some_and(|last| last.number == report.number)
             {
                 self.instances.remove(instance);
             }
         }
     }
 
-    pub fn drop_lapsed(&mut self, now: Time) {
-        self.tally.drop_lapsed(now);
-        while let Some(id) = self.claimed.pop_lapsed(now) {
+    pub fn drop_expired(&mut self, now: Time) {
+        self.count.drop_expired(now);
+        while let Some(id) = self.claimed.pop_expired(now) {
             if let Some(claim) = self.claims.remove(&id) {
-                self.entries.entry(claim.client).and_modify(|count| *count -= 1);
+                self.entries_by_client.entry(claim.client).and_modify(|count| *count -= 1);
             }
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::openapi::schema::{Object, ObjectBuilder, SchemaType, Type};
 
+use super::error::TermError;
 use crate::text::quoted;
 
 const MAX_TAGS: usize = 20;
@@ -20,16 +21,16 @@ pub type Tags = BTreeMap<String, String>;
 pub struct TagSelector(Tags);
 
 impl TagSelector {
-    /// Spaces around a key or a value are taken for slips. `?` matches one that is really there.
-    pub fn parse(given: Option<&Tags>) -> Result<Self, String> {
+    /// Spaces around a key or a value are trimmed. To match a real one there, use `?`.
+    pub fn parse(given: Option<&Tags>) -> Result<Self, TermError> {
         let mut tags = Tags::new();
         for (key, value) in given.into_iter().flatten() {
             if tags.insert(key.trim().to_owned(), value.trim().to_owned()).is_some() {
-                return Err(format!("tag {} is given twice", quoted(key.trim())));
+                return Err(TermError::RepeatedTag(key.trim().to_owned()));
             }
         }
         if tags.len() > MAX_TAGS {
-            return Err(format!("`tags` may hold {MAX_TAGS} tags, and has {}", tags.len()));
+            return Err(TermError::TooManyTags { count: tags.len(), max: MAX_TAGS });
         }
         for (key, value) in &tags {
             check_filter_text("a tag's key", key, MAX_KEY_CHARS)?;
@@ -38,7 +39,7 @@ impl TagSelector {
         Ok(Self(tags))
     }
 
-    /// Of a term's `tags`. The derive macro cannot bound a map.
+    /// The OpenAPI schema of a term's `tags`. The derive macro cannot bound a map.
     pub fn schema() -> Object {
         let text = |max| ObjectBuilder::new().schema_type(Type::String).min_length(Some(1)).max_length(Some(max));
         ObjectBuilder::new()
@@ -75,17 +76,17 @@ impl TagSelector {
     }
 }
 
-pub(super) fn check_name_pattern(name: &str) -> Result<(), String> {
+pub fn check_name_pattern(name: &str) -> Result<(), TermError> {
     check_filter_text("`name`", name, MAX_VALUE_CHARS)
 }
 
-fn check_filter_text(what: &str, text: &str, max_chars: usize) -> Result<(), String> {
+fn check_filter_text(what: &str, text: &str, max_chars: usize) -> Result<(), TermError> {
     if text.is_empty() {
-        Err(format!("{what} is empty"))
+        Err(TermError::EmptyText { what: what.into() })
     } else if text.chars().count() > max_chars {
-        Err(format!("{what} is longer than {max_chars} characters"))
+        Err(TermError::LongText { what: what.into(), max_chars })
     } else if text.contains(char::is_control) {
-        Err(format!("{what} holds a control character"))
+        Err(TermError::ControlCharacter { what: what.into() })
     } else {
         Ok(())
     }

@@ -1,0 +1,71 @@
+//! Reads the ledger at the start. A row that cannot be read is logged with its key, and stops nothing.
+
+use serde::de::DeserializeOwned;
+
+use crate::model::reservation::{Change, ClaimId, LedgerRow, ReservationId, ReservationListing, Synced, Time};
+use crate::store::{RecordKind, Store, StoreError};
+
+const SYNCS: &str = "SELECT reservation, synced FROM reservations WHERE cloud = ?";
+const REPORTS: &str =
+    "SELECT reservation, number, report FROM reservation_reports WHERE cloud = ? ORDER BY reservation, number";
+const CLAIMS: &str = "SELECT reservation, id, expires_at, claim FROM reservation_claims WHERE cloud = ?";
+const LISTINGS: &str = "SELECT query, listing FROM reservation_listings WHERE cloud = ?";
+
+/// As bytes, since a damaged row may not even be UTF-8.
+type Json = Vec<u8>;
+
+impl Store {
+    /// The rows that rebuild the ledger, in the order in which to apply them.
+    pub async fn ledger(&self, cloud: &str) -> Result<Vec<LedgerRow>, StoreError> {
+        let mut rows = Vec::new();
+        let read_times = self.read_times(cloud, RecordKind::Reservation).await?;
+
+        let syncs: Vec<(String, Json)> = sqlx::query_as(SYNCS).bind(cloud).fetch_all(&self.readers).await?;
+        for (id, json) in syncs {
+            rows.push(match parse::<Synced>(cloud, "reservations", &id, &json) {
+                Some(synced) => {
+                    let at = read_times.get(&id).map_or(synced.at, |read_again| synced.at.max(*read_again));
+                    LedgerRow::Readable(Change::Sync(Synced { at, ..synced }))
+                }
+                None => LedgerRow::UnreadableSync(ReservationId::stored(id)),
+            });
+        }
+
+        let reports: Vec<(String, i64, Json)> = sqlx::query_as(REPORTS).bind(cloud).fetch_all(&self.readers).await?;
+        for (reservation, number, json) in reports {
+            let reservation = ReservationId::stored(reservation);
+            rows.push(match parse(cloud, "reservation_reports", format_args!("{reservation}/{number}"), &json) {
+                Some(report) => LedgerRow::Readable(Change::Report(reservation, report)),
+                None => LedgerRow::UnreadableReport { reservation, number: number.try_into().unwrap_or(0) },
+            });
+        }
+
+        let claims: Vec<(String, String, i64, Json)> =
+            sqlx::query_as(CLAIMS).bind(cloud).fetch_all(&self.readers).await?;
+        for (reservation, id, expires_at, json) in claims {
+            let reservation = ReservationId::stored(reservation);
+            rows.push(match parse(cloud, "reservation_claims", format_args!("{reservation}/{id}"), &json) {
+                Some(claim) => LedgerRow::Readable(Change::Claim(reservation, claim)),
+                None => {
+                    // The column is rounded down to a millisecond.
+                    let expires_at = Time::from_timestamp_millis(expires_at.saturating_add(1)).unwrap_or(Time::MAX_UTC);
+                    LedgerRow::UnreadableClaim { reservation, id: ClaimId::stored(id), expires_at }
+                }
+            });
+        }
+        Ok(rows)
+    }
+
+    /// One that cannot be read is left out, so its query goes to the cloud.
+    pub async fn reservation_listings(&self, cloud: &str) -> Result<Vec<ReservationListing>, StoreError> {
+        let rows: Vec<(String, Json)> = sqlx::query_as(LISTINGS).bind(cloud).fetch_all(&self.readers).await?;
+        Ok(rows.iter().filter_map(|(query, json)| parse(cloud, "reservation_listings", query, json)).collect())
+    }
+}
+
+fn parse<T: DeserializeOwned>(cloud: &str, table: &str, key: impl ToString, json: &[u8]) -> Option<T> {
+    let warn = |cause: &serde_json::Error| {
+        tracing::warn!(cloud, table, key = ?key.to_string(), cause = ?cause.to_string(), "a stored row cannot be read");
+    };
+    serde_json::from_slice(json).inspect_err(warn).ok()
+}
