@@ -54,7 +54,8 @@ impl From<Freshness> for Bound {
     }
 }
 
-/// Where an answer came from. Ordered so that the greatest of several parts describes a whole answer.
+/// Where an answer came from. Ordered so that the greatest of several parts
+/// describes a whole answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Hit,
@@ -82,7 +83,8 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    /// Describes an answer put together from two parts: as old as the older, as short-lived as the sooner to expire.
+    /// Describes an answer put together from two parts: as old as the older, as short-lived as the
+    /// sooner to expire.
     pub fn and(self, other: Self) -> Self {
         let age = self.age.max(other.age);
         let expiry = |part: Self| part.lifetime + (age - part.age);

@@ -1,8 +1,8 @@
 //! When records were last read from the cloud and found unchanged.
 //!
-//! A record's own row is written only when its content changes. The later reads of all records of one kind share one
-//! row here, and a record is as new as the later of the two times. SQLite rewrites only those pages of a row that
-//! differ, so a new time for the same ids costs one page.
+//! A record's own row is written only when its content changes. The later reads of all records of
+//! one kind share one row here, and a record is as new as the later of the two times. SQLite
+//! rewrites only those pages of a row that differ, so a new time for the same ids costs one page.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -34,7 +34,8 @@ impl Store {
         save(&mut *self.writer.acquire().await?, cloud, kind, times).await
     }
 
-    /// Empty if the row cannot be read. Each record then has its own, older time, which is still true.
+    /// Empty if the row cannot be read. Each record then has its own, older time,
+    /// which is still true.
     pub(super) async fn read_times(
         &self,
         cloud: &str,

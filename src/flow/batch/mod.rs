@@ -1,8 +1,8 @@
 //! Turns many single requests into few calls.
 //!
-//! Keys of one group share a call, each key once and never more than `max_items`. A batch takes its keys only when
-//! the budget admits it, so whatever arrives while it waits, or comes back throttled, travels together. A batch
-//! stops when everyone who waited for it has left.
+//! Keys of one group share a call, each key once and never more than `max_items`. A batch takes its
+//! keys only when the budget admits it, so whatever arrives while it waits, or comes back
+//! throttled, travels together. A batch stops when everyone who waited for it has left.
 
 mod job;
 mod queue;
@@ -36,7 +36,8 @@ pub trait Executor: Send + Sync + Sized + 'static {
     type Output: Clone + Send + Sync;
     type Ticket: Send;
 
-    /// Waits for room in the budget. An error is the answer to the keys that `lane` pays for, or to all if it is shared.
+    /// Waits for room in the budget. An error is the answer to the keys that `lane` pays for, or to
+    /// all if it is shared.
     fn admit(&self, group: &Self::Group, lane: Lane)
     -> impl Future<Output = Result<Self::Ticket, Self::Output>> + Send;
 
@@ -100,7 +101,8 @@ impl<E: Executor> Batcher<E> {
         })
     }
 
-    /// Keeps the group's window open while `submit_all` runs, so that one request's keys are not split.
+    /// Keeps the group's window open while `submit_all` runs, so that one request's
+    /// keys are not split.
     pub fn together<T>(&self, group: &E::Group, submit_all: impl FnOnce() -> T) -> T {
         self.queues.lock().hold(group);
         let submitted = submit_all();
@@ -155,7 +157,8 @@ impl<E: Executor> Batcher<E> {
         }
     }
 
-    /// The budget refused `lane`. The keys of other clients go back, to be admitted in their own lanes.
+    /// The budget refused `lane`. The keys of other clients go back, to be admitted
+    /// in their own lanes.
     fn refuse(self: &Arc<Self>, group: &E::Group, jobs: Jobs<E>, lane: Lane, error: &E::Output) {
         let mut queues = self.queues.lock();
         // In reverse, since each goes to the front.

@@ -1,10 +1,12 @@
-//! When a batch closes. Waiting is worth it only while it gathers keys, so a lone or serial caller never waits.
+//! When a batch closes. Waiting is worth it only while it gathers keys, so a lone
+//! or serial caller never waits.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A batch of this many keys that ran out its whole window shows a steady stream, in which one gap is not the end.
+/// A batch of this many keys that ran out its whole window shows a steady stream, in which one gap
+/// is not the end.
 const STEADY_STREAM: usize = 8;
 
 #[derive(Clone, Copy, Debug)]

@@ -13,7 +13,8 @@ use crate::flow::key_weight::key_weight;
 use crate::flow::single_flight::ValueStore;
 
 pub trait Cacheable: Clone + Send + Sync + 'static {
-    /// Whether this says that the thing does not exist. Such a value is short-lived and never served stale.
+    /// Whether this says that the thing does not exist. Such a value is short-lived
+    /// and never served stale.
     fn is_absent(&self) -> bool {
         false
     }
@@ -46,8 +47,8 @@ pub struct Entries<K, V> {
     policy: Policy,
     clock: Clock,
     values: quick_cache::sync::Cache<K, Observed<V>, ByWeight>,
-    /// The time of the last invalidation. Every change to `values` holds this lock, so that comparing
-    /// ages and then inserting is one step. Reads do not take it.
+    /// The time of the last invalidation. Every change to `values` holds this lock, so that
+    /// comparing ages and then inserting is one step. Reads do not take it.
     invalidated_at: Mutex<Option<Instant>>,
 }
 

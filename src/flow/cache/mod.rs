@@ -1,8 +1,8 @@
 //! A bounded read-through cache: a [`SingleFlight`] that keeps its values.
 //!
 //! A read is answered with a fresh value, else by a load, else with a stale value ([`or_stale`]). A
-//! load never replaces a newer value, and is not kept if an invalidation came after it began. A value
-//! that says that the thing is absent is never served stale.
+//! load never replaces a newer value, and is not kept if an invalidation came after it began. A
+//! value that says that the thing is absent is never served stale.
 
 mod entries;
 mod stale;
@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use self::entries::Entries;
 pub use self::entries::{Cacheable, Policy};
-pub use self::stale::{STALE_FALLBACK_TIMEOUT, WaitLimits, or_stale};
+pub use self::stale::{WaitLimits, or_stale};
 pub use self::stats::{CacheCounters, CacheStats};
 pub use super::freshness::{Bound, Freshness, Observed, Provenance, Served, Source};
 pub use super::single_flight::LoadError;
@@ -43,20 +43,8 @@ where
     E: LoadError,
 {
     pub fn new(name: &'static str, policy: Policy, clock: Clock) -> Arc<Self> {
-        Self::build(name, policy, policy.timeout, clock)
-    }
-
-    /// Shares loads and their failures, and keeps no value. [`SingleFlight`] replaces it.
-    pub fn for_loads_only(name: &'static str, abandon_after: Duration, clock: Clock) -> Arc<Self> {
-        let none = Duration::ZERO;
-        let timeout = Duration::from_secs(3600);
-        let policy = Policy { ttl: none, absent_ttl: none, stale_if_error: none, timeout, capacity: 1 };
-        Self::build(name, policy, abandon_after, clock)
-    }
-
-    fn build(name: &'static str, policy: Policy, abandon_after: Duration, clock: Clock) -> Arc<Self> {
         let entries = Entries::new(policy, clock.clone());
-        let flights = SingleFlight::with_store(entries, abandon_after, clock.clone());
+        let flights = SingleFlight::with_store(entries, policy.timeout, clock.clone());
         let cache = Arc::new(Self { name, flights, counters: CacheCounters::default() });
         cache.start_sweeping(clock);
         cache
@@ -64,7 +52,8 @@ where
 
     /// Answers from the cache, or from a load that it starts or joins before it returns.
     ///
-    /// `load` is given the time at which it starts, to stamp its result with unless it knows a later one.
+    /// `load` is given the time at which it starts, to stamp its result with unless
+    /// it knows a later one.
     pub fn get<B, Start, Load>(
         self: &Arc<Self>,
         key: &K,
@@ -115,7 +104,8 @@ where
         Some((requested_at, answer))
     }
 
-    /// Loads a key in the background: shares a running load, waits however long it takes and counts nothing.
+    /// Loads a key in the background: shares a running load, waits however long it
+    /// takes and counts nothing.
     pub async fn refresh<Start, Load>(&self, key: &K, load: Start) -> Result<(), E>
     where
         Start: FnOnce(Instant) -> Load + Send + 'static,
@@ -154,7 +144,8 @@ where
         self.store().iter()
     }
 
-    /// Keeps a value that another read brought, unless it is older than the entry or than an invalidation.
+    /// Keeps a value that another read brought, unless it is older than the entry
+    /// or than an invalidation.
     pub fn offer(&self, key: K, offered: Observed<V>) {
         self.store().offer(key, offered);
     }
@@ -202,7 +193,8 @@ where
         Instant::now() + self.store().policy().timeout
     }
 
-    /// Frees dead entries, which would otherwise stay until others need their room. Ends with the cache.
+    /// Frees dead entries, which would otherwise stay until others need their room.
+    /// Ends with the cache.
     fn start_sweeping(self: &Arc<Self>, clock: Clock) {
         let cache = Arc::downgrade(self);
         let mut due = clock.instant() + SWEEP_INTERVAL;

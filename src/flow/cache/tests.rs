@@ -4,6 +4,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
+use super::stale::STALE_FALLBACK_TIMEOUT;
 use super::*;
 
 type Loaded = Result<Option<u32>, &'static str>;

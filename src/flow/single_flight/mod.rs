@@ -1,6 +1,7 @@
 //! Lets all who read one key share one load.
 //!
-//! - A reader joins a running load if it began recently enough for that reader, and else starts one.
+//! - A reader joins a running load if it began recently enough for that reader, and
+//!   else starts one.
 //! - A failure is shared too, and for a second afterwards. If it concerns only the reader who
 //!   started the load, such as a full queue, those who joined begin again.
 //! - A load runs in a task of its own, in the tracing span that was current when it was started. It
@@ -77,7 +78,6 @@ struct Loads<K, V, E> {
 
 impl<K: Eq + Hash, V, E> SingleFlight<K, V, E> {
     /// A load is dropped when nobody has awaited it for `abandon_after`.
-    #[allow(dead_code, reason = "until the node groups use it")]
     pub fn new(abandon_after: Duration, clock: Clock) -> Arc<Self> {
         Self::with_store((), abandon_after, clock)
     }
@@ -135,7 +135,6 @@ where
     /// says whether the reader started it ([`Source::Miss`]) or joined it ([`Source::Joined`]).
     ///
     /// `load` is given the time at which it starts, on the [`Clock`].
-    #[allow(dead_code, reason = "until the node groups use it")]
     pub fn run<B, Start, Load>(
         self: &Arc<Self>,
         key: &K,

@@ -1,4 +1,5 @@
-//! Aliases: `family@version` stands for the public SSM parameters under which AWS publishes that family's images.
+//! Aliases: `family@version` stands for the public SSM parameters under which AWS publishes that
+//! family's images.
 
 use std::fmt;
 

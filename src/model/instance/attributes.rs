@@ -6,8 +6,8 @@ use super::Details;
 const END: char = '\0';
 const KEY_END: char = '\u{1}';
 
-/// Parses from the name of its EC2 filter. Only filters whose meaning is certain are here. All others
-/// go to EC2.
+/// Parses from the name of its EC2 filter. Only filters whose meaning is certain are here. All
+/// others go to EC2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString)]
 #[repr(u8)]
 pub enum Field {
@@ -107,7 +107,8 @@ impl Attributes {
         Self(packed.as_str().into())
     }
 
-    /// The start of the entry of the tag with this key. `None` for a key that would break out of its entry.
+    /// The start of the entry of the tag with this key. `None` for a key that would
+    /// break out of its entry.
     pub fn tag_prefix(key: &str) -> Option<String> {
         (!key.contains([END, KEY_END])).then(|| format!("{}{key}{KEY_END}", Field::Tag.prefix()))
     }

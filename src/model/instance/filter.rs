@@ -20,11 +20,13 @@ const HIGH_COST: usize = 500;
 /// A filter's name and values.
 type Filter = (String, BTreeSet<String>);
 
-/// Filters within EC2's limits, in a canonical form: order and repeats make no difference, and nothing else is equal.
+/// Filters within EC2's limits, in a canonical form: order and repeats make no difference, and
+/// nothing else is equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FilterSet {
     filters: Option<Arc<BTreeSet<Filter>>>,
-    /// Whether a listing also has the managed instances that EC2 hides by default. A lookup by id always has them.
+    /// Whether a listing also has the managed instances that EC2 hides by default. A lookup by id
+    /// always has them.
     includes_managed: bool,
 }
 
@@ -169,7 +171,8 @@ impl Condition {
             Some(key) if key.is_empty() || key.contains(['*', '?', '\\']) => return None,
             Some(key) => Attributes::tag_prefix(key)?,
             None => match name.parse::<Field>().ok()? {
-                // EC2 sends a missing name as an empty one; whether a filter then sees it is not documented.
+                // EC2 sends a missing name as an empty one; whether a filter then
+                // sees it is not documented.
                 Field::PrivateDnsName | Field::PublicDnsName if patterns.iter().any(|pattern| pattern.matches("")) => {
                     return None;
                 }

@@ -26,7 +26,8 @@ impl Listing {
         Arc::new(Self { instances, serial: Fingerprint(fastrand::u128(..).to_le_bytes()), by_id: OnceLock::new() })
     }
 
-    /// For instances that were read apart: puts those of one reservation next to each other, as EC2 does.
+    /// For instances that were read apart: puts those of one reservation next to
+    /// each other, as EC2 does.
     pub fn grouped(mut instances: Vec<Arc<Instance>>) -> Arc<Self> {
         let mut ranks = HashMap::new();
         for (rank, instance) in instances.iter().enumerate() {
@@ -36,7 +37,8 @@ impl Listing {
         Self::new(instances)
     }
 
-    /// This listing with each of these ids taken out, or given that record. The same one if that changes nothing.
+    /// This listing with each of these ids taken out, or given that record. The same one if that
+    /// changes nothing.
     pub fn replacing(self: &Arc<Self>, mut records: HashMap<InstanceId, Option<Arc<Instance>>>) -> Arc<Self> {
         let replaced = |held: &Arc<Instance>| records.remove(&held.id).unwrap_or_else(|| Some(held.clone()));
         let mut instances: Vec<_> = self.instances.iter().filter_map(replaced).collect();
@@ -54,13 +56,15 @@ impl Listing {
         &self.instances
     }
 
-    /// What keeping it costs. The latest record of an instance is shared by all, so only replaced records count.
+    /// What keeping it costs. The latest record of an instance is shared by all, so
+    /// only replaced records count.
     pub fn own_bytes(&self) -> usize {
         let slot = size_of::<Arc<Instance>>() + size_of::<u32>();
         self.instances.iter().map(|instance| slot + instance.superseded_bytes()).sum()
     }
 
-    /// Counts the records of instances that a later read no longer has as replaced, since no cache will hold them.
+    /// Counts the records of instances that a later read no longer has as replaced, since no cache
+    /// will hold them.
     pub fn supersede_unless(&self, is_still_listed: impl Fn(InstanceId) -> bool) {
         for instance in self.instances.iter().filter(|instance| !is_still_listed(instance.id)) {
             instance.supersede();

@@ -1,7 +1,7 @@
 //! An instance's XML in a fraction of its size.
 //!
-//! Instances differ in a few values, so each is compressed against another's XML. That keeps a fleet small enough
-//! to be held twice, as it is when a crawl finds that every record changed.
+//! Instances differ in a few values, so each is compressed against another's XML. That keeps a
+//! fleet small enough to be held twice, as it is when a crawl finds that every record changed.
 
 use std::sync::Arc;
 
@@ -44,7 +44,8 @@ impl Packer {
     pub fn pack(&self, xml: &str) -> PackedXml {
         let template = {
             let mut template = self.0.lock();
-            // A much larger record has sections that the template lacks. The margin keeps templates few.
+            // A much larger record has sections that the template lacks. The margin
+            // keeps templates few.
             if xml.len() > template.len() + template.len() / 4 {
                 *template = xml.as_bytes().into();
             }

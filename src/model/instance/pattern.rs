@@ -1,4 +1,5 @@
-//! EC2's filter values: `*` matches any run of characters, `?` matches zero or one, and `\` escapes either or itself.
+//! EC2's filter values: `*` matches any run of characters, `?` matches zero or one, and `\` escapes
+//! either or itself.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +28,8 @@ enum Rest {
 }
 
 impl Pattern {
-    /// `None` for a backslash before anything else, whose meaning EC2 does not document, and past EC2's longest value.
+    /// `None` for a backslash before anything else, whose meaning EC2 does not document, and past
+    /// EC2's longest value.
     pub fn parse(text: &str) -> Option<Self> {
         let mut head = String::new();
         let mut rest = Vec::new();
@@ -78,8 +80,8 @@ const WORDS: usize = (MAX_CHARACTERS + 1).div_ceil(WORD_BITS);
 /// One bit for the position before each token, and one for the end. The lowest word comes first.
 type Positions = [u64; WORDS];
 
-/// Follows every way through a pattern at once. Each character of a value takes the same few word operations, however
-/// long the pattern is and however many wildcards it has.
+/// Follows every way through a pattern at once. Each character of a value takes the same few word
+/// operations, however long the pattern is and however many wildcards it has.
 #[derive(Clone, Debug, Default)]
 struct Automaton {
     chars: BTreeMap<char, Positions>,
@@ -124,7 +126,8 @@ impl Automaton {
         }
     }
 
-    /// A wildcard may match nothing. Adding a reached bit to a run of wildcard bits carries it through to the run's end.
+    /// A wildcard may match nothing. Adding a reached bit to a run of wildcard bits carries it
+    /// through to the run's end.
     fn skip_wildcards(&self, reached: &mut Positions) {
         let mut carry = false;
         for (word, reached) in reached.iter_mut().enumerate() {

@@ -1,4 +1,5 @@
-//! Finds the record of an instance for as long as anything holds it, so that reading it again unchanged costs no memory.
+//! Finds the record of an instance for as long as anything holds it, so that reading it again
+//! unchanged costs no memory.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};

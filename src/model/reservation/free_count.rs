@@ -1,7 +1,9 @@
-//! The free slots of a reservation: one sync, with the reports applied in the order of their arrival.
+//! The free slots of a reservation: one sync, with the reports applied in the order
+//! of their arrival.
 //!
-//! EC2 can be slow to count a launch. So a launch that used a claim holds its slot for a grace period,
-//! even against a sync that ought to include it. The count may then be too low, but never too high.
+//! EC2 can be slow to count a launch. So a launch that used a claim holds its slot
+//! for a grace period, even against a sync that ought to include it. The count may
+//! then be too low, but never too high.
 
 use super::expiring::Expiring;
 use super::{Event, Report, Synced, Time};
@@ -10,15 +12,18 @@ use super::{Event, Report, Synced, Time};
 pub struct FreeCount {
     total: u32,
     synced_at: Time,
-    /// When the count was last known outright, from the cloud or by hand. It includes every earlier launch.
+    /// When the count was last known outright, from the cloud or by hand. It
+    /// includes every earlier launch.
     known_at: Time,
-    /// Kept between zero and the total at every step: a report that would cross either was already included.
+    /// Kept between zero and the total at every step: a report that would cross
+    /// either was already included.
     free: u32,
     pub marked_unavailable: bool,
     pub set_by_hand: bool,
     pub launches: u64,
     pub terminations: u64,
-    /// Claimed launches that `free` has lost a slot to. They become holds if a count by hand replaces `free`.
+    /// Claimed launches that `free` has lost a slot to. They become holds if a count by hand
+    /// replaces `free`.
     counted_claims: Vec<(Time, u64)>,
     /// Claimed launches that the known count ought to include, and may not.
     holds: Expiring<u64>,

@@ -1,4 +1,5 @@
-//! Reservation terms, and their canonical form: terms that ask the same thing, in any order, give equal selectors.
+//! Reservation terms, and their canonical form: terms that ask the same thing, in any order, give
+//! equal selectors.
 
 use std::collections::BTreeSet;
 

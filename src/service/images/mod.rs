@@ -1,5 +1,6 @@
-//! Resolves image terms for one cloud. Each parameter and listing is cached by itself, so selectors that overlap share
-//! their calls, and if any of them fails the whole resolution does: part of an answer would pick the wrong winners.
+//! Resolves image terms for one cloud. Each parameter and listing is cached by itself, so selectors
+//! that overlap share their calls, and if any of them fails the whole resolution does: part of an
+//! answer would pick the wrong winners.
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
@@ -37,7 +38,7 @@ pub struct Resolution {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EmptyResults {
     Reuse,
-    /// Ask the cloud again, since the image may have been published since.
+    /// Ask the cloud again, since an image may have been published meanwhile.
     Recheck,
 }
 
@@ -197,8 +198,8 @@ impl Images {
     }
 }
 
-/// The images that pins and parameters lead to, and a note for each that leads to none. `refs` are in the order
-/// of the selector's parameters.
+/// The images that pins and parameters lead to, and a note for each that leads to none. `refs` are
+/// in the order of the selector's parameters.
 fn select_by_id<'a>(
     selector: &ImageSelector,
     refs: &[Served<SsmImageRef>],

@@ -1,7 +1,9 @@
-//! Which instances are known to have changed. Nothing that was read of one before its change counts as fresh.
+//! Which instances are known to have changed. Nothing that was read of one before
+//! its change counts as fresh.
 //!
-//! EC2 can be slow to show a change, and its old answer would then be cached. So each change counts twice: when it is
-//! marked, and again `lag_window` later. When too many change to remember, everything older is outdated instead.
+//! EC2 can be slow to show a change, and its old answer would then be cached. So each change counts
+//! twice: when it is marked, and again `lag_window` later. When too many change to remember,
+//! everything older is outdated instead.
 
 use std::time::Duration;
 
@@ -57,7 +59,8 @@ impl RecentChanges {
         self.log.read().newest()
     }
 
-    /// A listing from before this time cannot be corrected, since not all that has changed since is known.
+    /// A listing from before this time cannot be corrected, since not all that has
+    /// changed since is known.
     pub fn complete_since(&self) -> Option<Instant> {
         self.log.read().forgotten_until()
     }
@@ -99,7 +102,8 @@ impl RecentChanges {
         lagging.forgotten_until().or(lagging.oldest())
     }
 
-    /// The time is taken under the lock, so a reader that has seen one mark has seen every earlier one.
+    /// The time is taken under the lock, so a reader that has seen one mark has
+    /// seen every earlier one.
     fn log_now(&self, ids: &[InstanceId]) -> Instant {
         let mut log = self.log.write();
         let now = self.clock.instant();

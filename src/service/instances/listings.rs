@@ -68,8 +68,8 @@ impl Listings {
         self.overlay.apply(served, Origin::Ec2(self.cache.clone()), filters, reader).await
     }
 
-    /// From the crawl if it is fresh enough or about to finish. Else from EC2, with an expired crawl
-    /// to stand in. `local` is all of `filters`, parsed.
+    /// From the crawl if it is fresh enough or about to finish. Else from EC2, with an expired
+    /// crawl to stand in. `local` is all of `filters`, parsed.
     pub async fn list_from_inventory(
         self: &Arc<Self>,
         inventory: &InventoryCache,

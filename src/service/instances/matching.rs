@@ -1,5 +1,5 @@
-//! Runs the filtering that is too slow for a connection's thread. Each client gets one thread for it, and the work
-//! stops when its reader leaves or times out.
+//! Runs the filtering that is too slow for a connection's thread. Each client gets one thread for
+//! it, and the work stops when its reader leaves or times out.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +22,8 @@ impl Matching {
         Self { timeout, turns: Mutex::default() }
     }
 
-    /// `work` must look at the token between instances, and give up with `None` once it is cancelled.
+    /// `work` must look at the token between instances, and give up with `None`
+    /// once it is cancelled.
     pub async fn run<T: Send + 'static>(
         &self,
         lane: Lane,

@@ -1,4 +1,5 @@
-//! Capacity reservations of one cloud: counts that follow launches without asking EC2, and claims that never oversell.
+//! Capacity reservations of one cloud: counts that follow launches without asking EC2, and claims
+//! that never oversell.
 
 mod ledger;
 mod sync;
@@ -139,7 +140,8 @@ impl Reservations {
         self.ledger.write(Write { client: client.to_owned(), ids: vec![id], request, key }).await
     }
 
-    /// Records the same thing for each of `ids`, or for none. Calls the cloud only for ids without a usable count.
+    /// Records the same thing for each of `ids`, or for none. Calls the cloud only for ids without
+    /// a usable count.
     pub async fn record(
         self: &Arc<Self>,
         client: &str,

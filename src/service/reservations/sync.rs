@@ -1,5 +1,5 @@
-//! Reads from EC2. The cache holds only which reservations a query found; every count comes from the ledger, which
-//! has taken in a reply before anyone is answered from it.
+//! Reads from EC2. The cache holds only which reservations a query found; every count comes from
+//! the ledger, which has taken in a reply before anyone is answered from it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -164,8 +164,8 @@ impl Reservations {
     }
 
     fn offer_id(&self, id: &ReservationId, at: Instant) {
-        self.cache
-            .offer(ReservationQuery::Id(id.clone()), Observed { value: QueryResult::Ids([id.clone()].into()), at });
+        let value = QueryResult::Ids([id.clone()].into());
+        self.cache.offer(ReservationQuery::Id(id.clone()), Observed { value, at });
     }
 
     /// The known reservations that a reply to `query` should have had, and lacks.
@@ -176,7 +176,9 @@ impl Reservations {
     }
 }
 
-/// A load can fail only with a cloud's error. `Overloaded` is not remembered, so the next read tries again.
+/// A load can fail only with a cloud's error. `Overloaded` is not remembered, so
+/// the next read tries again.
 fn ledger_failure(error: Error) -> CloudError {
-    CloudError::new(if error.code == Code::Unsupported { Kind::Unsupported } else { Kind::Overloaded }, error.detail)
+    let kind = if error.code == Code::Unsupported { Kind::Unsupported } else { Kind::Overloaded };
+    CloudError::new(kind, error.detail)
 }

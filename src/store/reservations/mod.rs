@@ -1,4 +1,5 @@
-//! The reservation ledger. Many callers' changes share one transaction, and within it one statement for each table.
+//! The reservation ledger. Many callers' changes share one transaction, and within it one statement
+//! for each table.
 
 mod restore;
 
@@ -46,7 +47,8 @@ impl LedgerWrite<'_> {
     }
 
     pub async fn record(&mut self, changes: &[Change]) -> Result<(), StoreError> {
-        // Only a deletion depends on what came before it, so each run of changes ends with at most one.
+        // Only a deletion depends on what came before it, so each run of changes
+        // ends with at most one.
         let deletes = |change: &Change| matches!(change, Change::DropReports { .. } | Change::Forget(_));
         for run in changes.split_inclusive(deletes) {
             let mut syncs = Vec::new();

@@ -1,7 +1,7 @@
 //! The reservations of one cloud, with their reports and claims.
 //!
-//! Deciding changes nothing and yields [`Change`]s. Applying the same changes in the same order always
-//! gives the same state, whether they come from a decision or from the database.
+//! Deciding changes nothing and yields [`Change`]s. Applying the same changes in the same order
+//! always gives the same state, whether they come from a decision or from the database.
 
 mod decide;
 mod error;

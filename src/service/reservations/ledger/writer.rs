@@ -6,23 +6,24 @@
 //! The exception is what the cloud said. It is true whether or not it can be stored, so it is
 //! published anyway, and stored with the next commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
+use super::pending::{Draft, Unsaved};
 use super::{Job, JobResult, Recorded, Work, Write};
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::model::reservation::{
-    Change, LedgerError, LedgerState, Receipt, ReservationId, ReservationListing, ReservationQuery, Synced, Time,
+    Change, LedgerError, LedgerState, Receipt, ReservationListing, ReservationQuery, Synced, Time,
 };
 use crate::service::Shared;
 use crate::service::reservations::MAX_STALE_AGE;
 use crate::store::reservations::LedgerWrite;
-use crate::store::{ReadTimes, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 const MAX_JOBS_PER_COMMIT: usize = 256;
 const PRUNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -38,7 +39,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(shared: &Shared, cloud: &str, published: Arc<RwLock<LedgerState>>) -> Self {
-        let draft = Draft { state: published.read().clone(), applied: Vec::new(), to_store: Vec::new() };
+        let draft = Draft::new(published.read().clone());
         Self {
             store: shared.store.clone(),
             clock: shared.clock.clone(),
@@ -77,7 +78,7 @@ impl Writer {
             }
             Err(cause) => {
                 let touched: BTreeSet<_> = changes.iter().map(Change::reservation).collect();
-                self.draft.state.revert(touched, &self.published.read());
+                self.draft.state_mut().revert(touched, &self.published.read());
                 let error = Error::from(cause);
                 let without_store = |job: &Job| match &job.work {
                     Work::Sync { listing, found } => self.publish_unsaved(listing, found),
@@ -108,7 +109,7 @@ impl Writer {
             };
             results.push(result);
         }
-        transaction.record(&self.draft.to_store).await?;
+        transaction.record(self.draft.to_store()).await?;
         transaction.commit().await?;
         Ok(results)
     }
@@ -118,9 +119,9 @@ impl Writer {
         let recalled = transaction.recall(key.as_ref()).await?;
         let now = self.clock.now();
         let receipt = match (recalled, &ids[..]) {
-            (Some(Receipt::Claimed(claim)), [id]) => Receipt::Claimed(self.draft.state.current_claim(id, claim, now)),
+            (Some(Receipt::Claimed(claim)), [id]) => Receipt::Claimed(self.draft.state().current_claim(id, claim, now)),
             (Some(receipt), _) => receipt,
-            (None, _) => match self.draft.state.decide(client, ids, request, now) {
+            (None, _) => match self.draft.state().decide(client, ids, request, now) {
                 Ok((changes, receipt)) => {
                     transaction.remember(key.as_ref(), &receipt).await?;
                     self.draft.apply(changes, now);
@@ -131,7 +132,7 @@ impl Writer {
         };
         let mut standings = Vec::new();
         for id in ids {
-            match self.draft.state.availability(id, now) {
+            match self.draft.state().availability(id, now) {
                 Some(availability) => standings.push(availability),
                 None => return Ok(Err(LedgerError::UnknownReservation(id.clone()).into())),
             }
@@ -166,9 +167,9 @@ impl Writer {
 
     async fn prune(&mut self, transaction: &mut LedgerWrite<'_>) -> Result<JobResult, StoreError> {
         let now = self.clock.now();
-        self.draft.state.drop_expired(now);
+        self.draft.state_mut().drop_expired(now);
         self.published.write().drop_expired(now);
-        self.draft.apply(self.draft.state.decide_pruning(now), now);
+        self.draft.apply(self.draft.state().decide_pruning(now), now);
         transaction.prune(now, now - MAX_STALE_AGE).await?;
         Ok(Ok(None))
     }
@@ -179,12 +180,13 @@ impl Writer {
         found: &[Synced],
         now: Time,
     ) -> Result<Vec<Change>, LedgerError> {
-        // A listing may lag behind a new reservation, so only a reply about the id itself proves it gone.
+        // A listing may lag behind a new reservation, so only a reply about the id
+        // itself proves it gone.
         let unknown = match &listing.query {
             ReservationQuery::Id(id) if found.is_empty() => Some(id),
             _ => None,
         };
-        self.draft.state.decide_sync(found.to_vec(), unknown, listing.at, now)
+        self.draft.state().decide_sync(found.to_vec(), unknown, listing.at, now)
     }
 
     fn publish(&self, changes: Vec<Change>) {
@@ -199,75 +201,10 @@ impl Writer {
         let now = self.clock.now();
         let changes = self.decide_sync(listing, found, now)?;
         for change in &changes {
-            self.draft.state.apply(change.clone(), now);
+            self.draft.state_mut().apply(change.clone(), now);
             self.unsaved.add(change.clone());
         }
         self.publish(changes);
         Ok(None)
-    }
-}
-
-/// The published state, with the changes of the running transaction.
-struct Draft {
-    state: LedgerState,
-    applied: Vec<Change>,
-    /// The same, without the syncs of which only the time needs storing.
-    to_store: Vec<Change>,
-}
-
-impl Draft {
-    fn apply(&mut self, changes: Vec<Change>, now: Time) {
-        self.to_store.extend_from_slice(&changes);
-        self.apply_in_memory(changes, now);
-    }
-
-    /// Stores only the reservations that changed. Returns the times of all, which must go in the same
-    /// transaction.
-    fn apply_full_sync(&mut self, changes: Vec<Change>, now: Time) -> ReadTimes {
-        self.to_store.extend(changes.iter().filter(|change| !self.state.is_unchanged_sync(change)).cloned());
-        self.apply_in_memory(changes, now);
-        let mut times = ReadTimes::default();
-        for synced in self.state.syncs() {
-            times.add(synced.reservation.id.as_str(), synced.at);
-        }
-        times
-    }
-
-    fn apply_in_memory(&mut self, changes: Vec<Change>, now: Time) {
-        for change in changes {
-            self.applied.push(change.clone());
-            self.state.apply(change, now);
-        }
-    }
-
-    /// Ends the transaction, whether or not it was committed.
-    fn take_applied(&mut self) -> Vec<Change> {
-        self.to_store = Vec::new();
-        std::mem::take(&mut self.applied)
-    }
-}
-
-/// What the cloud said that is published and not yet stored. At most two changes of each reservation.
-#[derive(Default)]
-struct Unsaved {
-    forgotten: BTreeSet<ReservationId>,
-    syncs: BTreeMap<ReservationId, Synced>,
-}
-
-impl Unsaved {
-    /// Takes the changes of [`LedgerState::decide_sync`], which are of these two kinds only.
-    fn add(&mut self, change: Change) {
-        if let Change::Sync(synced) = change {
-            self.syncs.insert(synced.reservation.id.clone(), synced);
-        } else if let Change::Forget(id) = change {
-            self.syncs.remove(&id);
-            self.forgotten.insert(id);
-        }
-    }
-
-    /// Deletions first: a reservation that has both came back after it was forgotten.
-    fn changes(&self) -> Vec<Change> {
-        let forgotten = self.forgotten.iter().cloned().map(Change::Forget);
-        forgotten.chain(self.syncs.values().cloned().map(Change::Sync)).collect()
     }
 }
