@@ -7,16 +7,8 @@ const MAX_TYPED_BYTES: usize = 64;
 
 /// UTF-8, or the UTF-16 that Windows tools write, without its byte-order mark.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| odd.is_empty()).map(Cow::Owned)
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => std::str::from_utf8(rest).ok().map(Cow::Borrowed),
-    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then_some(text)
 }
 
 /// Outside text for a message: quoted, escaped and short.
@@ -25,17 +17,21 @@ pub fn quoted(text: &str) -> String {
     format!("{:?}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }
 
-/// Adds a valid name to serde's message about an unknown field or variant, if one is near what was typed.
+/// Adds "did you mean" to serde's message about an unknown field or variant.
 pub fn with_suggestion(message: &str) -> String {
-    let unknown = message.find("unknown field `").or_else(|| message.find("unknown variant `"));
-    let mut names = message[unknown.unwrap_or(message.len())..].split('`').skip(1).step_by(2);
+    let Some(start) = message.find("unknown field `").or_else(|| message.find("unknown variant `")) else {
+        return message.to_owned();
+    };
+    // The first name in backticks is the one that was typed, and the others are the valid ones.
+    let mut names = message[start..].split('`').skip(1).step_by(2);
     match names.next().and_then(|typed| nearest(typed, names)) {
         Some(nearest) => format!("{message}; did you mean `{nearest}`?"),
         None => message.to_owned(),
     }
 }
 
-/// The name that `typed` is likeliest a slip for: apart from case, it differs by one edit in three characters at most.
+/// The name that `typed` is most likely a typo for. Apart from case, it may differ by one edit in
+/// three characters.
 fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if typed.len() > MAX_TYPED_BYTES {
         return None;

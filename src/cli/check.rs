@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use anyhow::ensure;
 
 use super::print;
 use crate::auth::Auth;
 use crate::clock::Clock;
+use crate::cloud::groups::GroupProvider;
 use crate::cloud::{self, CloudError, Connection, Identity, Kind, PermissionCheck, aws};
 use crate::config::{CloudSettings, Environment, Settings};
 use crate::flow::budget::Priority;
@@ -25,17 +26,21 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let environment = Environment::process();
     let clock = Clock::default();
     Auth::new(&settings, &environment, &clock)?;
-    settings.tls.as_ref().map(tls::acceptor).transpose()?;
+    if let Some(files) = &settings.tls {
+        tls::acceptor(files)?;
+    }
     print("The settings are valid.")?;
 
     let mut report = Report::default();
-    if let Some(Err(cause)) = settings.tls.as_ref().map(|files| tls::check_dates(files, clock.now())) {
+    if let Some(files) = &settings.tls
+        && let Err(cause) = tls::check_dates(files, clock.now())
+    {
         report.fail(cause)?;
     }
     let database = environment.expand_home(&settings.database);
     let mut stored = Vec::new();
     match Store::check(&database).await {
-        Ok(()) => stored = Store::peek_at_clouds(&database, clock.now()).await.map_err(anyhow::Error::msg)?,
+        Ok(()) => stored = Store::peek_at_clouds(&database, clock.now()).await?,
         Err(cause) => report.fail(cause)?,
     }
     let mut identities = BTreeMap::new();
@@ -53,7 +58,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         }
     }
     check_stored_state(&stored, &identities, &mut report)?;
-    if report.failures == 0 { Ok(()) } else { Err(anyhow!("{} of the checks failed", report.failures)) }
+    ensure!(report.failures == 0, "{} of the checks failed", report.failures);
+    Ok(())
 }
 
 async fn check_cloud(
@@ -62,18 +68,16 @@ async fn check_cloud(
     clock: &Clock,
     report: &mut Report,
 ) -> anyhow::Result<CloudIdentity> {
-    let connection =
-        Connection::open(settings.clone(), environment.clone(), clock.clone()).await.map_err(anyhow::Error::msg)?;
+    let connection = Connection::open(settings.clone(), environment.clone(), clock.clone()).await?;
     let identity = connection.identity(Priority::Background).await;
     line(format_args!("Region {}, {}", connection.region, describe_account(&identity)))?;
 
     let mut checks = Vec::new();
     if let Some(sdk) = &connection.aws {
-        checks.push(aws::ec2::check_permission(&connection, sdk).await);
-        checks.extend(aws::capacity::check_permissions(&connection).await.map_err(anyhow::Error::msg)?);
-        checks.extend(aws::images::check_permissions(&connection).await.map_err(anyhow::Error::msg)?);
+        checks = aws::check_permissions(&connection, sdk).await;
     }
-    let group_checks = cloud::groups::check_permissions(&connection).await.map_err(anyhow::Error::msg)?;
+    let groups = cloud::group_provider(&connection)?;
+    let group_checks = groups.check_permissions().await;
     let can_read_groups = group_checks.iter().all(|check| check.result.is_ok());
     checks.extend(group_checks);
     for PermissionCheck { permission, result } in &checks {
@@ -81,14 +85,15 @@ async fn check_cloud(
     }
     check_forwarded_actions(&connection, &checks, report).await?;
     if can_read_groups {
-        check_groups(&connection, report).await?;
+        check_groups(&*groups, &settings, report).await?;
     } else if !settings.node_groups.is_empty() {
         line("The node groups are checked once their permissions pass.")?;
     }
     if settings.allow_writes {
         line("Permissions to write are not checked: no read proves them.")?;
     }
-    Ok(identity_of(&connection, identity.ok().flatten().map(|identity| identity.account)))
+    let account = identity.ok().flatten().map(|identity| identity.account);
+    Ok(identity_of(&connection, account))
 }
 
 fn check_stored_state(
@@ -101,9 +106,10 @@ fn check_stored_state(
         print("\nStored state")?;
     }
     for mismatch in found {
-        match mismatch.prevents_serving() {
-            true => report.fail(mismatch)?,
-            false => line(format_args!("warning  {mismatch}"))?,
+        if mismatch.prevents_serving() {
+            report.fail(mismatch)?;
+        } else {
+            line(format_args!("warning  {mismatch}"))?;
         }
     }
     Ok(())
@@ -130,7 +136,8 @@ async fn check_forwarded_actions(
             continue;
         }
         match aws::dry_run(connection, sdk, action).await {
-            // The action needs parameters, or takes no dry run, and EC2 may say so before it looks at permissions.
+            // The action needs parameters or takes no dry run. EC2 may say so before it looks at
+            // permissions, so this proves nothing.
             Err(error) if matches!(error.kind, Kind::Rejected | Kind::NotFound) && !error.has_code("InvalidAction") => {
                 line(format_args!("unknown  {permission}: {error}"))?;
             }
@@ -140,9 +147,7 @@ async fn check_forwarded_actions(
     Ok(())
 }
 
-async fn check_groups(connection: &Connection, report: &mut Report) -> anyhow::Result<()> {
-    let settings = &connection.settings;
-    let groups = cloud::groups::connect(connection).map_err(anyhow::Error::msg)?;
+async fn check_groups(groups: &dyn GroupProvider, settings: &CloudSettings, report: &mut Report) -> anyhow::Result<()> {
     let mut ids = Vec::new();
     for group in &settings.node_groups {
         match groups.check_group_id(&group.id) {

@@ -47,20 +47,20 @@ enum Command {
         #[arg(long, env = "FLEETGATE_LISTEN", default_value = "127.0.0.1:8080", value_parser = parse_address, value_name = "ADDR")]
         listen: SocketAddr,
         #[command(flatten)]
-        world: World,
+        sim: SimArgs,
         /// Send no sample traffic.
         #[arg(long, env = "FLEETGATE_NO_TRAFFIC", value_parser = clap::builder::BoolishValueParser::new())]
         no_traffic: bool,
     },
     /// Validate the settings, and try one harmless read per permission.
-    Check(DatabaseArgs),
+    Check(SettingsArgs),
     /// Run the simulated clouds alone.
     Sim {
         /// The loopback address to serve on.
         #[arg(long, env = "FLEETGATE_LISTEN", default_value = "127.0.0.1:5000", value_parser = parse_address, value_name = "ADDR")]
         listen: SocketAddr,
         #[command(flatten)]
-        world: World,
+        sim: SimArgs,
     },
     /// Print the OpenAPI document.
     Openapi,
@@ -71,54 +71,52 @@ enum Command {
         /// Where to write the copy. It must not exist yet.
         file: PathBuf,
         #[command(flatten)]
-        source: DatabaseArgs,
+        files: SettingsArgs,
     },
     /// Rename, carry over or forget what the database holds for a cloud. Stop the gateway first.
     State {
         #[command(subcommand)]
-        action: state::Action,
+        action: state::StateCommand,
         #[command(flatten)]
-        source: DatabaseArgs,
+        files: SettingsArgs,
     },
     /// Print a completion script for a shell.
     Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
-struct World {
+struct SimArgs {
     /// How many instances the simulated EC2 has.
     #[arg(long, env = "FLEETGATE_INSTANCES", default_value_t = 2000, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=500_000))]
     instances: u32,
 }
 
 #[derive(Args)]
-struct ConfigArg {
+struct SettingsArgs {
     /// The settings file. Without one: a read-only cloud named `aws`, from the standard AWS environment.
     #[arg(long, global = true, env = "FLEETGATE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-}
-
-#[derive(Args)]
-struct DatabaseArgs {
-    #[command(flatten)]
-    file: ConfigArg,
     /// The SQLite file, instead of `database` in the settings.
     #[arg(long, global = true, env = "FLEETGATE_DATABASE", value_name = "PATH")]
     database: Option<PathBuf>,
 }
 
-impl DatabaseArgs {
+impl SettingsArgs {
     fn settings(self) -> anyhow::Result<Settings> {
-        let mut settings = Settings::load(self.file.config.as_deref())?;
+        let mut settings = Settings::load(self.config.as_deref())?;
         settings.database = self.database.unwrap_or(settings.database);
         Ok(settings)
+    }
+
+    fn database(self) -> anyhow::Result<PathBuf> {
+        Ok(Environment::process().expand_home(&self.settings()?.database))
     }
 }
 
 #[derive(Args)]
 struct ServeArgs {
     #[command(flatten)]
-    source: DatabaseArgs,
+    files: SettingsArgs,
     /// The address to serve on, instead of `listen` in the settings.
     #[arg(long, env = "FLEETGATE_LISTEN", value_parser = parse_address, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -129,7 +127,7 @@ struct ServeArgs {
 
 impl ServeArgs {
     fn settings(self) -> anyhow::Result<Settings> {
-        let mut settings = self.source.settings()?;
+        let mut settings = self.files.settings()?;
         if self.anonymous_role.is_some() && !settings.clients.is_empty() {
             bail!("--anonymous-role applies only when the settings have no [clients]; remove one or the other");
         }
@@ -161,20 +159,16 @@ pub fn main() -> ExitCode {
 async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(args) => run::serve(args.settings()?).await,
-        Command::Demo { listen, world, no_traffic } => run::demo(listen, world.instances as usize, !no_traffic).await,
+        Command::Demo { listen, sim, no_traffic } => run::demo(listen, sim.instances as usize, !no_traffic).await,
         Command::Check(args) => check::run(args.settings()?).await,
-        Command::Sim { listen, world } => run::sim(listen, world.instances as usize).await,
+        Command::Sim { listen, sim } => run::sim(listen, sim.instances as usize).await,
         Command::Openapi => print(format_args!("{:#}", crate::api::rest::openapi::document())),
         Command::Token => print(crate::auth::new_token()?),
-        Command::Backup { file, source } => {
-            Store::backup(&Environment::process().expand_home(&source.settings()?.database), &file)
-                .await
-                .map_err(anyhow::Error::msg)?;
+        Command::Backup { file, files } => {
+            Store::backup(&files.database()?, &file).await?;
             print(format_args!("Wrote {}", file.display()))
         }
-        Command::State { action, source } => {
-            state::run(action, &Environment::process().expand_home(&source.settings()?.database)).await
-        }
+        Command::State { action, files } => state::run(action, &files.database()?).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "fleetgate", &mut script);

@@ -1,4 +1,6 @@
-//! Handles the signals that people and supervisors send. Unhandled, each would end the process in the middle of a write.
+//! Handles the signals that people and supervisors send.
+//!
+//! Without a handler, each of them could end the process in the middle of a write.
 
 use anyhow::Context;
 use futures::future::select_all;
@@ -13,7 +15,8 @@ const IGNORED: [(&str, SignalKind); 4] = [
     ("SIGALRM", SignalKind::alarm()),
 ];
 
-/// Resolves to the name of the first signal that asks to stop. Listens from now on, so that none is lost in start-up.
+/// Resolves to the name of the first signal that asks to stop. It listens from this call on, so
+/// that a signal during start-up is not lost.
 pub fn stop_signal() -> anyhow::Result<impl Future<Output = &'static str>> {
     for (name, kind) in IGNORED {
         let mut arrivals = listen(kind)?;

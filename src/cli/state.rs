@@ -1,8 +1,8 @@
-//! `fleetgate state`: the ways out when the settings no longer match what is stored under a cloud's name.
+//! `fleetgate state`: repairs the database when a cloud's name, region or account has changed.
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 
 use super::print;
@@ -12,17 +12,17 @@ use crate::store::{Store, StoreError};
 use crate::text::quoted;
 
 #[derive(Subcommand)]
-pub enum Action {
+pub enum StateCommand {
     /// Move everything that is stored for a cloud to its new name.
     Rename { old: String, new: String },
     /// Keep a cloud's freezes, limits, registrations and node classes for another region or account, and drop the rest.
-    CarryOver(Dropping),
+    CarryOver(DropArgs),
     /// Drop everything that is stored for a cloud, apart from its operations.
-    Forget(Dropping),
+    Forget(DropArgs),
 }
 
 #[derive(Args)]
-pub struct Dropping {
+pub struct DropArgs {
     /// The cloud's name.
     cloud: String,
     /// Do it. Without this, only show what would be kept and dropped.
@@ -30,17 +30,18 @@ pub struct Dropping {
     yes: bool,
 }
 
-pub async fn run(action: Action, database: &Path) -> anyhow::Result<()> {
+pub async fn run(command: StateCommand, database: &Path) -> anyhow::Result<()> {
     let now = Clock::default().now();
-    let clouds = Store::peek_at_clouds(database, now).await.map_err(anyhow::Error::msg)?;
+    let clouds = Store::peek_at_clouds(database, now).await?;
     let find = |name: &str| {
         clouds.iter().find(|cloud| cloud.name == name).ok_or_else(|| {
-            let (database, name) = (database.display(), quoted(name));
+            let database = database.display();
+            let name = quoted(name);
             anyhow!("{database} holds nothing for a cloud {name}; name the gateway's file with --config or --database")
         })
     };
-    match action {
-        Action::Rename { old, new } => {
+    match command {
+        StateCommand::Rename { old, new } => {
             let contents = find(&old)?.contents();
             if old == new {
                 bail!("the new name is the same as the old");
@@ -52,12 +53,12 @@ pub async fn run(action: Action, database: &Path) -> anyhow::Result<()> {
             change(database, async |store| store.rename_cloud(&old, &new).await).await?;
             print(format_args!("Moved from `{old}` to `{new}`: {contents}"))
         }
-        Action::CarryOver(Dropping { cloud, yes }) => {
+        StateCommand::CarryOver(DropArgs { cloud, yes }) => {
             confirm(find(&cloud)?, Irreplaceable::is_portable, yes)?;
             change(database, async |store| store.carry_cloud_over(&cloud, now).await).await?;
             print("Done.")
         }
-        Action::Forget(Dropping { cloud, yes }) => {
+        StateCommand::Forget(DropArgs { cloud, yes }) => {
             confirm(find(&cloud)?, |_| false, yes)?;
             change(database, async |store| store.forget_cloud(&cloud, now).await).await?;
             print("Done.")
@@ -65,6 +66,7 @@ pub async fn run(action: Action, database: &Path) -> anyhow::Result<()> {
     }
 }
 
+/// Shows what would be kept and dropped, and fails unless the user has agreed.
 fn confirm(cloud: &StoredCloud, keeps: fn(Irreplaceable) -> bool, yes: bool) -> anyhow::Result<()> {
     let list = |mut kinds: Vec<String>, always: &str| {
         kinds.push(always.to_owned());
@@ -75,12 +77,13 @@ fn confirm(cloud: &StoredCloud, keeps: fn(Irreplaceable) -> bool, yes: bool) -> 
     if cloud.irreplaceable.iter().any(|(kind, _)| *kind == Irreplaceable::WriteInDoubt) {
         print("A write in doubt then stays `unknown` for good. To settle it, first start with the earlier settings.")?;
     }
-    if yes { Ok(()) } else { Err(anyhow!("nothing was changed; add --yes to go ahead")) }
+    ensure!(yes, "nothing was changed; add --yes to go ahead");
+    Ok(())
 }
 
 /// Opening the database takes its lock, so this is refused while a gateway is using it.
 async fn change(database: &Path, change: impl AsyncFnOnce(&Store) -> Result<(), StoreError>) -> anyhow::Result<()> {
-    let store = Store::open(database).await.map_err(anyhow::Error::msg)?;
+    let store = Store::open(database).await?;
     let changed = change(&store).await;
     store.close().await;
     changed.with_context(|| format!("cannot change the database {}", database.display()))

@@ -1,4 +1,6 @@
-//! The one error type of every cloud. Each client classifies its vendor's errors once, into a [`Kind`].
+//! The one error type of every cloud.
+//!
+//! Each client classifies its vendor's errors once, into a [`Kind`].
 
 use std::fmt;
 
@@ -15,15 +17,16 @@ pub enum Kind {
     Rejected,
     /// Credentials are missing, wrong or lack a permission.
     Denied,
-    /// The resource is in the middle of something, or changed since it was read. Nothing was applied.
+    /// The resource is being changed, or has changed since it was read. Nothing was applied.
     Busy,
     /// Refused for rate. Nothing was applied.
     Throttled,
     /// No connection could be made, so nothing was sent.
     Unreachable,
-    /// Sent, but the reply was a server error, lost, late or unreadable. A write may have been applied.
+    /// Sent, but the reply was a server error, lost, late or garbled.
+    /// A write may have been applied.
     Unavailable,
-    /// The reply passed its size limit, as it would again. A write may have been applied.
+    /// The reply exceeded its size limit, and a retry would too. A write may have been applied.
     TooLarge,
     /// The deadline passed before the call was sent, or a reader stopped waiting.
     Timeout,
@@ -51,7 +54,7 @@ impl CloudError {
         Self { kind, code: None, message, request_id: None, status: None }
     }
 
-    /// A reply that is cut short, garbled or lacks something that it must have. It is never taken as data.
+    /// A reply that is cut short, garbled or incomplete. It is never taken as data.
     pub fn unreadable(what: impl fmt::Display) -> Self {
         Self::new(Kind::Unavailable, format!("the cloud's reply could not be read: {what}"))
     }
@@ -85,8 +88,8 @@ impl fmt::Display for CloudError {
 }
 
 impl From<BudgetError> for CloudError {
-    fn from(refusal: BudgetError) -> Self {
-        match refusal {
+    fn from(error: BudgetError) -> Self {
+        match error {
             BudgetError::QueueFull => Self::new(Kind::Overloaded, "too many calls are waiting for this cloud's budget"),
             BudgetError::Throttled => Self::new(Kind::Throttled, "the cloud kept throttling until the timeout"),
             BudgetError::Late => Self::new(Kind::Timeout, "the call budget had no room before the timeout"),
@@ -110,8 +113,8 @@ impl LoadError for CloudError {
 
 /// An error with its causes, which is where HTTP clients put the useful part.
 pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut parts: Vec<String> =
-        std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
+    let mut parts = Vec::from_iter(anyhow::Chain::new(error).map(ToString::to_string));
+    // Some wrappers only repeat their cause.
     parts.dedup();
     parts.join(": ")
 }

@@ -1,7 +1,6 @@
 //! Which account a cloud's credentials belong to.
 
-use super::{CallOptions, CloudError, Connection, aws, oci, tencent};
-use crate::config::Provider;
+use super::CloudError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -16,18 +15,6 @@ impl Identity {
         match (account, principal) {
             (Some(account), Some(principal)) if !account.is_empty() => Ok(Self { account, principal }),
             _ => Err(CloudError::unreadable("it does not name the caller's account")),
-        }
-    }
-}
-
-impl Connection {
-    /// Asks anew each time: one `GetCallerIdentity` on AWS and Tencent, and the config file on OCI. It needs no
-    /// permission. `None` means that the cloud will not say, so asking again cannot help.
-    pub async fn identity(&self, options: impl Into<CallOptions>) -> Result<Option<Identity>, CloudError> {
-        match (&self.aws, self.settings.provider) {
-            (Some(sdk), _) => aws::identity(self, sdk, options.into()).await.map(Some),
-            (None, Provider::Oci) => oci::identity(self).await.map(Some),
-            (None, _) => tencent::identity(self, options.into()).await,
         }
     }
 }

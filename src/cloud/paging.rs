@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use super::error::CloudError;
 use super::upstream::{Action, CallOptions, Ticket, Upstream};
 
-/// Stops a cloud that hands out new tokens for ever. Pages may be empty, so a limit on items cannot.
+/// Stops a cloud that hands out new tokens for ever.
+/// Pages may be empty, so a limit on items cannot.
 const MAX_PAGES: usize = 20_000;
 /// For listings whose caller sets no limit of its own.
 const MAX_ITEMS: usize = 200_000;
@@ -66,7 +67,7 @@ impl<'a> Pager<'a> {
         self.read_merging(max_items, fetch, Vec::extend).await
     }
 
-    /// As [`Self::read_up_to`], but `merge` adds each page to the items so far, before they are counted.
+    /// As [`Self::read_up_to`], but `merge` adds each page to the items before they are counted.
     pub async fn read_merging<T, Fetch>(
         mut self,
         max_items: usize,

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::values;
 
-/// Read actions that the EC2 endpoint forwards unless told otherwise. None returns user data or passwords.
+/// Read actions that the EC2 endpoint forwards unless told otherwise.
+/// None returns user data or passwords.
 const DEFAULT_EC2_ACTIONS: [&str; 9] = [
     "DescribeAvailabilityZones",
     "DescribeCapacityReservations",
@@ -21,8 +22,9 @@ const DEFAULT_EC2_ACTIONS: [&str; 9] = [
     "DescribeVpcs",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::IntoStaticStr, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Provider {
     Aws,
     Tencent,
@@ -31,10 +33,15 @@ pub enum Provider {
 
 impl Provider {
     pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
+    /// The scheme of its nodes' provider ids in Kubernetes, and how its instance ids begin.
+    pub fn node_id_prefixes(self) -> (&'static str, &'static str) {
         match self {
-            Self::Aws => "aws",
-            Self::Tencent => "tencent",
-            Self::Oci => "oci",
+            Self::Aws => ("aws", "i-"),
+            Self::Tencent => ("qcloud", "ins-"),
+            Self::Oci => ("oci", "ocid1.instance."),
         }
     }
 }

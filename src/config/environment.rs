@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
 use crate::text::decode;
-use std::sync::Arc;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// The process's variables, or a fixed set that keeps the demo and the tests away from real credentials.
+/// The process's variables, or a fixed set that keeps the demo and tests from real credentials.
 #[derive(Clone)]
 pub struct Environment(Option<Arc<HashMap<String, String>>>);
 
@@ -47,12 +47,13 @@ impl Environment {
     }
 }
 
-/// Reads a small text file however an editor saved it: UTF-8 or UTF-16, with any byte-order mark and line ends.
+/// Reads a small text file however an editor saved it: UTF-8 or UTF-16, with any line ends.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let failed = || format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    ensure!(read.with_context(failed)? as u64 <= MAX_FILE_BYTES, "{}: it is larger than 4 MiB", failed());
+    let file = File::open(path).with_context(failed)?;
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).with_context(failed)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{}: it is larger than 4 MiB", failed());
     let text = decode(&bytes).context("it is not UTF-8 text; save it as UTF-8").with_context(failed)?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

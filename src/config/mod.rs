@@ -2,6 +2,7 @@
 
 mod cloud;
 mod environment;
+mod location;
 mod pem;
 mod rules;
 #[cfg(test)]
@@ -13,15 +14,13 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
-use toml::de::{DeTable, DeValue};
 
 pub use self::cloud::{CloudSettings, Provider};
 pub use self::environment::{Environment, read_text};
+use self::location::SettingsText;
 pub use self::pem::{read_certificates, read_private_key};
 pub use self::values::parse_address;
-use crate::text::with_suggestion;
 
 /// What `serve` runs with when it is given no file.
 const WITHOUT_A_FILE: &str = "[clouds.aws]\nprovider = \"aws\"";
@@ -59,8 +58,22 @@ pub struct TlsSettings {
 }
 
 /// Each role may do all that the ones before it may.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    clap::ValueEnum,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     #[default]
     Read,
@@ -73,11 +86,7 @@ impl Role {
     pub const ALL: [Self; 3] = [Self::Read, Self::Write, Self::Admin];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Admin => "admin",
-        }
+        self.into()
     }
 }
 
@@ -104,34 +113,25 @@ impl Settings {
         }
     }
 
-    /// `source` names the text in errors.
-    pub fn parse(text: &str, source: &str) -> anyhow::Result<Self> {
+    /// `file` names the text in errors.
+    pub fn parse(text: &str, file: &str) -> anyhow::Result<Self> {
         let text = &plain_spaces(text);
-        let at = |offset: Option<usize>, message: String| match offset {
-            Some(offset) => {
-                anyhow!("{source}, line {}: {message}", text.bytes().take(offset).filter(|b| *b == b'\n').count() + 1)
-            }
-            None => anyhow!("{source}: {message}"),
-        };
-        let unreadable = |error: &toml::de::Error, key: &str| {
-            at(error.span().map(|span| span.start), format!("{key}{}", with_suggestion(error.message())))
-        };
-        let document = toml::Deserializer::parse(text).map_err(|error| unreadable(&error, ""))?;
+        let errors = SettingsText { text, file };
+        let document = toml::Deserializer::parse(text).map_err(|error| errors.toml_error(&error, ""))?;
         let mut settings: Self = serde_path_to_error::deserialize(document)
-            .map_err(|error| unreadable(error.inner(), &format!("{}: ", error.path())))?;
+            .map_err(|error| errors.toml_error(error.inner(), &format!("{}: ", error.path())))?;
         for (name, cloud) in &mut settings.clouds {
             cloud.name.clone_from(name);
         }
-        rules::check(&settings).map_err(|broken| {
-            at(locate(text, &broken.path), format!("{}: {}", broken.path.join("."), broken.message))
-        })?;
+        rules::check(&settings).map_err(|violation| errors.key_error(&violation.path, &violation.message))?;
         Ok(settings)
     }
 }
 
-/// Text pasted from a web page has no-break spaces, which TOML refuses. Those inside quotes are kept.
+/// Replaces the no-break spaces of text from a web page, which TOML refuses, except inside quotes.
 fn plain_spaces(text: &str) -> String {
-    let (mut quote, mut escaped) = (None, false);
+    let mut quote = None;
+    let mut escaped = false;
     let plain = |c: char| {
         match (quote, c) {
             (_, '\n') => quote = None,
@@ -144,21 +144,6 @@ fn plain_spaces(text: &str) -> String {
         c
     };
     text.trim_start_matches('\u{feff}').chars().map(plain).collect()
-}
-
-/// The offset of the deepest part of `path` that the file spells out.
-fn locate(text: &str, path: &[String]) -> Option<usize> {
-    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
-    let (mut value, mut offset) = (&root, None);
-    for key in path {
-        let child = match value {
-            DeValue::Array(_) => key.parse::<usize>().ok().and_then(|index| value.get(index)),
-            _ => value.get(key.as_str()),
-        };
-        let Some(child) = child else { break };
-        (value, offset) = (child.get_ref(), Some(child.span().start));
-    }
-    offset
 }
 
 fn default_listen() -> SocketAddr {

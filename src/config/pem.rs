@@ -20,6 +20,7 @@ pub fn read_private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
         .with_context(|| format!("{} holds no unencrypted PEM private key", path.display()))
 }
 
+/// The PEM parser refuses indented lines.
 fn read(path: &Path) -> anyhow::Result<String> {
     Ok(read_text(path)?.lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }

@@ -15,9 +15,11 @@ pub struct Violation {
     pub message: String,
 }
 
+/// The path of a TOML table, such as `clouds.prod`.
 struct Table<'a>(&'a [&'a str]);
 
 impl Table<'_> {
+    /// `key` may have dots. An empty one blames the table itself.
     fn require(&self, holds: bool, key: &str, message: impl Into<String>) -> Result<(), Violation> {
         if holds {
             return Ok(());
@@ -57,10 +59,17 @@ pub fn check(settings: &Settings) -> Result<(), Violation> {
 }
 
 fn check_cloud(cloud: &CloudSettings) -> Result<(), Violation> {
-    use Provider::{Aws, Oci, Tencent};
-
     let table = Table(&["clouds", &cloud.name]);
     table.require_plain_name(&cloud.name)?;
+    check_provider_keys(&table, cloud)?;
+    check_ranges(&table, cloud)?;
+    check_ec2_actions(&table, cloud)?;
+    check_node_groups(&table, cloud)
+}
+
+fn check_provider_keys(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
+    use Provider::{Aws, Oci, Tencent};
+
     for (key, is_set, provider) in [
         ("role_arn", cloud.role_arn.is_some(), Aws),
         ("external_id", cloud.external_id.is_some(), Aws),
@@ -80,8 +89,10 @@ fn check_cloud(cloud: &CloudSettings) -> Result<(), Violation> {
     table.require(is_arn, "role_arn", "write a role's ARN, such as \"arn:aws:iam::123456789012:role/fleetgate\"")?;
     table.require(cloud.external_id.is_none() || cloud.role_arn.is_some(), "external_id", "this needs `role_arn`")?;
     let can_discover = cloud.provider != Oci || cloud.discover_tags.is_empty() || cloud.compartment_id.is_some();
-    table.require(can_discover, "discover_tags", "on OCI this needs `compartment_id`")?;
+    table.require(can_discover, "discover_tags", "on OCI this needs `compartment_id`")
+}
 
+fn check_ranges(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
     let least = Duration::from_millis(100);
     table.require(cloud.timeout >= least, "timeout", "this must be at least \"100ms\"")?;
     table.require(cloud.refresh >= least, "refresh", "this must be at least \"100ms\"")?;
@@ -96,13 +107,19 @@ fn check_cloud(cloud: &CloudSettings) -> Result<(), Violation> {
     table.require((1..=10_000_000).contains(&cloud.cache.max_instances), "cache.max_instances", hint)?;
     let hint = "this must be from 0.01 to 1000000 calls a second";
     table.require((0.01..=1e6).contains(&cloud.budget.rate), "budget.rate", hint)?;
-    table.require(cloud.budget.burst >= 1, "budget.burst", "this must be at least 1")?;
+    table.require(cloud.budget.burst >= 1, "budget.burst", "this must be at least 1")
+}
 
+fn check_ec2_actions(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
     for action in &cloud.ec2_actions {
         let reads = action.starts_with("Describe") || action.starts_with("Get");
         let message = format!("{} is not a read; only Describe… and Get… actions can be forwarded", quoted(action));
         table.require(reads && action.chars().all(|c| c.is_ascii_alphanumeric()), "ec2_actions", message)?;
     }
+    Ok(())
+}
+
+fn check_node_groups(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
     let mut seen = HashSet::new();
     for (index, group) in cloud.node_groups.iter().enumerate() {
         let key = format!("node_groups.{index}");

@@ -1,14 +1,15 @@
 //! Readers for single values. Rejecting a value here, not later, gives the error its line.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use anyhow::Context;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::text::quoted;
 
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 struct DurationText;
 
@@ -21,7 +22,7 @@ impl Visitor<'_> for DurationText {
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Duration, E> {
         match humantime::parse_duration(text.trim()) {
-            Ok(duration) if duration <= LONGEST => Ok(duration),
+            Ok(duration) if duration <= MAX_DURATION => Ok(duration),
             Ok(_) => Err(E::custom(format!("{} is longer than a year", quoted(text)))),
             Err(_) => {
                 Err(E::custom(format!("{} is not a length of time; write it like \"30s\" or \"100ms\"", quoted(text))))
@@ -73,7 +74,8 @@ pub fn origins<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Er
     Vec::<String>::deserialize(input)?.iter().map(origin).collect()
 }
 
-/// Drops what a pasted address adds and a browser leaves out: a final slash, capitals and the default port.
+/// Drops what a pasted address adds and a browser leaves out: a final slash, capitals and the
+/// default port.
 fn origin_of(text: &str) -> Option<String> {
     let url = reqwest::Url::parse(text.trim()).ok()?;
     let origin = url.origin().ascii_serialization();
@@ -86,9 +88,11 @@ pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Err
 }
 
 /// An IP address or `localhost`, with a port.
-pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_address(text: &str) -> anyhow::Result<SocketAddr> {
     let text = text.trim();
-    let on_localhost = |port: &str| ("127.0.0.1", port.parse().ok()?).to_socket_addrs().ok()?.next();
-    let address = text.strip_prefix("localhost:").map_or_else(|| text.parse().ok(), on_localhost);
-    address.ok_or_else(|| format!("{} is not an address with a port; write it like \"127.0.0.1:8080\"", quoted(text)))
+    let address = match text.strip_prefix("localhost:") {
+        Some(port) => port.parse().map(|port| (Ipv4Addr::LOCALHOST, port).into()).ok(),
+        None => text.parse().ok(),
+    };
+    address.with_context(|| format!("{} is not an address with a port; write it like \"127.0.0.1:8080\"", quoted(text)))
 }

@@ -17,7 +17,8 @@ pub async fn run(client: Client) {
         timer.tick().await;
         let mut groups = Vec::new();
         for cloud in Provider::ALL.map(Provider::name) {
-            groups.extend(client.list(&format!("{cloud}/node-groups")).await.into_iter().map(|group| (cloud, group)));
+            let listed = client.list(&format!("{cloud}/node-groups")).await;
+            groups.extend(listed.into_iter().map(|group| (cloud, group)));
         }
         let Some(turn) = usize::checked_rem(round, groups.len()) else { continue };
         let phase = started.elapsed().as_secs_f64() / WAVE_SECONDS * std::f64::consts::TAU + turn as f64;

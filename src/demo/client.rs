@@ -25,24 +25,25 @@ impl Client {
     }
 
     pub async fn get(&self, path: &str) -> Option<Value> {
-        answer(self.request(Method::GET, path), path).await
+        send(self.request(Method::GET, path), path).await
     }
 
     pub async fn get_uncached(&self, path: &str) -> Option<Value> {
-        answer(self.request(Method::GET, path).header("cache-control", "no-cache"), path).await
+        send(self.request(Method::GET, path).header("cache-control", "no-cache"), path).await
     }
 
     /// The items of a list; none if the request fails.
     pub async fn list(&self, path: &str) -> Vec<Value> {
-        self.get(path).await.and_then(|mut list| list["items"].as_array_mut().map(std::mem::take)).unwrap_or_default()
+        let Some(mut list) = self.get(path).await else { return Vec::new() };
+        list["items"].as_array_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Option<Value> {
-        answer(self.request(Method::POST, path).json(&body), path).await
+        send(self.request(Method::POST, path).json(&body), path).await
     }
 
     pub async fn put(&self, path: &str, body: Value) -> Option<Value> {
-        answer(self.request(Method::PUT, path).json(&body), path).await
+        send(self.request(Method::PUT, path).json(&body), path).await
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -50,8 +51,9 @@ impl Client {
     }
 }
 
-/// Visitors may freeze or resize what the samples use, so a refusal is ordinary and only ends that step.
-async fn answer(request: RequestBuilder, path: &str) -> Option<Value> {
+/// Visitors may freeze or resize what the samples use, so an error is normal and ends only that
+/// step.
+async fn send(request: RequestBuilder, path: &str) -> Option<Value> {
     let reply = async { request.send().await?.error_for_status()?.json().await };
     reply.await.inspect_err(|error| tracing::debug!(?path, ?error, "a sample request failed")).ok()
 }

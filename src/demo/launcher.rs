@@ -1,4 +1,4 @@
-//! A sample launcher: it declares node classes, and fills reservations slot by slot before it empties them again.
+//! A sample launcher: it declares node classes, and fills and empties reservations slot by slot.
 
 use std::time::Duration;
 

@@ -101,17 +101,17 @@ pub async fn start_sim(listen: SocketAddr, instances: usize) -> anyhow::Result<(
 /// Writes the fake credentials into `folder`, and returns the settings that use them.
 fn settings(sim: &Sim, folder: &Path) -> io::Result<String> {
     let quoted = |path: &Path| toml::Value::from(path.to_string_lossy().as_ref());
+    let endpoint = sim.endpoint();
     let mut text = String::new();
     for provider in Provider::ALL {
-        let (name, region, endpoint) = (provider.name(), provider.region(), sim.endpoint());
+        let name = provider.name();
+        let region = provider.region();
         let credentials = match provider {
             Provider::Aws => String::new(),
             Provider::Tencent => format!("credentials_file = {}", quoted(&sim.write_tencent_credentials(folder)?)),
             Provider::Oci => {
-                format!(
-                    "config_file = {}\ncompartment_id = \"{OCI_COMPARTMENT}\"",
-                    quoted(&sim.write_oci_config(folder)?)
-                )
+                let file = quoted(&sim.write_oci_config(folder)?);
+                format!("config_file = {file}\ncompartment_id = \"{OCI_COMPARTMENT}\"")
             }
         };
         text += &format!(

@@ -17,11 +17,13 @@ const LISTINGS: [&str; 4] = [
     "filter=instance-lifecycle=spot&filter=architecture=arm64",
 ];
 
-/// About 100 lookups a second, rising and falling. Now and then many agents restart and all want a fresh answer.
+/// About 100 lookups a second, rising and falling. Now and then many agents restart, and all of
+/// them bypass the cache.
 pub async fn look_up_instances(client: Client, mut ids: Vec<String>) {
     ids.truncate(AGENTS);
     let paths: Vec<_> = ids.iter().map(|id| format!("aws/instances/{id}")).collect();
-    let (mut rng, mut timer) = (fastrand::Rng::new(), rounds(Duration::from_millis(250)));
+    let mut rng = fastrand::Rng::new();
+    let mut timer = rounds(Duration::from_millis(250));
     for round in 0.. {
         timer.tick().await;
         if round % ROUNDS_BETWEEN_RESTARTS == 0 {

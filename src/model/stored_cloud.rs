@@ -1,4 +1,4 @@
-//! What the database holds under each cloud name, and whether the settings still mean the same cloud by that name.
+//! What the database holds under each cloud name, and whether that name still means the same cloud.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,7 +26,10 @@ impl CloudIdentity {
 impl fmt::Display for CloudIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.provider, self.region)?;
-        self.account.as_ref().map_or(Ok(()), |account| write!(f, " (account {})", account.escape_debug()))
+        if let Some(account) = &self.account {
+            write!(f, " (account {})", account.escape_debug())?;
+        }
+        Ok(())
     }
 }
 
@@ -83,10 +86,10 @@ impl StoredCloud {
     }
 
     pub fn contents(&self) -> String {
-        match self.irreplaceable.is_empty() {
-            true => "cached reads".to_owned(),
-            false => self.describe(|_| true).join(", "),
+        if self.irreplaceable.is_empty() {
+            return "cached reads".to_owned();
         }
+        self.describe(|_| true).join(", ")
     }
 }
 
@@ -108,11 +111,12 @@ pub enum MismatchKind<'a> {
 }
 
 impl Mismatch<'_> {
-    /// Whether serving would drop a guard without a word, or answer for one cloud with another's data.
+    /// Whether serving would silently drop a freeze or a limit, or answer with another cloud's data.
     pub fn prevents_serving(&self) -> bool {
         let has_irreplaceable = !self.stored.irreplaceable.is_empty();
         match self.kind {
-            // Another region is seen before the cached reads are loaded, but another account only afterwards.
+            // A new region is noticed at the start, in time to drop the cached reads. A new account
+            // in the same region is noticed only after they have been loaded.
             MismatchKind::Moved { from, to } => has_irreplaceable || from.is_in_region_of(to),
             MismatchKind::Renamed { .. } => has_irreplaceable,
             MismatchKind::Orphaned => false,
@@ -122,21 +126,30 @@ impl Mismatch<'_> {
 
 /// Names under which nothing is stored cannot mismatch.
 pub fn mismatches<'a>(stored: &'a [StoredCloud], configured: &'a BTreeMap<String, CloudIdentity>) -> Vec<Mismatch<'a>> {
-    let kind_of = |cloud: &'a StoredCloud| match (configured.get(&cloud.name), &cloud.identity) {
-        (Some(to), Some(from)) => (!from.could_be(to)).then_some(MismatchKind::Moved { from, to }),
-        (Some(_), None) => None,
-        (None, Some(identity)) => {
-            let mut new = configured.iter().filter(|(name, _)| stored.iter().all(|other| other.name != **name));
-            let same = new.find(|(_, other)| identity.could_be(other));
-            Some(same.map_or(MismatchKind::Orphaned, |(name, _)| MismatchKind::Renamed { to: name }))
-        }
-        (None, None) => Some(MismatchKind::Orphaned),
-    };
     let in_use = stored.iter().filter(|cloud| !cloud.is_empty());
-    in_use.filter_map(|cloud| Some(Mismatch { stored: cloud, kind: kind_of(cloud)? })).collect()
+    let mismatch = |cloud| Some(Mismatch { stored: cloud, kind: compare(cloud, stored, configured)? });
+    in_use.filter_map(mismatch).collect()
 }
 
-/// The cause and the ways out.
+fn compare<'a>(
+    cloud: &'a StoredCloud,
+    all_stored: &[StoredCloud],
+    configured: &'a BTreeMap<String, CloudIdentity>,
+) -> Option<MismatchKind<'a>> {
+    if let Some(to) = configured.get(&cloud.name) {
+        let from = cloud.identity.as_ref()?;
+        return (!from.could_be(to)).then_some(MismatchKind::Moved { from, to });
+    }
+    for (name, identity) in configured {
+        let is_new = all_stored.iter().all(|other| other.name != *name);
+        if is_new && cloud.identity.as_ref().is_some_and(|own| own.could_be(identity)) {
+            return Some(MismatchKind::Renamed { to: name });
+        }
+    }
+    Some(MismatchKind::Orphaned)
+}
+
+/// The cause, and the commands that fix it.
 impl fmt::Display for Mismatch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = &self.stored.name;

@@ -1,8 +1,10 @@
 //! Keeps stored state with the provider, region and account that it came from.
 //!
-//! Providers and regions are compared before anything is loaded, and a mismatch stops the start. An account takes a
-//! call to find out, and the start waits for no cloud: so that cloud's other calls wait for the answer, and a mismatch
-//! closes that cloud alone.
+//! Providers and regions are compared before anything is loaded, and a mismatch stops the start.
+//!
+//! Finding the account out takes a call, and the start waits for no cloud. So the account is
+//! checked in the background while that cloud's other calls wait, and a mismatch closes that cloud
+//! alone.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,16 +24,19 @@ pub fn identity_of(connection: &Connection, account: Option<String>) -> CloudIde
     CloudIdentity { provider, region: connection.region.clone(), account }
 }
 
-/// Call it before anything is loaded. Returns the names that hold irreplaceable state and are not in the settings.
+/// Call it before anything is loaded.
+///
+/// Returns the names that hold irreplaceable state and are not in the settings.
 pub(super) async fn match_with_settings(shared: &Shared, connections: &[Connection]) -> anyhow::Result<Vec<String>> {
     let failed = "cannot compare the database with the settings";
-    let (store, clock) = (&shared.store, &shared.clock);
+    let Shared { store, clock, .. } = shared;
     let stored = store.clouds(clock.now()).await.context(failed)?;
-    let configured = connections.iter().map(|it| (it.settings.name.clone(), identity_of(it, None))).collect();
+    let named = |connection: &Connection| (connection.settings.name.clone(), identity_of(connection, None));
+    let configured = connections.iter().map(named).collect();
     let found = mismatches(&stored, &configured);
-    let refusals: Vec<_> = found.iter().filter(|it| it.prevents_serving()).map(ToString::to_string).collect();
-    if !refusals.is_empty() {
-        bail!(refusals.join("\n"));
+    let fatal: Vec<_> = found.iter().filter(|it| it.prevents_serving()).map(ToString::to_string).collect();
+    if !fatal.is_empty() {
+        bail!(fatal.join("\n"));
     }
 
     let mut orphans = Vec::new();
@@ -60,7 +65,8 @@ pub(super) async fn match_with_settings(shared: &Shared, connections: &[Connecti
 
 fn start_account_check(shared: &Shared, connection: &Connection, stored: Option<StoredCloud>) {
     let stored = stored.filter(|stored| !stored.is_empty());
-    if stored.as_ref().and_then(|stored| stored.identity.as_ref()).is_some_and(|it| it.account.is_some()) {
+    let stored_account = stored.as_ref().and_then(|stored| stored.identity.as_ref()?.account.as_ref());
+    if stored_account.is_some() {
         connection.upstream.gate.hold();
     }
     let check = AccountCheck { shared: shared.clone(), connection: connection.clone(), stored };
@@ -82,35 +88,38 @@ struct AccountCheck {
 impl AccountCheck {
     /// A cloud that cannot tell its account is served all the same, and asked again.
     async fn run(&self) {
-        let (settings, clock) = (&self.connection.settings, &self.shared.clock);
+        let settings = &self.connection.settings;
+        let clock = &self.shared.clock;
         // An upstream of its own keeps a failure out of the cloud's health.
-        let asking = Connection { upstream: Upstream::new(settings.clone(), clock.clone()), ..self.connection.clone() };
-        let ask = |patience: Duration| {
-            let deadline = Some(Instant::now() + patience);
+        let upstream = Upstream::new(settings.clone(), clock.clone());
+        let asking = Connection { upstream, ..self.connection.clone() };
+        let ask = |timeout: Duration| {
+            let deadline = Some(Instant::now() + timeout);
             asking.identity(CallOptions { priority: Priority::Background, deadline, attempts: Some(2) })
         };
         let mut retry = clock.sleep(ACCOUNT_RETRY);
         // Other calls may be waiting for this one, and need most of their timeout for themselves.
-        let mut answer = ask(settings.timeout / 5).await;
-        if let Err(error) = &answer {
+        let mut result = ask(settings.timeout / 5).await;
+        if let Err(error) = &result {
             tracing::warn!(cloud = settings.name, error = ?error.to_string(), "the account could not be confirmed yet");
         }
         loop {
-            if let Ok(Some(identity)) = answer {
+            if let Ok(Some(identity)) = result {
                 return self.compare(identity.account).await;
             }
             self.connection.upstream.gate.open();
-            if answer.is_ok() {
+            if result.is_ok() {
                 return;
             }
             retry.await;
             retry = clock.sleep(ACCOUNT_RETRY);
-            answer = ask(settings.timeout).await;
+            result = ask(settings.timeout).await;
         }
     }
 
     async fn compare(&self, account: String) {
-        let (cloud, gate) = (&self.connection.settings.name, &self.connection.upstream.gate);
+        let cloud = &self.connection.settings.name;
+        let gate = &self.connection.upstream.gate;
         let identity = identity_of(&self.connection, Some(account));
         let configured = BTreeMap::from([(cloud.clone(), identity.clone())]);
         if let Some(mismatch) = mismatches(self.stored.as_slice(), &configured).first() {

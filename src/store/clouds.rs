@@ -1,7 +1,7 @@
 //! Everything that is stored under one cloud name, taken as a whole.
 //!
-//! The tables are found by their `cloud` column. So a new table is covered without being named here, and the database
-//! of an older release can be read without migrating it.
+//! The tables are found by their `cloud` column. So a new table is covered without being named
+//! here, and the database of an older release can be read without migrating it.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,8 @@ use crate::model::image::NodeClass;
 use crate::model::stored_cloud::{CloudIdentity, Irreplaceable, StoredCloud};
 
 const IDENTITIES: &str = "cloud_identities";
-/// These hold what clients asked for. The other tables hold what is true of one region and account only.
+/// These hold what clients asked for.
+/// The other tables hold what is true of one region and account only.
 const PORTABLE_TABLES: [&str; 3] = ["resource_limits", "registrations", "node_classes"];
 
 /// Each takes the cloud as `?1`, and may take the time as `?2`.
@@ -80,7 +81,7 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// Only its operations stay, and their keys, so that a repeat still has no second effect.
+    /// Its operations and their idempotency keys stay, so that a repeat still has no second effect.
     pub async fn forget_cloud(&self, cloud: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         drop_unportable(&mut transaction, cloud, now).await?;
@@ -97,9 +98,10 @@ pub(super) async fn read_all(
     now: DateTime<Utc>,
 ) -> Result<Vec<StoredCloud>, StoreError> {
     let tables = tables(connection).await?;
-    let elsewhere = "SELECT freeze ->> 'cloud' AS cloud FROM freezes WHERE cloud IS NOT NULL \
+    let in_freezes_or_writes = "SELECT freeze ->> 'cloud' AS cloud FROM freezes WHERE cloud IS NOT NULL \
          UNION SELECT cloud FROM operations WHERE tracking IS NOT NULL";
-    let mut names = BTreeSet::from_iter(sqlx::query_scalar::<_, String>(elsewhere).fetch_all(&mut *connection).await?);
+    let names: Vec<String> = sqlx::query_scalar(in_freezes_or_writes).fetch_all(&mut *connection).await?;
+    let mut names = BTreeSet::from_iter(names);
     let mut with_cached_reads = BTreeSet::new();
     for table in &tables {
         let distinct = AssertSqlSafe(format!("SELECT DISTINCT cloud FROM {table}"));
@@ -142,7 +144,7 @@ async fn count_irreplaceable(
     Ok(counts)
 }
 
-/// All that have a `cloud` column, apart from the audit trail.
+/// The tables that have a `cloud` column, apart from the record of operations.
 async fn tables(connection: &mut SqliteConnection) -> Result<Vec<String>, StoreError> {
     let query = "SELECT tables.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns \
          WHERE tables.type = 'table' AND columns.name = 'cloud' AND tables.name <> 'operations'";

@@ -1,4 +1,6 @@
-//! The database file. One that is not ours, is too new or is in use is refused before anything is written to it.
+//! Opens, checks and copies the database file.
+//!
+//! A file that is not ours, is too new or is in use is refused before anything is written to it.
 
 use std::fs::{File, TryLockError};
 use std::io::{ErrorKind, Read};
@@ -6,6 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::{Context, anyhow, bail, ensure};
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use sqlx::migrate::Migrator;
@@ -29,14 +32,15 @@ enum Contents {
 }
 
 impl Store {
-    /// Creates the file if need be, and brings its schema up to date. The error names the file and the fix.
-    pub async fn open(path: &Path) -> Result<Self, String> {
+    /// Creates the file if need be, and brings its schema up to date.
+    /// The error names the file and the fix.
+    pub async fn open(path: &Path) -> anyhow::Result<Self> {
         let name = path.display();
-        // Looked at before the lock too, so that no lock file is left beside a stranger's file.
+        // Inspected before the lock too, so that no lock file is left beside a foreign file.
         inspect(path)?;
         let lock = lock(path).map_err(|error| match error {
             TryLockError::WouldBlock => {
-                format!("another gateway is using the database {name}; stop it, or give this one its own `database`")
+                anyhow!("another gateway is using the database {name}; stop it, or give this one its own `database`")
             }
             TryLockError::Error(error) => cannot_open(path, &error),
         })?;
@@ -58,13 +62,14 @@ impl Store {
         let store = Self { writer, waiting_for_writer, readers, lock: Arc::new(Mutex::new(Some(lock))) };
         if let Err(error) = MIGRATOR.run(&store.writer).await {
             store.close().await;
-            return Err(format!("cannot bring the database {name} up to date: {error}"));
+            bail!("cannot bring the database {name} up to date: {error}");
         }
         Ok(store)
     }
 
-    /// Finds what [`Self::open`] would refuse, except that a gateway may be using the file. Creates no database.
-    pub async fn check(path: &Path) -> Result<(), String> {
+    /// Finds what [`Self::open`] would refuse, except that a gateway may be using the file.
+    /// Creates no database.
+    pub async fn check(path: &Path) -> anyhow::Result<()> {
         let contents = inspect(path)?;
         let real =
             path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|error| cannot_open(path, &error))?;
@@ -76,8 +81,9 @@ impl Store {
         if contents == Contents::Ours { refuse_newer(path).await } else { Ok(()) }
     }
 
-    /// As [`Self::clouds`], for a database that a gateway may be using. It is neither created nor migrated.
-    pub async fn peek_at_clouds(path: &Path, now: DateTime<Utc>) -> Result<Vec<StoredCloud>, String> {
+    /// As [`Self::clouds`], for a database that a gateway may be using.
+    /// It is neither created nor migrated.
+    pub async fn peek_at_clouds(path: &Path, now: DateTime<Utc>) -> anyhow::Result<Vec<StoredCloud>> {
         if inspect(path)? == Contents::Nothing {
             return Ok(Vec::new());
         }
@@ -87,54 +93,55 @@ impl Store {
             connection.close().await?;
             Ok::<_, StoreError>(clouds)
         };
-        read.await.map_err(|error| format!("cannot read the database {}: {error}", path.display()))
+        read.await.map_err(|error| cannot_read(path, &error))
     }
 
     /// Copies the database at `source`, which a gateway may be using, to the new file `target`.
-    pub async fn backup(source: &Path, target: &Path) -> Result<(), String> {
+    pub async fn backup(source: &Path, target: &Path) -> anyhow::Result<()> {
         if inspect(source)? == Contents::Nothing {
-            return Err(format!("there is no database at {}; name it with --database or --config", source.display()));
+            bail!("there is no database at {}; name it with --database or --config", source.display());
         }
-        let cannot_write = |error: &dyn std::fmt::Display| format!("cannot write {}: {error}", target.display());
-        let exists = || format!("{} already exists; choose a new name", target.display());
-        if target.exists() {
-            return Err(exists());
-        }
-        // Renamed when whole, so that an interrupted backup never looks like a good one.
-        let absolute = std::path::absolute(target).map_err(|error| cannot_write(&error))?;
+        let cannot_write = || format!("cannot write {}", target.display());
+        let exists = || anyhow!("{} already exists; choose a new name", target.display());
+        ensure!(!target.exists(), exists());
+        // Renamed when complete, so that an interrupted backup never looks like a good one.
+        let absolute = std::path::absolute(target).with_context(cannot_write)?;
         let folder = absolute.parent().unwrap_or(&absolute);
-        let partial = tempfile::NamedTempFile::new_in(folder).map_err(|error| cannot_write(&error))?;
-        let partial_name = partial.path().to_str().ok_or_else(|| cannot_write(&"the path is not UTF-8"))?;
+        let partial = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
+        let partial_name = partial.path().to_str().context("the path is not UTF-8").with_context(cannot_write)?;
         let copy = async {
             let mut connection = options(source).read_only(true).connect().await?;
             sqlx::query("VACUUM INTO ?").bind(partial_name).execute(&mut connection).await?;
             connection.close().await
         };
-        copy.await.map_err(|error| format!("cannot copy {} to {}: {error}", source.display(), target.display()))?;
-        partial.as_file().sync_all().map_err(|error| cannot_write(&error))?;
-        partial.persist_noclobber(target).map_err(|failure| match failure.error.kind() {
-            ErrorKind::AlreadyExists => exists(),
-            _ => cannot_write(&failure.error),
-        })?;
-        File::open(folder).and_then(|folder| folder.sync_all()).map_err(|error| cannot_write(&error))
+        copy.await.map_err(|error| anyhow!("cannot copy {} to {}: {error}", source.display(), target.display()))?;
+        partial.as_file().sync_all().with_context(cannot_write)?;
+        match partial.persist_noclobber(target).map_err(|failure| failure.error) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(exists()),
+            renamed => renamed.with_context(cannot_write)?,
+        };
+        File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)
     }
 }
 
-fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> String {
+fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> anyhow::Error {
     let name = path.display();
-    format!("cannot open the database {name}: {cause}; `database` must be in a folder that can be written to")
+    anyhow!("cannot open the database {name}: {cause}; `database` must be in a folder that can be written to")
 }
 
-async fn refuse_newer(path: &Path) -> Result<(), String> {
+fn cannot_read(path: &Path, cause: &dyn std::fmt::Display) -> anyhow::Error {
+    anyhow!("cannot read the database {}: {cause}", path.display())
+}
+
+async fn refuse_newer(path: &Path) -> anyhow::Result<()> {
     let found = schema_version(path).await.map_err(|error| cannot_open(path, &error))?;
     let known = MIGRATOR.iter().map(|migration| migration.version).max().unwrap_or_default();
-    if found > known {
-        return Err(format!(
-            "the database {} was written by a newer version of fleetgate (schema {found}; this one knows {known}); \
+    ensure!(
+        found <= known,
+        "the database {} was written by a newer version of fleetgate (schema {found}; this one knows {known}); \
              run that version, or restore a backup made before the upgrade",
-            path.display()
-        ));
-    }
+        path.display()
+    );
     Ok(())
 }
 
@@ -145,20 +152,21 @@ fn options(path: &Path) -> SqliteConnectOptions {
 }
 
 /// Reads the header without SQLite, which writes beside, and sometimes into, whatever it opens.
-fn inspect(path: &Path) -> Result<Contents, String> {
+fn inspect(path: &Path) -> anyhow::Result<Contents> {
     let mut header = Vec::new();
     match File::open(path).and_then(|file| file.take(100).read_to_end(&mut header)) {
         Ok(0) => Ok(Contents::Nothing),
         Ok(_) if header.starts_with(b"SQLite format 3\0") && header.get(68..72) == Some(&APPLICATION_ID) => {
             Ok(Contents::Ours)
         }
-        Ok(_) => Err(format!("{} is not a fleetgate database; set `database` to another file", path.display())),
+        Ok(_) => bail!("{} is not a fleetgate database; set `database` to another file", path.display()),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Contents::Nothing),
-        Err(error) => Err(format!("cannot read the database {}: {error}", path.display())),
+        Err(error) => Err(cannot_read(path, &error)),
     }
 }
 
-/// Locks a file beside the database, where links lead. The system frees it when the process ends, however it ends.
+/// Locks a file beside the database, after following links. The system frees the lock when the
+/// process ends, even in a crash.
 fn lock(path: &Path) -> Result<File, TryLockError> {
     let open = |path: &Path| File::options().append(true).create(true).mode(0o600).open(path);
     let mut beside = open(path).and_then(|_| path.canonicalize()).map_err(TryLockError::Error)?.into_os_string();
@@ -168,14 +176,14 @@ fn lock(path: &Path) -> Result<File, TryLockError> {
     Ok(file)
 }
 
-/// Done before the write-ahead log is turned on, so that the mark is in the file itself from its first byte.
+/// Done before the write-ahead log is turned on, so that the mark is in the file's own header.
 async fn mark_as_ours(path: &Path) -> Result<(), sqlx::Error> {
     let id = i32::from_be_bytes(APPLICATION_ID).to_string();
     options(path).pragma("application_id", id).connect().await?.close().await
 }
 
 async fn schema_version(path: &Path) -> Result<i64, sqlx::Error> {
-    // A crash during the very first start can leave a rollback journal, which only a writer may clear.
+    // A crash during the first start can leave a rollback journal, which only a writer may clear.
     let mut journal = path.as_os_str().to_owned();
     journal.push("-journal");
     let mut connection = options(path).read_only(!Path::new(&journal).exists()).connect().await?;

@@ -56,19 +56,19 @@ impl Store {
     pub async fn close(&self) {
         self.readers.close().await;
         self.writer.close().await;
-        // Closing is not enough: a child process that is being started holds a copy of the descriptor.
+        // Closing is not enough: a child process that is starting holds a copy of the descriptor.
         if let Some(lock) = self.lock.lock().take() {
             let _ = lock.unlock();
         }
     }
 
-    /// Every other writer waits until it is committed or dropped, so await nothing but SQL while holding it.
+    /// Every other writer waits for this transaction, so await nothing but SQL while holding it.
     async fn begin(&self) -> Result<Transaction<'static, Sqlite>, StoreError> {
         Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
     }
 
-    /// As [`Self::begin`], for writes that a client can send in floods. Only one of each client queues for the
-    /// connection at a time, so other clients and freezes never wait behind the flood.
+    /// As [`Self::begin`], for writes that a client can send in floods. Each client queues only one
+    /// write at a time for the connection, so other clients and freezes never wait behind a flood.
     async fn begin_for(&self, client: &str) -> Result<Transaction<'static, Sqlite>, StoreError> {
         let begun = tokio::time::timeout(WAIT_TIMEOUT, self.waiting_for_writer.run(client, self.begin()));
         begun.await.map_err(|_| sqlx::Error::PoolTimedOut)?

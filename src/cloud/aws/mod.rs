@@ -1,20 +1,12 @@
-//! AWS, through its official SDK.
+//! AWS's services, called through the clients that `aws_sdk` sets up.
 
-pub mod autoscaling;
+mod autoscaling;
 pub mod capacity;
-mod credentials;
-mod dry_run;
 pub mod ec2;
-mod error;
-mod http;
-mod identity;
 pub mod images;
 mod listing;
-mod profiles;
-mod sdk;
-mod whole_reply;
+mod permissions;
 
-pub use self::dry_run::dry_run;
-pub use self::error::classify;
-pub use self::identity::identity;
-pub use self::sdk::Sdk;
+pub(super) use self::autoscaling::AutoScaling;
+pub use self::permissions::{check_permissions, dry_run};
+pub use super::aws_sdk::Sdk;

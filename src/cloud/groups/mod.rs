@@ -1,20 +1,31 @@
 //! What the node-group service needs of a cloud.
 //!
-//! A provider translates and nothing more. Checks, caching, ordering and the repeating of writes are the service's,
-//! so that they are the same on every cloud.
+//! A provider only translates. The service checks, caches, orders and retries, so that those are
+//! the same on every cloud.
 
 mod foreign_nodes;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 pub use self::foreign_nodes::is_foreign_node;
-use crate::cloud::{CallOptions, Clearance, CloudError, Connection, Kind, PermissionCheck};
-use crate::config::Provider;
+use crate::cloud::{CallOptions, Clearance, CloudError, Kind, PermissionCheck};
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
+use crate::text::quoted;
+
+/// An id of the wrong form. The message says what a right one looks like.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidId(pub(super) String);
+
+impl InvalidId {
+    /// `expected` completes "… is not".
+    pub(super) fn new(id: &str, expected: &str) -> Self {
+        Self(format!("{} is not {expected}", quoted(id)))
+    }
+}
 
 /// The most that one call takes.
 #[derive(Clone, Copy, Debug)]
@@ -54,26 +65,28 @@ pub enum Progress {
     },
 }
 
-/// Reads go through `Upstream::read` with the given options, and writes through `Upstream::write`, once.
+/// Reads go through `Upstream::read` with the given options. Writes go through `Upstream::write`.
 #[async_trait]
 pub trait GroupProvider: Send + Sync {
     fn batch_sizes(&self) -> BatchSizes;
 
-    /// Refuses an id that would spoil a shared call. The error says what an id looks like.
-    fn check_group_id(&self, id: &str) -> Result<(), String>;
+    /// Refuses an id that would make the cloud reject a call that other groups share.
+    fn check_group_id(&self, id: &str) -> Result<(), InvalidId>;
 
     /// As [`Self::check_group_id`], for a bare instance id.
-    fn check_instance_id(&self, id: &str) -> Result<(), String>;
+    fn check_instance_id(&self, id: &str) -> Result<(), InvalidId>;
 
-    /// Reads groups whole, by id. One that does not exist is left out, or has a `NotFound` error of its own;
-    /// one that is malformed has an error of its own. `ids` is never empty.
+    /// Reads groups with their nodes. `ids` is never empty.
+    ///
+    /// A group that does not exist is left out, or has a `NotFound` error of its own. A group that
+    /// is malformed has an error of its own.
     async fn read_groups(
         &self,
         ids: &[String],
         options: CallOptions,
     ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError>;
 
-    /// Every group that has all of `tags`, where a value of `*` matches any. Never part of the listing.
+    /// Every group that has all of `tags`, or an error. A value of `*` matches any.
     async fn discover(
         &self,
         tags: &BTreeMap<String, String>,
@@ -81,16 +94,20 @@ pub trait GroupProvider: Send + Sync {
     ) -> Result<Vec<Discovered>, CloudError>;
 
     /// The group of each instance that has one, by instance id.
-    async fn owners(&self, _instances: &[String], _effort: CallOptions) -> Result<HashMap<String, String>, CloudError> {
+    async fn owners(
+        &self,
+        _instances: &[String],
+        _options: CallOptions,
+    ) -> Result<HashMap<String, String>, CloudError> {
         Err(unsupported("look up the group of an instance"))
     }
 
-    /// What each says about a new node, in order, in as few calls as the cloud allows. All are distinct, and each is a
-    /// `Configuration` or a `Template`.
+    /// What each of `launches` says about a new node, in order, in as few calls as the cloud
+    /// allows. They are distinct, and each is a `Configuration` or a `Template`.
     async fn launch_details(
         &self,
         launches: &[Launch],
-        _effort: CallOptions,
+        _options: CallOptions,
     ) -> Vec<Result<LaunchDetails, CloudError>> {
         launches.iter().map(|_| Err(unsupported("read launch configurations"))).collect()
     }
@@ -104,21 +121,21 @@ pub trait GroupProvider: Send + Sync {
     ) -> Result<Machine, CloudError>;
 
     /// The zone of a [`Group::subnet`].
-    async fn subnet_zone(&self, _subnet: &str, _effort: CallOptions) -> Result<String, CloudError> {
+    async fn subnet_zone(&self, _subnet: &str, _options: CallOptions) -> Result<String, CloudError> {
         Err(unsupported("read subnets"))
     }
 
     /// A zone as Kubernetes labels the nodes in it. None while that cannot be found out.
-    async fn zone_label(&self, zone: &str, _effort: CallOptions) -> Option<String> {
+    async fn zone_label(&self, zone: &str, _options: CallOptions) -> Option<String> {
         Some(zone.to_owned())
     }
 
-    /// Why the group's latest finished launch failed, and when it began; none if it succeeded. A cloud that reports
-    /// this on the nodes themselves keeps the default.
+    /// Why the group's latest finished launch failed, and when it began; none if it succeeded.
+    /// A cloud that reports this on the nodes themselves keeps the default.
     async fn launch_failure(
         &self,
         _group: &str,
-        _effort: CallOptions,
+        _options: CallOptions,
     ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
         Ok(None)
     }
@@ -133,7 +150,7 @@ pub trait GroupProvider: Send + Sync {
         Ok(())
     }
 
-    /// Sets an absolute size, provided that the group still has [`Group::version`]. If not, the error is `Busy`.
+    /// Sets an absolute size. The error is `Busy` if the group no longer has [`Group::version`].
     async fn set_target_size(
         &self,
         group: &Group,
@@ -141,9 +158,10 @@ pub trait GroupProvider: Send + Sync {
         clearance: Clearance<'_>,
     ) -> Result<Receipt, CloudError>;
 
-    /// Removes or stops members, as the group's scaling mode says. [`Group::version`] is absent when an earlier call
-    /// of the same removal has outdated it. Report a refusal as it came: the service reads the group to see what it
-    /// meant.
+    /// Removes or stops members, as the group's scaling mode says.
+    ///
+    /// [`Group::version`] is absent when an earlier call of the same removal has outdated it.
+    /// Return the cloud's error as it came: the service reads the group to see what it meant.
     async fn remove_nodes(
         &self,
         group: &Group,
@@ -152,8 +170,8 @@ pub trait GroupProvider: Send + Sync {
         clearance: Clearance<'_>,
     ) -> Result<Receipt, CloudError>;
 
-    /// How a [`Receipt::follow_up`] stands.
-    async fn progress(&self, _follow_up: &str, _effort: CallOptions) -> Result<Progress, CloudError> {
+    /// The progress of a [`Receipt::follow_up`].
+    async fn progress(&self, _follow_up: &str, _options: CallOptions) -> Result<Progress, CloudError> {
         Err(unsupported("follow a write"))
     }
 
@@ -162,24 +180,10 @@ pub trait GroupProvider: Send + Sync {
         None
     }
 
-    /// One harmless read per permission.
+    /// One harmless read per permission, for `fleetgate check`.
     async fn check_permissions(&self) -> Vec<PermissionCheck>;
 }
 
 fn unsupported(what: &str) -> CloudError {
     CloudError::new(Kind::Unsupported, format!("this provider cannot {what}"))
-}
-
-/// Makes no call. The error names the cause and the fix.
-pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
-    match connection.settings.provider {
-        Provider::Aws => super::aws::autoscaling::connect(connection),
-        Provider::Tencent => super::tencent::connect(connection),
-        Provider::Oci => super::oci::connect(connection),
-    }
-}
-
-/// One harmless read per permission, for `fleetgate check`.
-pub async fn check_permissions(connection: &Connection) -> Result<Vec<PermissionCheck>, String> {
-    Ok(connect(connection)?.check_permissions().await)
 }

@@ -1,8 +1,10 @@
-//! Classifies OCI's errors. The status decides, because OKE's codes for a conflict or a stale etag are undocumented.
+//! Classifies OCI's errors.
+//!
+//! The status decides, because OKE's codes for a conflict or a stale etag are undocumented.
 
 use serde::Deserialize;
 
-use crate::cloud::wire::Reply;
+use crate::cloud::http::Response;
 use crate::cloud::{CloudError, Kind};
 use crate::model::node_group::Fault;
 
@@ -12,31 +14,32 @@ const OUT_OF_CAPACITY_PHRASES: [&str; 3] =
     ["out of host capacity", "out of capacity for shape", "non-reserved ip addresses of"];
 
 #[derive(Deserialize)]
-struct Refusal {
+struct ErrorBody {
     code: String,
     message: Option<String>,
 }
 
 /// For a reply whose status is not a success.
-pub fn classify(reply: &Reply) -> CloudError {
-    let status = reply.status;
-    let error = match reply.json() {
-        Ok(Refusal { code, message }) => {
+pub fn classify(response: &Response) -> CloudError {
+    let status = response.status;
+    let error = match response.json() {
+        Ok(ErrorBody { code, message }) => {
             CloudError { code: Some(code), ..CloudError::new(kind_of(status), message.unwrap_or_default()) }
         }
         Err(_) if status == 429 => CloudError::new(Kind::Throttled, "the endpoint answered 429"),
         // A proxy's own 404 must not pass for a pool that is gone.
         Err(_) => CloudError::unreadable(format_args!("status {status} without an error of OCI's")),
     };
-    CloudError { status: Some(status), request_id: reply.header("opc-request-id"), ..error }
+    CloudError { status: Some(status), request_id: response.header("opc-request-id"), ..error }
 }
 
-/// For a 404 about something that is known, or configured, to exist.
-pub fn as_denied(error: CloudError) -> CloudError {
+/// OCI answers 404 for what is forbidden too. Use this where the thing is known to exist.
+pub fn not_found_as_denied(error: CloudError) -> CloudError {
     if error.kind == Kind::NotFound { CloudError { kind: Kind::Denied, ..error } } else { error }
 }
 
-/// The error of a node or of a work request. OKE may wrap Compute's in its message, as `(400, CODE, false)`.
+/// The error of a node or of a work request.
+/// OKE may wrap Compute's in its message, as `(400, CODE, false)`.
 pub fn fault(code: Option<String>, message: String) -> Fault {
     let has_code = |wanted: &str| code.as_deref() == Some(wanted) || message.contains(&format!(", {wanted}, "));
     let lower = message.to_lowercase();
@@ -63,7 +66,7 @@ mod tests {
     use super::*;
 
     fn kind(status: u16, body: &str) -> Kind {
-        classify(&Reply { status, headers: Default::default(), body: body.into() }).kind
+        classify(&Response { status, headers: Default::default(), body: body.into() }).kind
     }
 
     #[test]

@@ -1,19 +1,19 @@
 //! Oracle's ids: `ocid1.KIND.REALM.[REGION].UNIQUE`.
 
-use crate::text::quoted;
+use crate::cloud::groups::InvalidId;
 
 const MAX_BYTES: usize = 255;
 
 pub fn is_ocid(text: &str, kind: &str) -> bool {
-    let rest = text.strip_prefix("ocid1.").and_then(|rest| rest.strip_prefix(kind)?.strip_prefix('.'));
+    let Some(rest) = text.strip_prefix(&format!("ocid1.{kind}.")) else { return false };
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
-    text.len() <= MAX_BYTES && rest.is_some_and(|rest| !rest.is_empty() && rest.bytes().all(is_plain))
+    text.len() <= MAX_BYTES && !rest.is_empty() && rest.bytes().all(is_plain)
 }
 
-pub fn check(text: &str, kind: &str) -> Result<(), String> {
+pub fn check(text: &str, kind: &str) -> Result<(), InvalidId> {
     if is_ocid(text, kind) {
         Ok(())
     } else {
-        Err(format!("{} is not an OCID that starts with \"ocid1.{kind}.\"", quoted(text)))
+        Err(InvalidId::new(text, &format!("an OCID that starts with \"ocid1.{kind}.\"")))
     }
 }

@@ -4,8 +4,8 @@ use aws_lc_rs::rsa::KeyPair;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-/// Text around the PEM block is ignored: the console and the CLI add the line `OCI_API_KEY` after it.
-/// The error completes a sentence that starts with the file's name.
+/// Text around the PEM block is ignored: the console and the CLI add the line `OCI_API_KEY` after
+/// it. The error completes a sentence that starts with the file's name.
 pub fn parse(text: &str) -> Result<KeyPair, &'static str> {
     let mut blocks = text.split("-----BEGIN ").skip(1).filter_map(|block| block.split_once("-----"));
     let Some((label, rest)) = blocks.find(|(label, _)| label.ends_with("PRIVATE KEY")) else {
@@ -39,7 +39,7 @@ pub mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cloud::wire::seeded;
+    use crate::seeded;
 
     pub static KEY: LazyLock<KeyPair> = LazyLock::new(|| KeyPair::generate(KeySize::Rsa2048).unwrap());
 

@@ -1,4 +1,6 @@
-//! Node groups on Oracle's OKE node pools. A write carries the etag of the read that it was planned on.
+//! Node groups on Oracle's OKE node pools.
+//!
+//! A write carries the etag of the read that it was planned on.
 
 mod api;
 mod credentials;
@@ -16,23 +18,24 @@ mod work_requests;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use anyhow::Context;
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::json;
 
 use self::api::{Api, Change};
 use self::credentials::Credentials;
-use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
-use crate::cloud::wire::Reply;
+use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, InvalidId, Progress, Receipt};
+use crate::cloud::http::Response;
 use crate::cloud::{CallOptions, Clearance, CloudError, Connection, Identity, Kind, PermissionCheck, run_blocking};
 use crate::config::{CloudSettings, Environment};
 use crate::model::node_group::{Group, Machine};
 
 /// Checks the settings and the config file, and gives the region that they name.
-pub fn region(settings: &CloudSettings, environment: &Environment) -> Result<String, String> {
+pub fn region(settings: &CloudSettings, environment: &Environment) -> anyhow::Result<String> {
     // The root compartment goes by the tenancy's id.
     if let Some(id) = settings.compartment_id.as_deref().filter(|id| !ids::is_ocid(id, "tenancy")) {
-        ids::check(id, "compartment").map_err(|error| format!("`compartment_id`: {error}"))?;
+        ids::check(id, "compartment").context("`compartment_id`")?;
     }
     Ok(Credentials::load(settings, environment)?.region)
 }
@@ -41,23 +44,24 @@ pub fn region(settings: &CloudSettings, environment: &Environment) -> Result<Str
 pub async fn identity(connection: &Connection) -> Result<Identity, CloudError> {
     let Connection { settings, environment, .. } = connection.clone();
     let loaded = run_blocking(move || Credentials::load(&settings, &environment)).await?;
-    let Credentials { tenancy, user, .. } = loaded.map_err(|cause| CloudError::new(Kind::Denied, cause))?;
+    let Credentials { tenancy, user, .. } =
+        loaded.map_err(|cause| CloudError::new(Kind::Denied, format!("{cause:#}")))?;
     Ok(Identity { account: tenancy, principal: user.unwrap_or_else(|| "the user of a session token".to_owned()) })
 }
 
-/// Reads the config file and makes no call. The error names the cause and the fix.
-pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
-    Ok(Arc::new(Oci { api: Api::new(connection)?, settings: connection.settings.clone() }))
-}
-
-struct Oci {
+pub struct Oci {
     api: Api,
     settings: Arc<CloudSettings>,
 }
 
 impl Oci {
+    pub fn new(connection: &Connection) -> anyhow::Result<Self> {
+        Ok(Self { api: Api::new(connection)?, settings: connection.settings.clone() })
+    }
+
     fn compartment<'a>(&'a self, of_pool: Option<&'a str>) -> Result<&'a str, CloudError> {
-        (of_pool.or(self.settings.compartment_id.as_deref()))
+        of_pool
+            .or(self.settings.compartment_id.as_deref())
             .ok_or_else(|| CloudError::new(Kind::Unsupported, "this needs `compartment_id` in the cloud's settings"))
     }
 }
@@ -68,11 +72,11 @@ impl GroupProvider for Oci {
         BatchSizes { groups: 1, removals: 1, owners: None }
     }
 
-    fn check_group_id(&self, id: &str) -> Result<(), String> {
+    fn check_group_id(&self, id: &str) -> Result<(), InvalidId> {
         ids::check(id, "nodepool")
     }
 
-    fn check_instance_id(&self, id: &str) -> Result<(), String> {
+    fn check_instance_id(&self, id: &str) -> Result<(), InvalidId> {
         ids::check(id, "instance")
     }
 
@@ -115,11 +119,11 @@ impl GroupProvider for Oci {
         let request = self.api.oke("UpdateNodePool", &["nodePools", &group.id]);
         let body = json!({ "nodeConfigDetails": { "size": target } }).to_string();
         let change = Change { method: Method::PUT, body: Some(body), if_match: group.version.as_deref() };
-        // The pool was there a moment ago.
-        self.api.write(&request, change, clearance).await.map(receipt).map_err(error::as_denied)
+        // The pool was just read, so a 404 means that the write is forbidden.
+        self.api.write(&request, change, clearance).await.map(receipt).map_err(error::not_found_as_denied)
     }
 
-    /// Sends no override of the eviction grace period, so the pool drains the node as it is set up to.
+    /// Does not override the eviction grace period, so the pool's own settings govern the drain.
     async fn remove_nodes(
         &self,
         group: &Group,
@@ -128,7 +132,9 @@ impl GroupProvider for Oci {
         clearance: Clearance<'_>,
     ) -> Result<Receipt, CloudError> {
         let [node] = nodes else { return Err(CloudError::new(Kind::Unsupported, "OKE deletes one node per call")) };
-        let request = (self.api.oke("DeleteNode", &["nodePools", &group.id, "node", node]))
+        let request = self
+            .api
+            .oke("DeleteNode", &["nodePools", &group.id, "node", node])
             .query("isDecrementSize", &decrement.to_string());
         let change = Change { method: Method::DELETE, body: None, if_match: group.version.as_deref() };
         self.api.write(&request, change, clearance).await.map(receipt)
@@ -147,6 +153,6 @@ impl GroupProvider for Oci {
     }
 }
 
-fn receipt(reply: Reply) -> Receipt {
-    Receipt { request_id: reply.header("opc-request-id"), follow_up: reply.header("opc-work-request-id") }
+fn receipt(response: Response) -> Receipt {
+    Receipt { request_id: response.header("opc-request-id"), follow_up: response.header("opc-work-request-id") }
 }

@@ -1,10 +1,12 @@
-//! The reads of `fleetgate check`. OCI answers 404 for what is forbidden, so only a success proves a permission.
+//! The harmless reads that `fleetgate check` makes on OCI.
+//!
+//! OCI answers 404 for what is forbidden, so only a success proves a permission.
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::api::{Api, Request};
-use super::error::as_denied;
+use super::error::not_found_as_denied;
 use crate::cloud::{CloudError, Kind, PermissionCheck};
 use crate::config::CloudSettings;
 use crate::flow::budget::Priority;
@@ -34,7 +36,8 @@ pub async fn check(api: &Api, settings: &CloudSettings) -> Vec<PermissionCheck> 
         compartment = text(&read["compartmentId"]).or(compartment);
     }
     if let Some(compartment) = &compartment {
-        record("inspect instances", get(api, first_of(api.compute("ListShapes", &["shapes"]), compartment)).await);
+        let request = first_of(api.compute("ListShapes", &["shapes"]), compartment);
+        record("inspect instances", get(api, request).await);
     }
     if checks.is_empty() {
         checks.push(PermissionCheck { permission: "authentication", result: authenticate(api).await });
@@ -56,5 +59,5 @@ fn first_of(request: Request, compartment: &str) -> Request {
 }
 
 async fn get(api: &Api, request: Request) -> Result<Value, CloudError> {
-    api.read(&request, Priority::Background.into()).await.map_err(as_denied)
+    api.read(&request, Priority::Background.into()).await.map_err(not_found_as_denied)
 }

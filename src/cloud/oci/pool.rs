@@ -1,4 +1,6 @@
-//! Node pools and their nodes, from OKE's words into ours. The size is the pool's own, never the length of its list.
+//! Translates OKE's node pools and their nodes.
+//!
+//! The size is the one that the pool states, never the length of its list of nodes.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::Api;
-use super::error::{as_denied, fault};
+use super::error::{fault, not_found_as_denied};
 use super::{shapes, taints};
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::{Group, Hints, Launch, Node, NodeState};
@@ -80,7 +82,7 @@ struct Summary {
 
 pub async fn read(api: &Api, id: &str, options: CallOptions) -> Result<Group, CloudError> {
     let request = api.oke("GetNodePool", &["nodePools", id]);
-    // Read in two steps, because asking again does not mend a pool that is whole but malformed.
+    // Parsed in two steps, so that only broken JSON is retried. A malformed pool would stay so.
     let (json, etag): (Value, _) = api.read_with_header(&request, "etag", options).await?;
     let pool: Pool = serde_path_to_error::deserialize(json).map_err(CloudError::unreadable)?;
     if pool.id != id {
@@ -97,12 +99,15 @@ pub async fn discover(
     options: CallOptions,
 ) -> Result<Vec<String>, CloudError> {
     let request = api.oke("ListNodePools", &["nodePools"]).query("compartmentId", compartment).query("limit", "1000");
-    let pools: Vec<Summary> = api.list(&request, options).await.map_err(as_denied)?;
-    let mut seen = HashSet::new();
-    let wanted = |pool: &Summary| {
+    let pools: Vec<Summary> = api.list(&request, options).await.map_err(not_found_as_denied)?;
+    let is_wanted = |pool: &Summary| {
         pool.lifecycle_state.as_deref() != Some("DELETED") && tags.iter().all(|(key, value)| pool.has_tag(key, value))
     };
-    Ok(pools.into_iter().filter(wanted).map(|pool| pool.id).filter(|id| seen.insert(id.clone())).collect())
+    let mut ids = Vec::from_iter(pools.into_iter().filter(is_wanted).map(|pool| pool.id));
+    // Pages can overlap.
+    let mut seen = HashSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    Ok(ids)
 }
 
 impl Summary {
@@ -121,18 +126,20 @@ impl Pool {
             return Err(CloudError::new(Kind::NotFound, "the node pool has been deleted"));
         }
         let target_size = self.size().ok_or_else(|| CloudError::unreadable("the pool has no size"))?;
-        // Taken as empty, all of it would seem undelivered, and cancelling that would destroy nodes.
+        // Its whole size would look unfilled, and cancelling that would destroy nodes.
         if self.nodes.is_none() && target_size > 0 && state == "ACTIVE" {
             return Err(CloudError::unreadable("the pool has a size but no list of nodes"));
         }
-        let (min_size, max_size) = (self.bound("minSize")?, self.bound("maxSize")?);
+        let min_size = self.bound("minSize")?;
+        let max_size = self.bound("maxSize")?;
         if min_size.zip(max_size).is_some_and(|(min, max)| min > max) {
             return Err(CloudError::new(Kind::Rejected, "the pool's tag minSize exceeds its tag maxSize"));
         }
         let mut placements = self.node_config_details.iter().flat_map(|config| &config.placement_configs).flatten();
         let hints = self.hints();
+        let mut nodes = Vec::from_iter(self.nodes.into_iter().flatten().filter_map(PoolNode::into_node));
         let mut seen = HashSet::new();
-        let nodes = self.nodes.into_iter().flatten().filter_map(PoolNode::into_node);
+        nodes.retain(|node| node.id.clone().is_none_or(|id| seen.insert(id)));
         Ok(Group {
             id: self.id,
             name: self.name,
@@ -145,7 +152,7 @@ impl Pool {
             launch: self.node_shape.map_or(Launch::Unknown, |shape| shapes::launch(shape, self.node_shape_config)),
             zone: placements.find_map(|placement| zone(placement.availability_domain.as_deref())),
             hints,
-            nodes: nodes.filter(|node| node.id.clone().is_none_or(|id| seen.insert(id))).collect(),
+            nodes,
             ..Group::default()
         })
     }
@@ -172,7 +179,7 @@ impl Pool {
         self.node_config_details.as_ref().and_then(|config| config.size).or_else(by_subnet)
     }
 
-    /// A bound that cannot be read is an error, as ignoring it would allow what its author meant to forbid.
+    /// An unreadable bound is an error: ignoring it would allow what its author meant to forbid.
     fn bound(&self, name: &str) -> Result<Option<u32>, CloudError> {
         let Some(text) = tag(self.freeform_tags.as_ref(), name).map(text_of) else { return Ok(None) };
         text.trim().parse().map(Some).map_err(|_| {
@@ -186,9 +193,9 @@ impl Pool {
 
 impl PoolNode {
     fn into_node(self) -> Option<Node> {
-        let word = self.lifecycle_state.unwrap_or_default();
+        let cloud_state = self.lifecycle_state.unwrap_or_default();
         let error = self.node_error.map(|error| fault(error.code, error.message.unwrap_or_default()));
-        let (state, remark) = match word.as_str() {
+        let (state, remark) = match cloud_state.as_str() {
             "DELETED" => return None,
             "DELETING" => (NodeState::Deleting, None),
             "ACTIVE" => (NodeState::Running, None),
@@ -200,7 +207,8 @@ impl PoolNode {
             _ => (NodeState::Running, Some("the gateway does not know this state, and counts the node as running")),
         };
         let details = self.lifecycle_details.filter(|details| !details.is_empty());
-        let error = error.or_else(|| remark.map(|remark| fault(Some(word), details.unwrap_or_else(|| remark.into()))));
+        let remark = remark.map(|remark| fault(Some(cloud_state), details.unwrap_or_else(|| remark.into())));
+        let error = error.or(remark);
         let id = self.id.filter(|id| !id.is_empty());
         Some(Node {
             provider_id: id.clone(),

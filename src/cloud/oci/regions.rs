@@ -1,5 +1,7 @@
 //! OCI's regions, which its own tools also accept by their three-letter keys.
 
+use anyhow::ensure;
+
 use crate::text::quoted;
 
 const NAMES_BY_KEY: [(&str, &str); 85] = [
@@ -91,14 +93,16 @@ const NAMES_BY_KEY: [(&str, &str); 85] = [
 ];
 
 /// A region's full name. It becomes part of a host name, so only plain text passes.
-pub fn full_name(written: &str) -> Result<String, String> {
+pub fn full_name(written: &str) -> anyhow::Result<String> {
     let region = written.to_ascii_lowercase();
     if let Some((_, name)) = NAMES_BY_KEY.iter().find(|(key, _)| *key == region) {
         return Ok((*name).to_owned());
     }
-    if region.contains('-') && region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        Ok(region)
-    } else {
-        Err(format!("{} is not an OCI region; write it like \"us-ashburn-1\"", quoted(written)))
-    }
+    let is_plain = region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    ensure!(
+        is_plain && region.contains('-'),
+        "{} is not an OCI region; write it like \"us-ashburn-1\"",
+        quoted(written)
+    );
+    Ok(region)
 }

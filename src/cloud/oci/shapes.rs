@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::api::Api;
-use super::error::as_denied;
+use super::error::not_found_as_denied;
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::{Launch, Machine};
 use crate::text::quoted;
@@ -35,12 +35,12 @@ pub fn launch(shape: String, size: Option<Size>) -> Launch {
 
 pub async fn fixed(api: &Api, compartment: &str, name: &str, options: CallOptions) -> Result<Machine, CloudError> {
     let request = api.compute("ListShapes", &["shapes"]).query("compartmentId", compartment).query("shape", name);
-    let shapes: Vec<Shape> = api.list(&request, options).await.map_err(as_denied)?;
-    let refused = |kind, why| CloudError::new(kind, format!("the shape {} {why}", quoted(name)));
+    let shapes: Vec<Shape> = api.list(&request, options).await.map_err(not_found_as_denied)?;
+    let error = |kind, why| CloudError::new(kind, format!("the shape {} {why}", quoted(name)));
     match shapes.into_iter().find(|shape| shape.shape == name) {
-        None => Err(refused(Kind::NotFound, "is not offered in the pool's compartment")),
+        None => Err(error(Kind::NotFound, "is not offered in the pool's compartment")),
         Some(Shape { is_flexible: Some(true), .. }) => {
-            Err(refused(Kind::Unsupported, "is flexible, and the pool does not give both its OCPUs and its memory"))
+            Err(error(Kind::Unsupported, "is flexible, and the pool does not give both its OCPUs and its memory"))
         }
         Some(Shape { size, gpus, .. }) => {
             machine(name, size, gpus.unwrap_or(0)).ok_or_else(|| CloudError::unreadable("the shape has no size"))

@@ -1,4 +1,4 @@
-//! OCI's HTTP signatures: RSA-SHA256 over the date, the target and the host, and over the body when there is one.
+//! OCI's HTTP signatures: RSA-SHA256 over the date, the target, the host and any body.
 
 use aws_lc_rs::rsa::KeyPair;
 use aws_lc_rs::{digest, rand, signature};
@@ -7,15 +7,15 @@ use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, Utc};
 use reqwest::{Method, Url};
 
-use crate::cloud::wire::host_of;
+use crate::cloud::http::host_of;
 use crate::cloud::{CloudError, Kind};
 
 const TARGET: &str = "(request-target)";
 
 /// What a signature covers, in order.
-pub struct Covered(Vec<(&'static str, String)>);
+pub struct SignedParts(Vec<(&'static str, String)>);
 
-impl Covered {
+impl SignedParts {
     pub fn new(method: &Method, url: &Url, at: DateTime<Utc>, body: Option<&[u8]>) -> Self {
         let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
         let mut parts = vec![
@@ -61,7 +61,7 @@ mod tests {
 
     use super::*;
     use crate::cloud::oci::key::tests::KEY;
-    use crate::cloud::wire::signing_vectors;
+    use crate::cloud::signing_vectors::signing_vectors;
 
     #[test]
     fn reproduces_the_official_sdk() {
@@ -70,12 +70,13 @@ mod tests {
         for vector in vectors {
             let text = |name: &str| vector[name].as_str().unwrap();
             let at = DateTime::parse_from_rfc2822(vector["headers"]["date"].as_str().unwrap()).unwrap().to_utc();
-            let (method, url) = (text("method").parse().unwrap(), text("url").parse().unwrap());
-            let covered = Covered::new(&method, &url, at, vector["body"].as_str().map(str::as_bytes));
-            assert_eq!(covered.text(), text("signing_string"));
-            covered.headers().for_each(|(name, value)| assert_eq!(vector["headers"][name], value));
+            let method = text("method").parse().unwrap();
+            let url = text("url").parse().unwrap();
+            let parts = SignedParts::new(&method, &url, at, vector["body"].as_str().map(str::as_bytes));
+            assert_eq!(parts.text(), text("signing_string"));
+            parts.headers().for_each(|(name, value)| assert_eq!(vector["headers"][name], value));
 
-            let header = covered.authorization(text("key_id"), &KEY).unwrap();
+            let header = parts.authorization(text("key_id"), &KEY).unwrap();
             let (before, after) = text("authorization_layout").split_once("<BASE64_SIGNATURE>").unwrap();
             let signed = header.strip_prefix(before).unwrap().strip_suffix(after).unwrap();
             UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, KEY.public_key().as_ref())

@@ -1,4 +1,4 @@
-//! The taints of a pool's new nodes: those that its kubelet is started with, and the one that OKE gives GPU nodes.
+//! The taints of a pool's new nodes: the kubelet's own, and the one that OKE gives GPU nodes.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Work requests: where OKE tells that a write which it accepted has failed after all.
+//! Work requests: where OKE reports whether a write that it accepted went through.
 
 use serde::Deserialize;
 
@@ -27,7 +27,8 @@ pub async fn progress(api: &Api, id: &str, options: CallOptions) -> Result<Progr
         "FAILED" | "CANCELED" => {}
         _ => return Ok(Progress::Running),
     }
-    let request = (api.oke("ListWorkRequestErrors", &["workRequests", id, "errors"]))
+    let request = api
+        .oke("ListWorkRequestErrors", &["workRequests", id, "errors"])
         .query("compartmentId", work.compartment_id.as_deref().unwrap_or_default());
     let ended = format!("the work request ended as {}", work.status);
     // The failure is certain, so it is reported even when its reason is out of reach.

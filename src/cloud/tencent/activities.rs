@@ -1,18 +1,19 @@
-//! Scaling activities: the only place where Tencent tells that a launch, or an accepted removal, failed.
+//! Scaling activities: where Tencent reports that a launch, or an accepted removal, failed.
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::api::Api;
-use super::group::filled;
+use super::group::non_empty;
 use super::listing::{ACTIVITIES, Item, filter};
 use crate::cloud::groups::Progress;
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::Fault;
 
-/// The codes for stock, addresses or quota that ran out, besides all of `ResourcesSoldOut`. The other families also hold
-/// mistakes in the launch configuration, such as `LimitExceeded.InstanceTypeBandwidth`.
+/// The codes for stock, addresses or quota that ran out, besides all of `ResourcesSoldOut`. The
+/// other families also hold mistakes in the launch configuration, such as
+/// `LimitExceeded.InstanceTypeBandwidth`.
 const OUT_OF_CAPACITY: [&str; 18] = [
     "InstancesQuotaLimitExceeded",
     "InvalidParameterValue.InsufficientOffering",
@@ -92,7 +93,8 @@ impl Activity {
             "PARTIALLY_SUCCESSFUL" => {
                 let related = self.related_instance_set.iter().flatten();
                 let failed = related.filter(|instance| instance.instance_status.as_deref() != Some("SUCCESSFUL"));
-                Progress::Failed { fault: self.fault(), nodes: failed.map(|it| it.instance_id.clone()).collect() }
+                let nodes = failed.map(|instance| instance.instance_id.clone()).collect();
+                Progress::Failed { fault: self.fault(), nodes }
             }
             _ => Progress::Running,
         }
@@ -104,14 +106,15 @@ impl Activity {
 
     /// The details may be absent, and then only the message can tell that stock ran out.
     fn fault(&self) -> Fault {
-        // There is one for each zone and type that was tried, and any of them that ran out explains the shortfall.
+        // Each zone and type that was tried has a detail. Any that ran out explains the failure.
         let details = self.detailed_status_message_set.as_deref().unwrap_or_default();
         let ran_out = details.iter().find(|detail| detail.code.as_deref().is_some_and(is_out_of_capacity));
         let detail = ran_out.or(details.first());
-        let code = detail.and_then(|detail| filled(detail.code.clone()));
-        let messages = [detail.and_then(|it| it.message.clone()), self.status_message_simplified.clone()];
-        let message = messages.into_iter().chain([self.status_message.clone()]).find_map(filled);
-        let message = message.unwrap_or_else(|| format!("the activity ended as {}", self.status_code));
+        let code = detail.and_then(|detail| non_empty(detail.code.clone()));
+        let message = non_empty(detail.and_then(|detail| detail.message.clone()))
+            .or_else(|| non_empty(self.status_message_simplified.clone()))
+            .or_else(|| non_empty(self.status_message.clone()))
+            .unwrap_or_else(|| format!("the activity ended as {}", self.status_code));
         let out_of_capacity = match &code {
             Some(code) => is_out_of_capacity(code),
             None => message.to_lowercase().contains("sold out"),

@@ -1,4 +1,4 @@
-//! Signed calls to Tencent Cloud's API, each through the budget. A read may be repeated; a write never is.
+//! Signed calls to Tencent Cloud, through the budget. A read may be retried; a write never is.
 
 use std::sync::Arc;
 
@@ -8,40 +8,43 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::credentials::Credentials;
-use super::error::{self, Answer};
+use super::envelope::{self, Success};
 use super::signer;
 use crate::clock::Clock;
-use crate::cloud::wire::{Renewable, Transport, host_of, secret_header};
+use crate::cloud::credential_files::Reloading;
+use crate::cloud::http::{Transport, host_of, secret_header};
+use crate::cloud::upstream::note_request_id;
 use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Kind, Upstream};
 
+/// An action, with the service and the version of the API that it belongs to.
 #[derive(Clone, Copy)]
-pub struct Operation {
+pub struct ApiAction {
     service: &'static str,
     version: &'static str,
-    action: &'static str,
+    name: &'static str,
 }
 
-impl Operation {
-    pub const fn auto_scaling(action: &'static str) -> Self {
-        Self { service: "as", version: "2018-04-19", action }
+impl ApiAction {
+    pub const fn auto_scaling(name: &'static str) -> Self {
+        Self { service: "as", version: "2018-04-19", name }
     }
 
-    pub const fn cvm(action: &'static str) -> Self {
-        Self { service: "cvm", version: "2017-03-12", action }
+    pub const fn cvm(name: &'static str) -> Self {
+        Self { service: "cvm", version: "2017-03-12", name }
     }
 
-    pub const fn sts(action: &'static str) -> Self {
-        Self { service: "sts", version: "2018-08-13", action }
+    pub const fn sts(name: &'static str) -> Self {
+        Self { service: "sts", version: "2018-08-13", name }
     }
 
-    pub const fn vpc(action: &'static str) -> Self {
-        Self { service: "vpc", version: "2017-03-12", action }
+    pub const fn vpc(name: &'static str) -> Self {
+        Self { service: "vpc", version: "2017-03-12", name }
     }
 }
 
 pub struct Api {
     transport: Transport,
-    credentials: Renewable<Credentials>,
+    credentials: Reloading<Credentials>,
     region: String,
     endpoint: Option<String>,
     upstream: Arc<Upstream>,
@@ -49,12 +52,12 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(connection: &Connection) -> Result<Self, String> {
+    pub fn new(connection: &Connection) -> anyhow::Result<Self> {
         let Connection { settings, environment, clock, upstream, region, .. } = connection.clone();
         Ok(Self {
             region,
             endpoint: settings.endpoint.clone(),
-            credentials: Renewable::new(clock.clone(), move || Credentials::load(&settings, &environment))?,
+            credentials: Reloading::new(clock.clone(), move || Credentials::load(&settings, &environment))?,
             transport: Transport::new(connection)?,
             upstream,
             clock,
@@ -63,41 +66,44 @@ impl Api {
 
     pub async fn read<T: DeserializeOwned>(
         &self,
-        operation: Operation,
+        action: ApiAction,
         request: &Value,
         options: CallOptions,
     ) -> Result<T, CloudError> {
-        let action = Action::new(operation.action);
-        Ok(self.upstream.read(&action, options, || self.call(operation, request)).await?.body)
+        let success = self.upstream.read(&Action::new(action.name), options, || self.call(action, request)).await?;
+        Ok(success.body)
     }
 
     pub async fn write<T: DeserializeOwned>(
         &self,
-        operation: Operation,
+        action: ApiAction,
         request: &Value,
         clearance: Clearance<'_>,
-    ) -> Result<Answer<T>, CloudError> {
-        self.upstream.write(&Action::new(operation.action), clearance, self.call(operation, request)).await
+    ) -> Result<Success<T>, CloudError> {
+        self.upstream.write(&Action::new(action.name), clearance, self.call(action, request)).await
     }
 
-    /// One attempt; the caller holds the budget.
+    /// One attempt, which the caller makes through `Upstream`.
     pub async fn call<T: DeserializeOwned>(
         &self,
-        operation: Operation,
+        action: ApiAction,
         request: &Value,
-    ) -> Result<Answer<T>, CloudError> {
-        let Operation { service, version, action } = operation;
+    ) -> Result<Success<T>, CloudError> {
+        let ApiAction { service, version, name } = action;
         let url = self.endpoint.clone().unwrap_or_else(|| public_endpoint(service, &self.region));
         let url = Url::parse(&url).map_err(|error| CloudError::new(Kind::Rejected, format!("{url}: {error}")))?;
-        let credentials = self.credentials.renewed().await;
+        let credentials = self.credentials.latest().await;
         let now = self.clock.now();
-        let (host, body) = (host_of(&url), request.to_string());
+        let host = host_of(&url);
+        let body = request.to_string();
         let authorization = signer::authorization(&credentials, service, &host, now, body.as_bytes());
-        let mut request = (self.transport.request(Method::POST, url))
+        let mut request = self
+            .transport
+            .request(Method::POST, url)
             .header("host", host)
             .header("content-type", signer::CONTENT_TYPE)
             .header("authorization", secret_header(&authorization)?)
-            .header("x-tc-action", action)
+            .header("x-tc-action", name)
             .header("x-tc-version", version)
             .header("x-tc-region", &self.region)
             .header("x-tc-timestamp", now.timestamp())
@@ -105,7 +111,9 @@ impl Api {
         if let Some(token) = &credentials.token {
             request = request.header("x-tc-token", secret_header(token.expose_secret())?);
         }
-        error::open(&self.transport.send(request.body(body)).await?)
+        let success = envelope::open(&self.transport.send(request.body(body)).await?)?;
+        note_request_id(&success.request_id);
+        Ok(success)
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use anyhow::{bail, ensure};
 use secrecy::SecretString;
 
-use crate::cloud::wire::Profiles;
+use crate::cloud::credential_files::Profiles;
 use crate::config::{CloudSettings, Environment};
 
 const ID: &str = "TENCENTCLOUD_SECRET_ID";
@@ -12,6 +13,7 @@ const KEY: &str = "TENCENTCLOUD_SECRET_KEY";
 /// Tencent's own tools do not agree on one name.
 const TOKENS: [&str; 3] = ["TENCENTCLOUD_TOKEN", "TENCENTCLOUD_SESSION_TOKEN", "TENCENTCLOUD_SECURITY_TOKEN"];
 const DEFAULT_FILE: &str = "~/.tencentcloud/credentials";
+const NOT_PLAIN: &str = "holds a space or a character outside ASCII; copy it again";
 
 pub struct Credentials {
     pub secret_id: String,
@@ -21,7 +23,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn load(settings: &CloudSettings, environment: &Environment) -> Result<Self, String> {
+    pub fn load(settings: &CloudSettings, environment: &Environment) -> anyhow::Result<Self> {
         // Settings outrank the environment, which would otherwise send every cloud to one account.
         let names_a_source = settings.credentials_file.is_some() || settings.profile.is_some();
         if !names_a_source && let Some(credentials) = Self::from_variables(environment)? {
@@ -29,38 +31,41 @@ impl Credentials {
         }
         let file = environment.expand_home(settings.credentials_file.as_deref().unwrap_or(Path::new(DEFAULT_FILE)));
         if !names_a_source && !file.exists() {
-            return Err(format!(
+            bail!(
                 "no Tencent Cloud credentials were found; set {ID} and {KEY}, write {DEFAULT_FILE}, or name a \
                  `credentials_file` in the settings"
-            ));
+            );
         }
         let profile = Profiles::read(&file)?.profile(settings.profile.as_deref().unwrap_or("default"))?;
-        let keys = [profile.require("secret_id")?, profile.require("secret_key")?];
-        Self::new(keys, profile.get("token"), ["secret_id", "secret_key", "token"])
-            .map_err(|key| profile.fault(key, NOT_PLAIN))
+        let id = profile.require("secret_id")?;
+        let key = profile.require("secret_key")?;
+        for name in ["secret_id", "secret_key", "token"] {
+            ensure!(profile.get(name).is_none_or(is_plain), profile.error(name, NOT_PLAIN));
+        }
+        Ok(Self::new(id, key, profile.get("token")))
     }
 
-    fn from_variables(environment: &Environment) -> Result<Option<Self>, String> {
+    fn from_variables(environment: &Environment) -> anyhow::Result<Option<Self>> {
         let (id, key) = match (environment.get(ID), environment.get(KEY)) {
             (Some(id), Some(key)) => (id, key),
             (None, None) => return Ok(None),
-            (Some(_), None) => return Err(format!("{ID} is set but {KEY} is not; set both or neither")),
-            (None, Some(_)) => return Err(format!("{KEY} is set but {ID} is not; set both or neither")),
+            (Some(_), None) => bail!("{ID} is set but {KEY} is not; set both or neither"),
+            (None, Some(_)) => bail!("{KEY} is set but {ID} is not; set both or neither"),
         };
-        let (token_name, token) = TOKENS.into_iter().find_map(|name| Some((name, environment.get(name)?))).unzip();
-        Self::new([&id, &key], token.as_deref(), [ID, KEY, token_name.unwrap_or_default()])
-            .map(Some)
-            .map_err(|name| format!("{name} {NOT_PLAIN}"))
+        ensure!(is_plain(&id), "{ID} {NOT_PLAIN}");
+        ensure!(is_plain(&key), "{KEY} {NOT_PLAIN}");
+        let token = TOKENS.into_iter().find_map(|name| Some((name, environment.get(name)?)));
+        if let Some((name, token)) = &token {
+            ensure!(is_plain(token), "{name} {NOT_PLAIN}");
+        }
+        Ok(Some(Self::new(&id, &key, token.map(|(_, token)| token).as_deref())))
     }
 
-    /// The error is the name of the value that cannot be right.
-    fn new<'a>([id, key]: [&str; 2], token: Option<&str>, names: [&'a str; 3]) -> Result<Self, &'a str> {
-        let is_odd = |value: &&str| !value.bytes().all(|byte| byte.is_ascii_graphic());
-        match [id, key, token.unwrap_or_default()].iter().position(is_odd) {
-            Some(index) => Err(names[index]),
-            None => Ok(Self { secret_id: id.to_owned(), secret_key: key.into(), token: token.map(Into::into) }),
-        }
+    fn new(id: &str, key: &str, token: Option<&str>) -> Self {
+        Self { secret_id: id.to_owned(), secret_key: key.into(), token: token.map(Into::into) }
     }
 }
 
-const NOT_PLAIN: &str = "holds a space or a character outside ASCII; copy it again";
+fn is_plain(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_graphic())
+}

@@ -1,4 +1,4 @@
-//! Scaling groups and their instances, from Tencent's words into ours.
+//! Translates Tencent's scaling groups and their instances.
 
 use std::collections::BTreeMap;
 
@@ -61,29 +61,29 @@ impl ScalingGroup {
             Some("WAKE_UP_STOPPED_SCALING") => ScalingMode::WakeUpStopped,
             _ => ScalingMode::Unknown,
         };
-        // In this mode, stopping is how a node is removed.
+        // In this mode a node is removed by stopping it, so that needs no remark.
         if scaling_mode == ScalingMode::WakeUpStopped {
             for node in &mut nodes {
                 node.error.take_if(|remark| remark.code.as_deref() == Some(STOPPING));
             }
         }
-        let fault = filled(self.auto_scaling_group_status).filter(|status| status != "NORMAL");
+        let abnormal = non_empty(self.auto_scaling_group_status).filter(|status| status != "NORMAL");
         let launch_block = (self.enabled_status.as_deref() == Some("DISABLED")).then(|| Fault {
             code: Some("AutoScalingGroupDisabled".into()),
             message: "the scaling group is disabled, and launches nothing to meet its size; enable it".into(),
             out_of_capacity: false,
         });
-        let first = |set: Option<Vec<String>>| filled(set.into_iter().flatten().next());
+        let first = |set: Option<Vec<String>>| non_empty(set.into_iter().flatten().next());
         Group {
             id: self.auto_scaling_group_id,
-            name: filled(self.auto_scaling_group_name),
+            name: non_empty(self.auto_scaling_group_name),
             min_size: Some(self.min_size),
             max_size: Some(self.max_size),
             target_size: self.desired_capacity,
             scaling_mode: Some(scaling_mode),
-            status: fault.or(filled(self.enabled_status).filter(|status| status != "ENABLED")),
+            status: abnormal.or(non_empty(self.enabled_status).filter(|status| status != "ENABLED")),
             launch_block,
-            launch: filled(self.launch_configuration_id).map_or(Launch::Unknown, Launch::Configuration),
+            launch: non_empty(self.launch_configuration_id).map_or(Launch::Unknown, Launch::Configuration),
             zone: first(self.zone_set),
             subnet: first(self.subnet_id_set),
             hints,
@@ -94,8 +94,8 @@ impl ScalingGroup {
 }
 
 impl From<Instance> for Node {
-    fn from(Instance { instance_id, instance_type, life_cycle_state: word, zone }: Instance) -> Self {
-        let (state, remark) = match word.as_str() {
+    fn from(Instance { instance_id, instance_type, life_cycle_state: cloud_state, zone }: Instance) -> Self {
+        let (state, remark) = match cloud_state.as_str() {
             "IN_SERVICE" | "MODIFYING_LB" => (NodeState::Running, None),
             "CREATING" | "ATTACHING" | "ATTACHING_LB" | "STARTING" | "IN_LAUNCHING_HOOK" => (NodeState::Creating, None),
             "TERMINATING" | "IN_TERMINATING_HOOK" => (NodeState::Deleting, None),
@@ -103,17 +103,20 @@ impl From<Instance> for Node {
             "DETACHING_LB" => (NodeState::Deleting, Some("it is leaving its load balancers, and may stay in service")),
             STOPPING => (NodeState::Deleting, Some("it is being stopped, and will stay a member")),
             "STOPPED" => (NodeState::Stopped, None),
-            _ if word.ends_with("_FAILED") => (NodeState::Failed, Some("the instance's last change of state failed")),
+            _ if cloud_state.ends_with("_FAILED") => {
+                (NodeState::Failed, Some("the instance's last change of state failed"))
+            }
             // It may hold workloads, so it must count as a node that exists.
             _ => (NodeState::Running, Some("the gateway does not know this state, and counts the node as running")),
         };
-        let error = remark.map(|message| Fault { code: Some(word), message: message.into(), out_of_capacity: false });
+        let error =
+            remark.map(|message| Fault { code: Some(cloud_state), message: message.into(), out_of_capacity: false });
         Self {
-            id: filled(instance_id),
+            id: non_empty(instance_id),
             provider_id: None,
             state,
-            zone: filled(zone),
-            instance_type: filled(instance_type),
+            zone: non_empty(zone),
+            instance_type: non_empty(instance_type),
             weight: 1,
             weight_unknown: false,
             error,
@@ -143,6 +146,6 @@ pub async fn discover(
 }
 
 /// Tencent writes an empty string where it has no value.
-pub fn filled(text: Option<String>) -> Option<String> {
+pub fn non_empty(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::{Api, Operation};
+use super::api::{Api, ApiAction};
 use crate::cloud::{Action, CallOptions, CloudError, Connection, Identity, Kind};
 
 const ACTION: &str = "GetCallerIdentity";
-/// Refusals of this call by keys that work otherwise. They do not count against the cloud's health.
+/// Keys that work otherwise may get these from this call. They do not count against the cloud.
 const DECLINED: [&str; 4] = [
     "AuthFailure.AccessKeyIllegal",
     "AuthFailure.UnauthorizedOperation",
@@ -23,10 +23,10 @@ struct Caller {
 }
 
 pub async fn identity(connection: &Connection, options: CallOptions) -> Result<Option<Identity>, CloudError> {
-    let api = Api::new(connection).map_err(|cause| CloudError::new(Kind::Denied, cause))?;
+    let api = Api::new(connection).map_err(|cause| CloudError::new(Kind::Denied, format!("{cause:#}")))?;
     let call = || async {
-        match api.call::<Caller>(Operation::sts(ACTION), &json!({})).await {
-            Ok(answer) => Identity::from_reply(answer.body.account_id, answer.body.arn).map(Some),
+        match api.call::<Caller>(ApiAction::sts(ACTION), &json!({})).await {
+            Ok(success) => Identity::from_reply(success.body.account_id, success.body.arn).map(Some),
             Err(error) if DECLINED.iter().any(|code| error.has_code(code)) => Ok(None),
             Err(error) => Err(error),
         }

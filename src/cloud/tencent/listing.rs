@@ -1,23 +1,23 @@
-//! Auto Scaling's four listings. Items stay raw JSON here, so that a malformed one spoils only itself.
+//! Auto Scaling's four listings. Items stay raw JSON, so that a malformed one fails no other.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::api::{Api, Operation};
+use super::api::{Api, ApiAction};
 use super::offset_paging::{self, PAGE_SIZE, Page};
 use crate::cloud::{CallOptions, CloudError};
 
-pub const GROUPS: Listing = Listing::new("DescribeAutoScalingGroups", "AutoScalingGroupId");
-pub const INSTANCES: Listing = Listing::new("DescribeAutoScalingInstances", "InstanceId");
-pub const CONFIGURATIONS: Listing = Listing::new("DescribeLaunchConfigurations", "LaunchConfigurationId");
-pub const ACTIVITIES: Listing = Listing::new("DescribeAutoScalingActivities", "ActivityId");
+pub const GROUPS: ListAction = ListAction::new("DescribeAutoScalingGroups", "AutoScalingGroupId");
+pub const INSTANCES: ListAction = ListAction::new("DescribeAutoScalingInstances", "InstanceId");
+pub const CONFIGURATIONS: ListAction = ListAction::new("DescribeLaunchConfigurations", "LaunchConfigurationId");
+pub const ACTIVITIES: ListAction = ListAction::new("DescribeAutoScalingActivities", "ActivityId");
 
 pub const MAX_FILTERS: usize = 10;
 pub const MAX_FILTER_VALUES: usize = 5;
 
-pub struct Listing {
-    pub operation: Operation,
+pub struct ListAction {
+    pub action: ApiAction,
     id_field: &'static str,
 }
 
@@ -29,16 +29,16 @@ pub struct Item {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Reply {
+struct ListResponse {
     total_count: usize,
     #[serde(alias = "AutoScalingGroupSet", alias = "AutoScalingInstanceSet")]
     #[serde(alias = "LaunchConfigurationSet", alias = "ActivitySet")]
     items: Option<Vec<Value>>,
 }
 
-impl Listing {
+impl ListAction {
     const fn new(action: &'static str, id_field: &'static str) -> Self {
-        Self { operation: Operation::auto_scaling(action), id_field }
+        Self { action: ApiAction::auto_scaling(action), id_field }
     }
 
     /// Takes up to a page of ids. With none it makes no call, as that would list the whole account.
@@ -69,13 +69,14 @@ impl Listing {
         options: CallOptions,
     ) -> Result<Page<Item>, CloudError> {
         let mut request = query.clone();
-        (request["Offset"], request["Limit"]) = (offset.into(), PAGE_SIZE.into());
-        let reply: Reply = api.read(self.operation, &request, options).await?;
+        request["Offset"] = offset.into();
+        request["Limit"] = PAGE_SIZE.into();
+        let response: ListResponse = api.read(self.action, &request, options).await?;
         let keyed = |json: Value| {
             let id = json[self.id_field].as_str().filter(|id| !id.is_empty());
             Item { key: id.map_or_else(|| json.to_string(), str::to_owned), json }
         };
-        Ok(Page { items: reply.items.into_iter().flatten().map(keyed).collect(), total: reply.total_count })
+        Ok(Page { items: response.items.into_iter().flatten().map(keyed).collect(), total: response.total_count })
     }
 
     async fn all(&self, api: &Api, query: &Value, options: CallOptions) -> Result<Vec<Item>, CloudError> {
@@ -92,7 +93,7 @@ impl Item {
         serde_path_to_error::deserialize(&self.json).map_err(CloudError::unreadable)
     }
 
-    /// An item that does not say whose it is could be anybody's, so the listing cannot be trusted without it.
+    /// An item without a group could belong to any group, so this error fails the whole listing.
     pub fn group_id(&self) -> Result<&str, CloudError> {
         let id = self.json["AutoScalingGroupId"].as_str().filter(|id| !id.is_empty());
         id.ok_or_else(|| CloudError::unreadable("an item has no AutoScalingGroupId"))

@@ -1,4 +1,6 @@
-//! Reads groups together with their instances, which Tencent lists apart. A group is whole or has an error of its own.
+//! Reads groups with their instances, which Tencent lists separately.
+//!
+//! Each group is complete, or has an error of its own.
 
 use std::collections::HashMap;
 
@@ -11,18 +13,21 @@ use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::flow::budget::Priority;
 use crate::model::node_group::{Group, Node};
 
-/// Listings of instances that run at once. When all of them fail, the cloud is at fault and no more are tried.
-const WAVE: usize = 4;
-/// Of each listing in a batch, before its groups are tried alone.
+/// When this many listings of instances all fail, the cloud is down, and the rest are not tried.
+const CONCURRENT_LISTINGS: usize = 4;
+/// For each listing that groups share, before they are tried one by one.
 const BATCH_ATTEMPTS: u32 = 3;
 
 type ByGroup<T> = HashMap<String, Result<T, CloudError>>;
 
 pub async fn read_groups(api: &Api, ids: &[String], options: CallOptions) -> Result<ByGroup<Group>, CloudError> {
-    let (mut groups, torn) = read_once(api, ids, options).await?;
-    // Nodes may have come or gone between the two listings, and then a second look agrees.
-    let again = read_once(api, &torn, options).await.map_or_else(|error| failed(&torn, &error), |(groups, _)| groups);
-    groups.retain(|id, _| !torn.contains(id));
+    let (mut groups, inconsistent) = read_and_compare(api, ids, options).await?;
+    // Nodes may have come or gone between the two listings. Then a second read is consistent.
+    let again = match read_and_compare(api, &inconsistent, options).await {
+        Ok((groups, _)) => groups,
+        Err(error) => failed(&inconsistent, &error),
+    };
+    groups.retain(|id, _| !inconsistent.contains(id));
     groups.extend(again);
     Ok(groups)
 }
@@ -37,12 +42,13 @@ pub async fn owners(
 }
 
 /// Also names the groups whose two listings disagree.
-async fn read_once(
+async fn read_and_compare(
     api: &Api,
     ids: &[String],
     options: CallOptions,
 ) -> Result<(ByGroup<Group>, Vec<String>), CloudError> {
-    // A write has no precondition, so the size that it builds on is read last, not before many pages of instances.
+    // Tencent's writes have no precondition, so the size that a write builds on must be as new as
+    // possible. It is read last, after the many pages of instances.
     let for_write = options.priority == Priority::Write;
     let mut nodes = if for_write { list_nodes(api, ids, options).await } else { HashMap::new() };
     let mut described = HashMap::<_, Result<ScalingGroup, _>>::new();
@@ -53,16 +59,19 @@ async fn read_once(
         let readable: Vec<_> = ids.iter().filter(|id| matches!(described.get(*id), Some(Ok(_)))).cloned().collect();
         nodes = list_nodes(api, &readable, options).await;
     }
-    let (mut groups, mut torn) = (HashMap::new(), Vec::new());
+    let mut groups = HashMap::new();
+    let mut inconsistent = Vec::new();
     for id in ids {
         let Some(group) = described.remove(id) else { continue };
         let group = group.and_then(|group| {
             let nodes = nodes.remove(id).unwrap_or(Ok(Vec::new()))?;
-            let (listed, in_service) = (nodes.len(), group.in_service_instance_count.unwrap_or(0));
-            if in_service > listed || (for_write && group.instance_count.is_some_and(|count| count != listed)) {
-                torn.push(id.clone());
+            let listed = nodes.len();
+            let in_service = group.in_service_instance_count.unwrap_or(0);
+            let count_differs = group.instance_count.is_some_and(|count| count != listed);
+            if in_service > listed || (for_write && count_differs) {
+                inconsistent.push(id.clone());
             }
-            // Taken as whole, it would seem to have undelivered capacity, and cancelling that would destroy nodes.
+            // The gap would look like unfilled capacity, and cancelling that would destroy nodes.
             if in_service > listed {
                 let counts = format!("{in_service} instances are in service, but {listed} are listed");
                 return Err(CloudError::unreadable(counts));
@@ -71,10 +80,11 @@ async fn read_once(
         });
         groups.insert(id.clone(), group);
     }
-    Ok((groups, torn))
+    Ok((groups, inconsistent))
 }
 
-/// Whether an unknown id fails the whole call is not documented. A filter never does, but holds fewer ids.
+/// Tencent does not document whether one unknown id fails the whole call. If it does, this falls
+/// back to filters, which never fail that way but hold fewer ids.
 async fn describe(api: &Api, ids: &[String], options: CallOptions) -> Result<Vec<Item>, CloudError> {
     let blames_an_id = |error: &CloudError| {
         error.kind == Kind::NotFound || error.has_code("InvalidParameterValue.InvalidAutoScalingGroupId")
@@ -94,16 +104,16 @@ async fn describe(api: &Api, ids: &[String], options: CallOptions) -> Result<Vec
 
 /// Has an entry for each of `ids`.
 async fn list_nodes(api: &Api, ids: &[String], options: CallOptions) -> ByGroup<Vec<Node>> {
-    // The caller repeats a batch only if it fails as a whole, so its parts are repeated here.
-    let options = if ids.len() > 1 { CallOptions { attempts: Some(BATCH_ATTEMPTS), ..options } } else { options };
+    // The caller retries a batch only if all of it fails, so its parts need retries of their own.
+    let options = if ids.len() > 1 { options.with_attempts(BATCH_ATTEMPTS) } else { options };
     let mut all = HashMap::new();
     let mut outage: Option<CloudError> = None;
-    for wave in ids.chunks(WAVE * MAX_FILTER_VALUES) {
+    for wave in ids.chunks(CONCURRENT_LISTINGS * MAX_FILTER_VALUES) {
         if let Some(error) = &outage {
             all.extend(failed(wave, error));
             continue;
         }
-        let listings = wave.chunks(MAX_FILTER_VALUES).map(|ids| list_apart_if_needed(api, ids, options));
+        let listings = wave.chunks(MAX_FILTER_VALUES).map(|ids| list_isolating_failures(api, ids, options));
         all.extend(join_all(listings).await.into_iter().flatten());
         if wave.iter().all(|id| all[id].is_err()) {
             outage = all[&wave[0]].as_ref().err().cloned();
@@ -113,15 +123,16 @@ async fn list_nodes(api: &Api, ids: &[String], options: CallOptions) -> ByGroup<
 }
 
 /// A failure that one group could have caused must not reach the others that share its call.
-async fn list_apart_if_needed(api: &Api, ids: &[String], options: CallOptions) -> ByGroup<Vec<Node>> {
+async fn list_isolating_failures(api: &Api, ids: &[String], options: CallOptions) -> ByGroup<Vec<Node>> {
     let error = match list_together(api, ids, options).await {
         Ok(nodes) => return nodes,
         Err(error) => error,
     };
-    if ids.len() == 1 || !matches!(error.kind, Kind::Unavailable | Kind::TooLarge | Kind::NotFound | Kind::Rejected) {
+    let may_be_one_groups = matches!(error.kind, Kind::Unavailable | Kind::TooLarge | Kind::NotFound | Kind::Rejected);
+    if ids.len() == 1 || !may_be_one_groups {
         return failed(ids, &error);
     }
-    let once = CallOptions { attempts: Some(1), ..options };
+    let once = options.with_attempts(1);
     let alone =
         ids.chunks(1).map(|id| async { list_together(api, id, once).await.unwrap_or_else(|error| failed(id, &error)) });
     join_all(alone).await.into_iter().flatten().collect()

@@ -1,9 +1,11 @@
-//! Node groups on Tencent Cloud Auto Scaling. A removal follows the group's scaling mode, or is refused.
+//! Node groups on Tencent Cloud Auto Scaling.
+//!
+//! A removal follows the group's scaling mode, or is refused.
 
 mod activities;
 mod api;
 mod credentials;
-mod error;
+mod envelope;
 mod group;
 mod identity;
 mod listing;
@@ -15,8 +17,8 @@ mod writes;
 mod zones;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
+use anyhow::Context;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use serde::de::IgnoredAny;
@@ -26,20 +28,25 @@ use self::api::Api;
 pub use self::identity::identity;
 use self::offset_paging::PAGE_SIZE;
 use self::zones::Zones;
-use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
+use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, InvalidId, Progress, Receipt};
 use crate::cloud::{CallOptions, Clearance, CloudError, Connection, PermissionCheck};
+use crate::config::CloudSettings;
 use crate::flow::budget::Priority;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
-use crate::text::quoted;
 
-/// Reads the credentials and makes no call. The error names the cause and the fix.
-pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
-    Ok(Arc::new(Tencent { api: Api::new(connection)?, zones: Zones::new(connection) }))
+pub fn region(settings: &CloudSettings) -> anyhow::Result<String> {
+    settings.region.clone().context("a Tencent cloud needs a `region`, such as \"ap-guangzhou\"")
 }
 
-struct Tencent {
+pub struct Tencent {
     api: Api,
     zones: Zones,
+}
+
+impl Tencent {
+    pub fn new(connection: &Connection) -> anyhow::Result<Self> {
+        Ok(Self { api: Api::new(connection)?, zones: Zones::new(connection) })
+    }
 }
 
 #[async_trait]
@@ -48,17 +55,17 @@ impl GroupProvider for Tencent {
         BatchSizes { groups: PAGE_SIZE, removals: PAGE_SIZE, owners: Some(PAGE_SIZE) }
     }
 
-    fn check_group_id(&self, id: &str) -> Result<(), String> {
+    fn check_group_id(&self, id: &str) -> Result<(), InvalidId> {
         match suffix_length(id, "asg-") {
             Some(1..=32) => Ok(()),
-            _ => Err(format!("{} is not a scaling group's id; write it like \"asg-1a2b3c4d\"", quoted(id))),
+            _ => Err(InvalidId::new(id, "a scaling group's id; write it like \"asg-1a2b3c4d\"")),
         }
     }
 
-    fn check_instance_id(&self, id: &str) -> Result<(), String> {
+    fn check_instance_id(&self, id: &str) -> Result<(), InvalidId> {
         match suffix_length(id, "ins-") {
             Some(8) => Ok(()),
-            _ => Err(format!("{} is not an instance id; write it like \"ins-1a2b3c4d\"", quoted(id))),
+            _ => Err(InvalidId::new(id, "an instance id; write it like \"ins-1a2b3c4d\"")),
         }
     }
 
@@ -149,18 +156,19 @@ impl GroupProvider for Tencent {
     async fn check_permissions(&self) -> Vec<PermissionCheck> {
         let one = json!({ "Limit": 1 });
         let probes = [
-            ("as:DescribeAutoScalingGroups", listing::GROUPS.operation, one.clone()),
-            ("as:DescribeAutoScalingInstances", listing::INSTANCES.operation, one.clone()),
-            ("as:DescribeLaunchConfigurations", listing::CONFIGURATIONS.operation, one.clone()),
-            ("as:DescribeAutoScalingActivities", listing::ACTIVITIES.operation, one),
+            ("as:DescribeAutoScalingGroups", listing::GROUPS.action, one.clone()),
+            ("as:DescribeAutoScalingInstances", listing::INSTANCES.action, one.clone()),
+            ("as:DescribeLaunchConfigurations", listing::CONFIGURATIONS.action, one.clone()),
+            ("as:DescribeAutoScalingActivities", listing::ACTIVITIES.action, one),
             ("cvm:DescribeInstanceTypeConfigs", templates::TYPES, templates::type_request("S5.MEDIUM4")),
             ("cvm:DescribeZones", zones::ZONES, json!({})),
-            // Policies also call it DescribeSubnetEx. Unlike Auto Scaling, VPC takes its limit as text.
+            // Policies also call it DescribeSubnetEx.
+            // Unlike Auto Scaling, VPC takes its limit as text.
             ("vpc:DescribeSubnet*", templates::SUBNETS, json!({ "Limit": "1" })),
         ];
-        let checks = probes.map(|(permission, operation, request)| async move {
-            let result = self.api.read::<IgnoredAny>(operation, &request, Priority::Background.into()).await;
-            // A refusal of these plain requests is a fault too, such as a region that does not exist.
+        let checks = probes.map(|(permission, action, request)| async move {
+            let result = self.api.read::<IgnoredAny>(action, &request, Priority::Background.into()).await;
+            // These requests are valid, so any error is a real fault, such as an unknown region.
             PermissionCheck { permission, result: result.map(drop) }
         });
         futures::future::join_all(checks).await

@@ -1,7 +1,7 @@
-//! Reads a listing that pages by offset. Whatever is listed from start to end is returned exactly once.
+//! Reads a listing that pages by offset. An item that exists throughout is returned exactly once.
 //!
-//! Offsets shift when items come and go between pages. So each page starts on the last item of the one before: if
-//! that item is one already seen, nothing slipped between the two. Otherwise the listing starts again.
+//! Offsets shift when items come and go between pages. So each page starts on the last item of the
+//! one before. If that item was seen already, nothing was skipped. Otherwise the listing restarts.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,7 @@ use crate::cloud::{CloudError, Kind};
 /// The most items in a page, and the most ids in a request.
 pub const PAGE_SIZE: usize = 100;
 const MAX_ITEMS: usize = 50_000;
-const TRIES: usize = 3;
+const MAX_PASSES: usize = 3;
 
 pub struct Page<T> {
     pub items: Vec<T>,
@@ -22,12 +22,12 @@ pub async fn read_all<T, Fetch>(id: impl Fn(&T) -> &str, fetch: impl Fn(usize) -
 where
     Fetch: Future<Output = Result<Page<T>, CloudError>>,
 {
-    for _ in 0..TRIES {
+    for _ in 0..MAX_PASSES {
         if let Some(items) = read_once(&id, &fetch).await? {
             return Ok(items);
         }
     }
-    Err(CloudError::new(Kind::Unavailable, format!("a listing changed between its pages {TRIES} times in a row")))
+    Err(CloudError::new(Kind::Unavailable, format!("a listing changed between its pages {MAX_PASSES} times in a row")))
 }
 
 /// `None` when an item may have been skipped.
@@ -38,25 +38,34 @@ async fn read_once<T, Fetch>(
 where
     Fetch: Future<Output = Result<Page<T>, CloudError>>,
 {
-    let (mut all, mut seen) = (Vec::new(), HashSet::new());
-    let (mut offset, mut overlaps) = (0, false);
-    let (mut first_total, mut total_moved) = (None, false);
+    let mut all = Vec::new();
+    let mut seen = HashSet::new();
+    let mut offset = 0;
+    let mut overlaps = false;
+    let mut first_total = None;
+    let mut total_changed = false;
     loop {
         let Page { items, total } = fetch(offset).await?;
         if total > MAX_ITEMS {
             return Err(CloudError::unreadable(format_args!("it lists more than {MAX_ITEMS} items")));
         }
-        total_moved |= *first_total.get_or_insert(total) != total;
-        let joins = if overlaps { items.first().is_some_and(|first| seen.contains(id(first))) } else { !total_moved };
-        let (end, had) = (offset + items.len(), all.len());
+        total_changed |= *first_total.get_or_insert(total) != total;
+        let starts_on_a_seen_item = items.first().is_some_and(|first| seen.contains(id(first)));
+        let skips_nothing = if overlaps { starts_on_a_seen_item } else { !total_changed };
+        if !skips_nothing {
+            return Ok(None);
+        }
+        let end = offset + items.len();
+        let count_before = all.len();
         // A page of one item leaves no room to overlap.
         overlaps = items.len() > 1;
         all.extend(items.into_iter().filter(|item| seen.insert(id(item).to_owned())));
-        if joins && end >= total {
+        if end >= total {
             // With a steady total, a shortfall means that the order changed.
-            return Ok((total_moved || all.len() >= total).then_some(all));
+            let is_complete = total_changed || all.len() >= total;
+            return Ok(is_complete.then_some(all));
         }
-        if !joins || all.len() == had {
+        if all.len() == count_before {
             return Ok(None);
         }
         offset = end - usize::from(overlaps);
@@ -71,7 +80,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cloud::wire::seeded;
+    use crate::seeded;
 
     fn ids(count: usize) -> Vec<String> {
         (0..count).map(|n| n.to_string()).collect()
@@ -83,7 +92,8 @@ mod tests {
         size: usize,
         change: impl Fn(usize, &mut Vec<String>),
     ) -> (Result<Vec<String>, CloudError>, usize) {
-        let (items, calls) = (RefCell::new(items), Cell::new(0));
+        let items = RefCell::new(items);
+        let calls = Cell::new(0);
         let result = block_on(read_all(String::as_str, |offset| {
             let mut items = items.borrow_mut();
             let page = Page { items: items.iter().skip(offset).take(size).cloned().collect(), total: items.len() };
@@ -105,7 +115,7 @@ mod tests {
     #[test]
     fn a_listing_that_never_holds_still_is_an_error_after_bounded_calls() {
         let (result, calls) = list(ids(150), 100, |_, items| items.rotate_left(1));
-        assert_eq!((result.unwrap_err().kind, calls), (Kind::Unavailable, 2 * TRIES));
+        assert_eq!((result.unwrap_err().kind, calls), (Kind::Unavailable, 2 * MAX_PASSES));
     }
 
     #[test]

@@ -20,7 +20,8 @@ pub fn authorization(credentials: &Credentials, service: &str, host: &str, at: D
     let signature = [&date, service, "tc3_request", &text].into_iter().fold(secret, |key, message| {
         hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), message.as_bytes()).as_ref().to_vec()
     });
-    let (id, signature) = (&credentials.secret_id, hex::encode(signature));
+    let signature = hex::encode(signature);
+    let id = &credentials.secret_id;
     format!("{ALGORITHM} Credential={id}/{scope}, SignedHeaders={SIGNED_HEADERS}, Signature={signature}")
 }
 
@@ -31,7 +32,7 @@ fn hash(bytes: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cloud::wire::signing_vectors;
+    use crate::cloud::signing_vectors::signing_vectors;
 
     #[test]
     fn reproduces_the_official_sdk() {
@@ -42,7 +43,8 @@ mod tests {
             let credentials =
                 Credentials { secret_id: text("secret_id").into(), secret_key: text("secret_key").into(), token: None };
             let at = DateTime::from_timestamp(vector["timestamp"].as_i64().unwrap(), 0).unwrap();
-            let (host, body) = (vector["headers"]["Host"].as_str().unwrap(), hex::decode(text("body_hex")).unwrap());
+            let host = vector["headers"]["Host"].as_str().unwrap();
+            let body = hex::decode(text("body_hex")).unwrap();
             assert_eq!(authorization(&credentials, text("service"), host, at, &body), text("authorization"));
         }
     }

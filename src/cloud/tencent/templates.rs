@@ -1,18 +1,18 @@
-//! What a new node would be: its launch configuration's type, that type's size, and its subnet's zone.
+//! What a new node would be: its instance type, that type's size, and its zone.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, Operation};
-use super::group::filled;
+use super::api::{Api, ApiAction};
+use super::group::non_empty;
 use super::listing::{CONFIGURATIONS, Item, filter};
 use super::offset_paging::PAGE_SIZE;
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::{Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
 
-pub const TYPES: Operation = Operation::cvm("DescribeInstanceTypeConfigs");
-pub const SUBNETS: Operation = Operation::vpc("DescribeSubnets");
+pub const TYPES: ApiAction = ApiAction::cvm("DescribeInstanceTypeConfigs");
+pub const SUBNETS: ApiAction = ApiAction::vpc("DescribeSubnets");
 
 /// The API does not give a type's architecture, so it goes by the family's name.
 const ARM_FAMILIES: [&str; 2] = ["SR", "SK"];
@@ -87,7 +87,7 @@ fn details_of(launch: &Launch, listed: &[Item]) -> Result<LaunchDetails, CloudEr
     let mut names: Vec<String> = instance_types.into_iter().flatten().filter(|name| !name.is_empty()).collect();
     if names.is_empty() {
         let untyped = || CloudError::unreadable(format_args!("launch configuration {} has no type", quoted(id)));
-        names.push(filled(instance_type).ok_or_else(untyped)?);
+        names.push(non_empty(instance_type).ok_or_else(untyped)?);
     }
     Ok(LaunchDetails {
         machines: names.into_iter().map(MachineSpec::Type).collect(),

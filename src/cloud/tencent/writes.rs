@@ -3,15 +3,15 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, Operation};
-use super::group::filled;
+use super::api::{Api, ApiAction};
+use super::group::non_empty;
 use crate::cloud::groups::Receipt;
 use crate::cloud::{Clearance, CloudError, Kind};
 use crate::model::node_group::{Group, ScalingMode};
 
-const RESIZE: Operation = Operation::auto_scaling("ModifyDesiredCapacity");
-const REMOVE: Operation = Operation::auto_scaling("RemoveInstances");
-const STOP: Operation = Operation::auto_scaling("StopAutoScalingInstances");
+const RESIZE: ApiAction = ApiAction::auto_scaling("ModifyDesiredCapacity");
+const REMOVE: ApiAction = ApiAction::auto_scaling("RemoveInstances");
+const STOP: ApiAction = ApiAction::auto_scaling("StopAutoScalingInstances");
 
 pub enum Removal {
     Destroy,
@@ -25,7 +25,7 @@ struct Accepted {
 }
 
 pub fn removal(group: &Group, decrement: bool) -> Result<Removal, CloudError> {
-    let refusal = match group.scaling_mode {
+    let reason = match group.scaling_mode {
         _ if !decrement => "Tencent Cloud lowers the size with every removal; remove the nodes, then increase the size",
         Some(ScalingMode::Classic) => return Ok(Removal::Destroy),
         Some(ScalingMode::WakeUpStopped) => return Ok(Removal::Stop),
@@ -34,7 +34,7 @@ pub fn removal(group: &Group, decrement: bool) -> Result<Removal, CloudError> {
              set the mode in the group's service settings"
         }
     };
-    Err(CloudError::new(Kind::Unsupported, refusal))
+    Err(CloudError::new(Kind::Unsupported, reason))
 }
 
 pub async fn resize(api: &Api, group: &Group, target: u32, clearance: Clearance<'_>) -> Result<Receipt, CloudError> {
@@ -54,7 +54,7 @@ pub async fn remove(
     }
     request["StoppedMode"] = "STOP_CHARGING".into();
     match send(api, STOP, &request, clearance).await {
-        // A refusal: nothing was stopped, so this is no repeat.
+        // Tencent rejected the call and stopped nothing, so a second call repeats no write.
         Err(error) if error.has_code("ResourceUnavailable.InstanceNotSupportStopCharging") => {
             tracing::warn!(group = ?group.id, ?nodes, "these nodes will still be charged for while they are stopped");
             request["StoppedMode"] = "KEEP_CHARGING".into();
@@ -64,12 +64,7 @@ pub async fn remove(
     }
 }
 
-async fn send(
-    api: &Api,
-    operation: Operation,
-    request: &Value,
-    clearance: Clearance<'_>,
-) -> Result<Receipt, CloudError> {
-    let answer = api.write::<Accepted>(operation, request, clearance).await?;
-    Ok(Receipt { request_id: Some(answer.request_id), follow_up: filled(answer.body.activity_id) })
+async fn send(api: &Api, action: ApiAction, request: &Value, clearance: Clearance<'_>) -> Result<Receipt, CloudError> {
+    let success = api.write::<Accepted>(action, request, clearance).await?;
+    Ok(Receipt { request_id: Some(success.request_id), follow_up: non_empty(success.body.activity_id) })
 }

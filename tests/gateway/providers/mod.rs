@@ -5,6 +5,7 @@ mod aws_files;
 mod aws_home;
 mod aws_renewal;
 mod aws_sources;
+mod call_spans;
 mod certificates;
 mod check;
 mod check_settings;
@@ -32,7 +33,8 @@ fn with_cloud(setup: Setup, provider: Provider, lines: &str) -> Setup {
         Provider::Tencent => format!("credentials_file = {:?}", setup.sim.write_tencent_credentials(folder).unwrap()),
         Provider::Oci => format!("config_file = {:?}", setup.sim.write_oci_config(folder).unwrap()),
     };
-    let (name, region) = (provider.name(), provider.region());
+    let name = provider.name();
+    let region = provider.region();
     setup.cloud(name, &format!("provider = {name:?}\nregion = {region:?}\n{credentials}\n{lines}"))
 }
 

@@ -70,8 +70,8 @@ async fn status_200_from_somebody_else_does_not_acknowledge_a_write() {
 
 #[tokio::test]
 async fn a_redirect_is_not_followed_and_an_oversized_reply_not_kept() {
-    type Answer = fn() -> Response;
-    let replies: [(Answer, &str); 2] = [
+    type MakeResponse = fn() -> Response;
+    let replies: [(MakeResponse, &str); 2] = [
         (|| Redirect::temporary("/elsewhere").into_response(), "status 307"),
         (|| vec![b' '; (16 << 20) + 1].into_response(), "larger than 16 MiB"),
     ];

@@ -5,12 +5,12 @@ use chrono::{DateTime, Utc};
 
 use super::failures::fault;
 use super::{AutoScaling, action};
-use crate::cloud::aws::classify;
+use crate::cloud::aws_sdk::classify;
 use crate::cloud::groups::Progress;
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::Fault;
 
-/// An activity is asked about by its id and its group. The id holds no space.
+/// Looking an activity up takes its id and its group, so this holds both. An id has no space.
 pub fn follow_up(activity: &str, group: &str) -> String {
     format!("{activity} {group}")
 }
@@ -23,13 +23,13 @@ impl AutoScaling {
     ) -> Result<Option<(Fault, DateTime<Utc>)>, CloudError> {
         let activities = self.latest_activities(group, None, options).await?;
         let latest = activities.iter().find(|activity| {
-            activity.description().is_some_and(|it| it.starts_with("Launching"))
+            activity.description().is_some_and(|text| text.starts_with("Launching"))
                 && progress(activity) != Progress::Running
         });
-        Ok(latest.and_then(|activity| {
-            let Progress::Failed { fault, .. } = progress(activity) else { return None };
-            Some((fault, DateTime::from_timestamp(activity.start_time()?.secs(), 0)?))
-        }))
+        let Some(latest) = latest else { return Ok(None) };
+        let Progress::Failed { fault, .. } = progress(latest) else { return Ok(None) };
+        let began = latest.start_time().and_then(|time| DateTime::from_timestamp(time.secs(), 0));
+        Ok(began.map(|began| (fault, began)))
     }
 
     pub(super) async fn activity_progress(

@@ -12,11 +12,11 @@ use aws_smithy_types::config_bag::ConfigBag;
 use roxmltree::{Document, Node};
 
 use super::{AutoScaling, group};
-use crate::cloud::aws::classify;
+use crate::cloud::aws_sdk::classify;
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::model::node_group::Group;
 
-/// Also what lets a call name 100 groups and not 50.
+/// It also raises the number of groups that one call may name, from 50.
 const PAGE_SIZE: i32 = 100;
 
 impl AutoScaling {
@@ -26,25 +26,28 @@ impl AutoScaling {
         tags: &BTreeMap<String, String>,
         options: CallOptions,
     ) -> Result<HashMap<String, Result<Group, CloudError>>, CloudError> {
-        let listed = self.pages("DescribeAutoScalingGroups", options, |token| async move {
-            let request = self.sdk.autoscaling.describe_auto_scaling_groups().max_records(PAGE_SIZE);
-            let request = request.set_auto_scaling_group_names(names.map(<[_]>::to_vec)).set_next_token(token);
-            let request = tags.iter().map(filter).fold(request, |request, filter| request.filters(filter));
+        let listed = self.list_all("DescribeAutoScalingGroups", options, |token| async move {
+            let request = self
+                .sdk
+                .autoscaling
+                .describe_auto_scaling_groups()
+                .max_records(PAGE_SIZE)
+                .set_auto_scaling_group_names(names.map(<[_]>::to_vec))
+                .set_filters((!tags.is_empty()).then(|| tags.iter().map(filter).collect()))
+                .set_next_token(token);
             let sized = SizedGroups::default();
-            let reply =
-                request.customize().interceptor(sized.clone()).send().await.map_err(|it| refine(classify(it)))?;
+            let reply = request.customize().interceptor(sized.clone()).send().await;
+            let reply = reply.map_err(classify).map_err(recognise_not_found)?;
             let sized = sized.0.get().ok_or_else(|| CloudError::unreadable("it has no list of groups"))?;
-            let tagged = reply.auto_scaling_groups().iter().filter(|group| has_tags(group, tags));
-            let groups = tagged.map(|described| {
+            let mut groups = Vec::new();
+            for described in reply.auto_scaling_groups().iter().filter(|group| has_tags(group, tags)) {
                 let name = described.auto_scaling_group_name().filter(|name| !name.is_empty());
                 let name = name.ok_or_else(|| CloudError::unreadable("a group has no name"))?;
                 let group = group::read(name, described).filter(|_| sized.contains(name));
-                Ok((
-                    name.to_owned(),
-                    group.ok_or_else(|| CloudError::unreadable("the group's sizes or nodes are missing")),
-                ))
-            });
-            Ok((groups.collect::<Result<Vec<_>, CloudError>>()?, reply.next_token.clone()))
+                let group = group.ok_or_else(|| CloudError::unreadable("the group's sizes or nodes are missing"));
+                groups.push((name.to_owned(), group));
+            }
+            Ok((groups, reply.next_token))
         });
         let mut groups: HashMap<_, _> = listed.await?.into_iter().collect();
         self.weigh_members(groups.values_mut().flatten().collect(), options).await;
@@ -66,16 +69,16 @@ fn has_tags(group: &AutoScalingGroup, wanted: &BTreeMap<String, String>) -> bool
     })
 }
 
-/// Auto Scaling tells its refusals apart only by their text.
-fn refine(error: CloudError) -> CloudError {
-    match error.has_code("ValidationError") && error.message.contains("name not found") {
-        true => CloudError { kind: Kind::NotFound, ..error },
-        false => error,
+/// Auto Scaling has one code for many errors, so only the text tells them apart.
+fn recognise_not_found(error: CloudError) -> CloudError {
+    if error.has_code("ValidationError") && error.message.contains("name not found") {
+        return CloudError { kind: Kind::NotFound, ..error };
     }
+    error
 }
 
-/// Finds the groups whose sizes the reply really gives. The SDK puts a zero where one is missing, and a write that
-/// built on that zero would empty the group.
+/// Collects the names of the groups whose sizes are really in the reply. The SDK puts a zero where
+/// a size is missing, and a write that built on that zero would empty the group.
 #[derive(Clone, Debug, Default)]
 struct SizedGroups(Arc<OnceLock<HashSet<String>>>);
 

@@ -1,4 +1,5 @@
-//! What a failed activity's message means. An activity has no field for a code, and only some messages state one.
+//! Reads a failed activity's message.
+//! There is no field for a code, and only some messages state one.
 
 use crate::model::node_group::Fault;
 
@@ -19,7 +20,8 @@ const OUT_OF_CAPACITY_CODES: [&str; 13] = [
     "VolumeLimitExceeded",
 ];
 
-/// How the same failures read without a code. Each has spaces, so that no resource's id can match one.
+/// How the same failures read without a code.
+/// Each has spaces, so that no resource's id can match one.
 const OUT_OF_CAPACITY_PHRASES: [&str; 13] = [
     "do not have sufficient",
     "does not have sufficient compatible and available capacity",

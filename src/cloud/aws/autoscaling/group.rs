@@ -43,8 +43,8 @@ fn lifecycle(instance: &Instance) -> &str {
 fn node(instance: &Instance, weight: Option<u32>) -> Option<Node> {
     let id = instance.instance_id().filter(|id| !id.is_empty())?;
     let zone = instance.availability_zone().filter(|zone| !zone.is_empty());
-    let word = lifecycle(instance);
-    let (state, remark) = state_of(word);
+    let cloud_state = lifecycle(instance);
+    let (state, remark) = state_of(cloud_state);
     Some(Node {
         id: Some(id.to_owned()),
         provider_id: Some(format!("aws:///{}/{id}", zone.unwrap_or_default())),
@@ -53,11 +53,15 @@ fn node(instance: &Instance, weight: Option<u32>) -> Option<Node> {
         instance_type: instance.instance_type().filter(|name| !name.is_empty()).map(str::to_owned),
         weight: weight.unwrap_or(1),
         weight_unknown: weight.is_none(),
-        error: remark.map(|message| Fault { code: Some(word.into()), message: message.into(), out_of_capacity: false }),
+        error: remark.map(|message| Fault {
+            code: Some(cloud_state.into()),
+            message: message.into(),
+            out_of_capacity: false,
+        }),
     })
 }
 
-/// With a remark where the state alone would mislead.
+/// Also gives a remark where the state alone would mislead.
 fn state_of(lifecycle: &str) -> (NodeState, Option<&'static str>) {
     match lifecycle {
         "Terminating" | "Terminating:Wait" | "Terminating:Proceed" => (NodeState::Deleting, None),
@@ -70,7 +74,7 @@ fn state_of(lifecycle: &str) -> (NodeState, Option<&'static str>) {
             (NodeState::Deleting, Some("the gateway does not know whether this state ends in termination"))
         }
         _ if lifecycle.starts_with("Pending") => (NodeState::Creating, None),
-        // A state that is new to us counts as in service, which keeps it safe from a lowered target.
+        // An unknown state counts as running, so that lowering the target cannot remove the node.
         _ => (NodeState::Running, None),
     }
 }
@@ -88,20 +92,25 @@ fn parse_weight(stated: Option<&str>) -> Option<u32> {
     stated?.trim().parse().ok().filter(|weight| *weight > 0)
 }
 
-/// A changed override reweighs the members of its type. One whose override was removed keeps its last weight.
+/// Changing an override changes the weight of the members of its type. A member whose override was
+/// removed keeps its last weight.
 fn member_weight(instance: &Instance, overrides: &[LaunchChoice], default: Option<u32>) -> Option<u32> {
     let is_its_type = |launch: &Launch| matches!(launch, Launch::Type(name) if instance.instance_type() == Some(name));
     let overridden = overrides.iter().find(|choice| is_its_type(&choice.launch)).and_then(|choice| choice.weight);
-    match instance.weighted_capacity().filter(|stated| !stated.is_empty()) {
-        None => overridden.or(default),
-        stated => overridden.filter(|_| default.is_none()).or(parse_weight(stated)),
+    let stated = instance.weighted_capacity().filter(|stated| !stated.is_empty());
+    match (stated, default) {
+        (None, _) => overridden.or(default),
+        (Some(_), None) => overridden.or(parse_weight(stated)),
+        // The group no longer has weights, so only the member knows its own.
+        (Some(_), Some(_)) => parse_weight(stated),
     }
 }
 
-/// One for a group that counts nodes. In any other, nothing may be assumed.
+/// 1 in a group that counts nodes. In any other group, no weight may be assumed.
 fn default_weight(group: &AutoScalingGroup) -> Option<u32> {
     let is_weighted = |choice: &LaunchTemplateOverrides| choice.weighted_capacity().is_some_and(|it| !it.is_empty());
-    (target_unit(group) == TargetUnit::Units && !listed_overrides(group).iter().any(is_weighted)).then_some(1)
+    let has_weights = listed_overrides(group).iter().any(is_weighted);
+    (target_unit(group) == TargetUnit::Units && !has_weights).then_some(1)
 }
 
 fn listed_overrides(group: &AutoScalingGroup) -> &[LaunchTemplateOverrides] {

@@ -17,14 +17,13 @@ use aws_sdk_autoscaling::operation::RequestId;
 use chrono::{DateTime, Utc};
 
 use self::weights::TypeSizes;
-use super::{Sdk, classify};
-use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, Progress, Receipt};
+use crate::cloud::aws_sdk::{Sdk, classify};
+use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, InvalidId, Progress, Receipt};
 use crate::cloud::paging::{Page, Pager};
 use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Kind, PermissionCheck, Upstream};
 use crate::flow::budget::Priority;
 use crate::model::instance::InstanceId;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine, NodeState};
-use crate::text::quoted;
 
 const MAX_NAME_CHARS: usize = 255;
 
@@ -34,20 +33,19 @@ const fn action(name: &'static str) -> Action {
 }
 
 #[derive(Clone)]
-struct AutoScaling {
+pub struct AutoScaling {
     sdk: Sdk,
     upstream: Arc<Upstream>,
     type_sizes: TypeSizes,
 }
 
-pub fn connect(connection: &Connection) -> Result<Arc<dyn GroupProvider>, String> {
-    let sdk = connection.aws.clone().ok_or("this is not an AWS cloud")?;
-    let type_sizes = weights::type_sizes(connection);
-    Ok(Arc::new(AutoScaling { sdk, upstream: connection.upstream.clone(), type_sizes }))
-}
-
 impl AutoScaling {
-    async fn pages<T, Fetch>(
+    pub fn new(connection: &Connection, sdk: &Sdk) -> Self {
+        let type_sizes = weights::type_sizes(connection);
+        Self { sdk: sdk.clone(), upstream: connection.upstream.clone(), type_sizes }
+    }
+
+    async fn list_all<T, Fetch>(
         &self,
         name: &'static str,
         options: CallOptions,
@@ -67,16 +65,16 @@ impl GroupProvider for AutoScaling {
         BatchSizes { groups: 100, removals: 1, owners: Some(50) }
     }
 
-    fn check_group_id(&self, id: &str) -> Result<(), String> {
-        let is_foreign = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
-        if (1..=MAX_NAME_CHARS).contains(&id.chars().count()) && !id.contains(is_foreign) {
+    fn check_group_id(&self, id: &str) -> Result<(), InvalidId> {
+        let is_unprintable = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+        if (1..=MAX_NAME_CHARS).contains(&id.chars().count()) && !id.contains(is_unprintable) {
             return Ok(());
         }
-        Err(format!("{} is not an Auto Scaling group's name, which is 1 to 255 printable characters", quoted(id)))
+        Err(InvalidId::new(id, "an Auto Scaling group's name, which is 1 to 255 printable characters"))
     }
 
-    fn check_instance_id(&self, id: &str) -> Result<(), String> {
-        id.parse::<InstanceId>().map(drop).map_err(|error| error.to_string())
+    fn check_instance_id(&self, id: &str) -> Result<(), InvalidId> {
+        id.parse::<InstanceId>().map(drop).map_err(|error| InvalidId(error.to_string()))
     }
 
     async fn read_groups(
@@ -97,12 +95,12 @@ impl GroupProvider for AutoScaling {
     }
 
     async fn owners(&self, instances: &[String], options: CallOptions) -> Result<HashMap<String, String>, CloudError> {
-        let listed = self.pages("DescribeAutoScalingInstances", options, |token| async move {
+        let listed = self.list_all("DescribeAutoScalingInstances", options, |token| async move {
             let request = self.sdk.autoscaling.describe_auto_scaling_instances().set_next_token(token);
             let reply = request.set_instance_ids(Some(instances.to_vec())).send().await.map_err(classify)?;
             Ok((reply.auto_scaling_instances.unwrap_or_default(), reply.next_token))
         });
-        let members = listed.await?.into_iter().filter(|it| it.lifecycle_state().is_none_or(group::is_member));
+        let members = listed.await?.into_iter().filter(|member| member.lifecycle_state().is_none_or(group::is_member));
         Ok(members.filter_map(|member| member.instance_id.zip(member.auto_scaling_group_name)).collect())
     }
 

@@ -43,7 +43,8 @@ from_sdk!(aws_sdk_autoscaling);
 from_sdk!(aws_sdk_ec2);
 
 impl Requirements<'_> {
-    /// The least machines that meet them. An accelerator that may or may not be a GPU gives two, the one without first.
+    /// The smallest machines that meet the requirements. If an accelerator may or may not be a GPU
+    /// there are two, and the one without a GPU comes first.
     pub fn minimums(&self) -> Vec<Machine> {
         let cpu = at_least_zero(self.min_cpu).max(SMALLEST_CPU);
         let by_ratio = (self.min_gib_per_cpu.unwrap_or(0.0) * f64::from(cpu) * 1024.0) as u64;
@@ -64,15 +65,15 @@ impl Requirements<'_> {
     }
 
     fn allows_gpus(&self) -> bool {
-        self.gpu_verdicts().iter().all(|list| list.is_empty() || list.contains(&true))
+        self.entries_are_gpus().iter().all(|list| list.is_empty() || list.contains(&true))
     }
 
     fn allows_only_gpus(&self) -> bool {
-        self.gpu_verdicts().iter().any(|list| !list.is_empty() && !list.contains(&false))
+        self.entries_are_gpus().iter().any(|list| !list.is_empty() && !list.contains(&false))
     }
 
     /// For each list, whether each of its entries stands for GPUs.
-    fn gpu_verdicts(&self) -> [Vec<bool>; 3] {
+    fn entries_are_gpus(&self) -> [Vec<bool>; 3] {
         [
             self.accelerator_types.iter().map(|kind| *kind == "gpu").collect(),
             self.accelerator_makers.iter().map(|maker| GPU_MAKERS.contains(maker)).collect(),

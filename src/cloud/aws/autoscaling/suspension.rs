@@ -1,4 +1,6 @@
-//! Suspended processes that keep a group from its target. Auto Scaling accepts a new size all the same.
+//! Suspended processes that keep a group from its target.
+//!
+//! Auto Scaling accepts a new size all the same.
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, SuspendedProcess};
 

@@ -8,7 +8,7 @@ use futures::{FutureExt, StreamExt, stream};
 
 use super::AutoScaling;
 use super::requirements::Requirements;
-use crate::cloud::aws::classify;
+use crate::cloud::aws_sdk::classify;
 use crate::cloud::{Action, CallOptions, CloudError, Kind};
 use crate::model::node_group::{CpuOptions, Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
@@ -23,16 +23,17 @@ impl AutoScaling {
         launches: &[Launch],
         options: CallOptions,
     ) -> Vec<Result<LaunchDetails, CloudError>> {
-        let name_of =
-            |launch: &Launch| if let Launch::Configuration(name) = launch { Some(name.clone()) } else { None };
+        let names = Vec::from_iter(launches.iter().filter_map(configuration_name).cloned());
         let mut configured = HashMap::new();
-        for names in launches.iter().filter_map(name_of).collect::<Vec<_>>().chunks(CONFIGURATIONS_PER_CALL) {
-            let found = self.configurations(names, options).await;
+        for names in names.chunks(CONFIGURATIONS_PER_CALL) {
+            let listed = self.configurations(names, options).await;
             for name in names {
                 let gone = || CloudError::new(Kind::NotFound, format!("launch configuration {} is gone", quoted(name)));
-                let found =
-                    found.as_ref().map_err(Clone::clone).and_then(|all| all.get(name).cloned().ok_or_else(gone));
-                configured.insert(name.clone(), found);
+                let details = match &listed {
+                    Ok(listed) => listed.get(name).cloned().ok_or_else(gone),
+                    Err(error) => Err(error.clone()),
+                };
+                configured.insert(name, details);
             }
         }
         let mut lookups = Vec::new();
@@ -41,8 +42,8 @@ impl AutoScaling {
             lookups.push(match launch {
                 Launch::Template { id, name, version } => self.template(id, name, version, options).left_future(),
                 launch => {
-                    let found = name_of(launch).and_then(|name| configured.get(&name).cloned());
-                    std::future::ready(found.unwrap_or_else(unknown)).right_future()
+                    let details = configuration_name(launch).and_then(|name| configured.get(name).cloned());
+                    std::future::ready(details.unwrap_or_else(unknown)).right_future()
                 }
             });
         }
@@ -54,7 +55,7 @@ impl AutoScaling {
         names: &[String],
         options: CallOptions,
     ) -> Result<HashMap<String, LaunchDetails>, CloudError> {
-        let listed = self.pages("DescribeLaunchConfigurations", options, |token| async move {
+        let listed = self.list_all("DescribeLaunchConfigurations", options, |token| async move {
             let request = self.sdk.autoscaling.describe_launch_configurations().set_next_token(token);
             let reply = request.set_launch_configuration_names(Some(names.to_vec())).send().await.map_err(classify)?;
             Ok((reply.launch_configurations.unwrap_or_default(), reply.next_token))
@@ -90,11 +91,18 @@ impl AutoScaling {
             Err(error) if error.has_code("InvalidInstanceType") => Err(CloudError { kind: Kind::NotFound, ..error }),
             reply => reply,
         }?;
-        let described =
-            reply.instance_types().iter().find(|it| it.instance_type().is_some_and(|it| it.as_str() == name));
+        let is_named = |info: &&InstanceTypeInfo| info.instance_type().map(AsRef::as_ref) == Some(name);
+        let described = reply.instance_types().iter().find(is_named);
         described
             .and_then(machine)
             .ok_or_else(|| CloudError::unreadable(format_args!("it lacks the size of {}", quoted(name))))
+    }
+}
+
+fn configuration_name(launch: &Launch) -> Option<&String> {
+    match launch {
+        Launch::Configuration(name) => Some(name),
+        _ => None,
     }
 }
 
@@ -131,7 +139,7 @@ fn positive(number: Option<i32>) -> Option<u32> {
     u32::try_from(number?).ok().filter(|number| *number > 0)
 }
 
-/// A slice of a card has a count of zero, but is one device to the node.
+/// A fraction of a card has a count of zero, but is one device to the node.
 fn devices(gpu: &GpuDeviceInfo) -> u32 {
     positive(gpu.logical_gpu_count()).or(positive(gpu.count())).unwrap_or(1)
 }

@@ -1,4 +1,5 @@
-//! In a group that counts CPUs or memory, a member need not state its weight. Its instance type then tells it.
+//! Finds the weights that a listing leaves out. In a group that counts CPUs or memory, a member's
+//! weight follows from its instance type.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use crate::cloud::{CallOptions, CloudError, Connection};
 use crate::flow::cache::{Cache, Freshness, Observed, Policy};
 use crate::model::node_group::{Group, Machine, TargetUnit};
 
-/// A failed lookup is kept as none, so that reads do not repeat it.
+/// A failed lookup is cached as `None`, so that reads do not repeat it.
 pub type TypeSizes = Arc<Cache<String, Option<Machine>, CloudError>>;
 
 /// A read of groups waits no longer than this. The lookup goes on, and serves the next read.
@@ -54,6 +55,7 @@ impl AutoScaling {
         let loading = self.type_sizes.get(&name.clone(), Freshness::ANY, move |at| async move {
             Ok(Observed { value: this.describe_type(&name, options.priority.into()).await.ok(), at })
         });
-        tokio::time::timeout(LONGEST_WAIT, loading).await.ok()?.ok()?.value
+        let loaded = tokio::time::timeout(LONGEST_WAIT, loading).await.ok()?;
+        loaded.ok()?.value
     }
 }

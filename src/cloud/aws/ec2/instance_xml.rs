@@ -5,7 +5,7 @@ use std::sync::Arc;
 use roxmltree::Node;
 
 use crate::cloud::CloudError;
-use crate::cloud::aws::whole_reply::parse_response;
+use crate::cloud::aws_sdk::parse_response;
 use crate::model::instance::{
     BlockDevice, Details, Instance, InstanceId, NetworkInterface, Records, SecurityGroup, StateReason,
 };
@@ -25,26 +25,30 @@ pub fn parse_page(xml: &[u8], records: &Records) -> Result<Page, CloudError> {
         let head = reservation.elements().filter(|child| child.name() != "instancesSet");
         let reservation_xml: Arc<str> = head.map(Element::source).collect::<String>().into();
         for item in reservation.required("instancesSet")?.elements() {
-            let id: InstanceId = item.text("instanceId").unwrap_or_default().parse().map_err(CloudError::unreadable)?;
-            let unchanged =
-                |held: &Arc<Instance>| held.reservation_xml == reservation_xml && held.xml.equals(item.source());
-            instances.push(match records.get(id).filter(unchanged) {
-                Some(held) => held,
-                None => {
-                    let hidden = item.child("operator").and_then(|operator| operator.parsed("hiddenByDefault"));
-                    let record = Instance::new(
-                        id,
-                        reservation_xml.clone(),
-                        records.packer.pack(item.source()),
-                        &details(id, item, reservation)?,
-                        hidden.unwrap_or(false),
-                    );
-                    records.add(record.map_err(CloudError::unreadable)?)
-                }
-            });
+            instances.push(instance(item, reservation, &reservation_xml, records)?);
         }
     }
     Ok(Page { instances, next_token: root.text("nextToken") })
+}
+
+fn instance(
+    item: Element,
+    reservation: Element,
+    reservation_xml: &Arc<str>,
+    records: &Records,
+) -> Result<Arc<Instance>, CloudError> {
+    let id: InstanceId = item.text("instanceId").unwrap_or_default().parse().map_err(CloudError::unreadable)?;
+    if let Some(held) = records.get(id)
+        && held.reservation_xml == *reservation_xml
+        && held.xml.equals(item.source())
+    {
+        return Ok(held);
+    }
+    let xml = records.packer.pack(item.source());
+    let details = details(id, item, reservation)?;
+    let is_hidden = item.child("operator").and_then(|operator| operator.parsed("hiddenByDefault"));
+    let record = Instance::new(id, reservation_xml.clone(), xml, &details, is_hidden.unwrap_or(false));
+    Ok(records.add(record.map_err(CloudError::unreadable)?))
 }
 
 fn details(id: InstanceId, item: Element, reservation: Element) -> Result<Details, CloudError> {

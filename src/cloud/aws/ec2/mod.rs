@@ -1,7 +1,9 @@
-//! EC2 calls whose replies are kept as EC2 sent them. Each method is one attempt; the caller holds the budget.
+//! EC2 calls whose replies are kept as EC2 sent them.
+//!
+//! Each method is one attempt, which its caller makes through `Upstream`.
 
 mod instance_xml;
-mod raw_reply;
+mod raw_body;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,12 +13,10 @@ use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 
 pub use self::instance_xml::Page;
-use self::raw_reply::RawReply;
-pub use super::http::MAX_REPLY_BYTES;
-use super::whole_reply::parse_response;
-use super::{Sdk, classify};
-use crate::cloud::{Action, CloudError, Connection, PermissionCheck, run_blocking};
-use crate::flow::budget::Priority;
+use self::raw_body::RawBody;
+pub use crate::cloud::aws_sdk::MAX_REPLY_BYTES;
+use crate::cloud::aws_sdk::{Sdk, classify, parse_response};
+use crate::cloud::{Action, CloudError, run_blocking};
 use crate::model::instance::{FilterSet, InstanceId, Records};
 
 pub const DESCRIBE_INSTANCES: Action = Action::new("DescribeInstances");
@@ -50,26 +50,27 @@ impl Ec2 {
             request = request.include_managed_resources(true);
         }
         for (name, values) in filters.iter() {
-            request = request
-                .filters(Filter::builder().name(name).set_values(Some(values.iter().cloned().collect())).build());
+            let values = values.iter().cloned().collect();
+            request = request.filters(Filter::builder().name(name).set_values(Some(values)).build());
         }
-        let reply = RawReply::default();
+        let body = RawBody::default();
         let records = records.clone();
-        request.customize().interceptor(reply.clone()).send().await.map_err(classify)?;
-        run_blocking(move || instance_xml::parse_page(&reply.bytes(), &records)).await?
+        request.customize().interceptor(body.clone()).send().await.map_err(classify)?;
+        run_blocking(move || instance_xml::parse_page(&body.bytes(), &records)).await?
     }
 
     /// Sends any form-encoded request with the gateway's own signature.
     pub async fn forward(&self, action: &str, form: Bytes) -> Result<Bytes, CloudError> {
-        let reply = RawReply::default();
-        // All of EC2's actions share one endpoint and one error format, so any operation can carry the form.
-        let carrier = self.client.describe_instances().customize().interceptor(reply.clone());
+        let body = RawBody::default();
+        // EC2's actions share an endpoint and an error format, so any of them can carry the form.
+        let carrier = self.client.describe_instances().customize().interceptor(body.clone());
         let request = carrier.mutate_request(move |request| {
             request.headers_mut().insert("content-length", form.len().to_string());
             *request.body_mut() = SdkBody::from(form.clone());
         });
         request.send().await.map_err(classify)?;
-        let (xml, root) = (reply.bytes(), format!("{action}Response"));
+        let xml = body.bytes();
+        let root = format!("{action}Response");
         run_blocking(move || {
             parse_response(&xml, &root).map_err(CloudError::unreadable)?;
             Ok(Bytes::copy_from_slice(&xml))
@@ -78,14 +79,14 @@ impl Ec2 {
     }
 }
 
-/// Why EC2 failed a whole call for the sake of some ids.
+/// What is wrong with the ids for which EC2 failed a whole call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IdFault {
     Unknown,
     Malformed,
 }
 
-/// The fault, and the ids that the error names: all of those at fault, some, or none.
+/// The fault, and the ids that the error names. It may name all the bad ids, some of them or none.
 pub fn blamed_ids(error: &CloudError) -> Option<(IdFault, HashSet<InstanceId>)> {
     let fault = match error.code.as_deref()? {
         "InvalidInstanceID.NotFound" => IdFault::Unknown,
@@ -99,10 +100,4 @@ pub fn blamed_ids(error: &CloudError) -> Option<(IdFault, HashSet<InstanceId>)> 
 /// Whether EC2 refused a call because of the filters in it.
 pub fn blames_filters(error: &CloudError) -> bool {
     ["InvalidParameterValue", "InvalidFilter", "FilterLimitExceeded"].iter().any(|code| error.has_code(code))
-}
-
-pub async fn check_permission(connection: &Connection, sdk: &Sdk) -> PermissionCheck {
-    let call = || async { sdk.ec2.describe_instances().max_results(5).send().await.map_err(classify) };
-    let result = connection.upstream.read(&DESCRIBE_INSTANCES, Priority::Background, call).await;
-    PermissionCheck::new("ec2:DescribeInstances", result)
 }

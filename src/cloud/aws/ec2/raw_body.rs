@@ -1,0 +1,56 @@
+//! Takes a successful reply's bytes away from the SDK.
+//!
+//! The SDK drops fields that it does not know and cannot write XML back, so its parse would be
+//! wasted work. It still builds, signs and sends the request, and reads any error.
+
+use std::sync::{Arc, OnceLock};
+
+use aws_smithy_runtime_api::box_error::BoxError;
+use aws_smithy_runtime_api::client::interceptors::Intercept;
+use aws_smithy_runtime_api::client::interceptors::context::BeforeDeserializationInterceptorContextMut;
+use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
+use aws_smithy_types::body::SdkBody;
+use aws_smithy_types::config_bag::ConfigBag;
+use bytes::Bytes;
+use futures::stream;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+
+/// What the SDK parses in place of the real body.
+const STAND_IN: &[u8] = b"<DescribeInstancesResponse></DescribeInstancesResponse>";
+
+#[derive(Clone, Debug, Default)]
+pub struct RawBody(Arc<OnceLock<Bytes>>);
+
+impl RawBody {
+    pub fn bytes(&self) -> Bytes {
+        self.0.get().cloned().unwrap_or_default()
+    }
+}
+
+impl Intercept for RawBody {
+    fn name(&self) -> &'static str {
+        "RawBody"
+    }
+
+    fn modify_before_deserialization(
+        &self,
+        context: &mut BeforeDeserializationInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        let response = context.response_mut();
+        if !response.status().is_success() {
+            return Ok(());
+        }
+        let real = response.take_body();
+        let slot = self.0.clone();
+        let divert = async move {
+            let _ = slot.set(real.collect().await?.to_bytes());
+            Ok::<_, BoxError>(Frame::data(Bytes::from_static(STAND_IN)))
+        };
+        response.headers_mut().remove("content-length");
+        *response.body_mut() = SdkBody::from_body_1_x(StreamBody::new(stream::once(divert)));
+        Ok(())
+    }
+}
