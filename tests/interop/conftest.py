@@ -120,11 +120,12 @@ def moto(launch):
 
 @pytest.fixture
 def serve(launch, tmp_path):
-    """Starts a gateway whose cloud `aws` is `cloud`. `settings` continues that cloud's table."""
+    """Starts a gateway whose cloud `aws` is `cloud`. `settings` continues that cloud's table; `top` precedes it."""
 
-    def start(cloud, settings="", env=None):
+    def start(cloud, settings="", env=None, top=""):
         file = tmp_path / f"fleetgate-{len(list(tmp_path.glob('*.toml')))}.toml"
-        file.write_text(f'[clouds.aws]\nprovider = "aws"\nregion = "us-east-1"\nendpoint = "{cloud.url}"\n{settings}\n')
+        table = f'[clouds.aws]\nprovider = "aws"\nregion = "us-east-1"\nendpoint = "{cloud.url}"'
+        file.write_text(f"{top}\n{table}\n{settings}\n")
         database = file.with_suffix(".db")
         return launch(
             BINARY, "serve", "--config", file, "--database", database, "--listen", "127.0.0.1:{port}", env=env

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -214,3 +215,46 @@ def test_the_explorer_works_offline_with_the_session(visit):
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"provider": "aws"')
+
+
+FETCH = """async ([url, options]) => {
+    const reply = await fetch(url, options).catch(() => null);
+    return reply && { status: reply.status, headers: Object.fromEntries(reply.headers) };
+}"""
+
+
+def test_a_listed_origin_calls_with_a_token_and_never_with_the_cookie(browser, launch, serve, sim, tmp_path):
+    # Other ports of the gateway's host are other origins, to which the browser still sends its cookie.
+    (tmp_path / "site").mkdir()
+    command = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "--directory", "site", "{port}"]
+    listed, unlisted = launch(*command), launch(*command)
+    settings = '[clients.tool]\ntoken_env = "T"\nrole = "admin"'
+    gateway = serve(sim, settings, env={"T": TOKEN}, top=f'cors_origins = ["{listed.url}"]')
+    freezes = f"{gateway.url}/v1/freezes"
+    bearer = {"Authorization": f"Bearer {TOKEN}"}
+    freeze = {"method": "POST", "body": '{"reason": "from a tool"}'}
+
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(gateway.url)
+        page.get_by_label("Token").fill(TOKEN)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+        page.goto(unlisted.url)
+        assert page.evaluate(FETCH, [freezes, {"headers": bearer}]) is None
+        assert page.evaluate(FETCH, [freezes, {**freeze, "credentials": "include"}]) is None
+
+        page.goto(listed.url)
+        assert page.evaluate(FETCH, [freezes, {"credentials": "include"}]) is None
+        assert page.evaluate(FETCH, [freezes, {**freeze, "credentials": "include"}]) is None
+        assert page.evaluate(FETCH, [freezes, {}])["status"] == 401
+        assert gateway.ok("GET", "/v1/freezes", token=TOKEN)["items"] == []
+
+        read = page.evaluate(FETCH, [f"{gateway.url}/v1/clouds/aws/instances", {"headers": bearer}])
+        assert read["status"] == 200
+        assert {"x-request-id", "etag", "age", "cache-status"} <= read["headers"].keys()
+        written = page.evaluate(FETCH, [freezes, {**freeze, "headers": {**bearer, "Idempotency-Key": "once"}}])
+        assert written["status"] == 201
+        [made] = gateway.ok("GET", "/v1/freezes", token=TOKEN)["items"]
+        assert page.evaluate(FETCH, [f"{freezes}/{made['id']}", {"method": "DELETE", "headers": bearer}])["status"] == 204
