@@ -17,7 +17,7 @@ use crate::server::{self, Server, Stack, StackOptions, Workers};
 use crate::service::{Fleet, Shared};
 use crate::store::Store;
 
-/// For requests, and then for writes, to finish. Both fit in the 30 seconds that Kubernetes gives by default.
+/// At shutdown, for requests and then for writes to finish. Both fit in Kubernetes' default of 30 seconds.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -45,7 +45,7 @@ impl Gateway {
         let fleet = match Fleet::start(shared.clone(), settings.clouds.into_values(), &environment).await {
             Ok(fleet) => Arc::new(fleet),
             Err(cause) => {
-                wind_down(&shared).await;
+                finish_writes_and_close(&shared).await;
                 return Err(cause);
             }
         };
@@ -65,7 +65,7 @@ impl Gateway {
             stop: stop.clone(),
             connections: connections.clone(),
         });
-        connections.spawn(server.run(listener, workers.in_turn()));
+        connections.spawn(server.run(listener, workers.round_robin()));
         Ok(Self { address, state, connections, listening: stop.drop_guard(), _workers: workers })
     }
 
@@ -78,7 +78,7 @@ impl Gateway {
         drop(self.listening);
         self.connections.close();
         let _ = tokio::time::timeout(REQUEST_TIMEOUT, self.connections.wait()).await;
-        wind_down(&self.state.fleet.shared).await;
+        finish_writes_and_close(&self.state.fleet.shared).await;
     }
 }
 
@@ -87,7 +87,7 @@ fn routes(state: &AppState) -> Router {
     rest::routes().merge(ec2::routes()).merge(pages).with_state(state.clone())
 }
 
-async fn wind_down(shared: &Shared) {
+async fn finish_writes_and_close(shared: &Shared) {
     if !shared.tasks.shutdown(WRITE_TIMEOUT).await {
         tracing::warn!("some writes were still running; they are recorded, and the next start settles them");
     }
@@ -97,13 +97,11 @@ async fn wind_down(shared: &Shared) {
 /// The variable that points other tools at the gateway is easily inherited by the gateway too.
 fn refuse_calling_itself(settings: &Settings, environment: &Environment, address: SocketAddr) -> anyhow::Result<()> {
     const VARIABLE: &str = "AWS_ENDPOINT_URL_EC2";
-    let is_own = |url: reqwest::Url| {
-        url.port_or_known_default() == Some(address.port()) && url.host_str().is_some_and(server::is_loopback_host)
-    };
-    let follows_it = |cloud: &CloudSettings| cloud.provider == Provider::Aws && cloud.endpoint.is_none();
-    if environment.get(VARIABLE).and_then(|url| url.parse().ok()).is_some_and(is_own)
-        && settings.clouds.values().any(follows_it)
-    {
+    let Some(Ok(url)) = environment.get(VARIABLE).map(|url| reqwest::Url::parse(&url)) else { return Ok(()) };
+    let is_own_port = url.port_or_known_default() == Some(address.port());
+    let is_own_host = url.host_str().is_some_and(server::is_loopback_host);
+    let uses_variable = |cloud: &CloudSettings| cloud.provider == Provider::Aws && cloud.endpoint.is_none();
+    if is_own_port && is_own_host && settings.clouds.values().any(uses_variable) {
         bail!("{VARIABLE} points at this gateway, which would call itself; unset it for this process");
     }
     Ok(())
@@ -116,8 +114,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_background_task_that_died_shows_in_health_for_five_minutes() {
-        let (sim, folder, clock) =
-            (Sim::start(SimOptions::default()).await.unwrap(), tempfile::tempdir().unwrap(), Clock::default());
+        let sim = Sim::start(SimOptions::default()).await.unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let clock = Clock::default();
         let top = format!("listen = '127.0.0.1:0'\ndatabase = {:?}", folder.path().join("test.db"));
         let text =
             format!("{top}\n[clouds.aws]\nprovider = 'aws'\nregion = 'us-east-1'\nendpoint = '{}'", sim.endpoint());
@@ -133,7 +132,8 @@ mod tests {
         let (started, mut starts) = tokio::sync::mpsc::unbounded_channel();
         let has_died = Arc::new(std::sync::atomic::AtomicBool::new(false));
         gateway.state.fleet.shared.tasks.supervise("fragile", move || {
-            let (started, is_restart) = (started.clone(), has_died.swap(true, std::sync::atomic::Ordering::SeqCst));
+            let started = started.clone();
+            let is_restart = has_died.swap(true, std::sync::atomic::Ordering::SeqCst);
             async move {
                 assert!(is_restart, "a bug");
                 started.send(()).unwrap();

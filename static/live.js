@@ -2,11 +2,11 @@
 // focus, ticks and typed text survive.
 
 const INTERVAL_MS = 2000;
-const PATIENCE_MS = 8000;
+const TIMEOUT_MS = 8000;
 
-let stillUntil = 0;
+let pausedUntil = 0;
 addEventListener("submit", () => {
-  stillUntil = performance.now() + PATIENCE_MS;
+  pausedUntil = performance.now() + TIMEOUT_MS;
 });
 
 /**
@@ -66,7 +66,7 @@ function updateChildren(shown, fresh) {
 }
 
 /** @param {string} cause Empty while updates arrive. */
-function showLoss(cause) {
+function showOutdated(cause) {
   const banner = document.getElementById("outdated");
   document.documentElement.dataset.live = cause ? "lost" : "on";
   if (!banner) return;
@@ -76,24 +76,24 @@ function showLoss(cause) {
 }
 
 async function refresh() {
-  const reply = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(PATIENCE_MS) });
+  const reply = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(TIMEOUT_MS) });
   // The session has ended; reloading leads to the sign-in page and from there back here.
   if (reply.type === "opaqueredirect") return location.reload();
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   const [shown, fresh] = [document, page].map((from) => from.querySelector("main"));
   if (!reply.ok || !shown || !fresh) {
-    return showLoss(fresh?.querySelector("[role=alert]")?.textContent ?? `The gateway answered ${reply.status}.`);
+    return showOutdated(fresh?.querySelector("[role=alert]")?.textContent ?? `The gateway answered ${reply.status}.`);
   }
   // A second click on a button must still send the key that the first one sent.
-  if (performance.now() < stillUntil) return;
+  if (performance.now() < pausedUntil) return;
   update(shown, fresh);
-  showLoss("");
+  showOutdated("");
 }
 
 async function keepCurrent() {
-  if (!document.hidden) await refresh().catch(() => showLoss("The gateway does not answer."));
+  if (!document.hidden) await refresh().catch(() => showOutdated("The gateway does not answer."));
   setTimeout(keepCurrent, INTERVAL_MS);
 }
 
-showLoss("");
+showOutdated("");
 setTimeout(keepCurrent, INTERVAL_MS);

@@ -49,6 +49,7 @@ impl RequestId {
     }
 }
 
+/// What only the door knows about a request.
 #[derive(Default)]
 pub struct Notes {
     /// Each caller has a lane of its own, which is cheaper to keep than its name.
@@ -57,7 +58,7 @@ pub struct Notes {
     pub is_write: bool,
     /// The action of an EC2 request, as the caller wrote it.
     pub action: Option<String>,
-    /// Why it was refused or failed, in its door's terms. A dashboard may say so with a redirect.
+    /// Why it was refused or failed. The status does not always tell, since the dashboard may answer with a redirect.
     pub error_code: Option<String>,
     pub operation_id: Option<String>,
     pub cloud_request_id: Option<String>,

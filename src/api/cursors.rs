@@ -76,7 +76,7 @@ impl<T: Weighed> Cursors<T> {
         let is_new = own.insert(id, Entry { pinned, request: scope.request, weight }).is_none();
         if is_new {
             if own.len() > MAX_SNAPSHOTS_PER_CLIENT {
-                drop_longest_unused(own);
+                evict_least_recently_used(own);
             }
             snapshots.keep_within_bytes();
         }
@@ -154,7 +154,7 @@ impl<T> Snapshots<T> {
         while self.by_client.values().map(bytes).sum::<usize>() > MAX_SNAPSHOT_BYTES {
             let over_their_share = self.by_client.values_mut().filter(|own| own.len() > 1 && bytes(own) > share);
             let Some(largest) = over_their_share.max_by_key(|own| bytes(own)) else { return };
-            drop_longest_unused(largest);
+            evict_least_recently_used(largest);
         }
     }
 }
@@ -165,9 +165,10 @@ impl<T> Entry<T> {
     }
 }
 
-fn drop_longest_unused<T>(entries: &mut HashMap<Fingerprint, Entry<T>>) {
-    if let Some(oldest) = entries.iter().min_by_key(|(_, entry)| entry.pinned.at).map(|(id, _)| *id) {
-        entries.remove(&oldest);
+fn evict_least_recently_used<T>(entries: &mut HashMap<Fingerprint, Entry<T>>) {
+    let oldest = entries.iter().min_by_key(|(_, entry)| entry.pinned.at);
+    if let Some((&id, _)) = oldest {
+        entries.remove(&id);
     }
 }
 
@@ -247,7 +248,8 @@ mod tests {
         fn a_cursor_works_only_whole_and_in_its_scope(request in ".{0,9}", offset: usize, at in 0..35usize, noise in "[g-uw-z é]") {
             let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
             let _entered = runtime.enter();
-            let (Rig(cursors), now) = (Rig::default(), Instant::now());
+            let Rig(cursors) = Rig::default();
+            let now = Instant::now();
             let scope = CursorScope::new(Lane(1), &request);
             let mut cursor = cursors.pin(&scope, Fingerprint::of(b""), &Arc::default(), offset, &Clock::default());
             prop_assert_eq!(cursors.resume(&scope, &cursor, now).unwrap().1, offset);

@@ -65,7 +65,13 @@ enum Value {
 struct Family {
     name: &'static str,
     help: &'static str,
-    series: Vec<(Vec<(&'static str, String)>, Value)>,
+    series: Vec<Series>,
+}
+
+#[derive(Debug)]
+struct Series {
+    labels: Vec<(&'static str, String)>,
+    value: Value,
 }
 
 #[derive(Debug, Default)]
@@ -101,9 +107,8 @@ impl Families {
     }
 
     fn requests(&mut self, cloud: &str, requests: &Requests) {
-        for (result, count) in
-            [("answered", requests.answered), ("refused", requests.refused), ("failed", requests.failed)]
-        {
+        let counts = [("answered", requests.answered), ("refused", requests.refused), ("failed", requests.failed)];
+        for (result, count) in counts {
             let help = "Requests, by status: answered is below 400, refused below 500.";
             self.counter("requests", help, &[("cloud", cloud), ("result", result)], count);
         }
@@ -137,7 +142,8 @@ impl Families {
     }
 
     fn state(&mut self, status: &CloudStatus) {
-        let (cloud, held) = (("cloud", status.name()), &status.holdings);
+        let cloud = ("cloud", status.name());
+        let held = &status.holdings;
         for state in CloudState::ALL {
             let help = "1 for the state that the cloud is in, 0 for the others.";
             self.gauge("cloud_state", help, &[cloud, ("state", state.as_str())], f64::from(state == status.state));
@@ -179,12 +185,8 @@ impl Families {
             self.counter("client_requests", "Requests that a client was let through with.", &labels, client.requests);
             let help = "Instance ids that a client put into batches.";
             self.counter("client_batched_ids", help, &labels, client.batched_ids);
-            self.counter(
-                "client_own_calls",
-                "Cloud calls made for one client's reads alone.",
-                &labels,
-                client.own_calls,
-            );
+            let help = "Cloud calls made for one client's reads alone.";
+            self.counter("client_own_calls", help, &labels, client.own_calls);
         }
     }
 
@@ -201,7 +203,8 @@ impl Families {
     }
 
     fn add(&mut self, name: &'static str, help: &'static str, labels: Labels, value: Value) {
-        let series = (labels.iter().map(|(key, text)| (*key, (*text).to_owned())).collect(), value);
+        let labels = labels.iter().map(|(key, text)| (*key, (*text).to_owned())).collect();
+        let series = Series { labels, value };
         match self.0.iter_mut().find(|family| family.name == name) {
             Some(family) => family.series.push(series),
             None => self.0.push(Family { name, help, series: vec![series] }),
@@ -212,13 +215,13 @@ impl Families {
 impl Collector for Families {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for Family { name, help, series } in &self.0 {
-            let kind = match series[0].1 {
+            let kind = match series[0].value {
                 Value::Counter(_) => MetricType::Counter,
                 Value::Gauge(_) => MetricType::Gauge,
                 Value::Histogram(_) => MetricType::Histogram,
             };
             let mut family = encoder.encode_descriptor(name, help, None, kind)?;
-            for (labels, value) in series {
+            for Series { labels, value } in series {
                 let mut metric = family.encode_family(labels)?;
                 match value {
                     Value::Counter(count) => metric.encode_counter::<NoLabelSet, _, u64>(count, None)?,

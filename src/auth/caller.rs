@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
+use super::quota::Quota;
 use crate::clock::Clock;
 use crate::config::{ClientSettings, Role, Settings};
 use crate::error::{Code, Error};
@@ -20,11 +19,13 @@ pub const MAX_LARGE_BODIES: usize = 32;
 pub struct Caller {
     pub name: String,
     pub role: Role,
+    /// Its own queue for a cloud's budget. No two callers share one.
     pub lane: Lane,
-    /// The freshness that this caller always gets.
+    /// Bounds the age of every answer, whatever a request allows.
     pub max_age: Option<Duration>,
     /// Requests refused for being past its `rate`.
     pub rate_limited: Counter,
+    /// A permit for each of its large request bodies that is arriving.
     pub large_bodies: Semaphore,
     /// The clouds in its scope, each with the requests that it has made there.
     clouds: BTreeMap<String, Counter>,
@@ -34,16 +35,19 @@ pub struct Caller {
 
 impl Caller {
     pub(super) fn new(name: &str, lane: Lane, client: &ClientSettings, settings: &Settings, clock: &Clock) -> Self {
-        let mut caller = Self {
+        let mut clouds = counters_by_cloud(settings);
+        if let Some(scope) = &client.clouds {
+            clouds.retain(|cloud, _| scope.contains(cloud));
+        }
+        Self {
             name: name.to_owned(),
             lane,
             max_age: client.max_age,
+            clouds,
             sees_every_cloud: client.clouds.is_none(),
             quota: client.rate.map(|rate| Quota::new(rate, clock.clone())),
             ..Self::anonymous(client.role, settings)
-        };
-        caller.clouds.retain(|cloud, _| client.clouds.as_ref().is_none_or(|scope| scope.contains(cloud)));
-        caller
+        }
     }
 
     pub(super) fn anonymous(role: Role, settings: &Settings) -> Self {
@@ -54,7 +58,7 @@ impl Caller {
             max_age: None,
             rate_limited: Counter::default(),
             large_bodies: Semaphore::new(MAX_LARGE_BODIES),
-            clouds: settings.clouds.keys().map(|name| (name.clone(), Counter::default())).collect(),
+            clouds: counters_by_cloud(settings),
             sees_every_cloud: true,
             quota: None,
         }
@@ -62,10 +66,13 @@ impl Caller {
 
     /// Checks one request against the caller's quota and role.
     pub fn admit(&self, needed: Role) -> Result<(), Error> {
-        self.quota.as_ref().map_or(Ok(()), Quota::take).inspect_err(|_| self.rate_limited.add(1))?;
+        if let Some(quota) = &self.quota {
+            quota.take().inspect_err(|_| self.rate_limited.add(1))?;
+        }
         if self.role < needed {
-            let (name, role, needed) = (&self.name, self.role.as_str(), needed.as_str());
-            return Err(Error::new(Code::Forbidden, format!("this needs the {needed} role, and `{name}` has {role}")));
+            let detail =
+                format!("this needs the {} role, and `{}` has {}", needed.as_str(), self.name, self.role.as_str());
+            return Err(Error::new(Code::Forbidden, detail));
         }
         Ok(())
     }
@@ -94,29 +101,6 @@ impl Caller {
     }
 }
 
-/// A token bucket that holds one second's worth of requests.
-#[derive(Debug)]
-struct Quota {
-    rate: f64,
-    clock: Clock,
-    balance: Mutex<(f64, Instant)>,
-}
-
-impl Quota {
-    fn new(rate: f64, clock: Clock) -> Self {
-        Self { rate, balance: Mutex::new((rate.max(1.0), clock.instant())), clock }
-    }
-
-    fn take(&self) -> Result<(), Error> {
-        let mut balance = self.balance.lock();
-        let now = self.clock.instant();
-        let tokens = (balance.0 + now.duration_since(balance.1).as_secs_f64() * self.rate).min(self.rate.max(1.0));
-        if tokens >= 1.0 {
-            *balance = (tokens - 1.0, now);
-            return Ok(());
-        }
-        let detail = format!("this client may make {} requests a second; slow down or raise its `rate`", self.rate);
-        let retry_after = Some(Duration::from_secs_f64((1.0 - tokens) / self.rate));
-        Err(Error { retry_after, ..Error::new(Code::RateLimited, detail) })
-    }
+fn counters_by_cloud(settings: &Settings) -> BTreeMap<String, Counter> {
+    settings.clouds.keys().map(|name| (name.clone(), Counter::default())).collect()
 }

@@ -1,12 +1,13 @@
 //! Turns credentials into a [`Caller`], for every front door.
 
 mod caller;
-pub mod sessions;
+mod quota;
+mod sessions;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use axum::http::{HeaderMap, header};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
@@ -34,12 +35,14 @@ pub struct Auth {
 
 impl Auth {
     pub fn new(settings: &Settings, environment: &Environment, clock: &Clock) -> anyhow::Result<Self> {
-        // The settings file cannot have both; the demo does, to show named clients on an open gateway.
-        let open_role = match settings.clients.is_empty() {
-            true => Some(anonymous_role(settings.anonymous_role, settings.listen)?),
-            false => settings.anonymous_role,
+        // Only the demo has both clients and an anonymous role. A settings file cannot.
+        let open_role = if settings.clients.is_empty() {
+            Some(anonymous_role(settings.anonymous_role, settings.listen)?)
+        } else {
+            settings.anonymous_role
         };
         let mut clients: Vec<Client> = Vec::new();
+        // Lane 0 is shared, and lane 1 is the anonymous caller's.
         for (lane, (name, client)) in (2..).map(Lane).zip(&settings.clients) {
             let token = read_token(client, environment).with_context(|| format!("client `{name}`"))?;
             if let Some(twin) = clients.iter().find(|other| other.token.expose_secret() == token) {
@@ -65,26 +68,35 @@ impl Auth {
     /// By the bearer token if there is one, else by the session cookie. Only the cookie takes a lock.
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Error> {
         let token = bearer(headers);
-        let known = token.map_or_else(|| self.sessions.caller(headers), |token| self.by_token(token));
-        known.or_else(|| self.anonymous.clone()).ok_or_else(|| {
-            let detail = match token {
-                Some(_) => "this token belongs to no configured client",
-                None => "send the header `Authorization: Bearer TOKEN`",
-            };
-            Error::new(Code::Unauthenticated, detail)
-        })
+        let known = match token {
+            Some(token) => self.by_token(token),
+            None => self.sessions.caller(headers),
+        };
+        if let Some(caller) = known.or_else(|| self.anonymous.clone()) {
+            return Ok(caller);
+        }
+        let detail = match token {
+            Some(_) => "this token belongs to no configured client",
+            None => "send the header `Authorization: Bearer TOKEN`",
+        };
+        Err(Error::new(Code::Unauthenticated, detail))
     }
 
     /// Compares with every token in constant time, so that timing shows neither a prefix nor which client matched.
     pub fn by_token(&self, token: &str) -> Option<Arc<Caller>> {
-        let matches = |client: &Client| bool::from(client.token.expose_secret().as_bytes().ct_eq(token.as_bytes()));
-        let found = self.clients.iter().fold(None, |found, client| if matches(client) { Some(client) } else { found });
-        found.map(|client| client.caller.clone())
+        let mut found = None;
+        for client in &self.clients {
+            if client.token.expose_secret().as_bytes().ct_eq(token.as_bytes()).into() {
+                found = Some(&client.caller);
+            }
+        }
+        found.cloned()
     }
 
     /// For protocols in which the caller signs with its token instead of sending it.
     pub fn signing_secret(&self, name: &str) -> Option<(&Arc<Caller>, &SecretString)> {
-        self.clients.iter().find(|client| client.caller.name == name).map(|client| (&client.caller, &client.token))
+        let client = self.clients.iter().find(|client| client.caller.name == name)?;
+        Some((&client.caller, &client.token))
     }
 }
 
@@ -101,12 +113,14 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn anonymous_role(chosen: Option<Role>, listen: SocketAddr) -> anyhow::Result<Role> {
-    chosen.or(listen.ip().is_loopback().then_some(Role::Admin)).ok_or_else(|| {
-        anyhow!(
+    match chosen {
+        Some(role) => Ok(role),
+        None if listen.ip().is_loopback() => Ok(Role::Admin),
+        None => bail!(
             "{listen} can be reached from other machines and no [clients] are configured; add clients with tokens, \
              or name the role that everyone gets with --anonymous-role"
-        )
-    })
+        ),
+    }
 }
 
 fn read_token(client: &ClientSettings, environment: &Environment) -> anyhow::Result<String> {

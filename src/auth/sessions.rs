@@ -28,13 +28,13 @@ pub struct Sessions {
 
 struct Session {
     caller: Arc<Caller>,
-    opened: Instant,
-    used: Instant,
+    opened_at: Instant,
+    used_at: Instant,
 }
 
 impl Session {
     fn is_live(&self, now: Instant) -> bool {
-        now - self.used < IDLE_LIMIT && now - self.opened < LIFETIME
+        now - self.used_at < IDLE_LIMIT && now - self.opened_at < LIFETIME
     }
 }
 
@@ -49,28 +49,30 @@ impl Sessions {
         let now = self.clock.instant();
         let mut open = self.open.lock();
         open.retain(|_, session| session.is_live(now));
-        let own = || open.iter().filter(|(_, session)| session.caller.lane == caller.lane);
-        let oldest = own().min_by_key(|(_, session)| session.used).map(|(key, _)| *key);
-        if let Some(oldest) = oldest.filter(|_| own().count() >= MAX_PER_CLIENT) {
+        let own = open.iter().filter(|(_, session)| session.caller.lane == caller.lane);
+        if own.clone().count() >= MAX_PER_CLIENT
+            && let Some((&oldest, _)) = own.min_by_key(|(_, session)| session.used_at)
+        {
             open.remove(&oldest);
         }
-        open.insert(Fingerprint::of(id.as_bytes()), Session { caller, opened: now, used: now });
+        open.insert(Fingerprint::of(id.as_bytes()), Session { caller, opened_at: now, used_at: now });
         Ok(cookie(&id, LIFETIME, over_tls))
     }
 
     /// Ends the request's session, if it has one. Returns the value of `Set-Cookie`.
     pub fn close(&self, headers: &HeaderMap, over_tls: bool) -> String {
-        for key in keys(headers) {
+        for key in session_keys(headers) {
             self.open.lock().remove(&key);
         }
         cookie("", Duration::ZERO, over_tls)
     }
 
     pub fn caller(&self, headers: &HeaderMap) -> Option<Arc<Caller>> {
-        keys(headers).find_map(|key| {
-            let (mut open, now) = (self.open.lock(), self.clock.instant());
+        session_keys(headers).find_map(|key| {
+            let mut open = self.open.lock();
+            let now = self.clock.instant();
             let session = open.get_mut(&key).filter(|session| session.is_live(now))?;
-            session.used = now;
+            session.used_at = now;
             Some(session.caller.clone())
         })
     }
@@ -82,8 +84,9 @@ fn cookie(id: &str, lifetime: Duration, over_tls: bool) -> String {
 }
 
 /// Works on bytes, because other programs on the same host may set cookies that are not ASCII.
-fn keys(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
-    let pairs =
-        headers.get_all(header::COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    pairs.filter_map(|pair| pair.trim_ascii().strip_prefix(COOKIE.as_bytes())?.strip_prefix(b"=")).map(Fingerprint::of)
+fn session_keys(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
+    let lines = headers.get_all(header::COOKIE).into_iter();
+    let cookies = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let ids = cookies.filter_map(|cookie| cookie.trim_ascii().strip_prefix(COOKIE.as_bytes())?.strip_prefix(b"="));
+    ids.map(Fingerprint::of)
 }

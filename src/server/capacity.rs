@@ -17,21 +17,23 @@ const RESERVED_FILES: u64 = 512;
 pub fn connection_limit(wanted: u32) -> usize {
     let needed = u64::from(wanted) + RESERVED_FILES;
     let files = rlimit::increase_nofile_limit(needed).unwrap_or(needed);
-    let limit = files.saturating_sub(RESERVED_FILES).max(files / 4).min(wanted.into());
+    // Under a very low limit, clients still get a quarter of the files.
+    let available = files.saturating_sub(RESERVED_FILES).max(files / 4);
+    let limit = available.min(wanted.into());
     if limit < wanted.into() {
         tracing::warn!(limit, "the limit on open files allows fewer connections than `max_connections`");
     }
     limit as usize
 }
 
-/// The connections past the limit. Each gets one answer: a probe its own, and any other request a refusal.
+/// The connections past the limit. Each may make one request, which is refused unless it is a probe.
 #[derive(Default)]
 pub struct Overflow {
     oldest_first: VecDeque<JoinHandle<()>>,
 }
 
 impl Overflow {
-    /// Closes the oldest if it must. A probe speaks at once, so connections that stay silent cannot keep it out.
+    /// Closes the oldest if there are too many. A probe sends its request at once, so idle ones cannot keep it out.
     pub async fn make_room(&mut self) {
         self.oldest_first.retain(|connection| !connection.is_finished());
         if self.oldest_first.len() == MAX_OVERFLOW

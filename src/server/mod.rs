@@ -75,18 +75,18 @@ impl Server {
         let permits = Arc::new(Semaphore::new(self.max_connections));
         let mut overflow = Overflow::default();
         for worker in workers {
-            let Some((stream, peer)) = self.stop.run_until_cancelled(accept(&listener)).await else { return };
+            let Some((stream, address)) = self.stop.run_until_cancelled(accept(&listener)).await else { return };
             let server = self.clone();
             if let Ok(permit) = permits.clone().try_acquire_owned() {
                 let connection = async move {
-                    server.open(stream, Peer { address: peer, is_past_limit: false }).await;
+                    server.open(stream, Peer { address, is_past_limit: false }).await;
                     drop(permit);
                 };
                 self.connections.spawn_on(connection, &worker);
             } else {
                 overflow.make_room().await;
                 overflow.push(self.connections.spawn(async move {
-                    let connection = server.open(stream, Peer { address: peer, is_past_limit: true });
+                    let connection = server.open(stream, Peer { address, is_past_limit: true });
                     let _ = tokio::time::timeout(OVERFLOW_TIMEOUT, connection).await;
                 }));
             }

@@ -59,7 +59,7 @@ impl Stack {
     }
 }
 
-/// From the outside in.
+/// Listed from the outside in. A request passes them downwards, and its reply upwards.
 fn layers<B>(router: Router, cors_origins: &[String]) -> anyhow::Result<Layers<B>>
 where
     B: axum::body::HttpBody<Data = bytes::Bytes, Error: Into<axum::BoxError>> + Send + 'static,

@@ -13,7 +13,8 @@ use x509_cert::time::Time;
 use crate::config::{TlsSettings, read_certificates, read_private_key};
 
 pub fn acceptor(settings: &TlsSettings) -> anyhow::Result<TlsAcceptor> {
-    let (cert_file, key_file) = (settings.cert_file.display(), settings.key_file.display());
+    let cert_file = settings.cert_file.display();
+    let key_file = settings.key_file.display();
     let chain = read_certificates(&settings.cert_file)?;
     let key = read_private_key(&settings.key_file)?;
     let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))

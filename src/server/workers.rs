@@ -15,22 +15,28 @@ pub struct Workers {
 impl Workers {
     /// As many as the calling runtime has threads. A runtime with one thread is its own worker.
     pub fn start() -> anyhow::Result<Self> {
-        let (current, stop) = (Handle::current(), CancellationToken::new());
-        let start_one = |_| {
-            let (runtime, stop) = (Builder::new_current_thread().enable_all().build()?, stop.clone());
-            let handle = runtime.handle().clone();
-            std::thread::Builder::new().name("connections".into()).spawn(move || runtime.block_on(stop.cancelled()))?;
-            Ok(handle)
-        };
+        let current = Handle::current();
+        let stop = CancellationToken::new();
+        // Made first, so that a failure below stops the threads that have started.
+        let running = stop.clone().drop_guard();
         let runtimes = match current.metrics().num_workers() {
-            1 => Ok(vec![current]),
-            cores => (0..cores).map(start_one).collect::<std::io::Result<_>>(),
+            1 => vec![current],
+            cores => (0..cores)
+                .map(|_| start_thread(stop.clone()).context("cannot start threads"))
+                .collect::<Result<_, _>>()?,
         };
-        let running = stop.drop_guard();
-        Ok(Self { runtimes: runtimes.context("cannot start threads")?, _running: running })
+        Ok(Self { runtimes, _running: running })
     }
 
-    pub fn in_turn(&self) -> impl Iterator<Item = Handle> + use<> {
+    pub fn round_robin(&self) -> impl Iterator<Item = Handle> + use<> {
         self.runtimes.clone().into_iter().cycle()
     }
+}
+
+fn start_thread(stop: CancellationToken) -> std::io::Result<Handle> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    let thread = std::thread::Builder::new().name("connections".into());
+    thread.spawn(move || runtime.block_on(stop.cancelled()))?;
+    Ok(handle)
 }

@@ -32,15 +32,23 @@ pub struct Meter {
 
 impl Default for Meter {
     fn default() -> Self {
-        let [answered, refused, failed] = Default::default();
-        Self { answered, refused, failed, latency: Histogram::new(LATENCY) }
+        Self {
+            answered: Counter::default(),
+            refused: Counter::default(),
+            failed: Counter::default(),
+            latency: Histogram::new(LATENCY),
+        }
     }
 }
 
 impl Meter {
     pub fn read(&self) -> Requests {
-        let (answered, refused, failed) = (self.answered.get(), self.refused.get(), self.failed.get());
-        Requests { answered, refused, failed, latency: self.latency.snapshot() }
+        Requests {
+            answered: self.answered.get(),
+            refused: self.refused.get(),
+            failed: self.failed.get(),
+            latency: self.latency.snapshot(),
+        }
     }
 }
 
@@ -76,14 +84,19 @@ impl Meters {
     }
 
     fn meter_of(&self, path: &str) -> &Meter {
-        let name = match (path, &self.only_aws_cloud) {
-            ("/ec2" | "/ec2/", Some(only)) => only,
-            ("/ec2" | "/ec2/", None) => return &self.by_region,
-            _ => {
-                let rest = path.strip_prefix("/v1/clouds/").or_else(|| path.strip_prefix("/ec2/"));
-                rest.and_then(|rest| rest.split('/').next()).unwrap_or_default()
-            }
+        if matches!(path, "/ec2" | "/ec2/") {
+            return match &self.only_aws_cloud {
+                Some(only) => self.meter_of_cloud(only),
+                None => &self.by_region,
+            };
+        }
+        let Some(rest) = path.strip_prefix("/v1/clouds/").or_else(|| path.strip_prefix("/ec2/")) else {
+            return &self.other;
         };
+        self.meter_of_cloud(rest.split('/').next().unwrap_or_default())
+    }
+
+    fn meter_of_cloud(&self, name: &str) -> &Meter {
         let found = self.clouds.binary_search_by(|(cloud, _)| cloud.as_str().cmp(name));
         found.map_or(&self.other, |index| &self.clouds[index].1)
     }

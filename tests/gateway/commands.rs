@@ -115,7 +115,8 @@ async fn check_names_each_missing_permission() {
 async fn the_printing_commands_need_no_settings() {
     let home = tempfile::tempdir().unwrap();
     let run = async |arguments: &[&str]| stdout(fleetgate(home.path()).args(arguments)).await;
-    let (token, another) = (run(&["token"]).await, run(&["token"]).await);
+    let token = run(&["token"]).await;
+    let another = run(&["token"]).await;
     assert!(token.trim().len() >= 64 && token != another);
     assert!(run(&["completions", "bash"]).await.contains("--anonymous-role"));
     assert!(run(&["openapi"]).await.contains("\"get_instance\""));

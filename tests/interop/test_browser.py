@@ -257,4 +257,6 @@ def test_a_listed_origin_calls_with_a_token_and_never_with_the_cookie(browser, l
         written = page.evaluate(FETCH, [freezes, {**freeze, "headers": {**bearer, "Idempotency-Key": "once"}}])
         assert written["status"] == 201
         [made] = gateway.ok("GET", "/v1/freezes", token=TOKEN)["items"]
-        assert page.evaluate(FETCH, [f"{freezes}/{made['id']}", {"method": "DELETE", "headers": bearer}])["status"] == 204
+        assert (
+            page.evaluate(FETCH, [f"{freezes}/{made['id']}", {"method": "DELETE", "headers": bearer}])["status"] == 204
+        )

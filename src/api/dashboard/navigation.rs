@@ -27,7 +27,7 @@ impl Frame {
         };
         Self {
             sections: SECTIONS.map(section).into(),
-            visitor: Some((request.caller.name.clone(), request.caller.role.as_str())),
+            caller: Some((request.caller.name.clone(), request.caller.role.as_str())),
             has_session: request.has_session,
             time: request.now().format("%H:%M:%S UTC").to_string(),
             ..Self::bare(title)
@@ -36,21 +36,21 @@ impl Frame {
 
     /// For a page that keeps itself current.
     pub fn live(request: &PageRequest, title: &str) -> Self {
-        Self { is_live: true, trouble: trouble(request), ..Self::fixed(request, title) }
+        Self { is_live: true, health_notice: health_notice(request), ..Self::fixed(request, title) }
     }
 
     /// As [`Self::live`], with the links that choose the span of its charts.
     pub fn with_charts(request: &PageRequest, title: &str) -> Self {
         let link = |span: Span| Choice {
             label: words::span_label(span).to_owned(),
-            value: request.address.varied("span", words::span_key(span)).to_string(),
+            value: request.address.with_view("span", words::span_key(span)).to_string(),
             chosen: span == request.span(),
         };
         Self { spans: Span::ALL.map(link).into(), ..Self::live(request, title) }
     }
 }
 
-fn trouble(request: &PageRequest) -> Option<Notice> {
+fn health_notice(request: &PageRequest) -> Option<Notice> {
     // The overview shows the health anyway.
     if request.address.path == "/" {
         return None;

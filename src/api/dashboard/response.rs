@@ -15,14 +15,10 @@ pub fn render(page: &impl Template) -> PageResult {
     Ok(Html(page.render().map_err(Error::internal)?).into_response())
 }
 
-/// For a page that reports `error` itself, if there is one. It gets that error's status.
-pub fn render_with_status(page: &impl Template, error: Option<&Error>) -> PageResult {
-    let mut response = render(page)?;
-    if let Some(error) = error {
-        current_request::note_error(error);
-        *response.status_mut() = status_of(error.code);
-    }
-    Ok(response)
+/// For a page that reports `error` itself. It gets that error's status.
+pub fn render_error(page: &impl Template, error: &Error) -> PageResult {
+    current_request::note_error(error);
+    Ok((status_of(error.code), render(page)?).into_response())
 }
 
 /// The answer to a form, so that reloading the page that follows submits nothing.

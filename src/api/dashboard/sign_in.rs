@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 
-use super::response::{PageResult, render, render_with_status};
+use super::response::{PageResult, render, render_error};
 use super::view::{Address, FormData, Frame};
 use crate::api::body::read_small_body;
 use crate::api::{AppState, current_request};
@@ -58,7 +58,7 @@ fn pasted_token(text: &str) -> &str {
 
 fn refuse(next: &str) -> PageResult {
     let page = SignIn { frame: Frame::bare("Sign in"), next, refused: true, may_have_session: false };
-    let response = render_with_status(&page, Some(&Error::new(Code::Unauthenticated, "")))?;
+    let response = render_error(&page, &Error::new(Code::Unauthenticated, ""))?;
     Ok(([(header::WWW_AUTHENTICATE, "Bearer")], response).into_response())
 }
 

@@ -28,13 +28,7 @@ impl QueryRequest {
         }
         let action =
             parameters.remove("Action").ok_or_else(|| Ec2Error::new(400, "MissingAction", "No action was supplied"))?;
-        // Nothing that the cloud might take for a second action, or for the caller's own signature, is passed on.
-        let is_reserved = |name: &&String| {
-            let name = name.trim().to_ascii_lowercase();
-            name.starts_with("x-amz-")
-                || ["action", "operation", "signature", "awsaccesskeyid"].contains(&name.as_str())
-        };
-        if let Some(name) = parameters.keys().find(is_reserved) {
+        if let Some(name) = parameters.keys().find(|name| is_reserved(name)) {
             let message = format!("The parameter {} is not recognized; sign in the Authorization header", quoted(name));
             return Err(Ec2Error::new(400, "UnknownParameter", message));
         }
@@ -54,14 +48,14 @@ pub struct DescribeInstances {
 impl DescribeInstances {
     /// `None` for a request that only EC2 can answer: a dry run, another API version, or a parameter unknown here.
     pub fn parse(parameters: &BTreeMap<String, String>) -> Result<Option<Self>, Ec2Error> {
-        let (mut ids, mut max_results, mut next_token) = (BTreeMap::new(), None, None);
+        let mut ids = BTreeMap::new();
+        let mut max_results = None;
+        let mut next_token = None;
         let mut includes_managed = false;
         let mut filters: BTreeMap<u32, (String, Vec<String>)> = BTreeMap::new();
         for (name, value) in parameters {
             let parts: Vec<&str> = name.split('.').collect();
-            // Only the plain spelling of a position, so that no two names share one.
-            let position =
-                parts.get(1).and_then(|text| text.parse::<u32>().ok().filter(|number| number.to_string() == *text));
+            let position = parts.get(1).and_then(|text| parse_position(text));
             match (&parts[..], position) {
                 (["Version"], _) if value == VERSION => {}
                 (["DryRun"], _) if value == "false" => {}
@@ -70,7 +64,9 @@ impl DescribeInstances {
                 (["InstanceId" | "Filter"], _) if value.is_empty() => {}
                 (["MaxResults"], _) => max_results = Some(value),
                 (["NextToken"], _) => next_token = Some(value.clone()).filter(|token| !token.is_empty()),
-                (["InstanceId", _], Some(position)) => drop(ids.insert(position, value)),
+                (["InstanceId", _], Some(position)) => {
+                    ids.insert(position, value);
+                }
                 (["Filter", _, "Name"], Some(position)) => filters.entry(position).or_default().0.clone_from(value),
                 (["Filter", _, "Value", _], Some(position)) => {
                     filters.entry(position).or_default().1.push(value.clone())
@@ -88,13 +84,35 @@ impl DescribeInstances {
         if ids.len() > MAX_IDS {
             return Err(Ec2Error::invalid(format!("A request may name at most {MAX_IDS} instances")));
         }
-        let mut ids: Vec<InstanceId> =
-            ids.into_values().map(|id| id.parse().map_err(|_| malformed_id(id))).collect::<Result<_, _>>()?;
-        let mut seen = HashSet::new();
-        ids.retain(|id| seen.insert(*id));
+        let ids = distinct_ids(ids.into_values())?;
         let filters = FilterSet::new(filters.into_values().collect())?.including_managed(includes_managed);
-        Ok(Some(Self { ids, filters, max_results: max_results.map(|text| page_size(text)).transpose()?, next_token }))
+        let max_results = max_results.map(|text| page_size(text)).transpose()?;
+        Ok(Some(Self { ids, filters, max_results, next_token }))
     }
+}
+
+/// Whatever the cloud might take for a second action, or for the caller's own signature, is never passed on.
+fn is_reserved(name: &str) -> bool {
+    let name = name.trim().to_ascii_lowercase();
+    name.starts_with("x-amz-") || ["action", "operation", "signature", "awsaccesskeyid"].contains(&name.as_str())
+}
+
+/// The `2` of `Filter.2.Name`. Other spellings, such as `02`, are not read, so that no two names share a position.
+fn parse_position(text: &str) -> Option<u32> {
+    let position: u32 = text.parse().ok()?;
+    (position.to_string() == text).then_some(position)
+}
+
+fn distinct_ids<'a>(texts: impl Iterator<Item = &'a String>) -> Result<Vec<InstanceId>, Ec2Error> {
+    let mut ids = Vec::new();
+    let mut seen = HashSet::new();
+    for text in texts {
+        let id = text.parse().map_err(|_| malformed_id(text))?;
+        if seen.insert(id) {
+            ids.push(id);
+        }
+    }
+    Ok(ids)
 }
 
 pub fn malformed_id(id: &str) -> Ec2Error {
@@ -102,14 +120,14 @@ pub fn malformed_id(id: &str) -> Ec2Error {
 }
 
 fn page_size(text: &str) -> Result<usize, Ec2Error> {
+    if let Ok(size) = text.parse()
+        && PAGE_SIZES.contains(&size)
+    {
+        return Ok(size);
+    }
     let (least, most) = PAGE_SIZES.into_inner();
-    let invalid = || {
-        format!(
-            "Value ( {} ) for parameter maxResults is invalid. Expecting a value from {least} to {most}.",
-            text.escape_debug()
-        )
-    };
-    text.parse().ok().filter(|size| PAGE_SIZES.contains(size)).ok_or_else(|| Ec2Error::invalid(invalid()))
+    let cause = format!("Value ( {} ) for parameter maxResults is invalid.", text.escape_debug());
+    Err(Ec2Error::invalid(format!("{cause} Expecting a value from {least} to {most}.")))
 }
 
 #[cfg(test)]

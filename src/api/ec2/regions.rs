@@ -35,12 +35,12 @@ pub async fn describe(
         return Err(Ec2Error::auth("This gateway has no AWS cloud for this client"));
     }
     // Each cloud speaks for its own region, which another cloud's account may not have enabled.
-    let mut asked = Vec::new();
+    let mut reads = Vec::new();
     for name in names {
         let cloud = access.use_cloud(name)?;
-        asked.push(own_region(cloud.aws()?, query, reader_of(cloud)));
+        reads.push(own_region(cloud.aws()?, query, reader_of(cloud)));
     }
-    let regions = try_join_all(asked).await?;
+    let regions = try_join_all(reads).await?;
     let provenance = regions.iter().map(|region| region.provenance).reduce(Provenance::and);
     let items: String = regions.into_iter().filter_map(|region| region.value).collect();
     Ok(xml::regions(&items, provenance))

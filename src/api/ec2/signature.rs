@@ -96,9 +96,11 @@ fn check_signed_headers(list: &str) -> Result<(), Ec2Error> {
 
 /// When the request says that it was signed, if that is near enough to `now`.
 pub fn signing_time(request: &Parts, now: DateTime<Utc>) -> Result<DateTime<Utc>, Ec2Error> {
-    let date = request.headers.get("x-amz-date").and_then(|date| date.to_str().ok());
-    let date = date.and_then(|date| NaiveDateTime::parse_from_str(date, "%Y%m%dT%H%M%SZ").ok());
-    let signed_at = date.ok_or_else(|| Ec2Error::auth("The request has no valid X-Amz-Date header"))?.and_utc();
+    let header = request.headers.get("x-amz-date").and_then(|date| date.to_str().ok());
+    let Ok(date) = NaiveDateTime::parse_from_str(header.unwrap_or_default(), "%Y%m%dT%H%M%SZ") else {
+        return Err(Ec2Error::auth("The request has no valid X-Amz-Date header"));
+    };
+    let signed_at = date.and_utc();
     if (now - signed_at).abs() > MAX_SKEW {
         let message =
             format!("Request has expired. It was signed at {signed_at}, over 15 minutes from {now}; check the clock");
@@ -109,9 +111,8 @@ pub fn signing_time(request: &Parts, now: DateTime<Utc>) -> Result<DateTime<Utc>
 
 /// The same for an unknown client and a wrong token.
 pub fn bad_credentials() -> Ec2Error {
-    Ec2Error::auth(
-        "fleetgate could not validate the credentials; the access key id is a client's name and the secret key is its token",
-    )
+    let advice = "the access key id is a client's name and the secret key is its token";
+    Ec2Error::auth(format!("fleetgate could not validate the credentials; {advice}"))
 }
 
 #[cfg(test)]

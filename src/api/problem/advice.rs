@@ -10,12 +10,12 @@ pub fn advice(remedy: &Remedy) -> String {
         Remedy::ListClouds => "GET /v1/clouds lists them".into(),
         Remedy::ListFreezes => "GET /v1/freezes lists them".into(),
         Remedy::LiftFreeze(id) => format!("an admin lifts it with DELETE /v1/freezes/{id}"),
-        Remedy::RegisterGroup => "or PUT its registration".into(),
+        Remedy::RegisterGroup => "an admin can also PUT its registration".into(),
         Remedy::NameNodesOrForce => {
             r#"name them with `remove-nodes`, or set the target size with "force": true"#.into()
         }
         Remedy::ForceTarget => r#"set the target size with "force": true to accept that"#.into(),
-        Remedy::ReplaceNode => r#"or remove it with "decrement": false"#.into(),
+        Remedy::ReplaceNode => r#"or remove the node with "decrement": false"#.into(),
         Remedy::DecreaseTarget => "a node that has no instance id is cancelled with `decrease-target`".into(),
     }
 }

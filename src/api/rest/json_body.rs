@@ -9,6 +9,9 @@ use crate::api::{AppState, Problem};
 use crate::error::Error;
 use crate::text::{decode, with_suggestion};
 
+/// The parser's message quotes the body, which may be large.
+const MAX_CAUSE_BYTES: usize = 1000;
+
 /// A JSON object. An empty body counts as `{}`. Give the type `#[serde(deny_unknown_fields)]`.
 pub struct JsonBody<T>(pub T);
 
@@ -20,7 +23,7 @@ impl<T: DeserializeOwned> FromRequest<AppState> for JsonBody<T> {
     }
 }
 
-/// Like [`JsonBody`] where `{}` removes something, so that an empty file or an unset variable does not.
+/// Like [`JsonBody`] where `{}` removes something, which an empty file or an unset variable must not do.
 pub struct NonEmptyBody<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<AppState> for NonEmptyBody<T> {
@@ -42,34 +45,46 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     if !text.trim_start().starts_with('{') {
         return Err(Error::invalid("the body must be a JSON object, which starts with `{`"));
     }
-    let invalid = |place: &str, error: &serde_json::Error| {
-        let cause = with_suggestion(&error.to_string());
-        let intro =
-            if error.is_data() { format!("in the body{place}") } else { "the body is not valid JSON".to_owned() };
-        Error::invalid(format!("{intro}: {}", &cause[..cause.floor_char_boundary(1000)]))
+    let mut document: Value = serde_json::from_str(text).map_err(|error| invalid_json("", &error))?;
+    let parsed = if make_whole_numbers_integers(&mut document) {
+        serde_path_to_error::deserialize(document)
+    } else {
+        // From the text where possible: its errors have a line, and it notices a field that is given twice.
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
     };
-    let explain = |error: serde_path_to_error::Error<serde_json::Error>| {
-        let place = if error.path().iter().len() == 0 { String::new() } else { format!(", at `{}`", error.path()) };
-        invalid(&place, error.inner())
-    };
-    let mut document: Value = serde_json::from_str(text).map_err(|error| invalid("", &error))?;
-    if make_whole_numbers_integers(&mut document) {
-        return serde_path_to_error::deserialize(document).map_err(explain);
+    parsed.map_err(|error| {
+        let is_at_top = error.path().iter().len() == 0;
+        let place = if is_at_top { String::new() } else { format!(", at `{}`", error.path()) };
+        invalid_json(&place, error.inner())
+    })
+}
+
+fn invalid_json(place: &str, error: &serde_json::Error) -> Error {
+    let cause = with_suggestion(&error.to_string());
+    let cause = &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)];
+    if error.is_data() {
+        return Error::invalid(format!("in the body{place}: {cause}"));
     }
-    // From the text where possible: its errors have a line, and it notices a field that is given twice.
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(explain)
+    Error::invalid(format!("the body is not valid JSON: {cause}"))
 }
 
 /// JSON Schema counts `2.0` as an integer, and Python writes it. Returns whether there was one.
 fn make_whole_numbers_integers(value: &mut Value) -> bool {
+    // Every child is visited, so the call comes first.
     let in_any = |found, child| make_whole_numbers_integers(child) || found;
     match value {
         Value::Array(items) => items.iter_mut().fold(false, in_any),
         Value::Object(members) => members.values_mut().fold(false, in_any),
-        _ => {
-            let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15);
-            whole.map(|number| *value = Value::from(number as i64)).is_some()
+        Value::Number(number) if number.is_f64() => {
+            let float = number.as_f64().unwrap_or_default();
+            // Larger floats may have lost digits.
+            let is_whole = float.fract() == 0.0 && float.abs() < 1e15;
+            if is_whole {
+                *number = (float as i64).into();
+            }
+            is_whole
         }
+        _ => false,
     }
 }
 

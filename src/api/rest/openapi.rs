@@ -28,20 +28,20 @@ use crate::error::Code;
     ),
     components(schemas(ProblemBody, crate::service::CacheKind))
 )]
-struct Base;
+struct BaseDocument;
 
 /// What decides which conventions an operation follows.
 #[derive(Clone, Copy)]
-struct Traits {
-    on_cloud: bool,
-    reads: bool,
+struct RouteKind {
+    names_cloud: bool,
+    is_read: bool,
     has_body: bool,
     has_etag: bool,
-    replaces: bool,
+    is_put: bool,
 }
 
 pub fn document() -> Value {
-    let declared = Base::openapi().merge_from(super::documented_routes().into_openapi());
+    let declared = BaseDocument::openapi().merge_from(super::documented_routes().into_openapi());
     let mut document = json!(declared);
     document["components"]["securitySchemes"]["token"] = json!({
         "type": "http",
@@ -55,20 +55,21 @@ pub fn document() -> Value {
                 operation["security"] = json!([]);
                 continue;
             }
-            let traits = Traits {
-                on_cloud: path.contains("{cloud}"),
-                reads: method == "get" || path.ends_with("/search") || path.ends_with("/resolve"),
+            let route = RouteKind {
+                names_cloud: path.contains("{cloud}"),
+                is_read: method == "get" || path.ends_with("/search") || path.ends_with("/resolve"),
                 has_body: operation.get("requestBody").is_some(),
                 has_etag: method == "get" && path.starts_with("/v1/"),
-                replaces: method == "put",
+                is_put: method == "put",
             };
             operation["security"] = json!([{ "token": [] }]);
-            add_parameters(operation, traits);
+            add_parameters(operation, route);
             if let Some(body) = operation.get_mut("requestBody") {
-                body["required"] = (traits.replaces || needs_a_field(body, &schemas)).into();
+                body["required"] = (route.is_put || needs_a_field(body, &schemas)).into();
             }
-            add_cache_responses(&mut operation["responses"], traits);
-            add_errors(&mut operation["responses"], traits);
+            add_cache_responses(&mut operation["responses"], route);
+            add_errors(&mut operation["responses"], route);
+            add_request_id(&mut operation["responses"]);
         }
     }
     document
@@ -82,42 +83,43 @@ fn needs_a_field(body: &Value, schemas: &Value) -> bool {
 }
 
 /// The headers have no examples: the explorer would send them, and a reused key would make a second write fail.
-fn add_parameters(operation: &mut Value, traits: Traits) {
+fn add_parameters(operation: &mut Value, route: RouteKind) {
     let parameter = |name: &str, place: &str, description: &str| {
-        let (required, schema) = (place == "path", json!({ "type": "string" }));
+        let required = place == "path";
+        let schema = json!({ "type": "string" });
         json!({ "name": name, "in": place, "required": required, "description": description, "schema": schema })
     };
     let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
-    if traits.on_cloud {
+    if route.names_cloud {
         parameters.retain(|declared| declared["name"] != "cloud");
         parameters.insert(0, parameter("cloud", "path", "The cloud's name in the settings."));
         parameters[0]["example"] = json!("aws");
     }
-    if traits.on_cloud && traits.reads {
+    if route.names_cloud && route.is_read {
         let description = "`max-age=N` bounds the age of the answer in seconds; `no-cache` asks the cloud anew.";
         parameters.push(parameter("Cache-Control", "header", description));
     }
-    if !traits.reads && parameters.iter().all(|declared| declared["name"] != "Idempotency-Key") {
+    if !route.is_read && parameters.iter().all(|declared| declared["name"] != "Idempotency-Key") {
         let description = "Repeating a request with the same key, within 24 hours, does not repeat its effect.";
         let mut key = parameter("Idempotency-Key", "header", description);
         key["schema"] = json!({ "type": "string", "minLength": 1, "maxLength": 255 });
         parameters.push(key);
     }
-    if traits.has_etag {
+    if route.has_etag {
         parameters.push(parameter("If-None-Match", "header", "An `ETag` that the caller holds."));
     }
-    if traits.replaces {
+    if route.is_put {
         parameters.push(parameter("If-Match", "header", "Replace only what the reply with this `ETag` showed."));
         parameters.push(parameter("If-None-Match", "header", "`*` creates, and never replaces."));
     }
     operation["parameters"] = json!(parameters);
 }
 
-fn add_cache_responses(responses: &mut Value, traits: Traits) {
-    if traits.has_etag {
+fn add_cache_responses(responses: &mut Value, route: RouteKind) {
+    if route.has_etag {
         responses["304"] = json!({ "description": "Unchanged since the `ETag` in `If-None-Match`." });
     }
-    if traits.on_cloud && traits.reads {
+    if route.names_cloud && route.is_read {
         responses["200"]["headers"] = json!({
             "Age": header("integer", "Seconds since the cloud call behind this answer began."),
             "Cache-Status": header("string", "As in RFC 9211. A negative `ttl` means that the answer is stale."),
@@ -127,10 +129,10 @@ fn add_cache_responses(responses: &mut Value, traits: Traits) {
 }
 
 /// A handler's own description of a status wins over the general one.
-fn add_errors(responses: &mut Value, Traits { on_cloud, reads, has_body, replaces, .. }: Traits) {
-    let can_conflict = on_cloud || !reads;
-    let missing = if on_cloud { Code::UnknownCloud } else { Code::NotFound };
-    let unprocessable = if reads { Code::Unsupported } else { Code::IdempotencyKeyReused };
+fn add_errors(responses: &mut Value, RouteKind { names_cloud, is_read, has_body, is_put, .. }: RouteKind) {
+    let can_conflict = names_cloud || !is_read;
+    let missing = if names_cloud { Code::UnknownCloud } else { Code::NotFound };
+    let unprocessable = if is_read { Code::Unsupported } else { Code::IdempotencyKeyReused };
     // Whether it applies, the code of the example, and all the codes of that status.
     let errors = [
         (true, Code::InvalidRequest, "`invalid-request`, or `cursor-expired`."),
@@ -139,14 +141,14 @@ fn add_errors(responses: &mut Value, Traits { on_cloud, reads, has_body, replace
         (true, missing, "`not-found`, `no-match`, `no-node-group` or `unknown-cloud`."),
         (has_body, Code::RequestTimeout, "`request-timeout`: the body arrived too slowly."),
         (can_conflict, Code::InProgress, "The present state forbids it; `code` says why. Nothing was changed."),
-        (replaces, Code::PreconditionFailed, "`invalid-request`: `If-Match` or `If-None-Match` does not hold."),
+        (is_put, Code::PreconditionFailed, "`invalid-request`: `If-Match` or `If-None-Match` does not hold."),
         (has_body, Code::TooLarge, "`too-large`: the body, or a list in it, is past its limit."),
         (can_conflict, unprocessable, "`unsupported` by this provider, or `idempotency-key-reused`."),
         (true, Code::RateLimited, "`rate-limited`: past the client's own `rate`."),
         (true, Code::InternalError, "`internal-error`."),
-        (on_cloud, Code::CloudDenied, "`cloud-error`, `cloud-denied` or `partly-applied`."),
+        (names_cloud, Code::CloudDenied, "`cloud-error`, `cloud-denied` or `partly-applied`."),
         (true, Code::Overloaded, "`cloud-throttled`, `cloud-unavailable`, `overloaded` or `storage-unavailable`."),
-        (on_cloud, Code::Timeout, "`timeout`: a write was not sent. `outcome-unknown`: it may have taken effect."),
+        (names_cloud, Code::Timeout, "`timeout`: a write was not sent. `outcome-unknown`: it may have taken effect."),
     ];
     for (_, code, general) in errors.into_iter().filter(|(applies, ..)| *applies) {
         let status = status_of(code);
@@ -164,6 +166,16 @@ fn add_errors(responses: &mut Value, Traits { on_cloud, reads, has_body, replace
         *response = json!({ "description": description, "content": { "application/problem+json": content } });
         if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response["headers"]["Retry-After"] = header("integer", "Seconds to wait before trying again.");
+        }
+    }
+}
+
+/// Every reply has the header. It is declared for successes, since a problem has the id in its body too.
+fn add_request_id(responses: &mut Value) {
+    let description = "Names this request in the gateway's log. A caller's own is kept if it is short and plain.";
+    for (status, response) in responses.as_object_mut().into_iter().flatten() {
+        if status.starts_with('2') {
+            response["headers"]["X-Request-Id"] = header("string", description);
         }
     }
 }

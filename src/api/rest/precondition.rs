@@ -8,8 +8,10 @@ use crate::model::operation::{Precondition, Version, Versions};
 
 pub fn precondition(method: &Method, headers: &HeaderMap) -> Result<Precondition, Error> {
     if method == Method::PUT {
-        let one_of = versions(headers, header::IF_MATCH);
-        return Ok(Precondition { one_of, none_of: versions(headers, header::IF_NONE_MATCH) });
+        return Ok(Precondition {
+            one_of: versions(headers, header::IF_MATCH),
+            none_of: versions(headers, header::IF_NONE_MATCH),
+        });
     }
     if !method.is_safe() && headers.contains_key(header::IF_MATCH) {
         let advice = "a resize or a removal takes `expected_target_size`";
@@ -18,7 +20,7 @@ pub fn precondition(method: &Method, headers: &HeaderMap) -> Result<Precondition
     Ok(Precondition::default())
 }
 
-/// A tag that the gateway never gave names no version.
+/// `None` without that header. A tag that the gateway cannot have given is left out, so it matches nothing.
 fn versions(headers: &HeaderMap, name: HeaderName) -> Option<Versions> {
     let tags: Vec<&str> = headers.get_all(name).iter().flat_map(tags_in).collect();
     let version = |tag: &&str| Some(Version(*hex::decode(tag).ok()?.first_chunk()?));

@@ -142,20 +142,41 @@ async fn no_credential_of_a_caller_reaches_the_most_verbose_log() {
     let cookie = signed_in.header("set-cookie").split(';').next().unwrap();
     gateway.get("/").header("cookie", cookie).await.ok();
     gateway.as_client("reader").get(format!("instances?token={token}")).await.expect(400);
-    for path in ["/?token=", "/v1/clouds&token=", "/v1/clouds%3Ftoken%3D", "/v1/clouds/"] {
-        gateway.get(format!("{path}{token}")).await;
-    }
+    gateway.get(format!("/?token={token}")).await.expect(303);
     gateway.as_client("reader").get(format!("/ec2?Action={token}")).await.expect(403);
     let presigned = gateway.get("/ec2?Action=DescribeInstances&X-Amz-Signature=5ecre75ecre7").header("cookie", cookie);
     let presigned = presigned.header("authorization", &forged("reader", "cookie;host;x-amz-date"));
     presigned.header("x-amz-date", &Clock::default().now().format("%Y%m%dT%H%M%SZ").to_string()).await.expect(401);
 
-    assert_eq!(request_lines(&gateway).await.len(), 9);
+    assert_eq!(request_lines(&gateway).await.len(), 6);
     let log = gateway.log();
     assert!(log.contains("TRACE"));
     for secret in [&token, cookie.split_once('=').unwrap().1, "5ecre75ecre7", "Credential=reader"] {
         assert_eq!(log.lines().find(|line| line.contains(secret)), None);
     }
+}
+
+#[tokio::test]
+async fn a_token_that_slipped_into_the_path_is_left_out() {
+    let setup = with_clients().await;
+    let gateway = setup.spawn().await;
+    for path in ["/v1/clouds&token=", "/v1/clouds%3Ftoken%3D", "/v1/clouds/"] {
+        gateway.get(format!("{path}{}", token_of("reader"))).await.expect(404);
+    }
+    let routes: Vec<_> = request_lines(&gateway).await.iter().map(|line| line["route"].clone()).collect();
+    assert_eq!(routes, ["/v1/clouds", "/v1/clouds", "/v1/clouds/[token]"]);
+}
+
+#[tokio::test]
+async fn the_line_of_a_cloud_call_names_the_request_that_caused_it() {
+    let setup = with_clients().await;
+    setup.sim.fail_next("DescribeInstances", 1, Fault::Unavailable);
+    let gateway = setup.spawn().await;
+    gateway.as_client("reader").get("instances").header(ID, "mine").await.ok();
+
+    assert!(request_lines(&gateway).await.is_empty());
+    let failed_call = events(&gateway).into_iter().find(|event| event["level"] == "WARN");
+    assert_eq!(failed_call.unwrap()["spans"][0]["id"], "mine");
 }
 
 #[tokio::test]

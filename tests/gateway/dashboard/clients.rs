@@ -8,7 +8,8 @@ async fn a_client_past_its_rate_is_refused_alone_and_until_its_quota_refills() {
     // So low that real time refills nothing.
     let app = Setup::new().await.aws("").client("slow", "rate = 0.01").client("other", "").start().await;
     let path = format!("instances/{}", app.sim.ec2().seed(1)[0]);
-    let (slow, other) = (app.as_client("slow"), app.as_client("other"));
+    let slow = app.as_client("slow");
+    let other = app.as_client("other");
     slow.get(&path).await.ok();
     for _ in 0..3 {
         let refused = slow.get(&path).no_cache().await;
@@ -46,7 +47,8 @@ async fn a_clients_max_age_holds_whatever_it_asks_for_and_in_the_dashboards_sear
 async fn one_clients_flood_of_misses_does_not_starve_anothers() {
     let setup = Setup::new().await.aws("timeout = \"120s\"\nbudget = { rate = 2, burst = 1 }");
     let app = setup.client("flood", "").client("quiet", "").start().await;
-    let (id, quiet) = (app.sim.ec2().seed(1).remove(0), app.as_client("quiet"));
+    let id = app.sim.ec2().seed(1).remove(0);
+    let quiet = app.as_client("quiet");
     let listing = |n| app.as_client("flood").get(format!("instances?filter=tag:n={n}")).spawn();
     let flood: Vec<_> = (0..110).map(listing).collect();
     let queued = async || stats(&quiet).await["clouds"][0]["budgets"][0]["queued"].as_u64().unwrap_or(0);
@@ -66,7 +68,8 @@ async fn no_token_or_cookie_reaches_the_log_or_a_reply_even_at_the_most_verbose_
     let mut command = setup.command("serve");
     command.env("FLEETGATE_LOG", "trace");
     let gateway = crate::harness::Process::start(command).await;
-    let (path, wrong) = (format!("instances/{}", setup.sim.ec2().seed(1)[0]), token_of("unknown"));
+    let path = format!("instances/{}", setup.sim.ec2().seed(1)[0]);
+    let wrong = token_of("unknown");
     let signed_in = submit(&gateway, "/sign-in", &[("token", token_of("ci"))]).await;
     let cookie = signed_in.header("set-cookie").split(';').next().unwrap().to_owned();
     let replies = [

@@ -16,7 +16,9 @@ fn cache<'a>(stats: &'a Value, name: &str) -> &'a Value {
 #[tokio::test]
 async fn counters_agree_with_the_calls_that_the_cloud_received() {
     let app = with_workers().await.client("agents", "").client("scaler", "role = \"write\"").start().await;
-    let (agents, scaler, ids) = (app.as_client("agents"), app.as_client("scaler"), app.sim.ec2().seed(60));
+    let agents = app.as_client("agents");
+    let scaler = app.as_client("scaler");
+    let ids = app.sim.ec2().seed(60);
     app.sim.fail_next(DESCRIBE, 2, Fault::Throttle);
     for _ in 0..2 {
         for reply in join_all(ids.iter().map(|id| agents.get(format!("instances/{id}")).into_future())).await {
@@ -29,7 +31,9 @@ async fn counters_agree_with_the_calls_that_the_cloud_received() {
     scaler.post("node-groups/workers/increase", json!({"delta": 1})).await.ok();
     let calls = calls_at_rest(&app, &agents).await;
 
-    let (stats, metrics, overview) = (stats(&agents).await, metrics(&agents).await, page(&agents, "/").await);
+    let stats = stats(&agents).await;
+    let metrics = metrics(&agents).await;
+    let overview = page(&agents, "/").await;
     for (action, outcomes) in stats["clouds"][0]["calls"].as_object().unwrap() {
         let outcomes = outcomes.as_object().unwrap();
         assert_eq!(outcomes.values().map(|count| count.as_u64().unwrap()).sum::<u64>(), app.sim.calls(action) as u64);
@@ -38,7 +42,8 @@ async fn counters_agree_with_the_calls_that_the_cloud_received() {
             assert_eq!(Some(metrics[&series]), count.as_f64());
         }
     }
-    let (totals, saved) = (&stats["totals"], 122 - calls);
+    let totals = &stats["totals"];
+    let saved = 122 - calls;
     let names = ["requests", "requests_answered", "cloud_calls", "throttled_calls", "calls_saved"];
     assert_eq!(json!(names.map(|name| &totals[name])), json!([123, 122, calls, 2, saved]));
     assert_eq!(
@@ -145,7 +150,8 @@ async fn data_age_groups_off_target_and_unsettled_writes_are_reported() {
     app.sim.fail("DescribeAutoScalingGroups", Fault::Denied);
     calls_at_rest(&app, &app).await;
     app.advance(100);
-    let (seen, stats) = (metrics(&app).await, stats(&app).await);
+    let seen = metrics(&app).await;
+    let stats = stats(&app).await;
     assert!((100.0..160.0).contains(&seen["data_age_seconds{cloud=\"aws\",kind=\"node-groups\"}"]));
     assert_eq!(seen["unsettled_operations{cloud=\"aws\"}"], 1.0);
     assert_eq!(stats["clouds"][0]["unsettled_operations"], 1);

@@ -98,7 +98,8 @@ fn tile(html: &str, label: &str) -> String {
 
 /// Every page that links lead to from the overview, by its address.
 async fn crawl(api: &Api) -> BTreeMap<String, String> {
-    let (mut seen, mut ahead) = (BTreeMap::new(), BTreeSet::from(["/".to_owned()]));
+    let mut seen = BTreeMap::new();
+    let mut ahead = BTreeSet::from(["/".to_owned()]);
     while let Some(path) = ahead.pop_first() {
         let html = page(api, &path).await;
         let links: Vec<_> = between(&html, " href=\"", "\"").map(unescaped).collect();

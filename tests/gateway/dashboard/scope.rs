@@ -35,7 +35,8 @@ async fn start() -> (TestApp, String, String) {
 #[tokio::test]
 async fn lists_stats_metrics_and_pages_hold_only_the_callers_clouds() {
     let (app, ..) = start().await;
-    let (all, narrow) = (app.as_client("all"), app.as_client("narrow"));
+    let all = app.as_client("all");
+    let narrow = app.as_client("narrow");
     for path in ["/v1/clouds", "/v1/stats", "/v1/operations", "/v1/freezes", "/metrics"] {
         assert!(page(&all, path).await.contains("secret"), "{path}");
         assert!(!page(&narrow, path).await.contains("secret"), "{path}");
@@ -47,7 +48,8 @@ async fn lists_stats_metrics_and_pages_hold_only_the_callers_clouds() {
     for (path, html) in crawl(&narrow).await {
         assert!(path == "/openapi.json" || !html.contains("secret"), "{path}");
     }
-    let (of_all, of_narrow) = (stats(&all).await, stats(&narrow).await);
+    let of_all = stats(&all).await;
+    let of_narrow = stats(&narrow).await;
     assert_eq!((&of_all["health"]["status"], &of_narrow["health"]["status"]), (&json!("failing"), &json!("ok")));
     assert_eq!((&of_all["totals"]["requests"], &of_narrow["totals"]["requests"]), (&json!(5), &json!(1)));
     assert_eq!(of_narrow["totals"], of_narrow["clouds"][0]["traffic"]);

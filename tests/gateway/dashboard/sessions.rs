@@ -58,7 +58,8 @@ async fn signing_in_never_leads_to_another_site() {
 #[tokio::test]
 async fn signing_out_ends_that_session_on_the_server_and_no_other() {
     let app = start().await;
-    let (first, second) = (sign_in(&app, "read").await, sign_in(&app, "read").await);
+    let first = sign_in(&app, "read").await;
+    let second = sign_in(&app, "read").await;
     let reply = app.request("POST", "/sign-out").header("cookie", &first).await;
     assert!(reply.header("set-cookie").contains("Max-Age=0;"));
     assert_eq!((works(&app, &first).await, works(&app, &second).await), (false, true));
@@ -67,7 +68,8 @@ async fn signing_out_ends_that_session_on_the_server_and_no_other() {
 #[tokio::test]
 async fn a_session_ends_after_twelve_idle_hours_or_thirty_days_of_use() {
     let app = start().await;
-    let (idle, used) = (sign_in(&app, "read").await, sign_in(&app, "read").await);
+    let idle = sign_in(&app, "read").await;
+    let used = sign_in(&app, "read").await;
     for hours in (10..720).step_by(10) {
         app.advance(10 * HOUR);
         assert!(works(&app, &used).await, "after {hours} hours");

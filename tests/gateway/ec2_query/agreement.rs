@@ -66,7 +66,9 @@ async fn local_filtering_agrees_with_the_simulator() {
     let fleet = ec2(&app, DESCRIBE).await;
     let pools = FILTERS.map(|(_, element)| texts(&fleet, element));
 
-    let (cases, mut selective, mut forwarded) = (1000, 0, 0);
+    let cases = 1000;
+    let mut selective = 0;
+    let mut forwarded = 0;
     for _ in 0..cases {
         let mut form = form_urlencoded::Serializer::new(String::new());
         for n in 1..=[1, 1, 1, 2, 3][random.usize(..5)] {

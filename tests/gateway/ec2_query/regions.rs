@@ -36,7 +36,8 @@ async fn a_client_is_told_of_its_own_regions_once_each_as_ec2_describes_them() {
     let setup = Setup::new().await.aws("").cloud("twin", &in_region("us-east-1"));
     let setup = setup.cloud("west", &in_region("eu-west-1"));
     let app = setup.client("all", "").client("narrow", "clouds = [\"west\"]").start().await;
-    let (all, narrow) = (app.as_client("all"), app.as_client("narrow"));
+    let all = app.as_client("all");
+    let narrow = app.as_client("narrow");
     assert_eq!(texts(&call(&all, "/ec2", REGIONS).await, "regionName"), ["eu-west-1", "us-east-1"]);
     assert_eq!(texts(&call(&narrow, "/ec2", REGIONS).await, "regionName"), ["eu-west-1"]);
     assert_eq!(fault(&call(&narrow, "/ec2/aws", REGIONS).await), (403, "UnauthorizedOperation".into()));

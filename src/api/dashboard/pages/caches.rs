@@ -24,7 +24,7 @@ struct Caches {
     /// Caches with no reads in the span, each with its entries.
     idle: Vec<String>,
     batches: Option<(Histogram, Histogram, Shares)>,
-    /// The clouds that the visitor may invalidate.
+    /// The clouds that the caller may invalidate.
     clouds: Vec<Choice>,
 }
 
@@ -36,16 +36,17 @@ struct Cache {
 }
 
 pub async fn show(request: ReadPage) -> PageResult {
-    let (report, chosen) = (request.report(), request.param("cloud"));
+    // Refuses a cloud outside the caller's scope.
     request.chosen_clouds()?;
-    let window =
-        report.clouds.iter().find(|cloud| cloud.name() == chosen).map_or(&report.window, |cloud| &cloud.window);
-    let (mut names, mut caches, mut idle) = (Vec::new(), Vec::new(), Vec::new());
-    for name in window.latest().flat_map(|reading| &reading.caches).map(|cache| cache.name) {
-        if names.contains(&name) {
-            continue;
-        }
-        names.push(name);
+    let chosen = request.param("cloud");
+    let report = request.report();
+    let window = match report.clouds.iter().find(|cloud| cloud.name() == chosen) {
+        Some(cloud) => &cloud.window,
+        None => &report.window,
+    };
+    let mut caches = Vec::new();
+    let mut idle = Vec::new();
+    for name in cache_names(window) {
         let entries = window.now(|reading| reading.cached(Some(name), |cache| cache.entries as u64));
         let entries = words::counted(entries, "entry", "entries");
         match window.hit_rate(Some(name)) {
@@ -55,34 +56,54 @@ pub async fn show(request: ReadPage) -> PageResult {
     }
     let tab = |name: &str| Choice {
         label: if name.is_empty() { "All clouds" } else { name }.to_owned(),
-        value: request.address.varied("cloud", name).to_string(),
+        value: request.address.with_view("cloud", name).to_string(),
         chosen: name == chosen,
     };
     let clouds = || report.clouds.iter().map(|cloud| cloud.name());
-    let waits = window.batch_waits().map(|waits| Histogram::new("milliseconds waited", &waits, 1000.0));
-    let closed = Shares::new(&Reason::ALL.map(|reason| (meaning(reason), window.batches_closed(reason))));
     render(&Caches {
         frame: Frame::with_charts(&request, "Caches and batches"),
-        notice: match request.param("done") {
-            "invalidated" => Some(Notice::new(Tone::Good, "Invalidated. The next read asks the cloud.")),
-            "refreshed" => {
-                Some(Notice::new(Tone::Good, "Refreshed. Instances and images are read when next asked for."))
-            }
-            _ => None,
-        },
+        notice: notice_of(request.param("done")),
         tabs: [""].into_iter().chain(clouds()).map(tab).collect(),
         caches,
         idle,
-        batches: batch_sizes(window).zip(waits).map(|(sizes, waits)| (sizes, waits, closed)),
-        clouds: Choice::among(clouds().filter(|_| request.has_role(Role::Admin)), chosen),
+        batches: batch_charts(window),
+        clouds: if request.has_role(Role::Admin) { Choice::among(clouds(), chosen) } else { Vec::new() },
     })
 }
 
+/// Each once, though several clouds have a cache of that name.
+fn cache_names(window: &Window) -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for cache in window.latest().flat_map(|reading| &reading.caches) {
+        if !names.contains(&cache.name) {
+            names.push(cache.name);
+        }
+    }
+    names
+}
+
+fn notice_of(action: &str) -> Option<Notice> {
+    let text = match action {
+        "invalidated" => "Invalidated. The next read asks the cloud.",
+        "refreshed" => "Refreshed. Instances and images are read when next asked for.",
+        _ => return None,
+    };
+    Some(Notice::new(Tone::Good, text))
+}
+
+/// Their sizes, their waits, and why they closed.
+fn batch_charts(window: &Window) -> Option<(Histogram, Histogram, Shares)> {
+    let waits = Histogram::new("milliseconds waited", &window.batch_waits()?, 1000.0);
+    let closed = Reason::ALL.map(|reason| (meaning(reason), window.batches_closed(reason)));
+    Some((batch_sizes(window)?, waits, Shares::new(&closed)))
+}
+
 fn cache(window: &Window, name: &'static str, summary: String) -> Cache {
-    let series = CACHE_RESULTS.into_iter().zip([Tone::Good, Tone::Info, Tone::Warn, Tone::Accent]);
-    let plot = series.fold(Plot::of_rates("reads per second", window), |plot, ((label, reads), tone)| {
-        plot.rate(label, tone, window, |reading| reading.cached(Some(name), reads))
-    });
+    let tones = [Tone::Good, Tone::Info, Tone::Warn, Tone::Accent];
+    let mut plot = Plot::of_rates("reads per second", window);
+    for ((label, reads), tone) in CACHE_RESULTS.into_iter().zip(tones) {
+        plot = plot.rate(label, tone, window, |reading| reading.cached(Some(name), reads));
+    }
     let [hit, joined, stale, miss] = window.cache_reads(Some(name)).map(words::count);
     let totals = format!("In this span: {hit} hit, {joined} joined, {stale} stale, {miss} missed");
     Cache { name, summary, totals, chart: plot.stacked() }
@@ -104,7 +125,7 @@ fn meaning(reason: Reason) -> &'static str {
 
 pub async fn invalidate(request: AdminPage, form: FormData) -> PageResult {
     let cloud = request.find_cloud(form.get("cloud"))?;
-    let kind = form.given("kind").map(|kind| serde_json::from_value(kind.into())).transpose();
+    let kind = form.non_empty("kind").map(|kind| serde_json::from_value(kind.into())).transpose();
     let kind = kind.map_err(|_| Error::invalid(format!("the kind of cache is one of {}", KINDS.join(", "))))?;
     cloud.invalidate(kind, Some(form.get("id").trim()).filter(|id| !id.is_empty()))?;
     redirect_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "invalidated"))

@@ -9,12 +9,12 @@ use crate::config::Role;
 use crate::model::operation::Freeze;
 
 /// The broadest come first. Those of one group are also on that group's page.
-const SHOWN: usize = 5;
+const MAX_SHOWN: usize = 5;
 
 #[derive(Template)]
 #[template(path = "parts/freezes.html")]
 pub struct Freezes {
-    /// Each with the fields that lift it, if the visitor may.
+    /// Each with its age, and the fields that lift it, if the caller may.
     shown: Vec<(Freeze, String, Option<FormData>)>,
     more: usize,
     /// For the form that makes one: its hidden fields, and the clouds to choose from.
@@ -23,9 +23,10 @@ pub struct Freezes {
 
 impl Freezes {
     pub fn all(request: &PageRequest) -> Self {
-        let everywhere = Choice { label: "All clouds".to_owned(), value: String::new(), chosen: false };
-        let clouds = Choice::among(request.clouds().map(|cloud| cloud.name()), request.param("cloud"));
-        let clouds = request.caller.sees_every_cloud().then_some(everywhere).into_iter().chain(clouds).collect();
+        let mut clouds = Choice::among(request.clouds().map(|cloud| cloud.name()), request.param("cloud"));
+        if request.caller.sees_every_cloud() {
+            clouds.insert(0, Choice { label: "All clouds".to_owned(), value: String::new(), chosen: false });
+        }
         Self::new(request, FormData::default(), clouds, |_| true)
     }
 
@@ -38,7 +39,7 @@ impl Freezes {
         let mut freezes = request.state.fleet.operations.freezes(request.scope().as_deref());
         freezes.retain(applies);
         freezes.sort_by_key(|freeze| (freeze.node_group.is_some(), freeze.cloud.is_some()));
-        let more = freezes.len().saturating_sub(SHOWN);
+        let more = freezes.len().saturating_sub(MAX_SHOWN);
         let describe = |freeze: Freeze| {
             let may_lift =
                 request.has_role(Role::Admin) && (freeze.cloud.is_some() || request.caller.sees_every_cloud());
@@ -46,14 +47,15 @@ impl Freezes {
             let age = words::from_now(freeze.created_at, request.now());
             (freeze, age, lift)
         };
-        let shown = freezes.into_iter().take(SHOWN).map(describe).collect();
-        Self { shown, more, offer: request.has_role(Role::Admin).then(|| (place.with("key", new_key()), clouds)) }
+        let shown = freezes.into_iter().take(MAX_SHOWN).map(describe).collect();
+        let offer = request.has_role(Role::Admin).then(|| (place.with("key", new_key()), clouds));
+        Self { shown, more, offer }
     }
 }
 
 pub async fn freeze(request: AdminPage, form: FormData) -> PageResult {
     let author = request.author(&form)?;
-    request.state.fleet.freeze(author, form.given("cloud"), form.given("id"), form.get("reason")).await?;
+    request.state.fleet.freeze(author, form.non_empty("cloud"), form.non_empty("id"), form.get("reason")).await?;
     go_back(&form)
 }
 
@@ -63,7 +65,8 @@ pub async fn unfreeze(request: AdminPage, form: FormData) -> PageResult {
 }
 
 fn go_back(form: &FormData) -> PageResult {
-    redirect_to(
-        &form.given("id").map_or_else(|| Address::of("/node-groups"), |id| Address::of_group(form.get("cloud"), id)),
-    )
+    match form.non_empty("id") {
+        Some(id) => redirect_to(&Address::of_group(form.get("cloud"), id)),
+        None => redirect_to(&Address::of("/node-groups")),
+    }
 }

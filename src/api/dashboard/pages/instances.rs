@@ -8,8 +8,8 @@ use chrono::{DateTime, Utc};
 use super::search::interpret;
 use crate::api::dashboard::advice::explain;
 use crate::api::dashboard::request::{PageRequest, ReadPage};
-use crate::api::dashboard::response::{PageResult, render_with_status};
-use crate::api::dashboard::view::{Address, Cell, Choice, Facts, Frame, Notice, Row, Table, Tone, words};
+use crate::api::dashboard::response::{PageResult, render, render_error};
+use crate::api::dashboard::view::{Address, Cell, Choice, Frame, Notice, Properties, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::flow::cache::{Freshness, Provenance, Source};
 use crate::model::instance::{Details, Listing};
@@ -31,41 +31,51 @@ struct Found {
     age: String,
     table: Table,
     /// When there is exactly one.
-    only: Option<(String, Facts)>,
+    only: Option<(String, Properties)>,
 }
 
 pub async fn search(request: ReadPage) -> PageResult {
     let names: Vec<_> = request.clouds().filter(|cloud| cloud.aws().is_ok()).map(|cloud| cloud.name()).collect();
-    let cloud = request.address.query.given("cloud").or(names.first().copied()).unwrap_or_default();
+    let cloud = request.address.query.non_empty("cloud").or(names.first().copied()).unwrap_or_default();
     let typed = request.param("q");
-    let result = if typed.trim().is_empty() { None } else { Some(find(&request, cloud, typed).await) };
-    let error = result.as_ref().and_then(|result| result.as_ref().err());
-    let listing = result.as_ref().and_then(|result| result.as_ref().ok());
-    let is_stale = listing.is_some_and(|(_, from)| from.is_some_and(|from| from.source == Source::Stale));
-    let stale = is_stale.then(|| Notice::new(Tone::Warn, "The cloud does not answer, so this is a stale result."));
-    let page = Instances {
+    let mut page = Instances {
         frame: Frame::fixed(&request, "Instances"),
         clouds: Choice::among(names.iter().copied(), cloud),
         typed,
-        notice: error.map(|error| Notice::new(Tone::Bad, explain(error))).or(stale),
-        found: listing.map(|(listing, from)| found(&request, cloud, listing, *from)).transpose()?,
+        notice: None,
+        found: None,
     };
-    render_with_status(&page, error)
+    if typed.trim().is_empty() {
+        return render(&page);
+    }
+    let (listing, provenance) = match find(&request, cloud, typed).await {
+        Ok(result) => result,
+        Err(error) => {
+            page.notice = Some(Notice::new(Tone::Bad, explain(&error)));
+            return render_error(&page, &error);
+        }
+    };
+    if provenance.is_some_and(|provenance| provenance.source == Source::Stale) {
+        page.notice = Some(Notice::new(Tone::Warn, "The cloud does not answer, so this is a stale result."));
+    }
+    page.found = Some(found(&request, cloud, &listing, provenance)?);
+    render(&page)
 }
 
+/// The first listing that is not empty. It is as old as the oldest of those that were tried.
 async fn find(request: &PageRequest, cloud: &str, typed: &str) -> Result<(Arc<Listing>, Option<Provenance>), Error> {
     let instances = &request.find_cloud(cloud)?.aws()?.instances;
     let reader = request.reader_with(Freshness::ANY);
-    let mut result = (Listing::new(Vec::new()), None);
+    let mut combined = None;
     for filters in interpret(typed)? {
         // Someone who looks for a node wants it found, whoever manages it.
         let (listing, provenance) = instances.list(&filters.including_managed(true), reader).await?;
-        result = (listing, result.1.into_iter().chain(provenance).reduce(Provenance::and));
-        if !result.0.instances().is_empty() {
-            break;
+        combined = combined.into_iter().chain(provenance).reduce(Provenance::and);
+        if !listing.instances().is_empty() {
+            return Ok((listing, combined));
         }
     }
-    Ok(result)
+    Ok((Listing::new(Vec::new()), combined))
 }
 
 fn found(
@@ -85,7 +95,7 @@ fn found(
         count: words::counted(count, "instance", "instances"),
         age: provenance.map(|from| format!("Read from the cloud {} ago", words::age(from.age))).unwrap_or_default(),
         table: Table::new(columns, rows, advice).with_pager(pager),
-        only: details.first().filter(|_| count == 1).map(|only| (only.id.clone(), facts(only))),
+        only: details.first().filter(|_| count == 1).map(|only| (only.id.clone(), properties(only))),
     })
 }
 
@@ -97,37 +107,36 @@ fn row(cloud: &str, instance: &Details, now: DateTime<Utc>) -> Row {
         _ => Tone::Plain,
     };
     let tags = instance.tags.iter().filter(|(key, _)| *key != "Name");
-    let more = tags.clone().count().checked_sub(TAGS_IN_A_ROW).filter(|more| *more > 0);
-    let tags = tags.take(TAGS_IN_A_ROW).map(|(key, value)| words::shortened(&format!("{key}={value}"), 60));
+    let tags = tags.map(|(key, value)| words::shortened(&format!("{key}={value}"), 60));
     let link = Address::of("/instances").with("cloud", cloud).with("q", &instance.id);
     let cells = [
         Cell::text(&instance.id).code().link(&link).note(instance.tags.get("Name").map_or("", String::as_str)),
         Cell::badge(&instance.state, tone),
-        Cell::maybe(instance.instance_type.as_ref()).note(instance.lifecycle.as_deref().unwrap_or_default()),
-        Cell::maybe(instance.zone.as_ref()),
-        Cell::maybe(instance.private_ip.as_ref()).note(instance.public_ip.as_deref().unwrap_or_default()),
+        Cell::optional(instance.instance_type.as_ref()).note(instance.lifecycle.as_deref().unwrap_or_default()),
+        Cell::optional(instance.zone.as_ref()),
+        Cell::optional(instance.private_ip.as_ref()).note(instance.public_ip.as_deref().unwrap_or_default()),
         Cell::time(instance.launch_time, now),
-        Cell::chips(tags.chain(more.map(|more| format!("+{more}")))),
+        Cell::first_chips(tags, TAGS_IN_A_ROW),
     ];
     Row::new(&instance.id, cells)
 }
 
-fn facts(instance: &Details) -> Facts {
-    let maybe = |text: &Option<String>| Cell::maybe(text.as_ref());
+fn properties(instance: &Details) -> Properties {
+    let optional = |text: &Option<String>| Cell::optional(text.as_ref());
     let groups = instance.security_groups.iter().filter_map(|group| group.name.clone().or(group.id.clone()));
     let addresses =
         instance.network_interfaces.iter().flat_map(|card| card.private_ips.iter().chain(&card.ipv6_addresses));
-    Facts(vec![
-        ("Image", maybe(&instance.image_id)),
-        ("Architecture", maybe(&instance.architecture)),
-        ("VPC", maybe(&instance.vpc_id)),
-        ("Subnet", maybe(&instance.subnet_id)),
-        ("Private name", maybe(&instance.private_dns_name)),
-        ("Public name", maybe(&instance.public_dns_name)),
-        ("Owner", maybe(&instance.owner_id)),
-        ("Instance profile", maybe(&instance.instance_profile)),
-        ("Capacity reservation", maybe(&instance.capacity_reservation_id)),
-        ("Reason for its state", maybe(&instance.state_reason.as_ref().and_then(|reason| reason.message.clone()))),
+    Properties(vec![
+        ("Image", optional(&instance.image_id)),
+        ("Architecture", optional(&instance.architecture)),
+        ("VPC", optional(&instance.vpc_id)),
+        ("Subnet", optional(&instance.subnet_id)),
+        ("Private name", optional(&instance.private_dns_name)),
+        ("Public name", optional(&instance.public_dns_name)),
+        ("Owner", optional(&instance.owner_id)),
+        ("Instance profile", optional(&instance.instance_profile)),
+        ("Capacity reservation", optional(&instance.capacity_reservation_id)),
+        ("Reason for its state", optional(&instance.state_reason.as_ref().and_then(|reason| reason.message.clone()))),
         ("Addresses", Cell::chips(addresses.cloned())),
         ("Security groups", Cell::chips(groups)),
         ("Volumes", Cell::chips(instance.block_devices.iter().filter_map(|device| device.volume_id.clone()))),

@@ -1,6 +1,7 @@
 //! A module for each section of the dashboard.
 
 mod caches;
+mod filter;
 mod freezes;
 mod instances;
 mod node_classes;
@@ -16,9 +17,9 @@ use askama::Template;
 use axum::Router;
 use axum::routing::{get, post};
 
-use super::request::{PageRequest, ReadPage};
+use super::request::ReadPage;
 use super::response::{PageResult, render};
-use super::view::{Choice, Frame, Table};
+use super::view::Frame;
 use crate::api::AppState;
 
 pub fn routes() -> Router<AppState> {
@@ -51,61 +52,4 @@ struct Explorer {
 
 async fn explore(request: ReadPage) -> PageResult {
     render(&Explorer { frame: Frame::fixed(&request, "API") })
-}
-
-/// A page that is one long table.
-#[derive(Template)]
-#[template(path = "listed.html")]
-struct Listed {
-    frame: Frame,
-    filter: Filter,
-    table: Table,
-}
-
-/// The form above a long table. It narrows what the gateway already holds.
-#[derive(Template)]
-#[template(path = "parts/filter.html")]
-struct Filter {
-    path: String,
-    /// The name, label and value of each text field.
-    texts: Vec<(&'static str, &'static str, String)>,
-    /// The name, label and options of each list. The first option selects all.
-    lists: Vec<(&'static str, &'static str, Vec<Choice>)>,
-    /// FormData that say what the page is about.
-    hidden: Vec<(&'static str, String)>,
-}
-
-impl Filter {
-    fn new(request: &PageRequest) -> Self {
-        Self { path: request.address.path.clone(), texts: Vec::new(), lists: Vec::new(), hidden: Vec::new() }
-    }
-
-    fn text(mut self, request: &PageRequest, name: &'static str, label: &'static str) -> Self {
-        self.texts.push((name, label, request.param(name).to_owned()));
-        self
-    }
-
-    fn list(mut self, request: &PageRequest, name: &'static str, label: &'static str, options: &[&str]) -> Self {
-        self.lists.push((name, label, Choice::among(options.iter().copied(), request.param(name))));
-        self
-    }
-
-    fn clouds(self, request: &PageRequest) -> Self {
-        let names: Vec<_> = request.clouds().map(|cloud| cloud.name()).collect();
-        if names.len() > 1 { self.list(request, "cloud", "Cloud", &names) } else { self }
-    }
-}
-
-/// Whether any of `fields` holds the text in the query's `q`, in any case.
-fn matches<'a>(request: &PageRequest, fields: impl IntoIterator<Item = &'a str>) -> bool {
-    let wanted = request.param("q").trim().to_lowercase();
-    wanted.is_empty() || fields.into_iter().any(|field| field.to_lowercase().contains(&wanted))
-}
-
-/// What an empty table says: `otherwise`, unless a filter may have emptied it.
-fn when_empty<'a>(request: &PageRequest, filters: &[&str], otherwise: &'a str) -> &'a str {
-    match filters.iter().any(|name| !request.param(name).trim().is_empty()) {
-        true => "Nothing matches this filter.",
-        false => otherwise,
-    }
 }

@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 use askama::Template;
 use chrono::{DateTime, Utc};
 
-use super::{Filter, Listed, matches, reservations, when_empty};
+use super::filter::{Filter, TablePage, matches_search, when_empty};
+use super::reservations;
 use crate::api::dashboard::request::ReadPage;
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Facts, Frame, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Properties, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::model::image::{
     Candidate, ClassName, ClassStatus, Condition, ConditionKind, ImageChange, ImageId, PassedOver, Truth,
 };
 use crate::service::node_classes::ClassView;
+
+const IMAGES_IN_A_ROW: usize = 4;
 
 pub async fn list(request: ReadPage) -> PageResult {
     let mut classes = Vec::new();
@@ -23,16 +26,19 @@ pub async fn list(request: ReadPage) -> PageResult {
     }
     classes.retain(|(_, view)| {
         let images = view.class.status.images.items().iter().map(|winner| &winner.image);
-        matches(&request, images.flat_map(|image| [image.id.as_str(), &image.name]).chain([view.class.name.as_str()]))
+        matches_search(
+            &request,
+            images.flat_map(|image| [image.id.as_str(), &image.name]).chain([view.class.name.as_str()]),
+        )
     });
     let row = |(cloud, view): &(&str, ClassView)| {
-        let (name, status) = (view.class.name.as_str(), &view.class.status);
-        let images = status.images.items().iter().take(4).map(|winner| winner.image.name.clone());
-        let more = status.images.items().len().checked_sub(4).filter(|more| *more > 0);
+        let name = view.class.name.as_str();
+        let status = &view.class.status;
+        let images = status.images.items().iter().map(|winner| winner.image.name.clone());
         let cells = [
             Cell::text(name).link(&Address::of("/node-class").with("cloud", cloud).with("name", name)).note(cloud),
             readiness(status),
-            Cell::chips(images.chain(more.map(|more| format!("+{more}")))),
+            Cell::first_chips(images, IMAGES_IN_A_ROW),
             Cell::count(view.reservations.len()),
             Cell::time(status.images_read_at, request.now()),
             Cell::time(Some(view.next_reconcile_at), request.now()),
@@ -42,7 +48,7 @@ pub async fn list(request: ReadPage) -> PageResult {
     let columns = &["Node class", "State", "Images", "Reservations", "Resolved", "Next reconcile"];
     let advice = "There are no node classes yet. Create one with PUT /v1/clouds/{cloud}/node-classes/{name}, and the \
                   gateway keeps its images and reservations resolved.";
-    render(&Listed {
+    render(&TablePage {
         frame: Frame::live(&request, "Node classes"),
         filter: Filter::new(&request).text(&request, "q", "Name or image").clouds(&request),
         table: Table::paged(columns, &request.address, &classes, row, when_empty(&request, &["q", "cloud"], advice)),
@@ -62,10 +68,14 @@ fn readiness(status: &ClassStatus) -> Cell {
 }
 
 fn tone_of(condition: &Condition) -> Tone {
-    match (condition.kind == ConditionKind::Degraded, condition.status) {
-        (_, Truth::Unknown) | (true, Truth::True) => Tone::Warn,
-        (false, Truth::False) => Tone::Bad,
-        (true, Truth::False) | (false, Truth::True) => Tone::Good,
+    let is_degraded = condition.kind == ConditionKind::Degraded;
+    match condition.status {
+        Truth::Unknown => Tone::Warn,
+        // `Degraded` is the one condition that should be false.
+        Truth::True if is_degraded => Tone::Warn,
+        Truth::False if is_degraded => Tone::Good,
+        Truth::True => Tone::Good,
+        Truth::False => Tone::Bad,
     }
 }
 
@@ -73,18 +83,20 @@ fn tone_of(condition: &Condition) -> Tone {
 #[template(path = "node_class.html")]
 struct NodeClass {
     frame: Frame,
-    facts: Facts,
+    properties: Properties,
     tables: [(&'static str, Table); 5],
 }
 
 pub async fn show(request: ReadPage) -> PageResult {
-    let (cloud, now) = (request.find_cloud(request.param("cloud"))?, request.now());
+    let cloud = request.find_cloud(request.param("cloud"))?;
+    let now = request.now();
     let view = cloud.aws()?.node_classes.peek(&ClassName::parse(request.param("name")).map_err(Error::invalid)?)?;
-    let (spec, status) = (&view.class.spec, &view.class.status);
-    let facts = Facts(vec![
+    let spec = &view.class.spec;
+    let status = &view.class.status;
+    let properties = Properties(vec![
         ("State", readiness(status)),
         ("Cloud", Cell::text(cloud.name())),
-        ("Kubernetes version", Cell::maybe(spec.kubernetes_version.as_ref())),
+        ("Kubernetes version", Cell::optional(spec.kubernetes_version.as_ref())),
         ("Resolved", Cell::time(status.images_read_at, now)),
         ("Next reconcile", Cell::time(Some(view.next_reconcile_at), now)),
         ("Image terms", terms(&spec.ami_selector_terms)),
@@ -108,7 +120,7 @@ pub async fn show(request: ReadPage) -> PageResult {
     let image_columns = &["Image", "Created", "Flags", "Requirements"];
     let images =
         Table::paged(image_columns, &request.address, status.images.items(), |winner| image(winner, now), no_images);
-    let selected = view.reservations.iter().map(|standing| reservations::row(cloud, standing, now));
+    let selected = view.reservations.iter().map(|availability| reservations::row(cloud, availability, now));
     let changes = status.history.iter().map(|entry| change(entry, now));
     let tables = [
         ("Images", images),
@@ -117,7 +129,7 @@ pub async fn show(request: ReadPage) -> PageResult {
         ("Reservations", Table::new(reservations::COLUMNS, selected, "It selects no active reservation.")),
         ("Changes of images", Table::new(&["When", "Added", "Removed"], changes, "Its images have not changed.")),
     ];
-    render(&NodeClass { frame: Frame::live(&request, &format!("Node class {}", view.class.name)), facts, tables })
+    render(&NodeClass { frame: Frame::live(&request, &format!("Node class {}", view.class.name)), properties, tables })
 }
 
 fn passed_over(passed_over: &PassedOver) -> Table {

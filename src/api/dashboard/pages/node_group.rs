@@ -5,22 +5,25 @@ use std::time::Duration;
 use askama::Template;
 use chrono::{DateTime, Utc};
 
+use super::filter::{Filter, matches_search, when_empty};
 use super::freezes::Freezes;
 use super::node_groups::{bounds, condition, observed, title_of};
-use super::{Filter, matches, operations, when_empty};
+use super::operations;
 use crate::api::dashboard::request::{AdminPage, PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, redirect_to, render};
 use crate::api::dashboard::view::{
-    Address, Cell, Chart, Facts, FormData, Frame, Notice, Plot, Row, Table, Tile, Tone, words,
+    Address, Cell, Chart, FormData, Frame, Notice, Plot, Properties, Row, Table, Tile, Tone, words,
 };
 use crate::config::Role;
 use crate::error::{Code, Error};
 use crate::model::node_group::{Node, NodeState};
 use crate::model::operation::OperationFilter;
+use crate::service::Cloud;
 use crate::service::node_groups::{GroupDetail, GroupView, SizeSample};
 use crate::text::quoted;
 
 const RECENT_OPERATIONS: u32 = 8;
+const NODE_STATES: [&str; 5] = ["creating", "running", "deleting", "stopped", "failed"];
 
 #[derive(Template)]
 #[template(path = "node_group.html")]
@@ -32,7 +35,7 @@ struct NodeGroup<'a> {
     freezes: Freezes,
     tiles: [Tile; 5],
     sizes: Chart,
-    facts: Facts,
+    properties: Properties,
     may_resize: bool,
     may_refresh: bool,
     filter: Filter,
@@ -41,50 +44,21 @@ struct NodeGroup<'a> {
 }
 
 pub async fn show(request: ReadPage) -> PageResult {
-    let (cloud, id, now) = (request.find_cloud(request.param("cloud"))?, request.param("id"), request.now());
-    let missing = || Error::new(Code::NotFound, format!("the gateway serves no node group {} here", quoted(id)));
-    let GroupDetail { group, mut nodes, history } = cloud.node_groups.detail(id).ok_or_else(missing)?;
-    let may_resize = request.has_role(Role::Write) && cloud.settings().allow_writes;
-
-    let states = ["creating", "running", "deleting", "stopped", "failed"];
-    let wanted: Option<NodeState> = serde_json::from_value(request.param("state").into()).ok();
-    nodes.retain(|node| {
-        wanted.is_none_or(|state| state == node.state)
-            && matches(&request, node.id.iter().chain(&node.zone).map(String::as_str))
-    });
-    let mut filter = Filter::new(&request).text(&request, "q", "Id or zone").list(&request, "state", "State", &states);
-    filter.hidden = vec![("cloud", cloud.name().to_owned()), ("id", id.to_owned())];
-    let no_nodes = if group.node_counts.is_some() {
-        "The group has no nodes."
-    } else {
-        "The group has not been read, so its nodes are unknown."
+    let cloud = request.find_cloud(request.param("cloud"))?;
+    let id = request.param("id");
+    let Some(GroupDetail { group, nodes, history }) = cloud.node_groups.detail(id) else {
+        let detail = format!("the gateway serves no node group {} here", quoted(id));
+        return Err(Error::new(Code::NotFound, detail).into());
     };
-    let no_nodes = when_empty(&request, &["q", "state"], no_nodes);
-
-    let own = OperationFilter {
+    let may_resize = request.has_role(Role::Write) && cloud.settings().allow_writes;
+    let mut filter =
+        Filter::new(&request).text(&request, "q", "Id or zone").list(&request, "state", "State", &NODE_STATES);
+    filter.hidden = vec![("cloud", cloud.name().to_owned()), ("id", id.to_owned())];
+    let own_operations = OperationFilter {
         cloud: Some(cloud.name().to_owned()),
         node_group: Some(id.to_owned()),
         ..OperationFilter::default()
     };
-    let facts = Facts(vec![
-        ("State", condition(&group).note(group.status.as_deref().unwrap_or_default())),
-        (
-            "Cloud",
-            Cell::text(cloud.name()).note(if cloud.settings().allow_writes {
-                ""
-            } else {
-                "read-only: allow_writes is off"
-            }),
-        ),
-        (
-            "Instance type",
-            Cell::maybe(group.instance_type.as_ref())
-                .note(group.scaling_mode.map(|mode| words::name_of(&mode)).unwrap_or_default()),
-        ),
-        ("Read", observed(cloud, &group, now)),
-        ("Known from", Cell::chips(group.sources.iter().map(words::name_of))),
-        ("Id", Cell::text(id).code()),
-    ]);
     render(&NodeGroup {
         frame: Frame::with_charts(&request, &format!("Node group {}", title_of(&group))),
         cloud: cloud.name(),
@@ -92,45 +66,70 @@ pub async fn show(request: ReadPage) -> PageResult {
         notices: notices(&request, &group).await,
         freezes: Freezes::of_group(&request, cloud.name(), id),
         tiles: tiles(&group),
-        sizes: sizes(&history, now, request.span().length()),
-        facts,
+        sizes: sizes(&history, request.now(), request.span().length()),
+        properties: properties(cloud, &group, request.now()),
         may_resize,
         may_refresh: request.has_role(Role::Admin),
         filter,
-        nodes: Table::paged(
-            &["Node", "Zone", "Weight", "State"],
-            &request.address,
-            &nodes,
-            |one| node(one, may_resize),
-            no_nodes,
-        ),
-        operations: operations::recent(&request, own, RECENT_OPERATIONS).await,
+        nodes: node_table(&request, &group, nodes, may_resize),
+        operations: operations::recent(&request, own_operations, RECENT_OPERATIONS).await,
     })
 }
 
-async fn notices(request: &PageRequest, group: &GroupView) -> Vec<Notice> {
-    let done = match request.address.query.given("done") {
-        Some(id) => request.state.fleet.operations.get(id, request.scope().as_deref()).await.ok(),
-        None => None,
+fn properties(cloud: &Cloud, group: &GroupView, now: DateTime<Utc>) -> Properties {
+    let is_read_only = !cloud.settings().allow_writes;
+    let scaling_mode = group.scaling_mode.map(|mode| words::name_of(&mode)).unwrap_or_default();
+    Properties(vec![
+        ("State", condition(group).note(group.status.as_deref().unwrap_or_default())),
+        ("Cloud", Cell::text(cloud.name()).note_if(is_read_only, "read-only: allow_writes is off")),
+        ("Instance type", Cell::optional(group.instance_type.as_ref()).note(scaling_mode)),
+        ("Read", observed(cloud, group, now)),
+        ("Known from", Cell::chips(group.sources.iter().map(words::name_of))),
+        ("Id", Cell::text(&group.id).code()),
+    ])
+}
+
+fn node_table(request: &PageRequest, group: &GroupView, mut nodes: Vec<Node>, may_remove: bool) -> Table {
+    if let Ok(state) = serde_json::from_value::<NodeState>(request.param("state").into()) {
+        nodes.retain(|node| node.state == state);
+    }
+    nodes.retain(|node| matches_search(request, node.id.iter().chain(&node.zone).map(String::as_str)));
+    let no_nodes = match group.node_counts {
+        Some(_) => "The group has no nodes.",
+        None => "The group has not been read, so its nodes are unknown.",
     };
-    let done = done.filter(|operation| operation.node_group.as_ref() == Some(&group.id));
-    let unread = group.error.as_ref().map(|error| {
-        Notice::new(Tone::Bad, format!("The latest read of this group failed. {}", words::sentence(&error.detail)))
-    });
-    let launches =
-        group.launch_error.as_ref().map(|why| Notice::new(Tone::Warn, format!("Launches fail: {}", why.message)));
-    done.iter().map(operations::outcome).chain(unread).chain(launches).collect()
+    let no_nodes = when_empty(request, &["q", "state"], no_nodes);
+    let columns = &["Node", "Zone", "Weight", "State"];
+    Table::paged(columns, &request.address, &nodes, |node| node_row(node, may_remove), no_nodes)
+}
+
+async fn notices(request: &PageRequest, group: &GroupView) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    if let Some(id) = request.address.query.non_empty("done")
+        && let Ok(operation) = request.state.fleet.operations.get(id, request.scope().as_deref()).await
+        && operation.node_group.as_ref() == Some(&group.id)
+    {
+        notices.push(operations::outcome(&operation));
+    }
+    if let Some(error) = &group.error {
+        let text = format!("The latest read of this group failed. {}", words::sentence(&error.detail));
+        notices.push(Notice::new(Tone::Bad, text));
+    }
+    if let Some(error) = &group.launch_error {
+        notices.push(Notice::new(Tone::Warn, format!("Launches fail: {}", error.message)));
+    }
+    notices
 }
 
 fn tiles(group: &GroupView) -> [Tile; 5] {
     let counts = group.node_counts;
     let tile = |label, count: Option<u32>, note: &str, tone| {
-        Tile::new(label, count.map_or_else(|| words::NONE.to_owned(), words::count), note)
-            .toned_if(count > Some(0), tone)
+        Tile::new(label, words::or_none(count.map(words::count)), note).toned_if(count > Some(0), tone)
     };
-    let stopped = counts.map(|counts| counts.stopped).filter(|stopped| *stopped > 0);
-    let stopped =
-        stopped.map_or_else(|| "nodes".to_owned(), |stopped| format!("and {} stopped", words::count(stopped)));
+    let stopped = match counts.map_or(0, |counts| counts.stopped) {
+        0 => "nodes".to_owned(),
+        stopped => format!("and {} stopped", words::count(stopped)),
+    };
     [
         tile("Target", group.target_size, &format!("bounds {}", bounds(group)), Tone::Accent),
         tile("Running", counts.map(|counts| counts.running), &stopped, Tone::Plain),
@@ -140,7 +139,7 @@ fn tiles(group: &GroupView) -> [Tile; 5] {
     ]
 }
 
-/// A size holds from its sample until the next one.
+/// A size holds from its sample until the next one, so each sample is plotted twice: at its start and at its end.
 fn sizes(history: &[SizeSample], now: DateTime<Utc>, span: Duration) -> Chart {
     let ago = |sample: &SizeSample| (now - sample.at).to_std().unwrap_or_default().min(span).as_secs_f64();
     let ends = history.iter().skip(1).map(ago).chain([0.0]);
@@ -153,7 +152,7 @@ fn sizes(history: &[SizeSample], now: DateTime<Utc>, span: Duration) -> Chart {
         .overlaid()
 }
 
-fn node(node: &Node, may_remove: bool) -> Row {
+fn node_row(node: &Node, may_remove: bool) -> Row {
     let tone = match node.state {
         NodeState::Creating => Tone::Info,
         NodeState::Running => Tone::Good,
@@ -169,7 +168,7 @@ fn node(node: &Node, may_remove: bool) -> Row {
     let state =
         Cell::badge(words::name_of(&node.state), tone).note(node.error.as_ref().map_or("", |fault| &fault.message));
     let weight = if node.weight_unknown { Cell::text("Unknown") } else { Cell::count(node.weight) };
-    Row::new(node.id.clone().unwrap_or_default(), [id, Cell::maybe(node.zone.as_ref()).code(), weight, state])
+    Row::new(node.id.clone().unwrap_or_default(), [id, Cell::optional(node.zone.as_ref()).code(), weight, state])
 }
 
 pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {

@@ -3,8 +3,8 @@
 use askama::Template;
 use chrono::{DateTime, Utc};
 
+use super::filter::{Filter, matches_search, when_empty};
 use super::freezes::Freezes;
-use super::{Filter, matches, when_empty};
 use crate::api::dashboard::request::ReadPage;
 use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
@@ -28,28 +28,24 @@ pub async fn list(request: ReadPage) -> PageResult {
     for cloud in request.chosen_clouds()? {
         groups.extend(cloud.node_groups.overview().into_iter().map(|group| (&**cloud, group)));
     }
-    groups.retain(|(cloud, group)| {
+    groups.retain(|(_, group)| {
         let names = [Some(&group.id), group.name.as_ref(), group.instance_type.as_ref()];
-        matches(&request, names.into_iter().flatten().map(String::as_str))
-            && match request.param("state") {
-                "off target" => is_off_target(group),
-                "with errors" => group.error.is_some() || group.launch_error.is_some(),
-                "frozen" => is_frozen(cloud, &group.id),
-                _ => true,
-            }
+        matches_search(&request, names.into_iter().flatten().map(String::as_str))
+    });
+    groups.retain(|(cloud, group)| match request.param("state") {
+        "off target" => is_off_target(group),
+        "with errors" => group.error.is_some() || group.launch_error.is_some(),
+        "frozen" => is_frozen(cloud, &group.id),
+        _ => true,
     });
     let row = |(cloud, group): &(&Cloud, GroupView)| {
-        let cause =
-            group.error.as_ref().map(|error| &error.detail).or(group.launch_error.as_ref().map(|why| &why.message));
-        let frozen = is_frozen(cloud, &group.id).then(|| "Frozen".to_owned());
-        let notes: Vec<_> = frozen.into_iter().chain(group.status.clone()).chain(cause.cloned()).collect();
         let cells = [
             name(cloud, group),
-            Cell::maybe(group.instance_type.as_ref()),
+            Cell::optional(group.instance_type.as_ref()),
             size(group),
             Cell::text(bounds(group)),
             observed(cloud, group, request.now()),
-            condition(group).note(words::shortened(&notes.join(" · "), 160)),
+            condition(group).note(state_note(group, is_frozen(cloud, &group.id))),
         ];
         Row::new(format!("{}/{}", cloud.name(), group.id), cells)
     };
@@ -71,6 +67,14 @@ pub async fn list(request: ReadPage) -> PageResult {
     })
 }
 
+fn state_note(group: &GroupView, is_frozen: bool) -> String {
+    let read_error = group.error.as_ref().map(|error| error.detail.as_str());
+    let launch_error = group.launch_error.as_ref().map(|error| error.message.as_str());
+    let notes = [is_frozen.then_some("Frozen"), group.status.as_deref(), read_error.or(launch_error)];
+    let notes: Vec<_> = notes.into_iter().flatten().collect();
+    words::shortened(&notes.join(" · "), 160)
+}
+
 pub fn title_of(group: &GroupView) -> &str {
     group.name.as_ref().unwrap_or(&group.id)
 }
@@ -82,9 +86,12 @@ pub fn name(cloud: &Cloud, group: &GroupView) -> Cell {
 pub fn size(group: &GroupView) -> Cell {
     let Some((counts, target)) = group.node_counts.zip(group.target_size) else { return Cell::text(words::NONE) };
     let text = format!("{} of {}", words::count(counts.running), words::count(target));
-    // A group of weighted nodes meets its target with fewer of them.
-    let (met, tone) = if is_off_target(group) { (counts.running, Tone::Warn) } else { (target, Tone::Good) };
-    Cell::text(text).meter(met.into(), target.into(), tone)
+    // On target the bar is full, even if weighted nodes meet the target with fewer of them.
+    if is_off_target(group) {
+        Cell::text(text).meter(counts.running.into(), target.into(), Tone::Warn)
+    } else {
+        Cell::text(text).meter(target.into(), target.into(), Tone::Good)
+    }
 }
 
 pub fn condition(group: &GroupView) -> Cell {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 
+use super::filter::{Filter, TablePage, when_empty};
 use super::node_groups::title_of;
-use super::{Filter, Listed, when_empty};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Facts, Frame, Notice, Pager, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Pager, Properties, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationFilter, OperationState};
 use crate::service::node_groups::GroupView;
@@ -18,17 +18,19 @@ const STATES: [&str; 6] = ["pending", "applied", "partial", "rejected", "unknown
 const NONE_YET: &str = "No write is on record. Resizes, removals and freezes appear here.";
 
 pub async fn list(request: ReadPage) -> PageResult {
+    // Refuses a cloud outside the caller's scope.
     request.chosen_clouds()?;
-    let given = |name: &str| Some(request.param(name).trim().to_owned()).filter(|value| !value.is_empty());
-    let state = given("state").map(|state| serde_json::from_value(state.into())).transpose();
+    let non_empty = |name: &str| Some(request.param(name).trim().to_owned()).filter(|value| !value.is_empty());
+    let state = non_empty("state").map(|state| serde_json::from_value(state.into())).transpose();
     let filter = OperationFilter {
         visible_clouds: request.scope(),
-        cloud: given("cloud"),
-        node_group: given("group"),
-        client: given("client"),
+        cloud: non_empty("cloud"),
+        node_group: non_empty("group"),
+        client: non_empty("client"),
         state: state.map_err(|_| Error::invalid(format!("the state is one of {}", STATES.join(", "))))?,
     };
-    let before = request.address.query.given("before");
+    let before = request.address.query.non_empty("before");
+    // One more than a page shows whether another page follows.
     let mut operations =
         request.state.fleet.operations.list(&request.caller.name, &filter, before, PER_PAGE as u32 + 1).await?;
     let older = operations.get(PER_PAGE).map(|_| request.address.clone().with("before", &operations[PER_PAGE - 1].id));
@@ -44,7 +46,7 @@ pub async fn list(request: ReadPage) -> PageResult {
         let cells = [
             summary(operation),
             place(&titles, operation),
-            Cell::maybe(sizes(operation)),
+            Cell::optional(sizes(operation)),
             Cell::text(&operation.client),
             Cell::time(Some(operation.created_at), request.now()),
             state_of(operation).note(cause.unwrap_or_default()),
@@ -54,7 +56,7 @@ pub async fn list(request: ReadPage) -> PageResult {
     let columns = &["Operation", "Where", "Target size", "Client", "When", "State"];
     let when_empty = when_empty(&request, &["cloud", "group", "client", "state"], NONE_YET);
     let form = Filter::new(&request).text(&request, "group", "Node group's id").text(&request, "client", "Client");
-    render(&Listed {
+    render(&TablePage {
         frame: Frame::live(&request, "Operations"),
         filter: form.clouds(&request).list(&request, "state", "State", &STATES),
         table: Table::new(columns, rows, when_empty).with_pager(pager),
@@ -64,22 +66,26 @@ pub async fn list(request: ReadPage) -> PageResult {
 /// A short table for another page, which a failing database must not take down with it.
 pub async fn recent(request: &PageRequest, filter: OperationFilter, limit: u32) -> Table {
     let filter = OperationFilter { visible_clouds: request.scope(), ..filter };
-    let (operations, when_empty) =
-        match request.state.fleet.operations.list(&request.caller.name, &filter, None, limit).await {
-            Ok(operations) => (operations, NONE_YET.to_owned()),
-            Err(error) => (Vec::new(), words::sentence(&error.detail)),
-        };
+    let listed = request.state.fleet.operations.list(&request.caller.name, &filter, None, limit).await;
+    let columns = &["Operation", "When", "State"];
+    let operations = match listed {
+        Ok(operations) => operations,
+        Err(error) => return Table::new(columns, [], &words::sentence(&error.detail)),
+    };
     let titles = Titles::of(request, &operations);
     let rows = operations.iter().map(|operation| {
-        let place = [operation.cloud.as_deref(), titles.get(operation).or(operation.node_group.as_deref())]
-            .into_iter()
-            .flatten();
-        let place = place.filter(|_| filter.node_group.is_none()).collect::<Vec<_>>().join(" ");
-        let note = if place.is_empty() { operation.client.clone() } else { format!("{place} · {}", operation.client) };
+        let group = titles.get(operation).or(operation.node_group.as_deref());
+        let place: Vec<_> = operation.cloud.as_deref().into_iter().chain(group).collect();
+        // A group's own page does not repeat which group it is.
+        let note = if place.is_empty() || filter.node_group.is_some() {
+            operation.client.clone()
+        } else {
+            format!("{} · {}", place.join(" "), operation.client)
+        };
         let when = Cell::time(Some(operation.created_at), request.now());
         Row::new(&operation.id, [summary(operation).note(note), when, state_of(operation)])
     });
-    Table::new(&["Operation", "When", "State"], rows, &when_empty)
+    Table::new(columns, rows, NONE_YET)
 }
 
 #[derive(Template)]
@@ -87,31 +93,26 @@ pub async fn recent(request: &PageRequest, filter: OperationFilter, limit: u32) 
 struct OperationPage {
     frame: Frame,
     outcome: Notice,
-    facts: Facts,
+    properties: Properties,
     nodes: Option<Table>,
 }
 
 pub async fn show(request: ReadPage) -> PageResult {
     let operation = request.state.fleet.operations.get(request.param("id"), request.scope().as_deref()).await?;
-    let error = operation.error.as_ref();
-    let facts = Facts(vec![
+    let error_codes = operation.error.iter().flat_map(|error| [&error.code].into_iter().chain(&error.cloud_code));
+    let properties = Properties(vec![
         ("State", state_of(&operation)),
         ("Where", place(&Titles::of(&request, std::slice::from_ref(&operation)), &operation)),
-        ("Target size", Cell::maybe(sizes(&operation))),
+        ("Target size", Cell::optional(sizes(&operation))),
         ("Client", Cell::text(&operation.client)),
         ("Asked", Cell::time(Some(operation.created_at), request.now())),
         ("Last changed", Cell::time(Some(operation.updated_at), request.now())),
         ("Id", Cell::text(&operation.id).code()),
         ("The cloud's request ids", Cell::chips(operation.cloud_request_ids.iter().cloned())),
-        (
-            "Error codes",
-            Cell::chips(
-                error.into_iter().flat_map(|error| [&error.code].into_iter().chain(&error.cloud_code)).cloned(),
-            ),
-        ),
+        ("Error codes", Cell::chips(error_codes.cloned())),
     ]);
     let frame = Frame::live(&request, &format!("Operation: {}", words::shortened(&operation.summary, 60)));
-    render(&OperationPage { frame, outcome: outcome(&operation), facts, nodes: node_outcomes(&operation) })
+    render(&OperationPage { frame, outcome: outcome(&operation), properties, nodes: node_outcomes(&operation) })
 }
 
 pub fn outcome(operation: &Operation) -> Notice {

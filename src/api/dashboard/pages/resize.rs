@@ -8,7 +8,7 @@ use super::operations::node_outcomes;
 use crate::api::current_request::{note_error, note_operation};
 use crate::api::dashboard::advice::explain;
 use crate::api::dashboard::request::{PageRequest, WritePage, new_key};
-use crate::api::dashboard::response::{PageResult, redirect_to, render_with_status};
+use crate::api::dashboard::response::{PageResult, redirect_to, render, render_error};
 use crate::api::dashboard::view::{Address, FormData, Frame, Notice, Table, Tone, words};
 use crate::error::{Code, Error};
 use crate::model::node_group::Change;
@@ -86,13 +86,13 @@ async fn write(request: &PageRequest, form: &FormData) -> Result<Operation, Writ
 fn change_in(form: &FormData) -> Result<Change, Error> {
     if form.get("change") != "remove" {
         let target = number_in(form, "target_size", "the target size is a whole number, zero or more")?;
-        return Ok(Change::SetTarget { target, force: form.given("force").is_some() });
+        return Ok(Change::SetTarget { target, force: form.non_empty("force").is_some() });
     }
-    if form.given("node").is_none() {
+    if form.non_empty("node").is_none() {
         return Err(Error::invalid("no node is ticked; tick those to remove"));
     }
     let ids = form.all("node").map(str::to_owned).collect();
-    Ok(Change::Remove { ids, decrement: form.given("replace").is_none() })
+    Ok(Change::Remove { ids, decrement: form.non_empty("replace").is_none() })
 }
 
 fn number_in(form: &FormData, name: &str, advice: &str) -> Result<u32, Error> {
@@ -115,7 +115,10 @@ fn show(request: &PageRequest, form: &FormData, result: Result<&Operation, &Erro
         notice,
         plan: result.ok().map(|planned| plan(form, planned)),
     };
-    render_with_status(&page, result.err())
+    match result {
+        Ok(_) => render(&page),
+        Err(error) => render_error(&page, error),
+    }
 }
 
 fn plan(form: &FormData, planned: &Operation) -> Plan {
@@ -133,7 +136,7 @@ fn plan(form: &FormData, planned: &Operation) -> Plan {
 /// For a change that terminates nodes.
 fn warning(form: &FormData, planned: &Operation) -> Option<&'static str> {
     let shrinks = planned.target_size < planned.previous_target_size;
-    if shrinks && form.given("force").is_some() {
+    if shrinks && form.non_empty("force").is_some() {
         return Some("The cloud chooses which nodes to terminate. To choose them yourself, remove nodes instead.");
     }
     if !planned.nodes.is_empty() {

@@ -18,7 +18,8 @@ impl FormData {
         self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
-    pub fn given(&self, name: &str) -> Option<&str> {
+    /// `None` when absent or empty.
+    pub fn non_empty(&self, name: &str) -> Option<&str> {
         Some(self.get(name)).filter(|value| !value.is_empty())
     }
 
@@ -29,7 +30,10 @@ impl FormData {
     /// An empty value removes the field.
     pub fn with(mut self, name: &str, value: impl fmt::Display) -> Self {
         self.0.retain(|(key, _)| key != name);
-        self.0.extend(Some((name.to_owned(), value.to_string())).filter(|(_, value)| !value.is_empty()));
+        let value = value.to_string();
+        if !value.is_empty() {
+            self.0.push((name.to_owned(), value));
+        }
         self
     }
 }
@@ -59,8 +63,8 @@ impl Address {
         Self { query: self.query.with(name, value), ..self }
     }
 
-    /// Another view of the same page. It drops `done`, which shows the notice of the action that led here.
-    pub fn varied(&self, name: &str, value: impl fmt::Display) -> Self {
+    /// The same page with one parameter changed, and without `done`, which reports the action that led here.
+    pub fn with_view(&self, name: &str, value: impl fmt::Display) -> Self {
         self.clone().with("done", "").with(name, value)
     }
 }
@@ -73,6 +77,9 @@ impl From<&Uri> for Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.path, if self.query.0.is_empty() { "" } else { "?" }, self.query)
+        if self.query.0.is_empty() {
+            return f.write_str(&self.path);
+        }
+        write!(f, "{}?{}", self.path, self.query)
     }
 }

@@ -2,9 +2,11 @@
 
 use askama::Template;
 
-use super::chart::{Tick, value_axis};
+use super::axis::{Tick, coordinate, value_axis};
 use super::words;
 use crate::meter::Distribution;
+
+const MIN_BARS: usize = 9;
 
 #[derive(Template)]
 #[template(path = "parts/histogram.html")]
@@ -30,23 +32,35 @@ impl Histogram {
     /// Of batches. `scale` turns a bucket's bound into `unit`.
     pub fn new(unit: &'static str, values: &Distribution, scale: f64) -> Self {
         // Empty buckets at the far end would only crowd the labels.
-        let shown = values.counts.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1).max(9);
-        let counts = &values.counts[..shown.min(values.counts.len())];
-        let (ceiling, levels) = value_axis(counts.iter().copied().max().unwrap_or(0) as f64, 1.0);
+        let used = values.counts.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1);
+        let counts = &values.counts[..used.max(MIN_BARS).min(values.counts.len())];
+        let peak = counts.iter().copied().max().unwrap_or(0);
+        let (ceiling, levels) = value_axis(peak as f64, 1.0);
         let slot = 100.0 / counts.len() as f64;
         let bar = |(index, count): (usize, &u64)| {
-            let (left, height) = (index as f64 * slot, *count as f64 / ceiling * 100.0);
-            let [x, middle, width, y, height] =
-                [left + slot * 0.14, left + slot / 2.0, slot * 0.72, 100.0 - height, height]
-                    .map(|at| format!("{at:.2}"));
-            let label = match values.bounds.get(index).map(|bound| bound * scale) {
-                Some(bound @ 1000.0..) => format!("{}k", bound / 1000.0),
-                Some(bound) => words::amount(bound),
-                None => "more".to_owned(),
-            };
-            Bar { x, middle, width, y, height, label, count: words::counted(*count, "batch", "batches") }
+            let left = index as f64 * slot;
+            let height = *count as f64 / ceiling * 100.0;
+            Bar {
+                x: coordinate(left + slot * 0.14),
+                middle: coordinate(left + slot / 2.0),
+                width: coordinate(slot * 0.72),
+                y: coordinate(100.0 - height),
+                height: coordinate(height),
+                label: bound_label(values.bounds.get(index).map(|bound| bound * scale)),
+                count: words::counted(*count, "batch", "batches"),
+            }
         };
-        Self { unit, is_empty: values.count() == 0, levels, bars: counts.iter().enumerate().map(bar).collect() }
+        let bars = counts.iter().enumerate().map(bar).collect();
+        Self { unit, is_empty: values.count() == 0, levels, bars }
+    }
+}
+
+/// The last bucket has no bound.
+fn bound_label(bound: Option<f64>) -> String {
+    match bound {
+        Some(bound @ 1000.0..) => format!("{}k", bound / 1000.0),
+        Some(bound) => words::amount(bound),
+        None => "more".to_owned(),
     }
 }
 

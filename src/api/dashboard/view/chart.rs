@@ -6,20 +6,33 @@ use std::time::Duration;
 
 use askama::Template;
 
+use super::axis::{Tick, coordinate, time_axis, value_axis};
 use super::{Tone, words};
 use crate::status::{Totals, Window};
 
-const SHORTEST_AXIS: f64 = 60.0;
-const TIME_STEPS: [u64; 11] = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 10_800, 21_600];
+const MIN_AXIS_SECONDS: f64 = 60.0;
 
 /// The figures of a chart, before they are laid out.
 pub struct Plot {
     unit: &'static str,
     /// Seconds before now, oldest first.
     times: Vec<f64>,
-    series: Vec<(&'static str, Tone, Vec<f64>)>,
+    series: Vec<Series>,
     /// Counts of things have no fractions on their axis.
     least_step: f64,
+}
+
+struct Series {
+    label: &'static str,
+    tone: Tone,
+    /// One for each of the plot's times.
+    values: Vec<f64>,
+}
+
+/// The area that a series fills.
+struct Band {
+    floor: Vec<f64>,
+    top: Vec<f64>,
 }
 
 impl Plot {
@@ -39,7 +52,7 @@ impl Plot {
     }
 
     pub fn series(mut self, label: &'static str, tone: Tone, values: Vec<f64>) -> Self {
-        self.series.push((label, tone, values));
+        self.series.push(Series { label, tone, values });
         self
     }
 
@@ -54,51 +67,73 @@ impl Plot {
     }
 
     fn lay_out(self, stacked: bool) -> Chart {
-        let mut floor = vec![0.0; self.times.len()];
-        let mut bands = Vec::new();
-        for (_, _, values) in &self.series {
-            let top: Vec<f64> = floor.iter().zip(values).map(|(floor, value)| floor + value).collect();
-            bands.push((if stacked { std::mem::replace(&mut floor, top.clone()) } else { floor.clone() }, top));
-        }
-        let peak = bands.iter().flat_map(|(_, top)| top).copied().fold(0.0, f64::max);
+        let bands = self.bands(stacked);
+        let peak = bands.iter().flat_map(|band| &band.top).copied().fold(0.0, f64::max);
         let (ceiling, levels) = value_axis(peak, self.least_step);
-        let extent = self.times.first().copied().unwrap_or(0.0).max(SHORTEST_AXIS);
-        let x = |ago: f64| 100.0 - ago / extent * 100.0;
-        let trace = |levels: &[f64]| -> Vec<_> {
-            self.times.iter().zip(levels).map(|(ago, level)| (x(*ago), 100.0 - level / ceiling * 100.0)).collect()
-        };
-        let curves = self.series.iter().zip(&bands).map(|((label, tone, values), (floor, top))| {
-            let (top, floor) = (trace(top), trace(floor));
-            Curve {
-                label,
-                tone: *tone,
-                latest: words::amount(values.last().copied().unwrap_or(0.0)),
-                line: line(&top, values),
-                area: top
-                    .iter()
-                    .chain(floor.iter().rev())
-                    .map(|(x, y)| format!("{x:.2},{y:.2}"))
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            }
-        });
-        let tips = (1..self.times.len()).filter(|at| self.times[at - 1] > self.times[*at]).map(|at| {
-            let (from, to) = (x(self.times[at - 1]), x(self.times[at]));
-            let mut text = format!("{} ago", words::age(Duration::from_secs_f64(self.times[at])));
-            for (label, _, values) in &self.series {
-                let _ = write!(text, "\n{label}: {}", words::amount(values[at]));
-            }
-            Tip { x: format!("{from:.2}"), width: format!("{:.2}", to - from), text }
-        });
+        let curves = self.series.iter().zip(&bands).map(|(series, band)| self.curve(series, band, ceiling));
         Chart {
             unit: self.unit,
             stacked,
             is_empty: peak == 0.0,
             curves: curves.collect(),
-            tips: tips.collect(),
+            tips: self.tips(),
             levels,
-            moments: time_axis(extent),
+            moments: time_axis(self.extent()),
         }
+    }
+
+    fn bands(&self, stacked: bool) -> Vec<Band> {
+        let mut bands: Vec<Band> = Vec::new();
+        for series in &self.series {
+            let floor = match bands.last() {
+                Some(below) if stacked => below.top.clone(),
+                _ => vec![0.0; self.times.len()],
+            };
+            let top = floor.iter().zip(&series.values).map(|(floor, value)| floor + value).collect();
+            bands.push(Band { floor, top });
+        }
+        bands
+    }
+
+    fn curve(&self, series: &Series, band: &Band, ceiling: f64) -> Curve {
+        let points = |levels: &[f64]| -> Vec<_> {
+            let point = |(ago, level): (&f64, &f64)| (self.x(*ago), 100.0 - level / ceiling * 100.0);
+            self.times.iter().zip(levels).map(point).collect()
+        };
+        let top = points(&band.top);
+        let floor = points(&band.floor);
+        let outline: Vec<_> = top.iter().chain(floor.iter().rev()).map(|(x, y)| format!("{x:.2},{y:.2}")).collect();
+        Curve {
+            label: series.label,
+            tone: series.tone,
+            latest: words::amount(series.values.last().copied().unwrap_or(0.0)),
+            line: line(&top, &series.values),
+            area: outline.join(" "),
+        }
+    }
+
+    /// What hovering shows, for each step that has a width.
+    fn tips(&self) -> Vec<Tip> {
+        let tip = |index: usize| {
+            let left = self.x(self.times[index - 1]);
+            let right = self.x(self.times[index]);
+            let mut text = format!("{} ago", words::age(Duration::from_secs_f64(self.times[index])));
+            for series in &self.series {
+                let _ = write!(text, "\n{}: {}", series.label, words::amount(series.values[index]));
+            }
+            Tip { x: coordinate(left), width: coordinate(right - left), text }
+        };
+        let has_width = |index: &usize| self.times[index - 1] > self.times[*index];
+        (1..self.times.len()).filter(has_width).map(tip).collect()
+    }
+
+    /// The seconds that the time axis covers.
+    fn extent(&self) -> f64 {
+        self.times.first().copied().unwrap_or(0.0).max(MIN_AXIS_SECONDS)
+    }
+
+    fn x(&self, seconds_ago: f64) -> f64 {
+        100.0 - seconds_ago / self.extent() * 100.0
     }
 }
 
@@ -128,41 +163,7 @@ struct Tip {
     text: String,
 }
 
-pub(super) struct Tick {
-    /// In percent, from the left or the top.
-    pub at: String,
-    pub label: String,
-}
-
-/// The top of an axis that holds `peak`, and up to five round ticks from zero to there.
-pub(super) fn value_axis(peak: f64, least_step: f64) -> (f64, Vec<Tick>) {
-    let rough = (peak / 4.0).max(least_step);
-    let magnitude = 10_f64.powf(rough.log10().floor());
-    let step = [1.0, 2.0, 5.0].into_iter().find(|round| round * magnitude >= rough).unwrap_or(10.0) * magnitude;
-    let steps = if peak > 0.0 { (peak / step).ceil() } else { 2.0 };
-    let tick = |index: u32| {
-        let level = f64::from(index) * step;
-        let label = if step >= 1000.0 && level > 0.0 { format!("{}k", level / 1000.0) } else { words::amount(level) };
-        Tick { at: format!("{:.2}", 100.0 - f64::from(index) / steps * 100.0), label }
-    };
-    (steps * step, (0..=steps as u32).map(tick).collect())
-}
-
-fn time_axis(extent: f64) -> Vec<Tick> {
-    let step = TIME_STEPS.into_iter().find(|step| extent / *step as f64 <= 5.0).unwrap_or(86_400);
-    let tick = |ago: u64| {
-        let label = match step {
-            _ if ago == 0 => "now".to_owned(),
-            ..60 => format!("−{ago} s"),
-            60..3600 => format!("−{} min", ago / 60),
-            _ => format!("−{} h", ago / 3600),
-        };
-        Tick { at: format!("{:.2}", 100.0 - ago as f64 / extent * 100.0), label }
-    };
-    (0..=extent as u64).step_by(step as usize).map(tick).collect()
-}
-
-/// The pen lifts where the series stays at zero, as it would only hide the line beneath it.
+/// An SVG path. It has a gap where the series stays at zero, since it would only hide other lines there.
 fn line(points: &[(f64, f64)], values: &[f64]) -> String {
     let mut path = String::new();
     for (index, (x, y)) in points.iter().enumerate() {
@@ -170,23 +171,4 @@ fn line(points: &[(f64, f64)], values: &[f64]) -> String {
         let _ = write!(path, "{}{x:.2},{y:.2}", if is_drawn { 'L' } else { 'M' });
     }
     path
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn an_axis_holds_its_peak_with_few_distinct_ticks(exponent in -4.0..7.0_f64) {
-            let peak = 10_f64.powf(exponent);
-            let (ceiling, ticks) = value_axis(peak, 0.05);
-            prop_assert!(ceiling >= peak && (2..=5).contains(&ticks.len()));
-            prop_assert!(ticks.windows(2).all(|pair| pair[0].label != pair[1].label));
-        }
-    }
 }

@@ -22,13 +22,13 @@ pub struct Frame {
     pub sections: Vec<Choice>,
     pub spans: Vec<Choice>,
     /// The caller's name and role.
-    pub visitor: Option<(String, &'static str)>,
+    pub caller: Option<(String, &'static str)>,
     pub has_session: bool,
     /// Set only where asking for the page again calls no cloud and changes nothing.
     pub is_live: bool,
     pub time: String,
     /// The sentence on health, while something is wrong. The overview has its own.
-    pub trouble: Option<Notice>,
+    pub health_notice: Option<Notice>,
 }
 
 impl Frame {

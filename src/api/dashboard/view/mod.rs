@@ -1,6 +1,7 @@
 //! The parts that pages are made of. All outside text reaches a page through a template, which escapes it.
 
 mod address;
+mod axis;
 mod bars;
 mod chart;
 mod frame;
@@ -17,7 +18,8 @@ pub use self::table::{Cell, Pager, Row, Table};
 use crate::status::Severity;
 
 /// What a colour means. The style sheets say which colour that is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Tone {
     #[default]
     Plain,
@@ -35,12 +37,6 @@ impl From<Severity> for Tone {
             Severity::Degraded => Self::Warn,
             Severity::Failing => Self::Bad,
         }
-    }
-}
-
-impl std::fmt::Display for Tone {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(["plain", "accent", "info", "good", "warn", "bad"][*self as usize])
     }
 }
 
@@ -79,5 +75,5 @@ impl Notice {
 
 /// Named values of one thing.
 #[derive(Template)]
-#[template(path = "parts/facts.html")]
-pub struct Facts(pub Vec<(&'static str, Cell)>);
+#[template(path = "parts/properties.html")]
+pub struct Properties(pub Vec<(&'static str, Cell)>);

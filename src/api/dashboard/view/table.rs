@@ -34,7 +34,7 @@ impl Cell {
         Self { text: text.into(), ..Self::default() }
     }
 
-    pub fn maybe(text: Option<impl Into<String>>) -> Self {
+    pub fn optional(text: Option<impl Into<String>>) -> Self {
         Self::text(text.map_or_else(|| words::NONE.to_owned(), Into::into))
     }
 
@@ -43,8 +43,8 @@ impl Cell {
     }
 
     /// A count that is bad news unless it is zero.
-    pub fn tally(number: u64, tone: Tone) -> Self {
-        Self::count(number).toned_if(number > 0, tone)
+    pub fn warning_count(number: u64) -> Self {
+        Self::count(number).toned_if(number > 0, Tone::Warn)
     }
 
     pub fn badge(text: impl Into<String>, tone: Tone) -> Self {
@@ -53,12 +53,24 @@ impl Cell {
 
     pub fn time(time: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Self {
         let hint = time.map(|time| time.format("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default();
-        Self { hint, ..Self::maybe(time.map(|time| words::from_now(time, now))) }
+        Self { hint, ..Self::optional(time.map(|time| words::from_now(time, now))) }
     }
 
     pub fn chips(chips: impl IntoIterator<Item = String>) -> Self {
         let chips = Vec::from_iter(chips);
-        Self { text: if chips.is_empty() { words::NONE.to_owned() } else { String::new() }, chips, ..Self::default() }
+        let text = if chips.is_empty() { words::NONE } else { "" };
+        Self { chips, ..Self::text(text) }
+    }
+
+    /// The first `limit` chips, and one that counts the rest.
+    pub fn first_chips(chips: impl IntoIterator<Item = String>, limit: usize) -> Self {
+        let mut chips = chips.into_iter();
+        let mut shown: Vec<_> = chips.by_ref().take(limit).collect();
+        let more = chips.count();
+        if more > 0 {
+            shown.push(format!("+{more}"));
+        }
+        Self::chips(shown)
     }
 
     pub fn aligned(self) -> Self {
@@ -77,6 +89,10 @@ impl Cell {
         Self { note: words::shortened(note.as_ref(), LONGEST_NOTE), ..self }
     }
 
+    pub fn note_if(self, applies: bool, note: impl AsRef<str>) -> Self {
+        if applies { self.note(note) } else { self }
+    }
+
     pub fn toned_if(self, applies: bool, tone: Tone) -> Self {
         if applies { Self { tone, ..self } } else { self }
     }
@@ -92,7 +108,7 @@ impl Cell {
 }
 
 pub struct Row {
-    /// What the row is about. A live update never turns a row into one with another key, so focus and ticks stay put.
+    /// What the row is about. Live updates match rows by it, so focus and ticks stay with their row.
     key: String,
     cells: Vec<Cell>,
 }
@@ -135,7 +151,7 @@ impl Table {
         let pages = total.div_ceil(ROWS_PER_PAGE).max(1);
         let page = address.query.get("page").parse().unwrap_or(1).clamp(1, pages);
         let shown = (page - 1) * ROWS_PER_PAGE..total.min(page * ROWS_PER_PAGE);
-        let link = |page: usize| address.varied("page", page);
+        let link = |page: usize| address.with_view("page", page);
         let [first, last, total] = [shown.start + 1, shown.end, total].map(words::count);
         let pager = Pager {
             position: format!("{first}–{last} of {total}"),
@@ -146,7 +162,8 @@ impl Table {
     }
 
     pub fn with_pager(self, pager: Pager) -> Self {
-        Self { pager: Some(pager).filter(|pager| pager.back.is_some() || pager.next.is_some()), ..self }
+        let has_other_pages = pager.back.is_some() || pager.next.is_some();
+        Self { pager: has_other_pages.then_some(pager), ..self }
     }
 
     /// Each heading, and whether its column holds numbers.

@@ -87,9 +87,11 @@ pub fn name_of(variant: &impl Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
 }
 
+/// With a capital and a full stop.
 pub fn sentence(detail: &str) -> String {
     let mut letters = detail.trim_end_matches('.').chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+    let capital: String = letters.next().into_iter().flat_map(char::to_uppercase).collect();
+    format!("{capital}{}.", letters.as_str())
 }
 
 pub fn shortened(text: &str, limit: usize) -> String {

@@ -74,7 +74,8 @@ struct ImageCandidate {
 
 impl From<Loser> for ImageCandidate {
     fn from(loser: Loser) -> Self {
-        let (message, lost_to) = (loser.explanation(), loser.lost_to.map(|id| id.to_string()));
+        let message = loser.explanation();
+        let lost_to = loser.lost_to.map(|id| id.to_string());
         Self { image: loser.candidate.into(), reason: loser.reason, lost_to, message }
     }
 }

@@ -178,7 +178,8 @@ async fn put_node_class(
     request: CloudWrite,
     JsonBody(body): JsonBody<NodeClassSpec>,
 ) -> Result<StoredResponse, Problem> {
-    let (classes, name) = (request.cloud.aws()?.node_classes.clone(), class_name(&request)?);
+    let classes = request.cloud.aws()?.node_classes.clone();
+    let name = class_name(&request)?;
     let spec = ClassSpec {
         ami_selector_terms: body.ami_selector_terms,
         capacity_reservation_selector_terms: body.capacity_reservation_selector_terms.unwrap_or_default(),
@@ -189,7 +190,8 @@ async fn put_node_class(
     let precondition = request.precondition.clone();
     let put = async move {
         let (view, created) = classes.put(&client, name, spec, &precondition).await?;
-        StoredResponse::json(if created { StatusCode::CREATED } else { StatusCode::OK }, &NodeClass::from(&view))
+        let status = if created { StatusCode::CREATED } else { StatusCode::OK };
+        StoredResponse::json(status, &NodeClass::from(&view))
     };
     request.once(key, put).await
 }
@@ -202,7 +204,8 @@ async fn put_node_class(
     responses((status = 204, description = "Deleted."))
 )]
 async fn delete_node_class(request: CloudWrite) -> Result<StoredResponse, Problem> {
-    let (classes, name) = (request.cloud.aws()?.node_classes.clone(), class_name(&request)?);
+    let classes = request.cloud.aws()?.node_classes.clone();
+    let name = class_name(&request)?;
     let client = request.caller.name.clone();
     let delete = async move { classes.delete(&client, &name).await.map(|()| StoredResponse::NO_CONTENT) };
     request.once(request.key_for(&())?, delete).await

@@ -130,7 +130,7 @@ async fn empty_id(_: CloudRead<FilteredPage>) -> Problem {
     responses((status = 200, description = "One page of instances.", body = InstanceList))
 )]
 async fn list_instances(request: CloudRead<FilteredPage>) -> Result<Response, Problem> {
-    let FilteredPage(filters, paging) = &request.params;
+    let FilteredPage { filters, paging } = &request.params;
     request.list(paging, listing(&request.cloud.aws()?.instances, filters, request.reader())).await
 }
 
@@ -146,14 +146,22 @@ async fn search_instances(
     request: CloudRead<Paging>,
     JsonBody(search): JsonBody<InstanceSearch>,
 ) -> Result<Response, Problem> {
-    let (instances, reader) = (&request.cloud.aws()?.instances, request.reader());
-    let filters =
-        filter_set(search.filters.into_iter().flatten().map(|filter| (filter.name, filter.values)).collect())?;
-    let filters = filters.including_managed(search.include_managed.unwrap_or(false));
-    let Some(ids) = search.ids else {
-        let found = listing(instances, &filters, reader);
-        return request.list_search(&request.params, found, &format!("{filters:?}"), ",\"missing\":[]").await;
-    };
+    let instances = &request.cloud.aws()?.instances;
+    let filters = search.filters.into_iter().flatten().map(|filter| (filter.name, filter.values));
+    let filters = filter_set(filters.collect())?.including_managed(search.include_managed.unwrap_or(false));
+    if let Some(ids) = search.ids {
+        return search_by_ids(&request, instances, &ids, &filters).await;
+    }
+    let found = listing(instances, &filters, request.reader());
+    request.list_search(&request.params, found, &format!("{filters:?}"), &missing_member([])).await
+}
+
+async fn search_by_ids(
+    request: &CloudRead<Paging>,
+    instances: &Arc<Instances>,
+    ids: &[String],
+    filters: &FilterSet,
+) -> Result<Response, Problem> {
     if request.params.limit.is_some() || request.params.cursor.is_some() {
         return Err(Error::invalid("a search by ids is answered in one page; leave out `limit` and `cursor`").into());
     }
@@ -163,13 +171,19 @@ async fn search_instances(
     }
     let ids: BTreeSet<InstanceId> = ids.iter().map(|id| parse_id(id)).collect::<Result<_, _>>()?;
     let ids = Vec::from_iter(ids);
-    let (answers, provenance) = instances.lookup_all(&ids, &filters, reader).await?;
-    let missing = ids.iter().zip(&answers).filter(|(_, answer)| !matches!(answer, Lookup::Found(_)));
-    let missing = format!(",\"missing\":{}", serde_json::Value::from_iter(missing.map(|(id, _)| id.as_str())));
-    let rows = Listing::new(answers.into_iter().filter_map(Lookup::found).collect());
-    let whole = Paging { limit: Some(MAX_LIMIT), cursor: None };
+    let (lookups, provenance) = instances.lookup_all(&ids, filters, request.reader()).await?;
+
+    let missing = ids.iter().zip(&lookups).filter(|(_, lookup)| !matches!(lookup, Lookup::Found(_)));
+    let missing = missing_member(missing.map(|(id, _)| id));
+    let rows = Listing::new(lookups.into_iter().filter_map(Lookup::found).collect());
     let found: Snapshot = Snapshot { rows, provenance };
-    request.list_search(&whole, async { Ok(found) }, "", &missing).await
+    let one_page = Paging { limit: Some(MAX_LIMIT), cursor: None };
+    request.list_search(&one_page, async { Ok(found) }, "", &missing).await
+}
+
+fn missing_member<'a>(ids: impl IntoIterator<Item = &'a InstanceId>) -> String {
+    let ids: serde_json::Value = ids.into_iter().map(InstanceId::as_str).collect();
+    format!(",\"missing\":{ids}")
 }
 
 async fn listing(instances: &Arc<Instances>, filters: &FilterSet, reader: Reader) -> Result<Snapshot, Error> {

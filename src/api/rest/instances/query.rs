@@ -10,7 +10,10 @@ use crate::text::{quoted, with_suggestion};
 
 pub struct Filtered(pub FilterSet);
 
-pub struct FilteredPage(pub FilterSet, pub Paging);
+pub struct FilteredPage {
+    pub filters: FilterSet,
+    pub paging: Paging,
+}
 
 impl FromQuery for Filtered {
     fn from_query(uri: &Uri) -> Result<Self, Error> {
@@ -22,50 +25,67 @@ impl FromQuery for FilteredPage {
     fn from_query(uri: &Uri) -> Result<Self, Error> {
         let mut paging = Paging::default();
         let mut include_managed = None;
-        let filters = parse(uri, |name, value| {
-            let not_a_number = |_| Error::invalid(format!("`limit` must be a number from 1 to {MAX_LIMIT}"));
-            let not_a_flag = |_| Error::invalid("`include_managed` must be `true` or `false`");
-            let repeated = match name {
-                "limit" => paging.limit.replace(value.trim().parse().map_err(not_a_number)?).is_some(),
-                "cursor" => paging.cursor.replace(value.to_owned()).is_some(),
-                "include_managed" => {
-                    include_managed.replace(value.trim().to_lowercase().parse().map_err(not_a_flag)?).is_some()
-                }
-                _ => return Err(unknown(name, "one of `filter`, `include_managed`, `limit`, `cursor`")),
-            };
-            if repeated { Err(Error::invalid(format!("`{name}` is given twice"))) } else { Ok(()) }
+        let filters = parse(uri, |name, value| match name {
+            "limit" => set_once(&mut paging.limit, name, parse_limit(value)?),
+            "cursor" => set_once(&mut paging.cursor, name, value.to_owned()),
+            "include_managed" => set_once(&mut include_managed, name, parse_flag(name, value)?),
+            _ => Err(unknown(name, "one of `filter`, `include_managed`, `limit`, `cursor`")),
         })?;
-        Ok(Self(filters.including_managed(include_managed.unwrap_or(false)), paging))
+        Ok(Self { filters: filters.including_managed(include_managed.unwrap_or(false)), paging })
     }
+}
+
+fn set_once<T>(parameter: &mut Option<T>, name: &str, value: T) -> Result<(), Error> {
+    match parameter.replace(value) {
+        Some(_) => Err(Error::invalid(format!("`{name}` is given twice"))),
+        None => Ok(()),
+    }
+}
+
+fn parse_limit(text: &str) -> Result<u32, Error> {
+    text.trim().parse().map_err(|_| Error::invalid(format!("`limit` must be a number from 1 to {MAX_LIMIT}")))
+}
+
+fn parse_flag(name: &str, text: &str) -> Result<bool, Error> {
+    text.trim().to_lowercase().parse().map_err(|_| Error::invalid(format!("`{name}` must be `true` or `false`")))
 }
 
 fn unknown(name: &str, expected: &str) -> Error {
     Error::invalid(with_suggestion(&format!("in the query: unknown field `{name}`, expected {expected}")))
 }
 
-fn parse(uri: &Uri, mut other: impl FnMut(&str, &str) -> Result<(), Error>) -> Result<FilterSet, Error> {
+/// Returns the filters, and passes every other parameter to `read_other`.
+fn parse(uri: &Uri, mut read_other: impl FnMut(&str, &str) -> Result<(), Error>) -> Result<FilterSet, Error> {
     let mut filters = Vec::new();
     for (name, value) in query_pairs(uri) {
-        if name == "filter" { filters.push(parse_filter(&value)?) } else { other(&name, &value)? }
+        match name.as_ref() {
+            "filter" => filters.push(parse_filter(&value)?),
+            name => read_other(name, &value)?,
+        }
     }
     filter_set(filters)
 }
 
 pub fn filter_set(filters: Vec<(String, Vec<String>)>) -> Result<FilterSet, Error> {
-    let tidy = |(name, values): (String, Vec<String>)| {
-        let name = name.trim().to_owned();
-        // Only tags and security group names can begin or end with a space; elsewhere it is a slip of the hand.
-        let exact = name.starts_with("tag") || name.ends_with("group-name");
-        (name, values.into_iter().map(|value| if exact { value } else { value.trim().to_owned() }).collect())
-    };
-    FilterSet::new(filters.into_iter().map(tidy).collect()).map_err(|error| Error::invalid(error.to_string()))
+    FilterSet::new(filters.into_iter().map(trimmed).collect()).map_err(Error::invalid)
+}
+
+fn trimmed((name, values): (String, Vec<String>)) -> (String, Vec<String>) {
+    let name = name.trim().to_owned();
+    // Only tags and security group names can begin or end with a space. Elsewhere it is a typing mistake.
+    if name.starts_with("tag") || name.ends_with("group-name") {
+        return (name, values);
+    }
+    (name, values.iter().map(|value| value.trim().to_owned()).collect())
 }
 
 fn parse_filter(text: &str) -> Result<(String, Vec<String>), Error> {
     let example = "`filter=instance-state-name=running,stopped`";
     let malformed = || Error::invalid(format!("{} is not a filter; write it like {example}", quoted(text)));
+    // `Name=…,Values=…` is the AWS CLI's spelling, which would read as a filter called `Name`.
     let (name, list) = text.split_once('=').filter(|(name, _)| *name != "Name").ok_or_else(malformed)?;
-    let (mut values, mut value) = (Vec::new(), String::new());
+    let mut values = Vec::new();
+    let mut value = String::new();
     let mut chars = list.chars();
     while let Some(next) = chars.next() {
         match next {

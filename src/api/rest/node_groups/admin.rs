@@ -52,10 +52,12 @@ pub async fn register_node_group(
     request: CloudAdmin,
     NonEmptyBody(body): NonEmptyBody<RegisterNodeGroup>,
 ) -> Result<(StatusCode, Json<Registration>), Problem> {
-    let (author, bounds) = (request.author(&body)?, Bounds { min: body.min_size, max: body.max_size });
+    let author = request.author(&body)?;
+    let bounds = Bounds { min: body.min_size, max: body.max_size };
     let groups = &request.cloud.node_groups;
     let (registration, is_new) = groups.register(author, request.segment("id"), bounds, request.priority()).await?;
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(registration)))
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(registration)))
 }
 
 /// Unregister a node group
@@ -78,8 +80,9 @@ pub async fn unregister_node_group(request: CloudAdmin) -> Result<StatusCode, Pr
     responses((status = 200, description = "The group as the cloud has just shown it.", body = GroupView))
 )]
 pub async fn refresh_node_group(request: CloudAdmin) -> Result<StoredResponse, Problem> {
-    let (groups, id, priority) =
-        (request.cloud.node_groups.clone(), request.segment("id").to_owned(), request.priority());
+    let groups = request.cloud.node_groups.clone();
+    let id = request.segment("id").to_owned();
+    let priority = request.priority();
     let refresh = async move { StoredResponse::json(StatusCode::OK, &groups.refresh_group(&id, priority).await?) };
     request.once(request.key_for(&())?, refresh).await
 }

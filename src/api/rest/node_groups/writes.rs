@@ -50,11 +50,11 @@ pub struct SizeDelta {
 #[schema(example = json!({"ids": ["i-0123456789abcdef0"]}))]
 pub struct RemoveNodes {
     /// Instance ids or Kubernetes provider ids.
-    #[serde(deserialize_with = "ids")]
+    #[serde(deserialize_with = "ids_or_nulls")]
     #[schema(min_items = 1, max_items = 500)]
     ids: Vec<String>,
     /// False leaves the target size alone, so that the cloud replaces the nodes.
-    #[serde(default = "yes")]
+    #[serde(default = "default_decrement")]
     #[schema(default = true)]
     decrement: bool,
     /// Refuse the write unless the group has this target size.
@@ -65,12 +65,12 @@ pub struct RemoveNodes {
     dry_run: bool,
 }
 
-fn yes() -> bool {
+fn default_decrement() -> bool {
     true
 }
 
-/// Lets through the null id of a node without an instance, to be refused with advice and not as a wrong type.
-fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+/// A node without an instance is listed with a null id. It is read as empty, so that its refusal comes with advice.
+fn ids_or_nulls<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     Ok(Vec::<Option<String>>::deserialize(input)?.into_iter().map(Option::unwrap_or_default).collect())
 }
 

@@ -51,8 +51,11 @@ pub async fn create_freeze(
     request: GlobalAdmin,
     JsonBody(body): JsonBody<CreateFreeze>,
 ) -> Result<(StatusCode, Json<Freeze>), Problem> {
-    let (author, cloud, group) = (request.author(&body)?, body.cloud.as_deref(), body.node_group.as_deref());
-    Ok((StatusCode::CREATED, Json(request.state.fleet.freeze(author, cloud, group, &body.reason).await?)))
+    let author = request.author(&body)?;
+    let cloud = body.cloud.as_deref();
+    let group = body.node_group.as_deref();
+    let freeze = request.state.fleet.freeze(author, cloud, group, &body.reason).await?;
+    Ok((StatusCode::CREATED, Json(freeze)))
 }
 
 /// Lift a freeze

@@ -67,40 +67,41 @@ struct OperationQuery {
     responses((status = 200, description = "One page of operations.", body = OperationList))
 )]
 async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response, Problem> {
-    let (query, fleet) = (&request.params, &request.state.fleet);
-    let typed = |text: &Option<String>| text.as_deref().map(|text| text.trim().to_owned());
+    let query = &request.params;
+    let operations = &request.state.fleet.operations;
+    let trimmed = |text: &Option<String>| text.as_deref().map(|text| text.trim().to_owned());
     let filter = OperationFilter {
         visible_clouds: request.scope(),
-        cloud: typed(&query.cloud),
-        node_group: typed(&query.node_group),
-        client: typed(&query.client),
+        cloud: trimmed(&query.cloud),
+        node_group: trimmed(&query.node_group),
+        client: trimmed(&query.client),
         state: query.state,
     };
     if let Some(cloud) = &filter.cloud {
         request.use_cloud(cloud)?;
     }
     let limit = page_size(query.limit)?;
-    let reader = &request.caller.name;
-    let listing = hex::encode(Fingerprint::of(format!("{reader} {filter:?} {:?}", query.before).as_bytes()));
+    let client = &request.caller.name;
+    let query_digest = hex::encode(Fingerprint::of(format!("{client} {filter:?} {:?}", query.before).as_bytes()));
 
     // One more than a page shows whether another page follows.
-    let list = async |before| fleet.operations.list(reader, &filter, before, limit as u32 + 1).await;
+    let list = async |before| operations.list(client, &filter, before, limit as u32 + 1).await;
     let mut items = match query.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
-        Some(cursor) => {
-            let listed = list(Some(last_operation_of(cursor, &listing)?)).await;
-            listed.map_err(|error| if error.code == Code::NotFound { cursor_expired() } else { error })?
-        }
+        Some(cursor) => match list(Some(last_operation_of(cursor, &query_digest)?)).await {
+            Err(error) if error.code == Code::NotFound => return Err(cursor_expired().into()),
+            listed => listed?,
+        },
         None => list(query.before.as_deref().map(str::trim)).await?,
     };
-    let next_cursor = (items.len() > limit).then(|| format!("{}.{listing}", items[limit - 1].id));
+    let next_cursor = (items.len() > limit).then(|| format!("{}.{query_digest}", items[limit - 1].id));
     items.truncate(limit);
     reply(&OperationList { items, next_cursor }, None)
 }
 
-/// A cursor is the id of its page's last operation and a digest of the listing, so nothing is held for it.
-fn last_operation_of<'a>(cursor: &'a str, listing: &str) -> Result<&'a str, Error> {
+/// A cursor is the id of its page's last operation and a digest of the query, so nothing is held for it.
+fn last_operation_of<'a>(cursor: &'a str, query_digest: &str) -> Result<&'a str, Error> {
     match cursor.trim().split_once('.') {
-        Some((id, digest)) if digest == listing => Ok(id),
+        Some((id, digest)) if digest == query_digest => Ok(id),
         Some(_) => Err(cursor_expired()),
         None => Err(not_a_cursor()),
     }

@@ -32,7 +32,8 @@ list_schema!(ClaimList, Claim);
     responses((status = 200, description = "The claims.", body = ClaimList))
 )]
 async fn list_claims(request: CloudRead<Paging>) -> Result<Response, Problem> {
-    let (reservations, id) = (&request.cloud.aws()?.reservations, reservation_id(&request)?);
+    let reservations = &request.cloud.aws()?.reservations;
+    let id = reservation_id(&request)?;
     let listed = async {
         let served = reservations.get(&id, request.reader()).await?;
         let claims = reservations.claims(&id).into_iter().map(|claim| Claim::new(claim, &served.value));
@@ -68,10 +69,11 @@ async fn create_claim(
 ) -> Result<(StatusCode, Json<Claim>), Problem> {
     let reservations = &request.cloud.aws()?.reservations;
     let wanted = ClaimRequest { client: &request.caller.name, count: body.count, ttl_seconds: body.ttl_seconds };
-    let (id, key) = (reservation_id(&request)?, request.key_for(&body)?);
+    let id = reservation_id(&request)?;
+    let key = request.key_for(&body)?;
     let Recorded { receipt, standings } = reservations.claim(id, wanted, key, request.reader()).await?;
     match (receipt, &standings[..]) {
-        (Receipt::Claimed(claim), [standing]) => Ok((StatusCode::CREATED, Json(Claim::new(claim, standing)))),
+        (Receipt::Claimed(claim), [availability]) => Ok((StatusCode::CREATED, Json(Claim::new(claim, availability)))),
         _ => Err(Error::internal("a claim got another request's receipt").into()),
     }
 }
@@ -88,7 +90,7 @@ async fn create_claim(
     responses((status = 204, description = "Released."))
 )]
 async fn release_claim(request: CloudWrite) -> Result<StatusCode, Problem> {
-    // Claim ids are opaque to callers, so one of another shape is just one more that does not exist.
+    // Claim ids are opaque to callers, so a malformed one simply does not exist.
     let claim = ClaimId::parse(request.segment("claim")).map_err(|cause| Error::new(Code::NotFound, cause))?;
     record(&request, &(), Request::Release { claim }).await?;
     Ok(StatusCode::NO_CONTENT)

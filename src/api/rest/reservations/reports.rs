@@ -28,10 +28,11 @@ pub fn routes() -> OpenApiRouter<AppState> {
 pub(super) async fn record(
     request: &CloudWrite,
     body: &(impl Serialize + Sync),
-    what: Request,
+    change: Request,
 ) -> Result<Recorded, Error> {
-    let (ids, key) = ([reservation_id(request)?].into(), request.key_for(body)?);
-    request.cloud.aws()?.reservations.record(&request.caller.name, ids, what, key, request.priority()).await
+    let ids = BTreeSet::from([reservation_id(request)?]);
+    let key = request.key_for(body)?;
+    request.cloud.aws()?.reservations.record(&request.caller.name, ids, change, key, request.priority()).await
 }
 
 /// The reservation after a report, and what the report did.
@@ -49,8 +50,8 @@ impl TryFrom<Recorded> for ReportedReservation {
 
     fn try_from(Recorded { receipt, standings }: Recorded) -> Result<Self, Error> {
         match (receipt, &standings[..]) {
-            (Receipt::Reported { outcome, took_claimed_slot }, [standing]) => {
-                Ok(Self { reservation: standing.into(), outcome, took_claimed_slot })
+            (Receipt::Reported { outcome, took_claimed_slot }, [availability]) => {
+                Ok(Self { reservation: availability.into(), outcome, took_claimed_slot })
             }
             _ => Err(Error::internal("a report got another request's receipt")),
         }
@@ -136,7 +137,7 @@ struct UnavailableReservations {
 
 /// [`ReservationList`], always in one page.
 #[derive(Serialize)]
-struct Marked {
+struct MarkedReservations {
     items: Vec<Reservation>,
     next_cursor: (),
 }
@@ -152,13 +153,14 @@ struct Marked {
 async fn mark_reservations_unavailable(
     request: CloudWrite,
     JsonBody(marks): JsonBody<UnavailableReservations>,
-) -> Result<Json<Marked>, Problem> {
+) -> Result<Json<MarkedReservations>, Problem> {
     let reservations = &request.cloud.aws()?.reservations;
     let ids: Result<BTreeSet<_>, _> = marks.ids.iter().map(|id| ReservationId::parse(id)).collect();
-    let (ids, key) = (ids.map_err(Error::invalid)?, request.key_for(&marks)?);
+    let ids = ids.map_err(Error::invalid)?;
+    let key = request.key_for(&marks)?;
     let recorded =
         reservations.record(&request.caller.name, ids, Request::Unavailable, key, request.priority()).await?;
-    Ok(Json(Marked { items: recorded.standings.iter().map(Reservation::from).collect(), next_cursor: () }))
+    Ok(Json(MarkedReservations { items: recorded.standings.iter().map(Reservation::from).collect(), next_cursor: () }))
 }
 
 /// A count set by hand.
@@ -186,6 +188,6 @@ async fn set_reservation_availability(
 ) -> Result<Json<Reservation>, Problem> {
     let count = Request::SetByHand { available: body.available, precondition: request.precondition.clone() };
     let recorded = record(&request, &body, count).await?;
-    let standing = recorded.standings.first().ok_or_else(|| Error::internal("a write has no reservation"))?;
-    Ok(Json(standing.into()))
+    let availability = recorded.standings.first().ok_or_else(|| Error::internal("a write has no reservation"))?;
+    Ok(Json(availability.into()))
 }

@@ -61,14 +61,14 @@ pub struct Reservation {
 }
 
 impl From<&Availability> for Reservation {
-    fn from(standing: &Availability) -> Self {
-        let described = reservation::Reservation::clone(&standing.reservation);
+    fn from(availability: &Availability) -> Self {
+        let described = reservation::Reservation::clone(&availability.reservation);
         Self {
             id: described.id.to_string(),
             total: described.total,
-            available: standing.available,
+            available: availability.available,
             cloud_available: described.cloud_available,
-            claimed: standing.claimed,
+            claimed: availability.claimed,
             state: described.state,
             instance_type: described.instance_type,
             zone: described.zone,
@@ -78,13 +78,13 @@ impl From<&Availability> for Reservation {
             interruptible: described.interruptible,
             launch_status: described.launch_status,
             end_date: described.end_date,
-            expiring: standing.expiring,
+            expiring: availability.expiring,
             tags: described.tags,
-            synced_at: standing.synced_at,
-            launches_since_sync: standing.launches_since_sync,
-            terminations_since_sync: standing.terminations_since_sync,
-            marked_unavailable: standing.marked_unavailable,
-            set_by_hand: standing.set_by_hand,
+            synced_at: availability.synced_at,
+            launches_since_sync: availability.launches_since_sync,
+            terminations_since_sync: availability.terminations_since_sync,
+            marked_unavailable: availability.marked_unavailable,
+            set_by_hand: availability.set_by_hand,
         }
     }
 }
@@ -113,9 +113,16 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn new(claim: reservation::Claim, standing: &Availability) -> Self {
-        let reservation::Claim { id, client, count, remaining, created_at, expires_at } = claim;
-        let (id, reservation_id) = (id.to_string(), standing.reservation.id.to_string());
-        Self { id, reservation_id, client, count, remaining, created_at, expires_at, available: standing.available }
+    pub fn new(claim: reservation::Claim, availability: &Availability) -> Self {
+        Self {
+            id: claim.id.to_string(),
+            reservation_id: availability.reservation.id.to_string(),
+            client: claim.client,
+            count: claim.count,
+            remaining: claim.remaining,
+            created_at: claim.created_at,
+            expires_at: claim.expires_at,
+            available: availability.available,
+        }
     }
 }

@@ -211,50 +211,66 @@ impl From<&CloudStatus> for CloudSummary {
 
 impl From<&CloudStatus> for CloudStats {
     fn from(status: &CloudStatus) -> Self {
-        let (window, held) = (&status.window, &status.holdings);
-        let mut calls = BTreeMap::<String, BTreeMap<String, u64>>::new();
-        for key @ (action, outcome) in window.latest().flat_map(|reading| reading.calls.keys()) {
-            let count = window.rise(|reading| reading.calls.get(key).copied().unwrap_or(0));
-            calls.entry(action.to_string()).or_default().insert(outcome.as_str().to_owned(), count);
-        }
-        let caches =
-            window.latest().flat_map(|reading| &reading.caches).map(|&CacheStats { name, entries, .. }| {
-                let [hit, joined, stale, miss] = window.cache_reads(Some(name));
-                Cache { name, hit, joined, stale, miss, entries }
-            });
-        let batches = window.batch_sizes().zip(window.batch_waits()).map(|(sizes, waits)| Batches {
-            count: sizes.count(),
-            mean_size: mean(&sizes),
-            mean_wait_seconds: mean(&waits),
-            sizes: buckets(&sizes),
-            waits_seconds: buckets(&waits),
-            closed: Reason::ALL.map(|reason| (reason.as_str().to_owned(), window.batches_closed(reason))).into(),
-            queued: status.queued_ids(),
-        });
-        let budgets = status.budgets.iter().map(|(bucket, budget)| Budget {
-            bucket: bucket.clone(),
-            rate: budget.rate,
-            tokens: budget.tokens,
-            queued: budget.queued,
-            backing_off: budget.backing_off,
-        });
+        let held = &status.holdings;
+        let ages = held.ages.iter().map(|(kind, age)| (kind.as_str().to_owned(), age.as_secs_f64()));
         Self {
             cloud: status.into(),
-            traffic: window.into(),
-            calls,
-            caches: caches.collect(),
-            batches,
-            budgets: budgets.collect(),
-            data_age_seconds: held
-                .ages
-                .iter()
-                .map(|(kind, age)| (kind.as_str().to_owned(), age.as_secs_f64()))
-                .collect(),
+            traffic: Traffic::from(&status.window),
+            calls: calls(&status.window),
+            caches: caches(&status.window),
+            batches: batches(status),
+            budgets: budgets(status),
+            data_age_seconds: ages.collect(),
             node_groups: held.groups,
             node_groups_off_target: held.off_target.len(),
             unsettled_operations: held.unsettled_operations,
         }
     }
+}
+
+fn calls(window: &Window) -> BTreeMap<String, BTreeMap<String, u64>> {
+    let mut by_action = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for key @ (action, outcome) in window.latest().flat_map(|reading| reading.calls.keys()) {
+        let count = window.rise(|reading| reading.calls.get(key).copied().unwrap_or(0));
+        let by_outcome = by_action.entry(action.to_string()).or_default();
+        by_outcome.insert(outcome.as_str().to_owned(), count);
+    }
+    by_action
+}
+
+fn caches(window: &Window) -> Vec<Cache> {
+    let describe = |&CacheStats { name, entries, .. }| {
+        let [hit, joined, stale, miss] = window.cache_reads(Some(name));
+        Cache { name, hit, joined, stale, miss, entries }
+    };
+    window.latest().flat_map(|reading| &reading.caches).map(describe).collect()
+}
+
+fn batches(status: &CloudStatus) -> Option<Batches> {
+    let window = &status.window;
+    let sizes = window.batch_sizes()?;
+    let waits = window.batch_waits()?;
+    let closed = Reason::ALL.map(|reason| (reason.as_str().to_owned(), window.batches_closed(reason)));
+    Some(Batches {
+        count: sizes.count(),
+        mean_size: mean(&sizes),
+        mean_wait_seconds: mean(&waits),
+        sizes: buckets(&sizes),
+        waits_seconds: buckets(&waits),
+        closed: closed.into(),
+        queued: status.queued_ids(),
+    })
+}
+
+fn budgets(status: &CloudStatus) -> Vec<Budget> {
+    let budgets = status.budgets.iter().map(|(bucket, budget)| Budget {
+        bucket: bucket.clone(),
+        rate: budget.rate,
+        tokens: budget.tokens,
+        queued: budget.queued,
+        backing_off: budget.backing_off,
+    });
+    budgets.collect()
 }
 
 fn buckets(values: &Distribution) -> Vec<Bucket> {
