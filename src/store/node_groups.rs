@@ -15,8 +15,7 @@ use crate::model::operation::{IdempotencyKey, Operation, Tracked, UnreadableRow}
 pub struct GroupRecord {
     pub cloud: String,
     pub id: String,
-    /// Of two records of a group, the one with the greater revision is kept, whichever is saved
-    /// last.
+    /// Of two records of a group the greater revision is kept, whichever is saved last.
     pub revision: i64,
     pub discovered: bool,
     /// The last read, and when it began.

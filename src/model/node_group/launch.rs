@@ -91,8 +91,7 @@ pub struct CpuOptions {
 }
 
 impl CpuOptions {
-    /// A type has one or two threads a core. Where it is not known which, the result is the fewer
-    /// CPUs.
+    /// A type has one or two threads a core. If that is unknown, this errs towards fewer CPUs.
     pub fn apply(self, machine: Machine) -> Machine {
         if self == Self::default() {
             return machine;

@@ -80,8 +80,7 @@ pub struct PlanInput<'a> {
     /// An earlier read of this same write showed the named nodes to be members, so one that is
     /// missing has left.
     pub members_verified: bool,
-    /// This same write has removed nodes already, which the cloud need not show before it removes
-    /// more.
+    /// This write has removed nodes already. It may go on before the cloud shows that.
     pub has_removed_nodes: bool,
 }
 
@@ -218,8 +217,7 @@ impl PlanInput<'_> {
         if known.target_size == self.group.target_size { Ok(()) } else { Err(PlanError::Lagging) }
     }
 
-    /// A leaving node with an error may run on or return to service, unless it was we who removed
-    /// it.
+    /// A leaving node with an error may run on or return to service, unless we removed it.
     fn require_certain_to_leave(&self, node: &Node) -> Result<(), PlanError> {
         match (&node.id, &node.error) {
             (Some(id), Some(reason)) if node.state == NodeState::Deleting && !self.recent.was_removed(id) => {

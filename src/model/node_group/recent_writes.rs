@@ -121,14 +121,12 @@ impl RecentWrites {
         self.replaced.get(&size).is_some_and(|visible_by| at <= *visible_by)
     }
 
-    /// Whether a read that began `at` may list nodes as running that the cloud has since chosen to
-    /// terminate.
+    /// Whether a read that began `at` may show nodes running that the cloud chose to terminate.
     pub fn may_hide_victims(&self, group: &Group, at: DateTime<Utc>) -> bool {
         Some(at) <= self.victims_visible_by && self.could_be_old(group.target_size, at)
     }
 
-    /// Our last size if the cloud's could be an old one. Any other size is someone else's, and
-    /// wins.
+    /// Our last size if the cloud's could be old. Any other size is someone else's, and wins.
     pub fn size(&self, group: &Group, at: DateTime<Utc>) -> u32 {
         let ours = self.last.as_ref().filter(|_| self.could_be_old(group.target_size, at));
         ours.map_or(group.target_size, |last| last.size)
@@ -169,8 +167,7 @@ impl RecentWrites {
         size.saturating_sub(settles_at).min(self.still_leaving(group))
     }
 
-    /// The weight of the nodes that our removals took off the target, and that the group still
-    /// lists.
+    /// The weight of the nodes that we took off the target, and that the group still lists.
     pub(super) fn still_leaving(&self, group: &Group) -> u32 {
         let leaving = group.nodes.iter().filter(|node| node.state == NodeState::Deleting);
         let ours = leaving.filter_map(|node| self.removed.get(node.id.as_ref()?));

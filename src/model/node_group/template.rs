@@ -11,8 +11,7 @@ const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 pub enum Launch {
     /// The group names the type itself.
     Type(String),
-    /// The group gives the size too, as with a flexible shape. Without a type, these are its least
-    /// requirements.
+    /// The group gives the size too, as with a flexible shape. Without a type, it is a minimum.
     Sized { instance_type: Option<String>, machine: Machine },
     /// A launch configuration, by name or id.
     Configuration(String),

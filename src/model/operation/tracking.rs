@@ -1,5 +1,4 @@
-//! What is left to find out about a write. It is stored with the operation, so a restart picks it
-//! up.
+//! What is left to find out about a write. It is stored, so that a restart picks it up.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,4 @@
-//! Node groups of one cloud, whatever its provider. [`NodeGroups`] only hands each request to a
-//! part.
+//! Node groups of one cloud, whatever its provider. [`NodeGroups`] hands each request to a part.
 //!
 //! | Part | Owns |
 //! |---|---|
@@ -186,8 +185,7 @@ impl NodeGroups {
         self.registrations.unregister(author, id).await
     }
 
-    /// Changes a group's size. It runs to its end, and is recorded, even if the caller stops
-    /// waiting.
+    /// Changes a group's size. It ends, and is recorded, even if the caller stops waiting.
     pub async fn write(&self, author: Author, request: WriteRequest) -> Result<Operation, WriteError> {
         self.resizer.write(author, request).await
     }
@@ -200,8 +198,7 @@ impl NodeGroups {
         self.resizer.limits().set(author, limits).await
     }
 
-    /// How many writes lost their reply and are not settled yet. Each keeps its group from taking
-    /// another.
+    /// How many writes lost their reply and are not settled yet. Each blocks its group.
     pub fn unsettled(&self) -> usize {
         self.resizer.unsettled()
     }

@@ -55,8 +55,7 @@ impl Fetcher {
         self.loads.fence(&entry.id().to_owned());
     }
 
-    /// Starts or joins a load before it returns. The entry gets the result even if nobody awaits
-    /// it.
+    /// Starts or joins a load before it returns. The entry gets the result, awaited or not.
     pub(super) fn load(
         &self,
         entry: &Arc<Entry>,
@@ -84,8 +83,7 @@ impl Fetcher {
         async move { shared_load.await.map(|((), source)| source) }
     }
 
-    /// Keeps the loads that `start_all` starts from being sent before the last has joined the
-    /// batch.
+    /// Holds the batch back until every load that `start_all` starts has joined it.
     pub(super) fn together<T>(&self, priority: Priority, start_all: impl FnOnce() -> T) -> T {
         self.batcher.together(&BatchKey::new(priority, None), start_all)
     }

@@ -24,8 +24,7 @@ impl InstanceIndex {
         let before = instances(before);
         let after = instances(after);
         let left: Vec<String> = before.difference(&after).map(|id| (*id).to_owned()).collect();
-        // Not only the new ones: a lagging read of another group may have claimed an instance
-        // since.
+        // Not only the new ones: a lagging read of another group may have claimed one since.
         let missing: Vec<&str> = {
             let index = self.0.read();
             after.into_iter().filter(|id| index.get(*id) != Some(group)).collect()

@@ -1,5 +1,4 @@
-//! The entries by id. Reads and changes of membership go through here, so that listeners hear of
-//! them.
+//! The entries by id. Reads and membership changes go through here, so listeners hear of them.
 //!
 //! Locks are taken in this order: the map of entries, an entry, the instance index.
 
@@ -100,8 +99,7 @@ impl Registry {
     }
 
     pub fn edit_membership(&self, id: &str, edit: impl FnOnce(&mut Membership)) -> Arc<Entry> {
-        // Held through the edit, so that a retired entry is not removed as it becomes a member
-        // again.
+        // Held through the edit, so that a retired entry is not removed just as it rejoins.
         let mut entries = self.entries.write();
         let entry = self.get_or_insert(&mut entries, id);
         let joined_or_left = entry.edit_membership(self.context.clock.instant(), edit);

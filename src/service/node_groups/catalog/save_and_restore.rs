@@ -87,8 +87,7 @@ impl Saver {
         entry.restore(read, record.recent_writes, clock.instant());
     }
 
-    /// A cloud that was given another provider under the same name leaves ids that would fail its
-    /// calls.
+    /// A cloud that changed provider under the same name leaves ids that would fail its calls.
     fn is_usable(&self, id: &str) -> bool {
         self.context.provider.check_group_id(id).is_ok()
     }

@@ -51,8 +51,7 @@ impl<'a> Attempter<'a> {
         self.refused.push(call);
     }
 
-    /// Without this, a budget that is always slower than the lifetime would never let the write
-    /// through.
+    /// Without this, a budget that is always slower would never let the write through.
     pub fn extend_read_lifetime(&mut self) {
         self.read_lifetime *= 2;
     }
@@ -170,15 +169,13 @@ impl<'a> Attempter<'a> {
     ) -> Result<(), AttemptError> {
         let Some((first, rest)) = checked.plan.steps.split_first() else { return Ok(()) };
         let mut group = Group::clone(&checked.read.group);
-        // A read that does not show this write's own last call has a version that is known to be
-        // old.
+        // If the read does not show this write's own last call, its version is known to be old.
         if record.write.has_applied_any() && first.read_size != first.from {
             group.version = None;
         }
         Call::new(self.scope, record, first).send(&group, checked.guards, send_by).await?;
 
-        // A cloud with versions has no bounds of its own to stop a later call, so each gets its own
-        // read.
+        // A cloud with versions has no bounds of its own to stop a later call, so read before each.
         if !rest.is_empty() && checked.read.group.version.is_some() {
             return Err(AttemptError::ReadAgain);
         }

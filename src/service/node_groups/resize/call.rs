@@ -132,8 +132,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Settles a call that ended in `error` by reading the group. If no read can, it stays
-    /// unconfirmed.
+    /// Reads the group to settle a call that ended in `error`. It may stay unconfirmed.
     async fn confirm_by_read(&mut self, error: CloudError, visible_by: DateTime<Utc>) -> Result<(), AttemptError> {
         let call = UnconfirmedCall { step: self.step.clone(), visible_by };
         self.record.write.tracking.unconfirmed = Some(call.clone());
@@ -167,8 +166,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// False, and at once, if `time` is past the write's deadline. Also false if the gateway stops
-    /// first.
+    /// False at once if `time` is past the write's deadline, and false if the gateway stops.
     async fn wait_until(&self, time: DateTime<Utc>) -> bool {
         let context = &self.scope.resizer.context;
         let wait = (time - context.clock.now()).to_std().unwrap_or_default();

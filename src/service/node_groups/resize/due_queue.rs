@@ -2,8 +2,7 @@
 //!
 //! Due times are rounded up to the next half second. So jobs that fall due close together are taken
 //! together, and a job that asks to run again at once cannot spin. A job is queued at most once,
-//! and is never taken while it is running, so the queue is as large as the set of distinct jobs at
-//! most.
+//! and is never taken while it is running. So the set of distinct jobs bounds the queue.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,5 +1,4 @@
-//! What the resizer keeps for each group that has been written to: its turn, and its unfinished
-//! writes.
+//! What the resizer keeps for each written group: its turn, and its unfinished writes.
 
 use std::collections::HashMap;
 use std::sync::Arc;

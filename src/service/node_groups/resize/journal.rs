@@ -109,8 +109,7 @@ impl Journal {
     }
 
     /// For an outcome that could not be saved. The disk still has the write's last intent, so
-    /// memory goes back to that too, to be settled as after a crash. Returns what the caller is
-    /// told.
+    /// memory goes back to that too, to be settled as after a crash. Returns the caller's error.
     pub fn revert_to_intent(&self, group: &GroupWrites, write: &mut Tracked, cause: Error) -> Error {
         if let Some(intent) = group.unfinished_write(&write.operation.id) {
             *write = intent;

@@ -29,8 +29,7 @@ pub struct Limits {
     templates: Arc<Templates>,
     groups: Arc<WritesByGroup>,
     holds: Arc<Holds>,
-    /// Also held while a write adds up all groups and reserves its size, which makes the two one
-    /// step.
+    /// Also held while a write adds up all groups and reserves its size, as one step.
     current: Mutex<Result<ResourceLimits, UnreadableRow>>,
     /// Keeps changes in the same order in memory as on disk.
     changing: tokio::sync::Mutex<()>,
@@ -98,8 +97,7 @@ impl Limits {
         self.context.idempotency.once(key, write).await
     }
 
-    /// Checks a plan against the limits and, unless it is a dry run, reserves its size in the same
-    /// step.
+    /// Checks a plan against the limits and, except in a dry run, reserves its size atomically.
     pub async fn check_and_reserve(
         &self,
         group: &Arc<GroupWrites>,
@@ -195,8 +193,7 @@ impl Limits {
     ) -> Result<Option<(String, Composition)>, Error> {
         let Some(size) = self.groups.size_to_count(entry, options.estimate) else { return Ok(None) };
         let Some(group) = entry.group() else { return Ok(None) };
-        // A launch template can only take CPUs off a member's type, so a maximum is safe without
-        // it.
+        // A launch template can only take CPUs off a member's type, so a maximum needs none.
         let members_suffice = options.estimate == Estimate::Most
             && size <= group.delivered()
             && group.nodes.iter().all(|node| node.instance_type.is_some());

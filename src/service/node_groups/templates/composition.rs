@@ -1,5 +1,4 @@
-//! Finds out the sizes of a group's members and of the nodes that it may launch, for resource
-//! limits.
+//! For resource limits: the sizes of a group's members, and of the nodes that it may launch.
 
 use std::collections::HashMap;
 
@@ -88,8 +87,7 @@ async fn details_for(parts: &Parts, choice: &LaunchChoice, need: TemplateNeed) -
     Ok(parts.launch_details(choice, WRITER).await?.value)
 }
 
-/// A member whose type the cloud does not name, or no longer describes, is taken to be like a new
-/// node.
+/// A member whose type the cloud does not name, or no longer describes, counts as a new node.
 async fn member_machine(
     parts: &Parts,
     group: &Group,

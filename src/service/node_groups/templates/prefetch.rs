@@ -73,8 +73,7 @@ impl Prefetcher {
             return Vec::new();
         }
         let Some(group) = entry.group() else { return Vec::new() };
-        // Somewhere in the second half of its life, so that types fetched together do not expire
-        // together.
+        // At random in the second half of its life, so that a batch does not expire together.
         let renew_after = LAUNCH_TTL.mul_f64(0.5 + fastrand::f64() / 2.0);
         let is_due = |launch: &&Launch| {
             let cached = self.parts.launches.peek(launch);

@@ -224,8 +224,7 @@ impl Entry {
         is_needed
     }
 
-    /// `failure` is told when the group last had all its capacity, and gives the reason that
-    /// applies.
+    /// `failure` gives the reason that applies, from when the group last had all its capacity.
     pub(super) fn end_launch_lookup(
         &self,
         asked_at: Instant,

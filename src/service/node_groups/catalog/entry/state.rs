@@ -82,8 +82,7 @@ impl EntryState {
         self.read_group().is_some_and(|group| group.target_size > group.delivered() && group.launch_block.is_none())
     }
 
-    /// Whether the result of a call that began `at` is still news. If so, an earlier failure is
-    /// dropped.
+    /// False if a call that began after `at` has answered. Otherwise drops any earlier failure.
     pub fn accept_result(&mut self, at: Instant) -> bool {
         let is_gone = |failure: &Observed<CloudError>| failure.at > at && failure.value.kind == Kind::NotFound;
         if self.read_at() > Some(at) || self.failure.as_ref().is_some_and(is_gone) {
