@@ -22,7 +22,6 @@ pub enum Pause {
     /// Longer with each failure.
     Backoff,
     /// Something else sets the pace, as the budget does after a throttle.
-    #[allow(dead_code, reason = "until the upstream uses it")]
     None,
 }
 

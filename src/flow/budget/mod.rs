@@ -17,7 +17,6 @@ use tokio::time::Instant;
 
 use self::pace::{Pace, Wait};
 use crate::flow::fair_queue::{FairQueue, Lane};
-pub use crate::flow::retry::backoff;
 
 const MAX_QUEUED: usize = 1024;
 /// Background work gets one call after this many reads, so that a flood of reads
