@@ -31,14 +31,7 @@ impl Store {
         let all =
             "SELECT node_group, revision, discovered, state, observed_at, recent FROM node_groups WHERE cloud = ?";
         let rows: Vec<Row> = sqlx::query_as(all).bind(cloud).fetch_all(&self.readers).await?;
-        let read_times = match self.read_times(cloud, RecordKind::NodeGroup).await {
-            Err(StoreError::Record(cause)) => {
-                let row = UnreadableRow::new("read_times", cloud, cause);
-                tracing::warn!(cloud, "{row}; the stored groups count as older than they are");
-                Default::default()
-            }
-            read_times => read_times?,
-        };
+        let read_times = self.read_times(cloud, RecordKind::NodeGroup).await?;
         let mut records = Vec::new();
         let mut unreadable = Vec::new();
         for (id, revision, discovered, state, observed_at, recent) in rows {
