@@ -41,7 +41,6 @@ impl<'a> Pager<'a> {
     }
 
     /// With a ticket, the first page skips the wait for the budget and is tried only once.
-    #[allow(dead_code, reason = "the listing of instances is about to use it")]
     pub fn first_page_paid_by(self, ticket: Option<Ticket>) -> Self {
         Self { ticket, ..self }
     }
