@@ -40,7 +40,7 @@ impl Gateway {
 
         refuse_calling_itself(&settings, &environment, address)?;
         let workers = Workers::start()?;
-        let store = Store::open(&environment.expand_home(&settings.database)).await.map_err(anyhow::Error::msg)?;
+        let store = Store::open(&environment.expand_home(&settings.database)).await?;
         let shared = Shared::new(clock, store);
         let fleet = match Fleet::start(shared.clone(), settings.clouds.into_values(), &environment).await {
             Ok(fleet) => Arc::new(fleet),

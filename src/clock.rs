@@ -2,6 +2,7 @@
 //!
 //! Tokio's paused clock breaks sockets and database pools, so end-to-end tests move this one instead.
 
+use std::ops::{Add, Sub};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -13,6 +14,44 @@ use tokio::time::Instant;
 /// Real time plus an offset that only [`Clock::advance`] changes. Clones share the offset.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Arc<Offset>);
+
+/// A point in the monotonic time of a [`Clock`]: when data was read, or when a job is due.
+///
+/// Deadlines are Tokio's [`Instant`]s instead. They bound real waits, so [`Clock::advance`] must not
+/// move them, and the two types keep one from being compared with the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(Instant);
+
+impl Moment {
+    pub fn checked_sub(self, duration: Duration) -> Option<Self> {
+        self.0.checked_sub(duration).map(Self)
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0 + duration)
+    }
+}
+
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0 - duration)
+    }
+}
+
+/// Zero if `earlier` is in fact later.
+impl Sub for Moment {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        self.0.saturating_duration_since(earlier.0)
+    }
+}
 
 #[derive(Debug, Default)]
 struct Offset {
@@ -28,25 +67,24 @@ impl Clock {
     }
 
     /// Monotonic time, for ages and ordering within one process.
-    pub fn instant(&self) -> Instant {
-        Instant::now() + self.offset()
+    pub fn moment(&self) -> Moment {
+        Moment(Instant::now() + self.offset())
     }
 
-    pub fn since(&self, earlier: Instant) -> Duration {
-        self.instant().saturating_duration_since(earlier)
+    pub fn since(&self, earlier: Moment) -> Duration {
+        self.moment() - earlier
     }
 
     /// The wait is measured from this call, not from the first poll.
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + '_ {
-        self.sleep_until(self.instant() + duration)
+        self.sleep_until(self.moment() + duration)
     }
 
-    /// `deadline` is on this clock's scale, so [`Clock::advance`] brings it nearer.
-    pub async fn sleep_until(&self, deadline: Instant) {
+    pub async fn sleep_until(&self, due: Moment) {
         loop {
             // Created before the check, so that an advance in between is not missed.
             let moved = self.0.moved.notified();
-            let remaining = deadline.saturating_duration_since(self.instant());
+            let remaining = due - self.moment();
             if remaining.is_zero() {
                 return;
             }

@@ -68,6 +68,7 @@ pub enum Remedy {
     /// Have an admin lift the freeze with this id.
     LiftFreeze(Box<str>),
     RegisterGroup,
+    CreateNodeClass,
     /// Remove nodes by name, or force the target size.
     NameNodesOrForce,
     ForceTarget,

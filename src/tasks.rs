@@ -9,12 +9,11 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 /// How long a restart keeps showing in health.
@@ -32,7 +31,7 @@ pub struct Tasks {
 
 struct Restarts {
     count: u64,
-    last_at: Instant,
+    last_at: Moment,
 }
 
 #[derive(Clone, Debug)]
@@ -101,7 +100,7 @@ impl Tasks {
     fn count_restart(&self, task: &str) {
         let mut all = self.restarts.lock();
         let count = all.get(task).map_or(0, |earlier| earlier.count) + 1;
-        all.insert(task.to_owned(), Restarts { count, last_at: self.clock.instant() });
+        all.insert(task.to_owned(), Restarts { count, last_at: self.clock.moment() });
     }
 }
 

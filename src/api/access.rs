@@ -16,7 +16,7 @@ use crate::flow::budget::Priority;
 use crate::flow::cache::Freshness;
 use crate::model::operation::{IdempotencyKey, Precondition};
 use crate::service::Cloud;
-use crate::service::operations::Author;
+use crate::service::author::Author;
 use crate::text::quoted;
 
 // Indexes into `Role::ALL`, for extractors that name their role: a const parameter cannot be an enum.

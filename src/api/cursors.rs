@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
 use crate::flow::fair_queue::Lane;
@@ -39,7 +38,7 @@ impl CursorScope {
 pub struct Pinned<T> {
     pub snapshot: T,
     /// When a cursor into it was last given out.
-    pub at: Instant,
+    pub at: Moment,
 }
 
 /// The snapshots that cursors point into.
@@ -66,7 +65,7 @@ impl<T: Weighed> Cursors<T> {
     /// Returns a cursor for `offset` that works only within `scope`. Equal snapshots share one entry.
     pub fn pin(&self, scope: &CursorScope, content: Fingerprint, snapshot: &T, offset: usize, clock: &Clock) -> String {
         let id = Fingerprint::of_parts([scope.request, content]);
-        let pinned = Pinned { snapshot: snapshot.clone(), at: clock.instant() };
+        let pinned = Pinned { snapshot: snapshot.clone(), at: clock.moment() };
         // Weighing takes long, so it is done once for each snapshot, and outside the lock.
         let known_weight = self.0.lock().entry(scope.client, id).map(|entry| entry.weight);
         let weight = known_weight.unwrap_or_else(|| snapshot.weight());
@@ -87,7 +86,7 @@ impl<T: Weighed> Cursors<T> {
         format!("v1.{}.{offset}", hex::encode(id))
     }
 
-    pub fn resume(&self, scope: &CursorScope, cursor: &str, now: Instant) -> Result<(Pinned<T>, usize), Error> {
+    pub fn resume(&self, scope: &CursorScope, cursor: &str, now: Moment) -> Result<(Pinned<T>, usize), Error> {
         let (id, offset) = parse_cursor(cursor).ok_or_else(not_a_cursor)?;
         if let Some(entry) = self.0.lock().entry(scope.client, id)
             && entry.request == scope.request
@@ -103,7 +102,7 @@ impl<T: Weighed> Cursors<T> {
         loop {
             clock.sleep(SWEEP_INTERVAL).await;
             let cursors = Self(self.0.clone());
-            let now = clock.instant();
+            let now = clock.moment();
             let _ = tokio::task::spawn_blocking(move || cursors.sweep(now)).await;
             let mut snapshots = self.0.lock();
             snapshots.by_client.retain(|_, own| !own.is_empty());
@@ -115,7 +114,7 @@ impl<T: Weighed> Cursors<T> {
     }
 
     /// Frees the expired snapshots and weighs the others again. Both take long, so neither happens under the lock.
-    fn sweep(&self, now: Instant) {
+    fn sweep(&self, now: Moment) {
         let mut expired = Vec::new();
         let mut alive = Vec::new();
         for (client, own) in &mut self.0.lock().by_client {
@@ -160,7 +159,7 @@ impl<T> Snapshots<T> {
 }
 
 impl<T> Entry<T> {
-    fn is_alive(&self, now: Instant) -> bool {
+    fn is_alive(&self, now: Moment) -> bool {
         now - self.pinned.at < CURSOR_LIFETIME
     }
 }
@@ -208,7 +207,7 @@ mod tests {
         }
 
         fn works(&self, cursor: &Cursor) -> bool {
-            self.0.resume(&cursor.scope, &cursor.text, Instant::now()).is_ok()
+            self.0.resume(&cursor.scope, &cursor.text, Clock::default().moment()).is_ok()
         }
     }
 
@@ -249,7 +248,7 @@ mod tests {
             let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
             let _entered = runtime.enter();
             let Rig(cursors) = Rig::default();
-            let now = Instant::now();
+            let now = Clock::default().moment();
             let scope = CursorScope::new(Lane(1), &request);
             let mut cursor = cursors.pin(&scope, Fingerprint::of(b""), &Arc::default(), offset, &Clock::default());
             prop_assert_eq!(cursors.resume(&scope, &cursor, now).unwrap().1, offset);

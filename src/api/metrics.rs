@@ -83,9 +83,9 @@ impl Families {
         let version = [("version", env!("CARGO_PKG_VERSION"))];
         all.gauge("build_info", "Always 1; the label holds the version.", &version, 1.0);
         for status in &report.clouds {
-            for reading in status.window.latest() {
-                all.requests(status.name(), &reading.requests);
-                all.counters(status.name(), reading);
+            for totals in status.window.latest() {
+                all.requests(status.name(), &totals.requests);
+                all.counters(status.name(), totals);
             }
             all.state(status);
             all.clients(status);
@@ -115,15 +115,15 @@ impl Families {
         self.histogram("request_duration_seconds", "Time until a reply began.", cloud, &requests.latency);
     }
 
-    fn counters(&mut self, cloud: &str, reading: &Totals) {
-        for ((action, outcome), count) in &reading.calls {
+    fn counters(&mut self, cloud: &str, totals: &Totals) {
+        for ((action, outcome), count) in &totals.calls {
             let labels = [("cloud", cloud), ("action", action), ("outcome", outcome.as_str())];
             self.counter("cloud_calls", "Attempts at a cloud call; unreachable ones were never sent.", &labels, *count);
         }
-        if let Some(latency) = &reading.call_latency {
+        if let Some(latency) = &totals.call_latency {
             self.histogram("cloud_call_duration_seconds", "Time that one attempt at a call took.", cloud, latency);
         }
-        for cache in &reading.caches {
+        for cache in &totals.caches {
             for (result, reads) in CACHE_RESULTS {
                 let labels = [("cloud", cloud), ("cache", cache.name), ("result", result)];
                 self.counter("cache_requests", "Reads of a cache.", &labels, reads(cache));
@@ -131,7 +131,7 @@ impl Families {
             let labels = [("cloud", cloud), ("cache", cache.name)];
             self.gauge("cache_entries", "Entries in a cache.", &labels, cache.entries as f64);
         }
-        let Some(batches) = &reading.batches else { return };
+        let Some(batches) = &totals.batches else { return };
         self.histogram("batch_size", "Instance ids in one batch.", cloud, &batches.sizes);
         self.histogram("batch_wait_seconds", "Time that a batch's first id waited.", cloud, &batches.waits);
         for (reason, count) in &batches.closed {

@@ -43,7 +43,7 @@ impl<R: Rows + ?Sized> Snapshot<R> {
         cursor: &str,
         clock: &Clock,
     ) -> Result<(Self, usize), Error> {
-        let (pinned, start) = cursors.resume(scope, cursor, clock.instant())?;
+        let (pinned, start) = cursors.resume(scope, cursor, clock.moment())?;
         let Self { rows, provenance } = pinned.snapshot;
         let provenance = provenance.map(|provenance| aged(provenance, clock.since(pinned.at)));
         Ok((Self { rows, provenance }, start))

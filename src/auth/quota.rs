@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::error::{Code, Error};
 
 #[derive(Debug)]
@@ -21,19 +20,19 @@ pub struct Quota {
 #[derive(Debug)]
 struct Bucket {
     tokens: f64,
-    counted_at: Instant,
+    counted_at: Moment,
 }
 
 impl Quota {
     pub fn new(rate: f64, clock: Clock) -> Self {
         let capacity = rate.max(1.0);
-        let bucket = Bucket { tokens: capacity, counted_at: clock.instant() };
+        let bucket = Bucket { tokens: capacity, counted_at: clock.moment() };
         Self { rate, capacity, clock, bucket: Mutex::new(bucket) }
     }
 
     pub fn take(&self) -> Result<(), Error> {
         let mut bucket = self.bucket.lock();
-        let now = self.clock.instant();
+        let now = self.clock.moment();
         let earned = (now - bucket.counted_at).as_secs_f64() * self.rate;
         let tokens = (bucket.tokens + earned).min(self.capacity);
         if tokens >= 1.0 {

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::{Caller, new_token};
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::error::Error;
 use crate::fingerprint::Fingerprint;
 
@@ -28,12 +27,12 @@ pub struct Sessions {
 
 struct Session {
     caller: Arc<Caller>,
-    opened_at: Instant,
-    used_at: Instant,
+    opened_at: Moment,
+    used_at: Moment,
 }
 
 impl Session {
-    fn is_live(&self, now: Instant) -> bool {
+    fn is_live(&self, now: Moment) -> bool {
         now - self.used_at < IDLE_LIMIT && now - self.opened_at < LIFETIME
     }
 }
@@ -46,7 +45,7 @@ impl Sessions {
     /// Returns the value of `Set-Cookie`.
     pub fn open(&self, caller: Arc<Caller>, over_tls: bool) -> Result<String, Error> {
         let id = new_token().map_err(Error::internal)?.replacen("fg_", "", 1);
-        let now = self.clock.instant();
+        let now = self.clock.moment();
         let mut open = self.open.lock();
         open.retain(|_, session| session.is_live(now));
         let own = open.iter().filter(|(_, session)| session.caller.lane == caller.lane);
@@ -70,7 +69,7 @@ impl Sessions {
     pub fn caller(&self, headers: &HeaderMap) -> Option<Arc<Caller>> {
         session_keys(headers).find_map(|key| {
             let mut open = self.open.lock();
-            let now = self.clock.instant();
+            let now = self.clock.moment();
             let session = open.get_mut(&key).filter(|session| session.is_live(now))?;
             session.used_at = now;
             Some(session.caller.clone())

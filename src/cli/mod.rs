@@ -189,6 +189,8 @@ fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 
 fn start_logging(format: LogFormat, filter: &str) -> anyhow::Result<()> {
     let filter = EnvFilter::try_new(filter).context("--log is not a filter such as `debug`")?;
+    // That layer logs the whole path, into which a token may have slipped.
+    let filter = filter.add_directive("tower_http::csrf=off".parse()?);
     let logger =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match format {

@@ -27,4 +27,4 @@ pub use self::error::{CloudError, Kind};
 pub use self::identity::Identity;
 pub use self::permission::PermissionCheck;
 pub use self::providers::group_provider;
-pub use self::upstream::{Action, CallOptions, Clearance, LastError, Outcome, Ticket, Upstream, UpstreamStats};
+pub use self::upstream::{Action, CallOptions, LastError, Outcome, Ticket, Upstream, UpstreamStats, WriteConditions};

@@ -6,10 +6,10 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
-use tokio::time::Instant;
 
 use super::error::CloudError;
 use super::upstream::{Action, CallOptions, Ticket, Upstream};
+use crate::clock::Moment;
 
 /// Stops a cloud that hands out new tokens for ever.
 /// Pages may be empty, so a limit on items cannot.
@@ -24,7 +24,7 @@ pub struct Listing<T> {
     /// `None` if there are more than were asked for.
     pub items: Option<Vec<T>>,
     /// When the attempt that gave the first page began, on both of the clock's scales.
-    pub began: (Instant, DateTime<Utc>),
+    pub began: (Moment, DateTime<Utc>),
 }
 
 /// In each of its methods, `fetch` makes one attempt at the page that a token names.
@@ -84,7 +84,7 @@ impl<'a> Pager<'a> {
         loop {
             let attempt = || async {
                 // Stamp before the call: the page may omit anything that happens while it runs.
-                let began = (upstream.clock().instant(), upstream.clock().now());
+                let began = (upstream.clock().moment(), upstream.clock().now());
                 Ok((began, fetch(token.clone()).await?))
             };
             let (began, (page, next_token)) = match self.ticket.take() {
@@ -189,7 +189,7 @@ mod tests {
     async fn a_listing_is_as_old_as_the_attempt_that_gave_its_first_page() {
         let upstream = upstream();
         let clock = upstream.clock();
-        let start = clock.instant();
+        let start = clock.moment();
         let attempts = Cell::new(0);
         let fetch = |token: Option<String>| {
             clock.advance(Duration::from_secs(3600));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use crate::clock::Moment;
 
 /// The oldest data that a reader accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Freshness {
     }
 
     /// Also refuses whatever was read before a known change.
-    pub fn not_before(self, change: Option<Instant>) -> Bound {
+    pub fn not_before(self, change: Option<Moment>) -> Bound {
         Bound { freshness: self, not_before: change }
     }
 }
@@ -39,11 +39,11 @@ impl Freshness {
 #[derive(Clone, Copy, Debug)]
 pub struct Bound {
     pub freshness: Freshness,
-    pub not_before: Option<Instant>,
+    pub not_before: Option<Moment>,
 }
 
 impl Bound {
-    pub fn accepts(self, read_at: Instant, age: Duration) -> bool {
+    pub fn accepts(self, read_at: Moment, age: Duration) -> bool {
         Some(read_at) >= self.not_before && self.freshness.accepts(age)
     }
 }
@@ -70,7 +70,7 @@ pub enum Source {
 #[derive(Clone, Debug)]
 pub struct Observed<T> {
     pub value: T,
-    pub at: Instant,
+    pub at: Moment,
 }
 
 /// Where an answer came from, and how old it is.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::forwarder::Forwarder;
+use super::freezes::Freezes;
 use super::images::Images;
 use super::instances::Instances;
 use super::node_classes::NodeClasses;
@@ -36,6 +37,7 @@ impl Cloud {
     pub(super) async fn start(
         shared: &Shared,
         operations: &Arc<Operations>,
+        freezes: &Arc<Freezes>,
         connection: Connection,
     ) -> anyhow::Result<Self> {
         let aws = match &connection.aws {
@@ -46,7 +48,7 @@ impl Cloud {
             Some(aws) => aws.on_nodes_changed(),
             None => Box::new(|_| {}),
         };
-        let node_groups = NodeGroups::start(shared, &connection, operations, on_nodes_changed).await?;
+        let node_groups = NodeGroups::start(shared, &connection, operations, freezes, on_nodes_changed).await?;
         Ok(Self { connection, node_groups, aws })
     }
 

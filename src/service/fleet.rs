@@ -34,16 +34,15 @@ impl Fleet {
         let mut connections = Vec::new();
         for settings in settings.map(Arc::new) {
             let connection = Connection::open(settings.clone(), environment.clone(), shared.clock.clone()).await;
-            connections
-                .push(connection.map_err(anyhow::Error::msg).with_context(|| format!("cloud `{}`", settings.name))?);
+            connections.push(connection.with_context(|| format!("cloud `{}`", settings.name))?);
         }
         let orphans = stored_clouds::match_with_settings(&shared, &connections).await?;
         let freezes = Freezes::load(&shared).await?;
-        let operations = Operations::start(&shared, &freezes);
+        let operations = Operations::start(&shared);
         let mut clouds = BTreeMap::new();
         for connection in connections {
             let name = connection.settings.name.clone();
-            let cloud = Cloud::start(&shared, &operations, connection).await;
+            let cloud = Cloud::start(&shared, &operations, &freezes, connection).await;
             clouds.insert(name.clone(), Arc::new(cloud.with_context(|| format!("cloud `{name}`"))?));
         }
         Ok(Self { shared, operations, freezes, clouds, orphans })
@@ -59,10 +58,6 @@ impl Fleet {
         let scope = author.scope.clone();
         let request = FreezeRequest { cloud, node_group, reason };
         self.freezes.add(author, request, |freeze| self.check_target(freeze, scope.as_deref())).await
-    }
-
-    pub async fn unfreeze(&self, author: Author, id: &str) -> Result<(), Error> {
-        self.freezes.lift(author, id).await
     }
 
     /// A mistyped name would make a freeze that stops nothing, and nobody would notice until it mattered.

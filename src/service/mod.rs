@@ -1,6 +1,6 @@
 //! The product's rules, free of any protocol.
 
-mod author;
+pub mod author;
 mod cache_kind;
 mod cloud;
 mod fleet;

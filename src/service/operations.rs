@@ -4,12 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Shared;
-pub use super::author::Author;
 use super::author::is_in_scope;
-use super::freezes::Freezes;
 use crate::error::{Code, Error};
 use crate::flow::client_limit::ClientLimit;
-use crate::model::operation::{Freeze, Operation, OperationFilter, OperationKind};
+use crate::model::operation::{Operation, OperationFilter};
 use crate::text::quoted;
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
@@ -18,14 +16,13 @@ pub struct Operations {
     shared: Shared,
     /// Keeps one client from taking all the database's read connections, which writes with a key need too.
     listings: ClientLimit,
-    freezes: Arc<Freezes>,
 }
 
 impl Operations {
-    pub fn start(shared: &Shared, freezes: &Arc<Freezes>) -> Arc<Self> {
+    pub fn start(shared: &Shared) -> Arc<Self> {
         let pruning = shared.clone();
         shared.tasks.supervise("retention", move || prune(pruning.clone()));
-        Arc::new(Self { shared: shared.clone(), listings: ClientLimit::new(1), freezes: freezes.clone() })
+        Arc::new(Self { shared: shared.clone(), listings: ClientLimit::new(1) })
     }
 
     /// Newest first, beginning after the operation `before`.
@@ -49,18 +46,6 @@ impl Operations {
             let advice = "dry runs are not recorded, and other operations are kept for 30 days at most";
             Error::new(Code::NotFound, format!("there is no operation {}; {advice}", quoted(id)))
         })
-    }
-
-    pub fn freezes(&self, scope: Option<&[String]>) -> Vec<Freeze> {
-        self.freezes.list(scope)
-    }
-
-    pub fn require_unfrozen(&self, cloud: &str, group: &str) -> Result<(), Error> {
-        self.freezes.require_unfrozen(cloud, group)
-    }
-
-    pub(super) fn entry(&self, kind: OperationKind, author: &Author, summary: String) -> Operation {
-        author.applied(kind, summary, self.shared.clock.now())
     }
 }
 

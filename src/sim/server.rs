@@ -102,7 +102,7 @@ fn padded(reply: Reply, bytes: u32, chunked: bool) -> Reply {
 
 fn evaluate(state: &State, request: &Request) -> Outcome {
     let service = request.service;
-    let admitted = state.pace.lock().admit(request, state.clock.instant());
+    let admitted = state.pace.lock().admit(request, state.clock.moment());
     let (fault, healed) = if admitted { state.faults.lock().pick(request) } else { (None, CancellationToken::new()) };
     let apply = || state.world().answer(request);
     let answer = match fault {

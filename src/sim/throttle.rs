@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use crate::clock::Moment;
 
 use super::wire::{Request, Service};
 
@@ -22,7 +22,7 @@ pub struct Throttle {
 pub struct Pace {
     latencies: HashMap<String, Duration>,
     throttles: HashMap<String, Throttle>,
-    buckets: HashMap<(Service, String), (f64, Instant)>,
+    buckets: HashMap<(Service, String), (f64, Moment)>,
 }
 
 impl Pace {
@@ -46,7 +46,7 @@ impl Pace {
         self.throttles.clear();
     }
 
-    pub fn admit(&mut self, request: &Request, now: Instant) -> bool {
+    pub fn admit(&mut self, request: &Request, now: Moment) -> bool {
         let own = self.throttles.get(&request.action);
         let Some(&Throttle { burst, rate }) = own.or(self.throttles.get("*")) else { return true };
         let name = if own.is_some() || request.service.throttles_by_action() { &request.action } else { "*" };
@@ -55,7 +55,7 @@ impl Pace {
         }
         let burst = f64::from(burst);
         let (tokens, filled_at) = self.buckets.entry((request.service, name.to_owned())).or_insert((burst, now));
-        *tokens = burst.min(*tokens + now.saturating_duration_since(*filled_at).as_secs_f64() * rate);
+        *tokens = burst.min(*tokens + (now - *filled_at).as_secs_f64() * rate);
         *filled_at = now;
         let admitted = *tokens >= 1.0;
         if admitted {

@@ -32,13 +32,13 @@ pub fn busiest(auth: &Auth, clouds: &[&str], window: &Window, reader: &Caller) -
         if !clouds.iter().any(|cloud| caller.may_see(cloud)) {
             continue;
         }
-        let rise =
-            |counter: fn(&ClientTotals) -> u64| window.rise(|totals| totals.clients.get(index).map_or(0, counter));
+        let increase =
+            |counter: fn(&ClientTotals) -> u64| window.increase(|totals| totals.clients.get(index).map_or(0, counter));
         clients.push(ClientLoad {
             name: caller.name.clone(),
-            requests: rise(|client| client.requests),
-            batched_ids: rise(|client| client.batched_ids),
-            own_calls: rise(|client| client.own_calls),
+            requests: increase(|client| client.requests),
+            batched_ids: increase(|client| client.batched_ids),
+            own_calls: increase(|client| client.own_calls),
             rate_limited: reader.covers(caller).then(|| window.rate_limited(index)),
         });
     }

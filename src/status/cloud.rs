@@ -76,7 +76,7 @@ impl CloudStatus {
         }
         let mut state = by_action.iter().map(|(_, state)| *state).max().unwrap_or(CloudState::Unknown);
         // A cloud that throttles still lets some calls through, so the latest call alone would flicker.
-        if recent.window.rise(|totals| totals.calls_that(|outcome| outcome == Outcome::Throttled)) > 0 {
+        if recent.window.increase(|totals| totals.calls_that(|outcome| outcome == Outcome::Throttled)) > 0 {
             state = state.max(CloudState::Throttled);
         }
         let troubled = by_action.iter().filter(|(_, own)| *own == state && state > CloudState::Healthy);

@@ -147,12 +147,12 @@ const SYMPTOMS: [Symptom; 5] = [
         plural: "writes have an unknown outcome",
     },
     Symptom {
-        count: |cloud| cloud.recent.window.rise(|totals| totals.requests.failed),
+        count: |cloud| cloud.recent.window.increase(|totals| totals.requests.failed),
         singular: "request just failed",
         plural: "requests just failed",
     },
     Symptom {
-        count: |cloud| cloud.recent.window.rise(|totals| totals.cached(None, |cache| cache.stale)),
+        count: |cloud| cloud.recent.window.increase(|totals| totals.cached(None, |cache| cache.stale)),
         singular: "read was just answered stale",
         plural: "reads were just answered stale",
     },

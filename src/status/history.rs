@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tokio::time::Instant;
 
 use super::Totals;
+use crate::clock::Moment;
 
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How far back to look.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
 #[schema(as = StatsWindow)]
-pub enum Span {
+pub enum Period {
     #[default]
     #[serde(rename = "5m")]
     FiveMinutes,
@@ -24,7 +24,7 @@ pub enum Span {
     Day,
 }
 
-impl Span {
+impl Period {
     pub const ALL: [Self; 3] = [Self::FiveMinutes, Self::Hour, Self::Day];
 
     pub fn length(self) -> Duration {
@@ -46,7 +46,7 @@ impl Span {
 }
 
 pub struct Sample {
-    pub at: Instant,
+    pub at: Moment,
     /// One for each cloud, then one for the requests that were addressed by region.
     pub totals: Vec<Totals>,
     /// For each caller.
@@ -65,16 +65,16 @@ pub struct History {
 impl History {
     pub fn new(origin: Sample) -> Self {
         let origin = Arc::new(origin);
-        Self { rings: Span::ALL.map(|_| VecDeque::from([origin.clone()])), origin }
+        Self { rings: Period::ALL.map(|_| VecDeque::from([origin.clone()])), origin }
     }
 
     pub fn push(&mut self, sample: Sample) {
         let sample = Arc::new(sample);
-        for (span, ring) in Span::ALL.into_iter().zip(&mut self.rings) {
-            if ring.back().is_none_or(|last| sample.at - last.at >= span.step()) {
+        for (period, ring) in Period::ALL.into_iter().zip(&mut self.rings) {
+            if ring.back().is_none_or(|last| sample.at - last.at >= period.step()) {
                 ring.push_back(sample.clone());
             }
-            while ring.len() > 1 && sample.at - ring[0].at > span.length() {
+            while ring.len() > 1 && sample.at - ring[0].at > period.length() {
                 ring.pop_front();
             }
         }
@@ -84,11 +84,11 @@ impl History {
     pub fn last(&self, length: Duration, now: Arc<Sample>) -> Vec<Arc<Sample>> {
         // Soon after the start, a finer ring holds the whole history.
         let needed = length.min(now.at - self.origin.at);
-        let span = Span::ALL.into_iter().find(|span| span.length() >= needed).unwrap_or(Span::Day);
-        let ring = &self.rings[span as usize];
+        let period = Period::ALL.into_iter().find(|period| period.length() >= needed).unwrap_or(Period::Day);
+        let ring = &self.rings[period as usize];
         let first = ring.partition_point(|sample| now.at - sample.at > length).min(ring.len() - 1);
         // A sample that was just taken is left out, since a rate over so short a time is mostly noise.
-        let later = ring.range(first + 1..).filter(|sample| now.at - sample.at >= span.step() / 2);
+        let later = ring.range(first + 1..).filter(|sample| now.at - sample.at >= period.step() / 2);
         [&ring[first]].into_iter().chain(later).chain([&now]).cloned().collect()
     }
 }
@@ -96,18 +96,19 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::clock::Clock;
 
     #[test]
     fn a_week_of_samples_is_bounded_and_every_span_is_covered() {
-        let start = Instant::now();
+        let start = Clock::default().moment();
         let sample = |step| Sample { at: start + SAMPLE_INTERVAL * step, totals: Vec::new(), rate_limited: Vec::new() };
         let mut history = History::new(sample(0));
         let week = 7 * 17_280;
         (1..=week).for_each(|step| history.push(sample(step)));
         assert_eq!(history.rings.each_ref().map(VecDeque::len), [61, 121, 121]);
-        for span in Span::ALL {
-            let samples = history.last(span.length(), Arc::new(sample(week)));
-            assert_eq!(samples[samples.len() - 1].at - samples[0].at, span.length());
+        for period in Period::ALL {
+            let samples = history.last(period.length(), Arc::new(sample(week)));
+            assert_eq!(samples[samples.len() - 1].at - samples[0].at, period.length());
         }
     }
 }

@@ -9,13 +9,13 @@ use crate::service::{Cloud, Fleet};
 /// Data that is read again in the background, whether or not anyone asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Kept {
+pub enum Dataset {
     Inventory,
     NodeGroups,
     Reservations,
 }
 
-impl Kept {
+impl Dataset {
     pub fn as_str(self) -> &'static str {
         self.into()
     }
@@ -31,7 +31,7 @@ impl Kept {
 #[derive(Clone, Debug, Default)]
 pub struct Holdings {
     /// The age of the oldest piece of each kind that is held.
-    pub ages: Vec<(Kept, Duration)>,
+    pub ages: Vec<(Dataset, Duration)>,
     pub groups: usize,
     pub off_target: Vec<GroupView>,
     pub unreadable_groups: usize,
@@ -49,7 +49,7 @@ impl Holdings {
         let now = fleet.shared.clock.now();
         let groups = cloud.node_groups.overview();
         let mut held = Self {
-            ages: cloud.node_groups.data_age().map(|age| (Kept::NodeGroups, age)).into_iter().collect(),
+            ages: cloud.node_groups.data_age().map(|age| (Dataset::NodeGroups, age)).into_iter().collect(),
             groups: groups.len(),
             unreadable_groups: groups.iter().filter(|group| group.error.is_some()).count(),
             off_target: groups.into_iter().filter(is_off_target).collect(),
@@ -58,9 +58,9 @@ impl Holdings {
             ..Self::default()
         };
         if let Ok(aws) = cloud.aws() {
-            held.ages.extend(aws.instances.inventory_age().map(|age| (Kept::Inventory, age)));
+            held.ages.extend(aws.instances.inventory_age().map(|age| (Dataset::Inventory, age)));
             let synced = aws.reservations.known().iter().filter(|one| one.active).map(|one| one.synced_at).min();
-            held.ages.extend(synced.map(|at| (Kept::Reservations, (now - at).to_std().unwrap_or_default())));
+            held.ages.extend(synced.map(|at| (Dataset::Reservations, (now - at).to_std().unwrap_or_default())));
             let classes = aws.node_classes.known();
             let count = |kind, truth| {
                 let conditions = classes.iter().filter_map(|view| view.class.status.condition(kind));
@@ -72,7 +72,7 @@ impl Holdings {
         held
     }
 
-    pub fn oldest(&self) -> Option<(Kept, Duration)> {
+    pub fn oldest(&self) -> Option<(Dataset, Duration)> {
         self.ages.iter().copied().max_by_key(|(_, age)| *age)
     }
 }

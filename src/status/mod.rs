@@ -20,18 +20,18 @@ use self::clients::Activity;
 pub use self::clients::ClientLoad;
 pub use self::cloud::{CloudState, CloudStatus};
 pub use self::health::{Health, Severity};
-pub use self::history::Span;
+pub use self::history::Period;
 use self::history::{History, SAMPLE_INTERVAL, Sample, Samples};
-pub use self::holdings::{Holdings, Kept, is_off_target};
+pub use self::holdings::{Dataset, Holdings, is_off_target};
 use self::requests::Meters;
 pub use self::requests::Requests;
 pub use self::totals::Totals;
-pub use self::window::{CACHE_RESULTS, Window, bound_of, mean};
+pub use self::window::{CACHE_RESULTS, Window, mean, quantile_bound};
 use crate::auth::{Auth, Caller};
 use crate::service::Fleet;
 use crate::tasks::Restarted;
 
-/// Health is judged over this long, whichever span the reader asks for.
+/// Health is judged over this long, whichever period the reader asks for.
 const RECENT: Duration = Duration::from_secs(30);
 
 pub struct Status {
@@ -61,7 +61,7 @@ pub struct Unaddressed {
 
 impl Status {
     pub fn start(fleet: &Arc<Fleet>, auth: &Arc<Auth>) -> Arc<Self> {
-        let origin = Sample { at: fleet.shared.clock.instant(), totals: Vec::new(), rate_limited: Vec::new() };
+        let origin = Sample { at: fleet.shared.clock.moment(), totals: Vec::new(), rate_limited: Vec::new() };
         let history = Mutex::new(History::new(origin));
         let status = Arc::new(Self { fleet: fleet.clone(), auth: auth.clone(), meters: Meters::new(fleet), history });
         let sampler = status.clone();
@@ -74,12 +74,12 @@ impl Status {
         self.meters.record(path, status, took);
     }
 
-    /// Counts cover `span`, or the time since the start.
-    pub fn report(&self, reader: &Caller, span: Option<Span>) -> Report {
+    /// Counts cover `period`, or the time since the start.
+    pub fn report(&self, reader: &Caller, period: Option<Period>) -> Report {
         let now = Arc::new(self.sample());
         let (origin, samples, recent) = {
             let history = self.history.lock();
-            let samples = span.map(|span| history.last(span.length(), now.clone()));
+            let samples = period.map(|period| history.last(period.length(), now.clone()));
             (history.origin.clone(), samples, history.last(RECENT, now.clone()))
         };
         let uptime = now.at - origin.at;
@@ -127,7 +127,7 @@ impl Status {
         Sample {
             totals: totals.chain([Totals::of_requests(&self.meters.by_region)]).collect(),
             rate_limited: self.auth.callers().map(|caller| caller.rate_limited.get()).collect(),
-            at: self.fleet.shared.clock.instant(),
+            at: self.fleet.shared.clock.moment(),
         }
     }
 

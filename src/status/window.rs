@@ -42,8 +42,8 @@ impl Window {
         self.last().at - self.samples[0].at
     }
 
-    /// How much a counter rose.
-    pub fn rise(&self, counter: impl Fn(&Totals) -> u64) -> u64 {
+    /// How much a counter increased.
+    pub fn increase(&self, counter: impl Fn(&Totals) -> u64) -> u64 {
         self.now(&counter).saturating_sub(self.sum(&self.samples[0], &counter))
     }
 
@@ -60,31 +60,31 @@ impl Window {
         self.samples[1..].iter().map(|sample| (self.last().at - sample.at).as_secs_f64())
     }
 
-    /// A counter's rise per second, in each step.
+    /// A counter's increase per second, in each step.
     pub fn rates(&self, counter: impl Fn(&Totals) -> u64) -> Vec<f64> {
         let rate = |pair: &[Arc<Sample>]| {
-            let rise = self.sum(&pair[1], &counter).saturating_sub(self.sum(&pair[0], &counter));
-            rise as f64 / (pair[1].at - pair[0].at).as_secs_f64().max(1.0)
+            let increase = self.sum(&pair[1], &counter).saturating_sub(self.sum(&pair[0], &counter));
+            increase as f64 / (pair[1].at - pair[0].at).as_secs_f64().max(1.0)
         };
         self.samples.windows(2).map(rate).collect()
     }
 
     /// The values that a histogram observed in this window. `None` if no cloud has that histogram.
-    pub fn spread(&self, histogram: impl Fn(&Totals) -> Option<&Distribution>) -> Option<Distribution> {
+    pub fn distribution(&self, histogram: impl Fn(&Totals) -> Option<&Distribution>) -> Option<Distribution> {
         let bounds = self.latest().find_map(&histogram)?.bounds;
-        let count = |bucket: usize| self.rise(|totals| histogram(totals).map_or(0, |seen| seen.counts[bucket]));
-        let millionths = self.rise(|totals| histogram(totals).map_or(0, |seen| (seen.sum * 1e6).round() as u64));
+        let count = |bucket: usize| self.increase(|totals| histogram(totals).map_or(0, |seen| seen.counts[bucket]));
+        let millionths = self.increase(|totals| histogram(totals).map_or(0, |seen| (seen.sum * 1e6).round() as u64));
         Some(Distribution { bounds, counts: (0..=bounds.len()).map(count).collect(), sum: millionths as f64 / 1e6 })
     }
 
     /// Successful requests minus all calls to the cloud. It is negative if background work costs more than caching saves.
     pub fn calls_saved(&self) -> i64 {
-        self.rise(|totals| totals.requests.answered) as i64 - self.rise(Totals::calls_sent) as i64
+        self.increase(|totals| totals.requests.answered) as i64 - self.increase(Totals::calls_sent) as i64
     }
 
     /// The reads of the cache of that name, or of all, in the order of [`CACHE_RESULTS`].
     pub fn cache_reads(&self, cache: Option<&str>) -> [u64; 4] {
-        CACHE_RESULTS.map(|(_, reads)| self.rise(|totals| totals.cached(cache, reads)))
+        CACHE_RESULTS.map(|(_, reads)| self.increase(|totals| totals.cached(cache, reads)))
     }
 
     /// The share of cache reads that were fresh hits. A stale answer is not a hit.
@@ -95,26 +95,26 @@ impl Window {
     }
 
     pub fn batches_closed(&self, reason: Reason) -> u64 {
-        self.rise(|totals| {
+        self.increase(|totals| {
             let mut closed = totals.batches.iter().flat_map(|batches| &batches.closed);
             closed.find(|(why, _)| *why == reason).map_or(0, |(_, count)| *count)
         })
     }
 
     pub fn batch_sizes(&self) -> Option<Distribution> {
-        self.spread(|totals| totals.batches.as_ref().map(|batches| &batches.sizes))
+        self.distribution(|totals| totals.batches.as_ref().map(|batches| &batches.sizes))
     }
 
     pub fn batch_waits(&self) -> Option<Distribution> {
-        self.spread(|totals| totals.batches.as_ref().map(|batches| &batches.waits))
+        self.distribution(|totals| totals.batches.as_ref().map(|batches| &batches.waits))
     }
 
     pub fn call_latency(&self) -> Option<Distribution> {
-        self.spread(|totals| totals.call_latency.as_ref())
+        self.distribution(|totals| totals.call_latency.as_ref())
     }
 
     pub fn request_latency(&self) -> Option<Distribution> {
-        self.spread(|totals| Some(&totals.requests.latency))
+        self.distribution(|totals| Some(&totals.requests.latency))
     }
 
     pub(super) fn rate_limited(&self, caller: usize) -> u64 {
@@ -136,7 +136,7 @@ pub fn mean(values: &Distribution) -> Option<f64> {
 }
 
 /// The least bucket bound at or under which `share` of the values lie; infinite if they lie past the last.
-pub fn bound_of(values: &Distribution, share: f64) -> Option<f64> {
+pub fn quantile_bound(values: &Distribution, share: f64) -> Option<f64> {
     let wanted = (values.count() as f64 * share).ceil().max(1.0) as u64;
     let mut seen = 0;
     let bucket = values.counts.iter().position(|count| {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use sqlx::{AssertSqlSafe, SqliteConnection};
 
-use super::{Store, StoreError, from_json, node_classes, operations};
+use super::{Store, StoreError, node_classes, operations};
 use crate::model::image::NodeClass;
 use crate::model::stored_cloud::{CloudIdentity, Irreplaceable, StoredCloud};
 
@@ -19,14 +19,17 @@ const PORTABLE_TABLES: [&str; 3] = ["resource_limits", "registrations", "node_cl
 
 /// Each takes the cloud as `?1`, and may take the time as `?2`.
 const COUNTS: [(Irreplaceable, &str); 6] = [
-    (Irreplaceable::Freeze, "SELECT count(*) FROM freezes WHERE freeze ->> 'cloud' = ?1"),
+    (
+        Irreplaceable::Freeze,
+        "SELECT count(*) FROM freezes WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?1",
+    ),
     (
         Irreplaceable::ResourceLimits,
-        "SELECT count(DISTINCT cloud) FROM resource_limits, json_tree(limits) WHERE cloud = ?1 AND atom IS NOT NULL",
+        "SELECT count(DISTINCT cloud) FROM resource_limits, json_tree(iif(json_valid(limits), limits, '0')) WHERE cloud = ?1 AND atom IS NOT NULL",
     ),
     (
         Irreplaceable::WriteInDoubt,
-        "SELECT count(*) FROM operations WHERE cloud = ?1 AND tracking IS NOT NULL AND tracking ->> 'doubt' IS NOT NULL",
+        "SELECT count(*) FROM operations WHERE cloud = ?1 AND tracking IS NOT NULL AND iif(json_valid(tracking), tracking ->> 'doubt', tracking) IS NOT NULL",
     ),
     (Irreplaceable::Registration, "SELECT count(*) FROM registrations WHERE cloud = ?1"),
     (Irreplaceable::NodeClass, "SELECT count(*) FROM node_classes WHERE cloud = ?1"),
@@ -54,8 +57,8 @@ impl Store {
     pub async fn rename_cloud(&self, old: &str, new: &str) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         let mut renames = vec![
-            "UPDATE freezes SET freeze = json_set(freeze, '$.cloud', ?2) WHERE freeze ->> 'cloud' = ?1".to_owned(),
-            "UPDATE operations SET cloud = ?2, operation = json_set(operation, '$.cloud', ?2) WHERE cloud = ?1"
+            "UPDATE freezes SET freeze = json_set(freeze, '$.cloud', ?2) WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?1".to_owned(),
+            "UPDATE operations SET cloud = ?2, operation = iif(json_valid(operation), json_set(operation, '$.cloud', ?2), operation) WHERE cloud = ?1"
                 .to_owned(),
         ];
         for table in tables(&mut transaction).await? {
@@ -72,9 +75,10 @@ impl Store {
     pub async fn carry_cloud_over(&self, cloud: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         drop_unportable(&mut transaction, cloud, now).await?;
-        let classes = sqlx::query_scalar::<_, String>("SELECT class FROM node_classes WHERE cloud = ?").bind(cloud);
-        for class in classes.fetch_all(&mut *transaction).await? {
-            let mut class: NodeClass = from_json(&class)?;
+        let classes = sqlx::query_scalar::<_, Vec<u8>>("SELECT class FROM node_classes WHERE cloud = ?").bind(cloud);
+        for json in classes.fetch_all(&mut *transaction).await? {
+            // A class that cannot be read shows no findings, so it has none to forget.
+            let Ok(mut class) = serde_json::from_slice::<NodeClass>(&json) else { continue };
             class.forget_findings(now);
             node_classes::put(&mut transaction, cloud, &[class.into()]).await?;
         }
@@ -88,7 +92,10 @@ impl Store {
         for table in PORTABLE_TABLES {
             delete_rows(&mut transaction, table, cloud).await?;
         }
-        sqlx::query("DELETE FROM freezes WHERE freeze ->> 'cloud' = ?").bind(cloud).execute(&mut *transaction).await?;
+        sqlx::query("DELETE FROM freezes WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?")
+            .bind(cloud)
+            .execute(&mut *transaction)
+            .await?;
         Ok(transaction.commit().await?)
     }
 }
@@ -98,7 +105,7 @@ pub(super) async fn read_all(
     now: DateTime<Utc>,
 ) -> Result<Vec<StoredCloud>, StoreError> {
     let tables = tables(connection).await?;
-    let in_freezes_or_writes = "SELECT freeze ->> 'cloud' AS cloud FROM freezes WHERE cloud IS NOT NULL \
+    let in_freezes_or_writes = "SELECT iif(json_valid(freeze), freeze ->> 'cloud', NULL) AS cloud FROM freezes WHERE cloud IS NOT NULL \
          UNION SELECT cloud FROM operations WHERE tracking IS NOT NULL";
     let names: Vec<String> = sqlx::query_scalar(in_freezes_or_writes).fetch_all(&mut *connection).await?;
     let mut names = BTreeSet::from_iter(names);

@@ -9,7 +9,7 @@ use sqlx::SqliteConnection;
 use super::operations::{self, audit};
 use super::{RecordKind, Store, StoreError, to_json};
 use crate::model::node_group::{Bounds, Group, RecentWrites, ResourceLimits};
-use crate::model::operation::{IdempotencyKey, Operation, Tracked, UnreadableRow};
+use crate::model::operation::{IdempotencyKey, Operation, UnreadableRow, WriteRecord};
 
 #[derive(Debug)]
 pub struct GroupRecord {
@@ -54,7 +54,7 @@ impl Store {
     /// by a rejection.
     pub async fn save_write(
         &self,
-        write: &Tracked,
+        write: &WriteRecord,
         key: Option<&IdempotencyKey>,
         group: Option<&GroupRecord>,
     ) -> Result<(), StoreError> {

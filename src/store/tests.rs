@@ -2,7 +2,7 @@ use futures::future::join_all;
 
 use super::Store;
 use crate::clock::Clock;
-use crate::model::operation::{Freeze, Operation, OperationFilter, OperationKind, Tracked, Tracking};
+use crate::model::operation::{Freeze, Operation, OperationFilter, OperationKind, Tracking, WriteRecord};
 
 #[tokio::test]
 async fn a_flood_of_writes_holds_back_neither_another_client_nor_a_freeze() {
@@ -11,7 +11,8 @@ async fn a_flood_of_writes_holds_back_neither_another_client_nor_a_freeze() {
     let now = Clock::default().now();
     let operation = |kind, client| Operation::new(kind, client, String::new(), now);
     let write = async |client| {
-        let write = Tracked { operation: operation(OperationKind::Increase, client), tracking: Tracking::default() };
+        let write =
+            WriteRecord { operation: operation(OperationKind::Increase, client), tracking: Tracking::default() };
         store.save_write(&write, None, None).await.unwrap();
     };
     let freeze = async {

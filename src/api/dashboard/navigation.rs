@@ -2,7 +2,7 @@
 
 use super::request::PageRequest;
 use super::view::{Choice, Frame, Notice, words};
-use crate::status::{Severity, Span};
+use crate::status::{Period, Severity};
 
 /// Each section's title, its address, and how the addresses of its pages begin.
 const SECTIONS: [(&str, &str, &str); 8] = [
@@ -41,12 +41,12 @@ impl Frame {
 
     /// As [`Self::live`], with the links that choose the span of its charts.
     pub fn with_charts(request: &PageRequest, title: &str) -> Self {
-        let link = |span: Span| Choice {
+        let link = |span: Period| Choice {
             label: words::span_label(span).to_owned(),
             value: request.address.with_view("span", words::span_key(span)).to_string(),
             chosen: span == request.span(),
         };
-        Self { spans: Span::ALL.map(link).into(), ..Self::live(request, title) }
+        Self { spans: Period::ALL.map(link).into(), ..Self::live(request, title) }
     }
 }
 

@@ -18,8 +18,8 @@ use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
 use crate::model::operation::{IdempotencyKey, Precondition};
 use crate::service::Cloud;
-use crate::service::operations::Author;
-use crate::status::{Report, Span};
+use crate::service::author::Author;
+use crate::status::{Period, Report};
 
 pub type ReadPage = WithRole<READ>;
 pub type WritePage = WithRole<WRITE>;
@@ -42,9 +42,9 @@ impl PageRequest {
     }
 
     /// The time that the charts cover.
-    pub fn span(&self) -> Span {
+    pub fn span(&self) -> Period {
         let wanted = self.param("span");
-        Span::ALL.into_iter().find(|span| words::span_key(*span) == wanted).unwrap_or_default()
+        Period::ALL.into_iter().find(|span| words::span_key(*span) == wanted).unwrap_or_default()
     }
 
     pub fn report(&self) -> Report {

@@ -11,6 +11,7 @@ pub fn advice(remedy: &Remedy) -> String {
         Remedy::ListFreezes => "GET /v1/freezes lists them".into(),
         Remedy::LiftFreeze(id) => format!("an admin lifts it with DELETE /v1/freezes/{id}"),
         Remedy::RegisterGroup => "an admin can also PUT its registration".into(),
+        Remedy::CreateNodeClass => "PUT creates one".into(),
         Remedy::NameNodesOrForce => {
             r#"name them with `remove-nodes`, or set the target size with "force": true"#.into()
         }

@@ -12,7 +12,7 @@ use crate::api::snapshot::to_json;
 use crate::error::Error;
 use crate::fingerprint::Fingerprint;
 use crate::model::operation::IdempotencyKey;
-use crate::service::operations::Author;
+use crate::service::author::Author;
 
 /// The answer to a write that succeeded, in a form that can be kept and given again.
 #[derive(Serialize, Deserialize)]

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
@@ -21,13 +20,13 @@ pub struct Reloading<T> {
 }
 
 struct LastRead {
-    at: Instant,
+    at: Moment,
     error: Option<String>,
 }
 
 impl<T: Send + 'static> Reloading<T> {
     pub fn new(clock: Clock, load: impl Fn() -> anyhow::Result<T> + Send + Sync + 'static) -> anyhow::Result<Self> {
-        let last_read = LastRead { at: clock.instant(), error: None }.into();
+        let last_read = LastRead { at: clock.moment(), error: None }.into();
         let current = Mutex::new(Arc::new(load()?));
         Ok(Self { load: Arc::new(load), clock, current, last_read })
     }
@@ -43,7 +42,7 @@ impl<T: Send + 'static> Reloading<T> {
         if self.clock.since(last_read.at) < REREAD_AFTER {
             return self.current();
         }
-        let at = self.clock.instant();
+        let at = self.clock.moment();
         let error = self.reload().await.err().map(|error| format!("{error:#}"));
         // Only a change is logged, or a broken file would be a line a second.
         if let Some(message) = &error

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 pub use self::foreign_nodes::is_foreign_node;
-use crate::cloud::{CallOptions, Clearance, CloudError, Kind, PermissionCheck};
+use crate::cloud::{CallOptions, CloudError, Kind, PermissionCheck, WriteConditions};
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 use crate::text::quoted;
 
@@ -155,7 +155,7 @@ pub trait GroupProvider: Send + Sync {
         &self,
         group: &Group,
         target: u32,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError>;
 
     /// Removes or stops members, as the group's scaling mode says.
@@ -167,7 +167,7 @@ pub trait GroupProvider: Send + Sync {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError>;
 
     /// The progress of a [`Receipt::follow_up`].

@@ -15,7 +15,7 @@ use crate::cloud::credential_files::Reloading;
 use crate::cloud::http::{Response, Transport, secret_header};
 use crate::cloud::paging::Pager;
 use crate::cloud::upstream::note_request_id;
-use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Upstream};
+use crate::cloud::{Action, CallOptions, CloudError, Connection, Upstream, WriteConditions};
 use crate::text::quoted;
 
 /// For any one read. Pools are read one by one, so every retry is multiplied by their number.
@@ -118,7 +118,7 @@ impl Api {
         &self,
         request: &Request,
         change: Change<'_>,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Response, CloudError> {
         let call = async {
             let response = self.call(&request.url, &change).await?;
@@ -133,7 +133,7 @@ impl Api {
             }
             Ok(response)
         };
-        self.upstream.write(&request.action, clearance, call).await
+        self.upstream.write(&request.action, conditions, call).await
     }
 
     async fn call(&self, url: &Url, Change { method, body, if_match }: &Change<'_>) -> Result<Response, CloudError> {

@@ -27,7 +27,9 @@ use self::api::{Api, Change};
 use self::credentials::Credentials;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, InvalidId, Progress, Receipt};
 use crate::cloud::http::Response;
-use crate::cloud::{CallOptions, Clearance, CloudError, Connection, Identity, Kind, PermissionCheck, run_blocking};
+use crate::cloud::{
+    CallOptions, CloudError, Connection, Identity, Kind, PermissionCheck, WriteConditions, run_blocking,
+};
 use crate::config::{CloudSettings, Environment};
 use crate::model::node_group::{Group, Machine};
 
@@ -114,13 +116,13 @@ impl GroupProvider for Oci {
         &self,
         group: &Group,
         target: u32,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError> {
         let request = self.api.oke("UpdateNodePool", &["nodePools", &group.id]);
         let body = json!({ "nodeConfigDetails": { "size": target } }).to_string();
         let change = Change { method: Method::PUT, body: Some(body), if_match: group.version.as_deref() };
         // The pool was just read, so a 404 means that the write is forbidden.
-        self.api.write(&request, change, clearance).await.map(receipt).map_err(error::not_found_as_denied)
+        self.api.write(&request, change, conditions).await.map(receipt).map_err(error::not_found_as_denied)
     }
 
     /// Does not override the eviction grace period, so the pool's own settings govern the drain.
@@ -129,7 +131,7 @@ impl GroupProvider for Oci {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError> {
         let [node] = nodes else { return Err(CloudError::new(Kind::Unsupported, "OKE deletes one node per call")) };
         let request = self
@@ -137,7 +139,7 @@ impl GroupProvider for Oci {
             .oke("DeleteNode", &["nodePools", &group.id, "node", node])
             .query("isDecrementSize", &decrement.to_string());
         let change = Change { method: Method::DELETE, body: None, if_match: group.version.as_deref() };
-        self.api.write(&request, change, clearance).await.map(receipt)
+        self.api.write(&request, change, conditions).await.map(receipt)
     }
 
     async fn progress(&self, follow_up: &str, options: CallOptions) -> Result<Progress, CloudError> {

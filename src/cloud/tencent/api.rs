@@ -14,7 +14,7 @@ use crate::clock::Clock;
 use crate::cloud::credential_files::Reloading;
 use crate::cloud::http::{Transport, host_of, secret_header};
 use crate::cloud::upstream::note_request_id;
-use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Kind, Upstream};
+use crate::cloud::{Action, CallOptions, CloudError, Connection, Kind, Upstream, WriteConditions};
 
 /// An action, with the service and the version of the API that it belongs to.
 #[derive(Clone, Copy)]
@@ -78,9 +78,9 @@ impl Api {
         &self,
         action: ApiAction,
         request: &Value,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Success<T>, CloudError> {
-        self.upstream.write(&Action::new(action.name), clearance, self.call(action, request)).await
+        self.upstream.write(&Action::new(action.name), conditions, self.call(action, request)).await
     }
 
     /// One attempt, which the caller makes through `Upstream`.

@@ -29,7 +29,7 @@ pub use self::identity::identity;
 use self::offset_paging::PAGE_SIZE;
 use self::zones::Zones;
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, InvalidId, Progress, Receipt};
-use crate::cloud::{CallOptions, Clearance, CloudError, Connection, PermissionCheck};
+use crate::cloud::{CallOptions, CloudError, Connection, PermissionCheck, WriteConditions};
 use crate::config::CloudSettings;
 use crate::flow::budget::Priority;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
@@ -134,9 +134,9 @@ impl GroupProvider for Tencent {
         &self,
         group: &Group,
         target: u32,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError> {
-        writes::resize(&self.api, group, target, clearance).await
+        writes::resize(&self.api, group, target, conditions).await
     }
 
     async fn remove_nodes(
@@ -144,9 +144,9 @@ impl GroupProvider for Tencent {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError> {
-        writes::remove(&self.api, group, nodes, writes::removal(group, decrement)?, clearance).await
+        writes::remove(&self.api, group, nodes, writes::removal(group, decrement)?, conditions).await
     }
 
     async fn progress(&self, follow_up: &str, options: CallOptions) -> Result<Progress, CloudError> {

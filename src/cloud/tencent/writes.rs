@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::api::{Api, ApiAction};
 use super::group::non_empty;
 use crate::cloud::groups::Receipt;
-use crate::cloud::{Clearance, CloudError, Kind};
+use crate::cloud::{CloudError, Kind, WriteConditions};
 use crate::model::node_group::{Group, ScalingMode};
 
 const RESIZE: ApiAction = ApiAction::auto_scaling("ModifyDesiredCapacity");
@@ -37,8 +37,13 @@ pub fn removal(group: &Group, decrement: bool) -> Result<Removal, CloudError> {
     Err(CloudError::new(Kind::Unsupported, reason))
 }
 
-pub async fn resize(api: &Api, group: &Group, target: u32, clearance: Clearance<'_>) -> Result<Receipt, CloudError> {
-    send(api, RESIZE, &json!({ "AutoScalingGroupId": group.id, "DesiredCapacity": target }), clearance).await
+pub async fn resize(
+    api: &Api,
+    group: &Group,
+    target: u32,
+    conditions: WriteConditions<'_>,
+) -> Result<Receipt, CloudError> {
+    send(api, RESIZE, &json!({ "AutoScalingGroupId": group.id, "DesiredCapacity": target }), conditions).await
 }
 
 pub async fn remove(
@@ -46,25 +51,30 @@ pub async fn remove(
     group: &Group,
     nodes: &[String],
     how: Removal,
-    clearance: Clearance<'_>,
+    conditions: WriteConditions<'_>,
 ) -> Result<Receipt, CloudError> {
     let mut request = json!({ "AutoScalingGroupId": group.id, "InstanceIds": nodes });
     if let Removal::Destroy = how {
-        return send(api, REMOVE, &request, clearance).await;
+        return send(api, REMOVE, &request, conditions).await;
     }
     request["StoppedMode"] = "STOP_CHARGING".into();
-    match send(api, STOP, &request, clearance).await {
+    match send(api, STOP, &request, conditions).await {
         // Tencent rejected the call and stopped nothing, so a second call repeats no write.
         Err(error) if error.has_code("ResourceUnavailable.InstanceNotSupportStopCharging") => {
             tracing::warn!(group = ?group.id, ?nodes, "these nodes will still be charged for while they are stopped");
             request["StoppedMode"] = "KEEP_CHARGING".into();
-            send(api, STOP, &request, clearance).await
+            send(api, STOP, &request, conditions).await
         }
         result => result,
     }
 }
 
-async fn send(api: &Api, action: ApiAction, request: &Value, clearance: Clearance<'_>) -> Result<Receipt, CloudError> {
-    let success = api.write::<Accepted>(action, request, clearance).await?;
+async fn send(
+    api: &Api,
+    action: ApiAction,
+    request: &Value,
+    conditions: WriteConditions<'_>,
+) -> Result<Receipt, CloudError> {
+    let success = api.write::<Accepted>(action, request, conditions).await?;
     Ok(Receipt { request_id: Some(success.request_id), follow_up: non_empty(success.body.activity_id) })
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::api::{Api, ApiAction};
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::cloud::{CallOptions, Connection};
 use crate::flow::budget::Priority;
 use crate::model::node_group::Node;
@@ -37,7 +37,7 @@ struct Zone {
 pub struct Zones {
     numbers: RwLock<HashMap<String, String>>,
     /// Held during the call, so that callers with a new zone share it. Others never wait for it.
-    asked_at: tokio::sync::Mutex<Option<Instant>>,
+    asked_at: tokio::sync::Mutex<Option<Moment>>,
     timeout: Duration,
     clock: Clock,
 }
@@ -84,6 +84,6 @@ impl Zones {
         if let Ok(ZoneList { zone_set }) = api.read(ZONES, &json!({}), briefly).await {
             *self.numbers.write() = zone_set.into_iter().map(|zone| (zone.zone, zone.zone_id)).collect();
         }
-        *asked_at = Some(self.clock.instant());
+        *asked_at = Some(self.clock.moment());
     }
 }

@@ -62,7 +62,7 @@ impl From<Priority> for CallOptions {
 
 /// The conditions on which a write may be sent.
 #[derive(Clone, Copy)]
-pub struct Clearance<'a> {
+pub struct WriteConditions<'a> {
     /// On Tokio's clock. The write is not sent unless the budget admits it by then.
     pub send_by: Instant,
     /// Asked last, after the wait for the budget.

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
-pub use self::call::{Action, CallOptions, Clearance};
+pub use self::call::{Action, CallOptions, WriteConditions};
 use self::call_log::CallLog;
 pub use self::call_log::{LastError, Outcome};
 use self::gate::CallGate;
@@ -120,11 +120,11 @@ impl Upstream {
     pub async fn write<T>(
         &self,
         action: &Action,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
-        let ticket = self.admit(action, Priority::Write, clearance.send_by).await?;
-        if !(clearance.is_allowed)() {
+        let ticket = self.admit(action, Priority::Write, conditions.send_by).await?;
+        if !(conditions.is_allowed)() {
             return Err(CloudError::new(Kind::Busy, "the write was no longer allowed when the budget admitted it"));
         }
         self.send(ticket, self.deadline(), call).await

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use quick_cache::{OptionsBuilder, Weighter};
-use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::flow::freshness::{Bound, Observed, Provenance, Served, Source};
 use crate::flow::key_weight::key_weight;
 use crate::flow::single_flight::ValueStore;
@@ -49,7 +48,7 @@ pub struct Entries<K, V> {
     values: quick_cache::sync::Cache<K, Observed<V>, ByWeight>,
     /// The time of the last invalidation. Every change to `values` holds this lock, so that
     /// comparing ages and then inserting is one step. Reads do not take it.
-    invalidated_at: Mutex<Option<Instant>>,
+    invalidated_at: Mutex<Option<Moment>>,
 }
 
 impl<K: Clone + Eq + Hash, V: Cacheable> Entries<K, V> {
@@ -123,20 +122,20 @@ impl<K: Clone + Eq + Hash, V: Cacheable> Entries<K, V> {
         }
     }
 
-    pub fn evict_older(&self, key: &K, than: Instant) {
+    pub fn evict_older(&self, key: &K, than: Moment) {
         let _writing = self.invalidated_at.lock();
         self.values.remove_if(key, |entry| entry.at < than);
     }
 
     pub fn invalidate(&self, key: &K) {
         let mut invalidated_at = self.invalidated_at.lock();
-        *invalidated_at = Some(self.clock.instant());
+        *invalidated_at = Some(self.clock.moment());
         self.values.remove(key);
     }
 
     pub fn invalidate_all(&self) {
         let mut invalidated_at = self.invalidated_at.lock();
-        *invalidated_at = Some(self.clock.instant());
+        *invalidated_at = Some(self.clock.moment());
         self.values.clear();
     }
 

@@ -24,7 +24,7 @@ pub use self::stats::{CacheCounters, CacheStats};
 pub use super::freshness::{Bound, Freshness, Observed, Provenance, Served, Source};
 pub use super::single_flight::LoadError;
 use super::single_flight::SingleFlight;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -62,7 +62,7 @@ where
     ) -> impl Future<Output = Result<Served<V>, E>> + Send + use<K, V, E, B, Start, Load>
     where
         B: Into<Bound>,
-        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
     {
         let bound = bound.into();
@@ -108,7 +108,7 @@ where
     /// takes and counts nothing.
     pub async fn refresh<Start, Load>(&self, key: &K, load: Start) -> Result<(), E>
     where
-        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<Observed<V>, E>> + Send + 'static,
     {
         self.flights.reload(key, load).result().await.map(drop)
@@ -151,7 +151,7 @@ where
     }
 
     /// Drops the entry if it was read before `than`.
-    pub fn evict_older(&self, key: &K, than: Instant) {
+    pub fn evict_older(&self, key: &K, than: Moment) {
         self.store().evict_older(key, than);
     }
 
@@ -197,11 +197,11 @@ where
     /// Ends with the cache.
     fn start_sweeping(self: &Arc<Self>, clock: Clock) {
         let cache = Arc::downgrade(self);
-        let mut due = clock.instant() + SWEEP_INTERVAL;
+        let mut due = clock.moment() + SWEEP_INTERVAL;
         tokio::spawn(async move {
             loop {
                 clock.sleep_until(due).await;
-                due = clock.instant() + SWEEP_INTERVAL;
+                due = clock.moment() + SWEEP_INTERVAL;
                 let Some(cache) = cache.upgrade() else { return };
                 let sweep = move || {
                     cache.store().remove_dead();

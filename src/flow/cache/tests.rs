@@ -44,7 +44,7 @@ impl Rig {
 
     async fn holding(value: Option<u32>, age: u64) -> Self {
         let rig = Self::new();
-        rig.cache.offer(0, Observed { value, at: Instant::now() });
+        rig.cache.offer(0, Observed { value, at: Clock::default().moment() });
         sleep(secs(age)).await;
         rig
     }
@@ -95,7 +95,7 @@ async fn a_stream_of_no_cache_reads_shares_one_waiting_load() {
 #[tokio::test(start_paused = true)]
 async fn an_invalidation_fences_running_loads_and_older_offers() {
     let rig = Rig::new();
-    let before = Instant::now();
+    let before = Clock::default().moment();
     drop(rig.get(Freshness::ANY));
     sleep(secs(1)).await;
     rig.cache.invalidate(&0);
@@ -168,7 +168,7 @@ async fn a_load_that_panics_does_not_strand_its_key() {
 #[tokio::test(start_paused = true)]
 async fn the_cache_keeps_to_its_capacity() {
     let rig = Rig::new();
-    (0..1000).for_each(|key| rig.cache.offer(key, Observed { value: Some(key), at: Instant::now() }));
+    (0..1000).for_each(|key| rig.cache.offer(key, Observed { value: Some(key), at: Clock::default().moment() }));
     assert_eq!(rig.cache.stats().entries, 100);
 }
 
@@ -210,7 +210,7 @@ async fn an_entry_is_freed_once_it_can_no_longer_be_served() {
 async fn large_keys_count_against_the_capacity() {
     let cache = Cache::<String, Option<u32>, &str>::new("test", *Rig::new().cache.store().policy(), Clock::default());
     for key in 0..100 {
-        cache.offer(format!("{key:5000}"), Observed { value: None, at: Instant::now() });
+        cache.offer(format!("{key:5000}"), Observed { value: None, at: Clock::default().moment() });
     }
     assert!((1..=10).contains(&cache.stats().entries));
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
-use tokio::time::Instant;
 
+use crate::clock::Moment;
 use crate::flow::freshness::{Freshness, Observed};
 use crate::flow::key_weight::key_weight;
 
@@ -16,7 +16,7 @@ const MAX_FAILURES: u64 = 20_000;
 
 pub struct RecentFailures<K, E> {
     by_key: Cache<K, Observed<E>, ByKey>,
-    swept_at: Option<Instant>,
+    swept_at: Option<Moment>,
 }
 
 impl<K: Eq + Hash, E> RecentFailures<K, E> {
@@ -24,13 +24,13 @@ impl<K: Eq + Hash, E> RecentFailures<K, E> {
         Self { by_key: Cache::with_weighter(4096, MAX_FAILURES, ByKey), swept_at: None }
     }
 
-    pub fn get(&self, key: &K, freshness: Freshness, now: Instant) -> Option<&E> {
+    pub fn get(&self, key: &K, freshness: Freshness, now: Moment) -> Option<&E> {
         let failure = self.by_key.get(key)?;
         let age = now - failure.at;
         (age < FAILURE_TTL && freshness.accepts(age)).then_some(&failure.value)
     }
 
-    pub fn insert(&mut self, key: K, error: E, now: Instant) {
+    pub fn insert(&mut self, key: K, error: E, now: Moment) {
         // Keys can be large, so expired failures must not pile up through a long outage.
         if self.swept_at.is_none_or(|swept_at| now - swept_at >= FAILURE_TTL) {
             self.remove_expired(now);
@@ -46,7 +46,7 @@ impl<K: Eq + Hash, E> RecentFailures<K, E> {
         self.by_key.clear();
     }
 
-    pub fn remove_expired(&mut self, now: Instant) {
+    pub fn remove_expired(&mut self, now: Moment) {
         self.by_key.retain(|_, failure| now - failure.at < FAILURE_TTL);
         self.swept_at = Some(now);
     }

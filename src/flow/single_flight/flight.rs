@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::flow::freshness::Bound;
 
 /// Loads of one key that may run at once. Two let a newer load overtake a hung one.
@@ -20,7 +20,7 @@ pub struct Flight<V, E> {
     /// On Tokio's clock: it times how long readers wait, not the age of data.
     created: Instant,
     /// When the load got its turn, on the [`Clock`].
-    started: OnceLock<Instant>,
+    started: OnceLock<Moment>,
     fenced: AtomicBool,
     result: SetOnce<Result<V, E>>,
     waiters: Mutex<Waiters>,
@@ -33,8 +33,8 @@ struct Waiters {
 
 impl<V, E> Flight<V, E> {
     /// Must run under the single flight's lock, so that a fence falls clearly before or after it.
-    pub fn mark_started(&self, clock: &Clock) -> Instant {
-        *self.started.get_or_init(|| clock.instant())
+    pub fn mark_started(&self, clock: &Clock) -> Moment {
+        *self.started.get_or_init(|| clock.moment())
     }
 
     pub fn is_fenced(&self) -> bool {

@@ -23,7 +23,6 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::Either;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::failures::RecentFailures;
@@ -32,7 +31,7 @@ use self::flight::{Flight, Flights};
 pub use self::read::PendingRead;
 use self::read::Role;
 use super::freshness::{Bound, Freshness, Source};
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 
 pub trait LoadError: Clone + Send + Sync + 'static {
     /// The reader's deadline passed, or the load died.
@@ -112,7 +111,7 @@ impl<K: Eq + Hash, V, E, S> SingleFlight<K, V, E, S> {
     /// Frees the memory that a past burst of loads or failures took.
     pub fn shrink(&self) {
         let mut loads = self.loads.lock();
-        loads.failures.remove_expired(self.clock.instant());
+        loads.failures.remove_expired(self.clock.moment());
         loads.running.shrink_to_fit();
     }
 
@@ -143,7 +142,7 @@ where
     ) -> impl Future<Output = Result<(V, Source), E>> + Send + use<K, V, E, S, B, Start, Load>
     where
         B: Into<Bound>,
-        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<V, E>> + Send + 'static,
     {
         let mut read = self.begin(key, bound.into(), load);
@@ -156,7 +155,7 @@ where
     /// As [`Self::run`], for a reader that times its own wait.
     pub fn begin<Start, Load>(self: &Arc<Self>, key: &K, bound: Bound, load: Start) -> PendingRead<K, V, E, S, Start>
     where
-        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<V, E>> + Send + 'static,
     {
         let (role, load) = self.join_or_start(key, bound, load);
@@ -171,7 +170,7 @@ where
     /// Joins any running load or starts one, even if there is a stored value or a recent failure.
     pub fn reload<Start, Load>(self: &Arc<Self>, key: &K, load: Start) -> Waiter<V, E>
     where
-        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<V, E>> + Send + 'static,
     {
         let loads = self.loads.lock();
@@ -184,7 +183,7 @@ where
     /// Gives `load` back if the reader joined another, since it may yet need its own.
     fn join_or_start<Start, Load>(self: &Arc<Self>, key: &K, bound: Bound, load: Start) -> (Role<V, E>, Option<Start>)
     where
-        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<V, E>> + Send + 'static,
     {
         let loads = self.loads.lock();
@@ -192,7 +191,7 @@ where
         if let Some(value) = self.store.get_fresh(key, bound) {
             return (Role::Stored(value), None);
         }
-        if let Some(error) = loads.failures.get(key, bound.freshness, self.clock.instant()) {
+        if let Some(error) = loads.failures.get(key, bound.freshness, self.clock.moment()) {
             return (Role::RecentFailure(error.clone()), None);
         }
         match self.joinable(&loads, key, bound) {
@@ -207,7 +206,7 @@ where
 
     fn start<Start, Load>(self: &Arc<Self>, mut loads: MutexGuard<Loads<K, V, E>>, key: &K, load: Start) -> Waiter<V, E>
     where
-        Start: FnOnce(Instant) -> Load + Send + 'static,
+        Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<V, E>> + Send + 'static,
     {
         let (flight, turns) = loads.running.entry(key.clone()).or_default().add();
@@ -266,7 +265,7 @@ where
             }
             Err(error) => {
                 if error.is_shared() {
-                    loads.failures.insert(key, error.clone(), self.clock.instant());
+                    loads.failures.insert(key, error.clone(), self.clock.moment());
                 }
                 flight.publish(Err(error));
             }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{LoadError, SingleFlight, ValueStore, Waiter};
+use crate::clock::Moment;
 use crate::flow::freshness::{Bound, Source};
 
 const MAX_REJOINS: usize = 3;
@@ -36,7 +37,7 @@ where
     V: Clone + Send + Sync + 'static,
     E: LoadError,
     S: ValueStore<K, V>,
-    Start: FnOnce(Instant) -> Load + Send + 'static,
+    Start: FnOnce(Moment) -> Load + Send + 'static,
     Load: Future<Output = Result<V, E>> + Send + 'static,
 {
     /// Where the result comes from. Never [`Source::Stale`].

@@ -4,6 +4,8 @@ use std::future::pending;
 
 use tokio::time::sleep;
 
+use tokio::time::Instant;
+
 use super::*;
 
 const ABANDON_AFTER: Duration = Duration::from_secs(15);

@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 pub use self::freeze::Freeze;
 pub use self::key::{IdempotencyKey, KEY_LIFETIME};
 pub use self::precondition::{Precondition, PreconditionFailed, Version, Versions};
-pub use self::tracking::{FollowUp, Tracked, Tracking, UnconfirmedCall};
+pub use self::tracking::{FollowUp, Tracking, UnconfirmedCall, WriteRecord};
 pub use self::unreadable_row::UnreadableRow;
 
 /// One write, as it now stands.

@@ -8,7 +8,7 @@ use crate::model::node_group::{Group, RecentWrites, Step, Verdict};
 
 /// A write as it is stored: what callers see of it, and what is left to find out.
 #[derive(Clone, Debug)]
-pub struct Tracked {
+pub struct WriteRecord {
     pub operation: Operation,
     pub tracking: Tracking,
 }
@@ -57,7 +57,7 @@ impl Tracking {
     }
 }
 
-impl Tracked {
+impl WriteRecord {
     pub fn mark(&mut self, nodes: &[String], outcome: NodeOutcome) {
         let named = self.operation.nodes.iter_mut().filter(|node| nodes.contains(&node.id));
         named.for_each(|node| node.outcome = outcome);

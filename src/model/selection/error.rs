@@ -11,12 +11,6 @@ pub struct InvalidId {
     pub(super) prefix: &'static str,
 }
 
-impl From<InvalidId> for String {
-    fn from(error: InvalidId) -> Self {
-        error.to_string()
-    }
-}
-
 /// `field` is what the caller calls the list of terms.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectorError {

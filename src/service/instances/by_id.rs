@@ -5,14 +5,13 @@ use std::future::ready;
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, Either, try_join_all};
-use tokio::time::Instant;
 
 use super::batch::{LookupExecutor, LookupResult};
 use super::changes::RecentChanges;
 use super::inventory::InventoryCache;
 use super::matching::Matching;
 use super::presence::{Lookup, Presence};
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::cloud::{CloudError, Kind};
 use crate::fingerprint::Fingerprint;
 use crate::flow::Reader;
@@ -107,14 +106,14 @@ impl ById {
     }
 
     /// Keeps the records of a listing that began `at`.
-    pub fn offer_all(&self, listing: &Listing, at: Instant) {
+    pub fn offer_all(&self, listing: &Listing, at: Moment) {
         for instance in listing.instances() {
             self.cache.offer(instance.id, Observed { value: Presence::Found(instance.clone()), at });
         }
     }
 
     /// Drops the older records that a listing by `filters` should have had, and did not.
-    pub fn drop_unlisted(&self, listed: &HashSet<InstanceId>, filters: &LocalFilters, at: Instant) {
+    pub fn drop_unlisted(&self, listed: &HashSet<InstanceId>, filters: &LocalFilters, at: Moment) {
         let is_outdated = |(id, entry): &(InstanceId, Observed<Presence>)| {
             entry.at < at
                 && !listed.contains(id)
@@ -135,7 +134,7 @@ impl ById {
     }
 
     /// Replaces or drops each entry that is older than a crawl that began `at`.
-    pub fn apply_crawl(&self, crawled: &Inventory, at: Instant) {
+    pub fn apply_crawl(&self, crawled: &Inventory, at: Moment) {
         let older: Vec<_> = self.cache.entries().filter(|(_, entry)| entry.at < at).map(|(id, _)| id).collect();
         for id in older {
             match crawled.get(id) {
@@ -227,7 +226,7 @@ impl ById {
         filters: FilterSet,
         id: InstanceId,
         reader: Reader,
-    ) -> impl FnOnce(Instant) -> BoxFuture<'static, LookupResult> + use<> {
+    ) -> impl FnOnce(Moment) -> BoxFuture<'static, LookupResult> + use<> {
         let this = self.clone();
         move |_| {
             let queued = this.batcher.submit(&filters, id, reader.lane());

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
+use crate::clock::Moment;
 use crate::flow::cache::Cacheable;
 use crate::model::instance::Listing;
 
@@ -14,13 +13,13 @@ const BASE_WEIGHT: u64 = 16;
 pub struct CachedListing {
     pub listing: Arc<Listing>,
     /// When the listing, or the crawl that it comes from, began.
-    pub read_at: Instant,
+    pub read_at: Moment,
     /// It shows the changes up to this time.
-    pub corrected_until: Instant,
+    pub corrected_until: Moment,
 }
 
 impl CachedListing {
-    pub fn new(listing: Arc<Listing>, read_at: Instant) -> Self {
+    pub fn new(listing: Arc<Listing>, read_at: Moment) -> Self {
         Self { listing, read_at, corrected_until: read_at }
     }
 }

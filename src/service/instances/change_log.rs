@@ -3,9 +3,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tokio::time::Instant;
-
 use super::MAX_IDS;
+use crate::clock::Moment;
 use crate::model::instance::InstanceId;
 
 /// As many as one request may look up.
@@ -13,13 +12,13 @@ const CAPACITY: usize = MAX_IDS;
 
 #[derive(Default)]
 pub struct ChangeLog {
-    by_id: HashMap<InstanceId, Instant>,
-    by_time: BTreeSet<(Instant, InstanceId)>,
-    forgotten_until: Option<Instant>,
+    by_id: HashMap<InstanceId, Moment>,
+    by_time: BTreeSet<(Moment, InstanceId)>,
+    forgotten_until: Option<Moment>,
 }
 
 impl ChangeLog {
-    pub fn add(&mut self, id: InstanceId, at: Instant) {
+    pub fn add(&mut self, id: InstanceId, at: Moment) {
         if self.changed_at(id) >= Some(at) {
             return;
         }
@@ -34,28 +33,28 @@ impl ChangeLog {
     }
 
     /// The latest time at which the id may have changed.
-    pub fn changed_at(&self, id: InstanceId) -> Option<Instant> {
+    pub fn changed_at(&self, id: InstanceId) -> Option<Moment> {
         self.by_id.get(&id).copied().max(self.forgotten_until)
     }
 
     /// Up to this time, any id may have changed.
-    pub fn forgotten_until(&self) -> Option<Instant> {
+    pub fn forgotten_until(&self) -> Option<Moment> {
         self.forgotten_until
     }
 
-    pub fn set_forgotten_until(&mut self, until: Option<Instant>) {
+    pub fn set_forgotten_until(&mut self, until: Option<Moment>) {
         self.forgotten_until = until;
     }
 
-    pub fn after(&self, time: Instant) -> Vec<InstanceId> {
+    pub fn after(&self, time: Moment) -> Vec<InstanceId> {
         self.by_time.iter().rev().take_while(|(at, _)| *at > time).map(|(_, id)| *id).collect()
     }
 
-    pub fn oldest(&self) -> Option<Instant> {
+    pub fn oldest(&self) -> Option<Moment> {
         self.by_time.first().map(|(at, _)| *at)
     }
 
-    pub fn newest(&self) -> Option<Instant> {
+    pub fn newest(&self) -> Option<Moment> {
         self.by_time.last().map(|(at, _)| *at).max(self.forgotten_until)
     }
 

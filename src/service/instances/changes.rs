@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 use super::change_log::ChangeLog;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::model::instance::InstanceId;
 
 pub struct RecentChanges {
@@ -27,7 +26,7 @@ pub struct RecentChanges {
 pub struct ChangedIds {
     pub ids: Vec<InstanceId>,
     /// When the last of them changed.
-    pub until: Instant,
+    pub until: Moment,
 }
 
 impl RecentChanges {
@@ -45,27 +44,27 @@ impl RecentChanges {
     }
 
     /// Notes a change that a read from `seen_at` already shows, so there is no lag to wait for.
-    pub fn note_seen(&self, id: InstanceId, seen_at: Instant) {
+    pub fn note_seen(&self, id: InstanceId, seen_at: Moment) {
         self.log.write().add(id, seen_at);
     }
 
     /// What was read of this id before this time is outdated.
-    pub fn changed_at(&self, id: InstanceId) -> Option<Instant> {
+    pub fn changed_at(&self, id: InstanceId) -> Option<Moment> {
         self.log.read().changed_at(id)
     }
 
     /// The time of the latest change to any id.
-    pub fn latest(&self) -> Option<Instant> {
+    pub fn latest(&self) -> Option<Moment> {
         self.log.read().newest()
     }
 
     /// A listing from before this time cannot be corrected, since not all that has
     /// changed since is known.
-    pub fn complete_since(&self) -> Option<Instant> {
+    pub fn complete_since(&self) -> Option<Moment> {
         self.log.read().forgotten_until()
     }
 
-    pub fn after(&self, time: Instant) -> Option<ChangedIds> {
+    pub fn after(&self, time: Moment) -> Option<ChangedIds> {
         let log = self.log.read();
         let until = log.newest().filter(|newest| *newest > time)?;
         Some(ChangedIds { ids: log.after(time), until })
@@ -81,8 +80,8 @@ impl RecentChanges {
         };
         self.clock.sleep_until(oldest + self.lag_window).await;
 
-        let now = self.clock.instant();
-        let is_due = |marked: Instant| marked + self.lag_window <= now;
+        let now = self.clock.moment();
+        let is_due = |marked: Moment| marked + self.lag_window <= now;
         let mut lagging = self.lagging.lock();
         // The marks that overflowed count again too, and could be any id's.
         if lagging.forgotten_until().is_some_and(is_due) {
@@ -97,16 +96,16 @@ impl RecentChanges {
         ids
     }
 
-    fn oldest_lagging(&self) -> Option<Instant> {
+    fn oldest_lagging(&self) -> Option<Moment> {
         let lagging = self.lagging.lock();
         lagging.forgotten_until().or(lagging.oldest())
     }
 
     /// The time is taken under the lock, so a reader that has seen one mark has
     /// seen every earlier one.
-    fn log_now(&self, ids: &[InstanceId]) -> Instant {
+    fn log_now(&self, ids: &[InstanceId]) -> Moment {
         let mut log = self.log.write();
-        let now = self.clock.instant();
+        let now = self.clock.moment();
         for id in ids {
             log.add(*id, now);
         }
@@ -126,7 +125,7 @@ mod tests {
         let ids: Vec<InstanceId> = (0..MAX_IDS + 2).map(|n| format!("i-{n:08x}").parse().unwrap()).collect();
         let unmarked = ids[0];
         let marked = &ids[1..];
-        let start = Instant::now();
+        let start = Clock::default().moment();
         changes.mark(&marked[1..]);
         assert_eq!((changes.changed_at(unmarked), changes.complete_since()), (None, None));
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use quick_cache::Weighter;
-use tokio::time::Instant;
 
 use super::cached_listing::CachedListing;
 use super::matching::Matching;
+use crate::clock::Moment;
 use crate::cloud::CloudError;
 use crate::flow::cache::Cacheable;
 use crate::flow::fair_queue::Lane;
@@ -18,7 +18,7 @@ const SELECTION_CAPACITY: u64 = 1_000_000;
 
 pub struct Crawl {
     inventory: Inventory,
-    began: Instant,
+    began: Moment,
     /// Those that were slow to select, or have been corrected.
     selections: quick_cache::sync::Cache<FilterSet, CachedListing, BySize>,
 }
@@ -26,7 +26,7 @@ pub struct Crawl {
 impl Cacheable for Arc<Crawl> {}
 
 impl Crawl {
-    pub fn new(inventory: Inventory, began: Instant) -> Self {
+    pub fn new(inventory: Inventory, began: Moment) -> Self {
         let selections = quick_cache::sync::Cache::with_weighter(32, SELECTION_CAPACITY, BySize);
         Self { inventory, began, selections }
     }

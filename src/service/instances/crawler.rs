@@ -32,7 +32,7 @@ impl Crawler {
     pub async fn run(self, interval: Duration) {
         let mut retry_pause = MIN_CRAWL_PAUSE;
         loop {
-            let began = self.clock.instant();
+            let began = self.clock.moment();
             let mut pause = interval;
             match self.inventory.refresh(self.clone().crawl()).await {
                 Ok(()) => retry_pause = MIN_CRAWL_PAUSE,

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use super::changes::RecentChanges;
 use super::crawl::Crawl;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::cloud::{CloudError, Kind};
 use crate::flow::cache::{Bound, Cache, CacheStats, Observed, Policy, Served};
 use crate::model::instance::{FilterSet, InstanceId};
@@ -24,7 +24,7 @@ pub struct InventoryCache {
     clock: Clock,
     max_crawl_wait: Duration,
     /// Outlasts the cache's entry, so that status can show how old an expired crawl is.
-    crawled_at: Mutex<Option<Instant>>,
+    crawled_at: Mutex<Option<Moment>>,
     invalidated: Notify,
 }
 
@@ -96,7 +96,7 @@ impl InventoryCache {
 
     /// Notes that a read from `seen_at` contradicts the crawl's records of these
     /// ids, if it has any.
-    pub fn supersede(&self, ids: impl IntoIterator<Item = InstanceId>, seen_at: Instant) {
+    pub fn supersede(&self, ids: impl IntoIterator<Item = InstanceId>, seen_at: Moment) {
         let Some(crawl) = self.latest().filter(|crawl| crawl.at < seen_at) else { return };
         for id in ids {
             let is_already_outdated = self.changes.changed_at(id) > Some(crawl.at);

@@ -30,8 +30,6 @@ mod source;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use self::batch::LookupExecutor;
 use self::by_id::ById;
 use self::changes::RecentChanges;
@@ -42,7 +40,7 @@ use self::matching::Matching;
 pub use self::presence::Lookup;
 use self::source::InstanceSource;
 use super::Shared;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::blames_filters;
 use crate::cloud::{CloudError, Connection, run_blocking};
@@ -164,7 +162,7 @@ impl Instances {
     }
 
     /// When any instance was last known to change.
-    pub fn last_change(&self) -> Option<Instant> {
+    pub fn last_change(&self) -> Option<Moment> {
         self.changes.latest()
     }
 

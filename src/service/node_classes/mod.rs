@@ -22,7 +22,7 @@ use super::images::Images;
 use super::reservations::Reservations;
 use crate::cloud::Connection;
 use crate::config::CloudSettings;
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, Remedy};
 use crate::flow::Reader;
 use crate::flow::cache::{Provenance, Source};
 use crate::flow::client_limit::ClientLimit;
@@ -96,7 +96,9 @@ impl NodeClasses {
     /// Never calls the cloud.
     pub fn peek(&self, name: &ClassName) -> Result<ClassView, Error> {
         let registry = self.registry.lock();
-        let missing = || Error::new(Code::NotFound, format!("there is no node class {name}; PUT creates one"));
+        let missing = || {
+            Error::new(Code::NotFound, format!("there is no node class {name}")).with_remedy(Remedy::CreateNodeClass)
+        };
         let entry = registry.get(name).ok_or_else(missing)?;
         Ok(self.view(entry, &registry))
     }

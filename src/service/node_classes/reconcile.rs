@@ -64,7 +64,7 @@ impl NodeClasses {
 
     async fn reconcile(&self, selector: &Selector, reader: Reader) -> Result<(), Error> {
         let clock = &self.shared.clock;
-        let began = clock.instant();
+        let began = clock.moment();
         let outcome = match self.resolve(selector, reader).await {
             Ok(Served { value, provenance }) => {
                 Outcome { began, age: provenance.age.saturating_sub(clock.since(began)), result: Ok(value) }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use tokio::time::Instant;
 
+use crate::clock::Moment;
 use crate::error::Error;
 use crate::model::image::{Candidate, ClassSpec, ClassStatus, Finding, ImageSelector, PassedOver};
 use crate::model::reservation::{ReservationId, ReservationSelector};
@@ -56,7 +56,7 @@ pub enum Resolved {
 /// How one reconcile ended.
 #[derive(Clone, Debug)]
 pub struct Outcome {
-    pub began: Instant,
+    pub began: Moment,
     /// How old its data was when it began.
     pub age: Duration,
     pub result: Result<Resolved, Error>,

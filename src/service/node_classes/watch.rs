@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use tokio::time::Instant;
 
 use super::selector::{Outcome, Resolved, Selector};
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::flow::cache::Freshness;
 use crate::model::image::ClassName;
 
@@ -23,18 +22,18 @@ const SHARED_FOR: Duration = Duration::from_secs(60);
 struct Watch {
     classes: BTreeSet<ClassName>,
     latest: Option<Outcome>,
-    due: Instant,
+    due: Moment,
     /// The same time, to be shown.
     due_at: DateTime<Utc>,
     /// When a reconcile was last asked for. One that began earlier does not satisfy that.
-    requested: Instant,
+    requested: Moment,
     running: bool,
     failures: u32,
 }
 
 impl Watch {
     fn new(clock: &Clock) -> Self {
-        let now = clock.instant();
+        let now = clock.moment();
         Self {
             classes: BTreeSet::new(),
             latest: None,
@@ -47,7 +46,7 @@ impl Watch {
     }
 
     fn schedule(&mut self, wait: Duration, clock: &Clock) {
-        self.due = clock.instant() + wait;
+        self.due = clock.moment() + wait;
         self.due_at = clock.now() + wait;
     }
 
@@ -114,14 +113,14 @@ impl Watches {
 
     pub fn make_all_due(&mut self) {
         for watch in self.all.values_mut() {
-            watch.requested = self.clock.instant();
+            watch.requested = self.clock.moment();
             watch.schedule(Duration::ZERO, &self.clock);
         }
     }
 
     /// Marks up to `limit` due selectors as running, new ones first. Also says when to look again.
-    pub fn start_due(&mut self, limit: usize) -> (Vec<Arc<Selector>>, Option<Instant>) {
-        let now = self.clock.instant();
+    pub fn start_due(&mut self, limit: usize) -> (Vec<Arc<Selector>>, Option<Moment>) {
+        let now = self.clock.moment();
         let idle = self.all.iter_mut().filter(|(_, watch)| !watch.running);
         let (mut due, later): (Vec<_>, Vec<_>) = idle.partition(|(_, watch)| watch.due <= now);
         due.sort_by_key(|(_, watch)| (watch.latest.is_some(), watch.due));

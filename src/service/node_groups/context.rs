@@ -12,6 +12,7 @@ use crate::flow::cache::{Provenance, Source};
 use crate::model::operation::{Operation, OperationKind};
 use crate::service::Shared;
 use crate::service::author::Author;
+use crate::service::freezes::Freezes;
 use crate::service::idempotency::Idempotency;
 use crate::service::operations::Operations;
 use crate::store::Store;
@@ -22,6 +23,7 @@ pub struct CloudContext {
     pub settings: Arc<CloudSettings>,
     pub provider: Arc<dyn GroupProvider>,
     pub operations: Arc<Operations>,
+    pub freezes: Arc<Freezes>,
     pub clock: Clock,
     pub store: Store,
     pub tasks: Tasks,
@@ -34,9 +36,10 @@ impl CloudContext {
         settings: Arc<CloudSettings>,
         provider: Arc<dyn GroupProvider>,
         operations: Arc<Operations>,
+        freezes: Arc<Freezes>,
     ) -> Arc<Self> {
         let Shared { clock, store, tasks, idempotency, .. } = shared.clone();
-        Arc::new(Self { settings, provider, operations, clock, store, tasks, idempotency })
+        Arc::new(Self { settings, provider, operations, freezes, clock, store, tasks, idempotency })
     }
 
     /// An id as someone typed it, made safe to send.

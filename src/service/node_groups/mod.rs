@@ -39,6 +39,7 @@ use self::templates::Templates;
 use self::views::Views;
 pub use self::views::{GroupDetail, GroupView};
 use super::author::Author;
+use super::freezes::Freezes;
 use super::operations::Operations;
 use super::{CacheKind, Shared};
 use crate::cloud::Connection;
@@ -66,10 +67,12 @@ impl NodeGroups {
         shared: &Shared,
         connection: &Connection,
         operations: &Arc<Operations>,
+        freezes: &Arc<Freezes>,
         on_nodes_changed: OnNodesChanged,
     ) -> anyhow::Result<Arc<Self>> {
-        let provider = crate::cloud::group_provider(connection).map_err(anyhow::Error::msg)?;
-        let context = CloudContext::new(shared, connection.settings.clone(), provider, operations.clone());
+        let provider = crate::cloud::group_provider(connection)?;
+        let context =
+            CloudContext::new(shared, connection.settings.clone(), provider, operations.clone(), freezes.clone());
         let catalog = Catalog::new(&context);
         let unreadable = catalog.saver.restore().await?;
         let templates = Templates::restore(&context, &catalog).await?;
@@ -190,8 +193,8 @@ impl NodeGroups {
         self.resizer.write(author, request).await
     }
 
-    pub fn resource_limits(&self) -> ResourceLimits {
-        self.resizer.limits().get().unwrap_or_default()
+    pub fn resource_limits(&self) -> Result<ResourceLimits, Error> {
+        self.resizer.limits().get()
     }
 
     pub async fn set_resource_limits(&self, author: Author, limits: ResourceLimits) -> Result<(), Error> {

@@ -182,7 +182,7 @@ impl Executor for LookUpOwners {
 
     async fn execute(&self, _permit: Self::Ticket, (): &(), jobs: Jobs<Self>) -> Jobs<Self> {
         let ids: Vec<_> = jobs.iter().map(|job| job.key.clone()).collect();
-        let at = self.context.clock.instant();
+        let at = self.context.clock.moment();
         let owners = self.context.provider.owners(&ids, Priority::Read(lane_for(&jobs)).into()).await;
         for job in jobs {
             let owner = owners.as_ref().map(|owners| Observed { value: owners.get(&job.key).cloned(), at });

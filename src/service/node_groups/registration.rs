@@ -113,7 +113,7 @@ impl Registrations {
             return Ok(None);
         }
         self.catalog.registry.require_room()?;
-        let at = self.context.clock.instant();
+        let at = self.context.clock.moment();
         let options = CallOptions { attempts: Some(1), ..priority.into() };
         match self.catalog.fetcher.read_without_storing(id, options).await {
             Err(error) if error.kind == Kind::NotFound => Err(errors::read_failed(id, error)),

@@ -182,7 +182,7 @@ impl Reservations {
 
     /// Syncs every reservation in the ledger now, and makes searches ask again.
     pub async fn refresh(self: &Arc<Self>) -> Result<(), Error> {
-        let began = self.clock.instant();
+        let began = self.clock.moment();
         self.sync_all(Freshness::NO_CACHE).await?;
         let queries: Vec<_> = self.cache.entries().map(|(query, _)| query).collect();
         for query in &queries {

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::{MAX_STALE_AGE, Reservations, TTL};
+use crate::clock::Moment;
 use crate::cloud::{CloudError, Kind};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
@@ -73,7 +72,7 @@ impl Reservations {
         let now = self.clock.now();
         let until = self.ledger.read().availability(id, now).and_then(|known| known.unconfirmed_until);
         if let Some(until) = until.filter(|until| *until <= now) {
-            self.cache.evict_older(key, self.instant_of(until));
+            self.cache.evict_older(key, self.moment_of(until));
         }
     }
 
@@ -129,41 +128,41 @@ impl Reservations {
         Ok(())
     }
 
-    pub(super) async fn keep_synced(self: Arc<Self>, mut due: Instant) {
+    pub(super) async fn keep_synced(self: Arc<Self>, mut due: Moment) {
         let freshness = Freshness { max_age: Some(self.refresh / 2), allow_stale: false };
         loop {
             self.clock.sleep_until(due).await;
-            due = self.clock.instant() + self.refresh;
+            due = self.clock.moment() + self.refresh;
             // The cloud's health shows a failure, and the counts show their age.
             let _ = self.sync_all(freshness).await;
         }
     }
 
     /// Fills the cache from what was stored, with its true age. Returns when the first sync is due.
-    pub(super) fn restore(&self, listings: Vec<ReservationListing>) -> Instant {
+    pub(super) fn restore(&self, listings: Vec<ReservationListing>) -> Moment {
         let ledger = self.ledger.read();
         for ReservationListing { query, ids, at } in listings {
             // The answer would silently lack a reservation whose row could not be read.
             if !ids.iter().any(|id| ledger.awaits_sync(id)) {
-                self.cache.offer(query, Observed { value: QueryResult::Ids(ids), at: self.instant_of(at) });
+                self.cache.offer(query, Observed { value: QueryResult::Ids(ids), at: self.moment_of(at) });
             }
         }
         for synced in ledger.syncs() {
-            self.offer_id(&synced.reservation.id, self.instant_of(synced.at));
+            self.offer_id(&synced.reservation.id, self.moment_of(synced.at));
         }
-        let oldest = ledger.syncs().map(|synced| self.instant_of(synced.at)).min();
-        oldest.unwrap_or_else(|| self.clock.instant()) + self.refresh
+        let oldest = ledger.syncs().map(|synced| self.moment_of(synced.at)).min();
+        oldest.unwrap_or_else(|| self.clock.moment()) + self.refresh
     }
 
     pub(super) fn age_of(&self, time: Time) -> Duration {
         (self.clock.now() - time).to_std().unwrap_or_default()
     }
 
-    fn instant_of(&self, time: Time) -> Instant {
-        self.clock.instant() - self.age_of(time).min(MAX_STALE_AGE)
+    fn moment_of(&self, time: Time) -> Moment {
+        self.clock.moment() - self.age_of(time).min(MAX_STALE_AGE)
     }
 
-    fn offer_id(&self, id: &ReservationId, at: Instant) {
+    fn offer_id(&self, id: &ReservationId, at: Moment) {
         let value = QueryResult::Ids([id.clone()].into());
         self.cache.offer(ReservationQuery::Id(id.clone()), Observed { value, at });
     }

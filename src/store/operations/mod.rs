@@ -7,11 +7,11 @@ use sqlx::{QueryBuilder, SqliteConnection};
 
 use super::{Store, StoreError, from_json, idempotency, to_json};
 use crate::model::operation::{
-    IdempotencyKey, Operation, OperationError, OperationFilter, OperationState, Tracked, Tracking, UnreadableRow,
+    IdempotencyKey, Operation, OperationError, OperationFilter, OperationState, Tracking, UnreadableRow, WriteRecord,
 };
 
 /// A write's group, and the write if its row can be read.
-type UnfinishedWrite = (String, Result<Tracked, UnreadableRow>);
+type UnfinishedWrite = (String, Result<WriteRecord, UnreadableRow>);
 
 impl Store {
     pub async fn operation(&self, id: &str) -> Result<Option<Operation>, StoreError> {
@@ -68,7 +68,7 @@ impl Store {
 /// Saves how a write stands. `key` is used up with it, and freed again by a rejection.
 pub(super) async fn save_write(
     connection: &mut SqliteConnection,
-    write: &Tracked,
+    write: &WriteRecord,
     key: Option<&IdempotencyKey>,
 ) -> Result<(), StoreError> {
     let operation = &write.operation;
@@ -95,8 +95,8 @@ async fn unfinished_writes(connection: &mut SqliteConnection, cloud: &str) -> Re
     Ok(writes.collect())
 }
 
-fn parse_write(id: &str, operation: &str, tracking: &str) -> Result<Tracked, UnreadableRow> {
-    let write = Tracked {
+fn parse_write(id: &str, operation: &str, tracking: &str) -> Result<WriteRecord, UnreadableRow> {
+    let write = WriteRecord {
         operation: UnreadableRow::parse("operations", id, operation)?,
         tracking: UnreadableRow::parse("operations", id, tracking)?,
     };

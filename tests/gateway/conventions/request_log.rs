@@ -159,12 +159,15 @@ async fn no_credential_of_a_caller_reaches_the_most_verbose_log() {
 #[tokio::test]
 async fn a_token_that_slipped_into_the_path_is_left_out() {
     let setup = with_clients().await;
-    let gateway = setup.spawn().await;
+    let mut serve = setup.command("serve");
+    serve.env("FLEETGATE_LOG", "trace");
+    let gateway = Process::start(serve).await;
     for path in ["/v1/clouds&token=", "/v1/clouds%3Ftoken%3D", "/v1/clouds/"] {
         gateway.get(format!("{path}{}", token_of("reader"))).await.expect(404);
     }
     let routes: Vec<_> = request_lines(&gateway).await.iter().map(|line| line["route"].clone()).collect();
     assert_eq!(routes, ["/v1/clouds", "/v1/clouds", "/v1/clouds/[token]"]);
+    assert!(!gateway.log().contains(&token_of("reader")));
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ impl Freezes {
     }
 
     fn new(request: &PageRequest, place: FormData, clouds: Vec<Choice>, applies: impl Fn(&Freeze) -> bool) -> Self {
-        let mut freezes = request.state.fleet.operations.freezes(request.scope().as_deref());
+        let mut freezes = request.state.fleet.freezes.list(request.scope().as_deref());
         freezes.retain(applies);
         freezes.sort_by_key(|freeze| (freeze.node_group.is_some(), freeze.cloud.is_some()));
         let more = freezes.len().saturating_sub(MAX_SHOWN);
@@ -60,7 +60,7 @@ pub async fn freeze(request: AdminPage, form: FormData) -> PageResult {
 }
 
 pub async fn unfreeze(request: AdminPage, form: FormData) -> PageResult {
-    request.state.fleet.unfreeze(request.author(&form)?, form.get("freeze")).await?;
+    request.state.fleet.freezes.lift(request.author(&form)?, form.get("freeze")).await?;
     go_back(&form)
 }
 

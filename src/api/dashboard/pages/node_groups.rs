@@ -10,7 +10,7 @@ use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
 use crate::service::Cloud;
 use crate::service::node_groups::GroupView;
-use crate::status::{Kept, is_off_target};
+use crate::status::{Dataset, is_off_target};
 
 #[derive(Template)]
 #[template(path = "node_groups.html")]
@@ -22,8 +22,7 @@ struct NodeGroups {
 }
 
 pub async fn list(request: ReadPage) -> PageResult {
-    let is_frozen =
-        |cloud: &Cloud, id: &str| request.state.fleet.operations.require_unfrozen(cloud.name(), id).is_err();
+    let is_frozen = |cloud: &Cloud, id: &str| request.state.fleet.freezes.require_unfrozen(cloud.name(), id).is_err();
     let mut groups = Vec::new();
     for cloud in request.chosen_clouds()? {
         groups.extend(cloud.node_groups.overview().into_iter().map(|group| (&**cloud, group)));
@@ -116,5 +115,5 @@ pub fn bounds(group: &GroupView) -> String {
 pub fn observed(cloud: &Cloud, group: &GroupView, now: DateTime<Utc>) -> Cell {
     let age = group.observed_at.and_then(|at| (now - at).to_std().ok());
     Cell::time(group.observed_at, now)
-        .toned_if(age.is_some_and(|age| Kept::NodeGroups.is_overdue(cloud, age)), Tone::Warn)
+        .toned_if(age.is_some_and(|age| Dataset::NodeGroups.is_overdue(cloud, age)), Tone::Warn)
 }

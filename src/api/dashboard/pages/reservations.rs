@@ -8,7 +8,7 @@ use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Cell, Frame, Row, Table, Tone, words};
 use crate::model::reservation::Availability;
 use crate::service::Cloud;
-use crate::status::Kept;
+use crate::status::Dataset;
 
 pub const COLUMNS: &[&str] =
     &["Reservation", "State", "Type", "Available, our count", "Cloud's count", "Claimed", "Ends", "Synced"];
@@ -36,7 +36,7 @@ pub async fn list(request: ReadPage) -> PageResult {
 pub fn row(cloud: &Cloud, availability: &Availability, now: DateTime<Utc>) -> Row {
     let reservation = &availability.reservation;
     let reports = reports_since_sync(availability);
-    let is_stale = Kept::Reservations.is_overdue(cloud, (now - availability.synced_at).to_std().unwrap_or_default());
+    let is_stale = Dataset::Reservations.is_overdue(cloud, (now - availability.synced_at).to_std().unwrap_or_default());
     let cells = [
         Cell::text(reservation.id.as_str()).code().note(cloud.name()),
         state(availability),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::status::Span;
+use crate::status::Period;
 
 /// Stands for a figure that is not known, which is not the same as zero.
 pub const NONE: &str = "–";
@@ -66,19 +66,19 @@ pub fn from_now(time: DateTime<Utc>, now: DateTime<Utc>) -> String {
 }
 
 /// Its value in a query.
-pub fn span_key(span: Span) -> &'static str {
+pub fn span_key(span: Period) -> &'static str {
     match span {
-        Span::FiveMinutes => "5m",
-        Span::Hour => "1h",
-        Span::Day => "1d",
+        Period::FiveMinutes => "5m",
+        Period::Hour => "1h",
+        Period::Day => "1d",
     }
 }
 
-pub fn span_label(span: Span) -> &'static str {
+pub fn span_label(span: Period) -> &'static str {
     match span {
-        Span::FiveMinutes => "5 min",
-        Span::Hour => "1 hour",
-        Span::Day => "1 day",
+        Period::FiveMinutes => "5 min",
+        Period::Hour => "1 hour",
+        Period::Day => "1 day",
     }
 }
 

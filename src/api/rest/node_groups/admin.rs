@@ -95,7 +95,7 @@ pub async fn refresh_node_group(request: CloudAdmin) -> Result<StoredResponse, P
     responses((status = 200, description = "The limits.", body = ResourceLimits))
 )]
 pub async fn get_resource_limits(request: CloudRead) -> Result<Response, Problem> {
-    let limits = request.cloud.node_groups.resource_limits();
+    let limits = request.cloud.node_groups.resource_limits()?;
     reply_versioned(&limits, &limits, None)
 }
 

@@ -35,7 +35,7 @@ pub struct CreateFreeze {
     responses((status = 200, description = "One page of freezes.", body = FreezeList))
 )]
 pub async fn list_freezes(request: GlobalRead<Paging>) -> Result<Response, Problem> {
-    let snapshot = async { Snapshot::of(request.state.fleet.operations.freezes(request.scope().as_deref()), None) };
+    let snapshot = async { Snapshot::of(request.state.fleet.freezes.list(request.scope().as_deref()), None) };
     request.list(&request.params, snapshot).await
 }
 
@@ -67,6 +67,6 @@ pub async fn create_freeze(
     responses((status = 204, description = "Lifted."))
 )]
 pub async fn delete_freeze(request: GlobalAdmin) -> Result<StatusCode, Problem> {
-    request.state.fleet.unfreeze(request.author(&())?, request.segment("id")).await?;
+    request.state.fleet.freezes.lift(request.author(&())?, request.segment("id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -71,8 +71,8 @@ async fn create_claim(
     let wanted = ClaimRequest { client: &request.caller.name, count: body.count, ttl_seconds: body.ttl_seconds };
     let id = reservation_id(&request)?;
     let key = request.key_for(&body)?;
-    let Recorded { receipt, standings } = reservations.claim(id, wanted, key, request.reader()).await?;
-    match (receipt, &standings[..]) {
+    let Recorded { receipt, availabilities } = reservations.claim(id, wanted, key, request.reader()).await?;
+    match (receipt, &availabilities[..]) {
         (Receipt::Claimed(claim), [availability]) => Ok((StatusCode::CREATED, Json(Claim::new(claim, availability)))),
         _ => Err(Error::internal("a claim got another request's receipt").into()),
     }
@@ -91,7 +91,8 @@ async fn create_claim(
 )]
 async fn release_claim(request: CloudWrite) -> Result<StatusCode, Problem> {
     // Claim ids are opaque to callers, so a malformed one simply does not exist.
-    let claim = ClaimId::parse(request.segment("claim")).map_err(|cause| Error::new(Code::NotFound, cause))?;
+    let claim =
+        ClaimId::parse(request.segment("claim")).map_err(|cause| Error::new(Code::NotFound, cause.to_string()))?;
     record(&request, &(), Request::Release { claim }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -48,8 +48,8 @@ struct ReportedReservation {
 impl TryFrom<Recorded> for ReportedReservation {
     type Error = Error;
 
-    fn try_from(Recorded { receipt, standings }: Recorded) -> Result<Self, Error> {
-        match (receipt, &standings[..]) {
+    fn try_from(Recorded { receipt, availabilities }: Recorded) -> Result<Self, Error> {
+        match (receipt, &availabilities[..]) {
             (Receipt::Reported { outcome, took_claimed_slot }, [availability]) => {
                 Ok(Self { reservation: availability.into(), outcome, took_claimed_slot })
             }
@@ -160,7 +160,10 @@ async fn mark_reservations_unavailable(
     let key = request.key_for(&marks)?;
     let recorded =
         reservations.record(&request.caller.name, ids, Request::Unavailable, key, request.priority()).await?;
-    Ok(Json(MarkedReservations { items: recorded.standings.iter().map(Reservation::from).collect(), next_cursor: () }))
+    Ok(Json(MarkedReservations {
+        items: recorded.availabilities.iter().map(Reservation::from).collect(),
+        next_cursor: (),
+    }))
 }
 
 /// A count set by hand.
@@ -188,6 +191,6 @@ async fn set_reservation_availability(
 ) -> Result<Json<Reservation>, Problem> {
     let count = Request::SetByHand { available: body.available, precondition: request.precondition.clone() };
     let recorded = record(&request, &body, count).await?;
-    let availability = recorded.standings.first().ok_or_else(|| Error::internal("a write has no reservation"))?;
+    let availability = recorded.availabilities.first().ok_or_else(|| Error::internal("a write has no reservation"))?;
     Ok(Json(availability.into()))
 }

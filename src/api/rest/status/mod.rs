@@ -17,7 +17,7 @@ use super::list::{Paging, list_schema};
 use super::{AppState, GlobalRead, Problem};
 use crate::api::rest::reply::reply;
 use crate::api::snapshot::Snapshot;
-use crate::status::{Severity, Span};
+use crate::status::{Period, Severity};
 
 pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -50,7 +50,7 @@ async fn list_clouds(request: GlobalRead<Paging>) -> Result<Response, Problem> {
 struct StatsQuery {
     /// What the counts cover; the time since the gateway started when absent.
     #[param(inline, example = "5m")]
-    window: Option<Span>,
+    window: Option<Period>,
 }
 
 /// Get the figures that the dashboard shows

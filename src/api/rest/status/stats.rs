@@ -176,11 +176,11 @@ impl From<Report> for Stats {
 impl From<&Window> for Traffic {
     fn from(window: &Window) -> Self {
         Self {
-            requests: window.rise(|reading| reading.requests.total()),
-            requests_answered: window.rise(|reading| reading.requests.answered),
-            requests_failed: window.rise(|reading| reading.requests.failed),
-            cloud_calls: window.rise(Totals::calls_sent),
-            throttled_calls: window.rise(|reading| reading.calls_that(|outcome| outcome == Outcome::Throttled)),
+            requests: window.increase(|totals| totals.requests.total()),
+            requests_answered: window.increase(|totals| totals.requests.answered),
+            requests_failed: window.increase(|totals| totals.requests.failed),
+            cloud_calls: window.increase(Totals::calls_sent),
+            throttled_calls: window.increase(|totals| totals.calls_that(|outcome| outcome == Outcome::Throttled)),
             calls_saved: window.calls_saved(),
             hit_rate: window.hit_rate(None),
             mean_request_seconds: window.request_latency().as_ref().and_then(mean),
@@ -230,8 +230,8 @@ impl From<&CloudStatus> for CloudStats {
 
 fn calls(window: &Window) -> BTreeMap<String, BTreeMap<String, u64>> {
     let mut by_action = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for key @ (action, outcome) in window.latest().flat_map(|reading| reading.calls.keys()) {
-        let count = window.rise(|reading| reading.calls.get(key).copied().unwrap_or(0));
+    for key @ (action, outcome) in window.latest().flat_map(|totals| totals.calls.keys()) {
+        let count = window.increase(|totals| totals.calls.get(key).copied().unwrap_or(0));
         let by_outcome = by_action.entry(action.to_string()).or_default();
         by_outcome.insert(outcome.as_str().to_owned(), count);
     }
@@ -243,7 +243,7 @@ fn caches(window: &Window) -> Vec<Cache> {
         let [hit, joined, stale, miss] = window.cache_reads(Some(name));
         Cache { name, hit, joined, stale, miss, entries }
     };
-    window.latest().flat_map(|reading| &reading.caches).map(describe).collect()
+    window.latest().flat_map(|totals| &totals.caches).map(describe).collect()
 }
 
 fn batches(status: &CloudStatus) -> Option<Batches> {

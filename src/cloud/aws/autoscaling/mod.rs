@@ -20,7 +20,7 @@ use self::weights::TypeSizes;
 use crate::cloud::aws_sdk::{Sdk, classify};
 use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, InvalidId, Progress, Receipt};
 use crate::cloud::paging::{Page, Pager};
-use crate::cloud::{Action, CallOptions, Clearance, CloudError, Connection, Kind, PermissionCheck, Upstream};
+use crate::cloud::{Action, CallOptions, CloudError, Connection, Kind, PermissionCheck, Upstream, WriteConditions};
 use crate::flow::budget::Priority;
 use crate::model::instance::InstanceId;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine, NodeState};
@@ -133,12 +133,12 @@ impl GroupProvider for AutoScaling {
         &self,
         group: &Group,
         target: u32,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError> {
         let target = i32::try_from(target).map_err(|_| CloudError::new(Kind::Rejected, "the size is too large"))?;
         let request = self.sdk.autoscaling.set_desired_capacity().auto_scaling_group_name(&group.id);
         let call = async { request.desired_capacity(target).honor_cooldown(false).send().await.map_err(classify) };
-        let reply = self.upstream.write(&action("SetDesiredCapacity"), clearance, call).await?;
+        let reply = self.upstream.write(&action("SetDesiredCapacity"), conditions, call).await?;
         Ok(Receipt { request_id: reply.request_id().map(str::to_owned), follow_up: None })
     }
 
@@ -147,14 +147,14 @@ impl GroupProvider for AutoScaling {
         group: &Group,
         nodes: &[String],
         decrement: bool,
-        clearance: Clearance<'_>,
+        conditions: WriteConditions<'_>,
     ) -> Result<Receipt, CloudError> {
         let [id] = nodes else { return Err(CloudError::new(Kind::Unsupported, "nodes are terminated one at a time")) };
         // A node on standby is already outside the desired capacity.
         let decrement = decrement && group.node(id).is_none_or(|node| node.state != NodeState::Stopped);
         let request = self.sdk.autoscaling.terminate_instance_in_auto_scaling_group().instance_id(id);
         let call = async { request.should_decrement_desired_capacity(decrement).send().await.map_err(classify) };
-        let reply = self.upstream.write(&action("TerminateInstanceInAutoScalingGroup"), clearance, call).await?;
+        let reply = self.upstream.write(&action("TerminateInstanceInAutoScalingGroup"), conditions, call).await?;
         let activity = reply.activity().and_then(|activity| activity.activity_id()).filter(|id| !id.is_empty());
         let follow_up = activity.map(|activity| activities::follow_up(activity, &group.id));
         Ok(Receipt { request_id: reply.request_id().map(str::to_owned), follow_up })

@@ -16,11 +16,10 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::task::JoinError;
-use tokio::time::Instant;
 
 use super::chain::CredentialChain;
 use super::issuer::Issuer;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::cloud::credential_files::Reloading;
 use crate::cloud::{CloudError, Kind};
 use crate::flow::retry::backoff;
@@ -68,7 +67,7 @@ struct Failure {
     chain: Arc<CredentialChain>,
     error: CloudError,
     consecutive: u32,
-    retry_at: Instant,
+    retry_at: Moment,
 }
 
 impl CredentialCache {
@@ -122,7 +121,7 @@ impl Inner {
         if let Some(running) = &state.running {
             return Ok(running.clone());
         }
-        let now = self.clock.instant();
+        let now = self.clock.moment();
         let start_at = match state.failure.as_ref().filter(|failure| failure.chain == chain) {
             Some(failure) if now < failure.retry_at && !failure.error.is_transient() => {
                 return Err(failure.error.clone());
@@ -135,7 +134,7 @@ impl Inner {
         Ok(state.running.insert(renewal).clone())
     }
 
-    async fn renew(self: Arc<Self>, chain: Arc<CredentialChain>, start_at: Instant) -> Result<Credentials, CloudError> {
+    async fn renew(self: Arc<Self>, chain: Arc<CredentialChain>, start_at: Moment) -> Result<Credentials, CloudError> {
         self.clock.sleep_until(start_at).await;
         // A task of its own, because the SDK panics on some replies of the sign-in service.
         let result = tokio::spawn(self.clone().issue(chain.clone())).await.unwrap_or_else(interrupted);
@@ -146,7 +145,7 @@ impl Inner {
             Ok(credentials) => state.lease = Some(Lease::new(chain, credentials.clone(), self.clock.now())),
             Err(error) => {
                 let pause = if error.is_transient() { backoff(consecutive) } else { PAUSE_AFTER_DENIAL };
-                let retry_at = self.clock.instant() + pause;
+                let retry_at = self.clock.moment() + pause;
                 state.failure = Some(Failure { chain, error: error.clone(), consecutive, retry_at });
                 if consecutive == 1 {
                     tracing::warn!(error = ?error.to_string(), "the AWS credentials could not be renewed");

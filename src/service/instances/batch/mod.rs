@@ -127,7 +127,7 @@ impl Batch<'_> {
         let mut refused_calls = 0;
         while !jobs.is_empty() {
             let ids: Vec<InstanceId> = jobs.iter().map(|job| job.key).collect();
-            let at = self.executor.clock.instant();
+            let at = self.executor.clock.moment();
             let error = match self.call(&ids, self.filters, ticket.take()).await {
                 Ok(found) => {
                     jobs = answer_found(jobs, found, omission_is_final);

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 
 /// For this long after probes suggested an outage, a failed batch is not repeated.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
@@ -20,8 +19,8 @@ pub struct Outage {
 
 #[derive(Default)]
 struct Times {
-    seen: Option<Instant>,
-    probed: Option<Instant>,
+    seen: Option<Moment>,
+    probed: Option<Moment>,
 }
 
 impl Outage {
@@ -30,7 +29,7 @@ impl Outage {
     }
 
     pub fn begin(&self) {
-        self.times.lock().seen = Some(self.clock.instant());
+        self.times.lock().seen = Some(self.clock.moment());
     }
 
     pub fn end(&self) {
@@ -46,7 +45,7 @@ impl Outage {
         let mut times = self.times.lock();
         let is_due = times.probed.is_none_or(|probed| self.clock.since(probed) >= PROBE_INTERVAL);
         if is_due {
-            times.probed = Some(self.clock.instant());
+            times.probed = Some(self.clock.moment());
         }
         is_due
     }

@@ -107,7 +107,7 @@ impl ReadGroups {
     async fn read(&self, jobs: Jobs<Self>, priority: Priority, attempts: u32) -> Option<FailedBatch> {
         let ids: Vec<_> = jobs.iter().map(|job| job.key.clone()).collect();
         let options = CallOptions { attempts: Some(attempts), ..priority.into() };
-        let at = self.context.clock.instant();
+        let at = self.context.clock.moment();
         let mut found = match self.context.provider.read_groups(&ids, options).await {
             Ok(found) => found,
             Err(error) => return Some(FailedBatch { jobs, error: Observed { value: error, at } }),

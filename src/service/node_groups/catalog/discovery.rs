@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::batch::with_sorted_nodes;
 use super::registry::{MAX_GROUPS, Registry};
+use crate::clock::Moment;
 use crate::cloud::groups::Discovered;
 use crate::cloud::{CloudError, Kind};
 use crate::flow::Reader;
@@ -28,8 +28,8 @@ pub struct Discovery {
 #[derive(Clone, Copy, Default)]
 pub struct DiscoveryStatus {
     /// When the last listing that succeeded began.
-    pub listed_at: Option<Instant>,
-    pub invalidated: Option<Instant>,
+    pub listed_at: Option<Moment>,
+    pub invalidated: Option<Moment>,
     /// The database held groups that an earlier run discovered.
     pub is_restored: bool,
 }
@@ -62,7 +62,7 @@ impl Discovery {
     }
 
     pub fn invalidate(&self) {
-        self.status.lock().invalidated = Some(self.context.clock.instant());
+        self.status.lock().invalidated = Some(self.context.clock.moment());
         self.listings.fence(&());
     }
 
@@ -74,7 +74,7 @@ impl Discovery {
         Ok(source)
     }
 
-    async fn list(&self, at: Instant, priority: Priority) -> Result<(), CloudError> {
+    async fn list(&self, at: Moment, priority: Priority) -> Result<(), CloudError> {
         let tags = &self.context.settings.discover_tags;
         let found = self.context.provider.discover(tags, priority.into()).await?;
         if found.len() > MAX_GROUPS {
@@ -90,7 +90,7 @@ impl Discovery {
         Ok(())
     }
 
-    fn apply(&self, found: Vec<Discovered>, at: Instant) {
+    fn apply(&self, found: Vec<Discovered>, at: Moment) {
         let ids: HashSet<&str> = found.iter().map(|found| found.id.as_str()).collect();
         for entry in self.registry.members() {
             if entry.membership().discovered && !ids.contains(entry.id()) {

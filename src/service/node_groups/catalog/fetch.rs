@@ -51,7 +51,7 @@ impl Fetcher {
 
     /// Makes the next reader start a load. What is known stays, to be served stale if that fails.
     pub fn invalidate(&self, entry: &Entry) {
-        entry.invalidate(self.context.clock.instant());
+        entry.invalidate(self.context.clock.moment());
         self.loads.fence(&entry.id().to_owned());
     }
 
@@ -101,7 +101,7 @@ impl Fetcher {
 
     /// A call that begins now and is shared with nobody, for a write to rely on.
     pub async fn read_now(&self, entry: &Arc<Entry>, options: CallOptions) -> Result<Read, CloudError> {
-        let at = self.context.clock.instant();
+        let at = self.context.clock.moment();
         let result = self.read_without_storing(entry.id(), options).await;
         self.registry.store_result(entry, result, at)
     }

@@ -48,7 +48,7 @@ impl LaunchFailures {
     /// If the lookup fails, the last reason stands.
     pub async fn look_up(&self, entry: &Entry, priority: Priority) {
         let CloudContext { clock, provider, settings, .. } = &*self.context;
-        let asked_at = clock.instant();
+        let asked_at = clock.moment();
         if !entry.begin_launch_lookup(asked_at) {
             return;
         }

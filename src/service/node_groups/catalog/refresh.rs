@@ -66,7 +66,7 @@ impl Refresher {
     /// Reads every group. Fails if discovery does, or if no group that exists can be read.
     pub async fn refresh_all(&self, reader: Reader) -> Result<(), CloudError> {
         let started_at = self.context.clock.now();
-        let started = self.context.clock.instant();
+        let started = self.context.clock.moment();
         let mut discovered = Ok(());
         if self.discovery.is_enabled() {
             discovered = self.discovery.load(reader).await.map(drop);

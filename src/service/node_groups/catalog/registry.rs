@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
-use tokio::time::Instant;
 
 use super::entry::{Entry, Read, ReadChange};
 use super::instance_index::InstanceIndex;
 use super::membership::Membership;
+use crate::clock::Moment;
 use crate::cloud::CloudError;
 use crate::error::{Code, Error};
 use crate::flow::cache::LoadError;
@@ -102,7 +102,7 @@ impl Registry {
         // Held through the edit, so that a retired entry is not removed just as it rejoins.
         let mut entries = self.entries.write();
         let entry = self.get_or_insert(&mut entries, id);
-        let joined_or_left = entry.edit_membership(self.context.clock.instant(), edit);
+        let joined_or_left = entry.edit_membership(self.context.clock.moment(), edit);
         drop(entries);
         if joined_or_left {
             self.emit(Event::JoinedOrLeft(&entry));
@@ -124,7 +124,7 @@ impl Registry {
         &self,
         entry: &Arc<Entry>,
         result: Result<Arc<Group>, CloudError>,
-        at: Instant,
+        at: Moment,
     ) -> Result<Read, CloudError> {
         let now = self.context.clock.now();
         let observed_at = now - self.context.clock.since(at);

@@ -82,9 +82,9 @@ impl Saver {
         let clock = &self.context.clock;
         let read = record.read.and_then(|(group, observed_at)| {
             let age = (clock.now() - observed_at).to_std().unwrap_or_default();
-            Some(Read { group, at: clock.instant().checked_sub(age)?, observed_at })
+            Some(Read { group, at: clock.moment().checked_sub(age)?, observed_at })
         });
-        entry.restore(read, record.recent_writes, clock.instant());
+        entry.restore(read, record.recent_writes, clock.moment());
     }
 
     /// A cloud that changed provider under the same name leaves ids that would fail its calls.

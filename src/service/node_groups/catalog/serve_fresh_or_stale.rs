@@ -11,6 +11,7 @@ use super::discovery::Discovery;
 use super::entry::{Entry, ReadStatus};
 use super::fetch::Fetcher;
 use super::registry::Registry;
+use crate::clock::Moment;
 use crate::cloud::CloudError;
 use crate::error::Error;
 use crate::flow::Reader;
@@ -74,7 +75,7 @@ impl Serving {
 
     /// Brings the set of groups up to date, and then each group.
     pub async fn read_all_groups(self: &Arc<Self>, reader: Reader) -> Result<AllGroups, CloudError> {
-        let arrived = self.context.clock.instant();
+        let arrived = self.context.clock.moment();
         let waiting_since = Instant::now();
         let discovery = self.read_discovery(reader).await?;
         let entries = self.registry.members();
@@ -192,12 +193,12 @@ impl Serving {
         is_usable.then_some(stale)
     }
 
-    fn within_lifetime(&self, read_at: Option<Instant>, freshness: Freshness) -> Option<Provenance> {
+    fn within_lifetime(&self, read_at: Option<Moment>, freshness: Freshness) -> Option<Provenance> {
         let hit = self.provenance(read_at, Source::Hit)?;
         (hit.age < hit.lifetime && freshness.accepts(hit.age)).then_some(hit)
     }
 
-    fn provenance(&self, read_at: Option<Instant>, source: Source) -> Option<Provenance> {
+    fn provenance(&self, read_at: Option<Moment>, source: Source) -> Option<Provenance> {
         let age = self.context.clock.since(read_at?);
         Some(Provenance { source, age, lifetime: self.context.group_lifetime() })
     }

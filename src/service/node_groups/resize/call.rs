@@ -8,7 +8,7 @@ use super::WriteScope;
 use super::guards::Guards;
 use super::journal::OpenRecord;
 use crate::cloud::groups::Receipt;
-use crate::cloud::{CallOptions, Clearance, CloudError, Kind};
+use crate::cloud::{CallOptions, CloudError, Kind, WriteConditions};
 use crate::config::Provider;
 use crate::error::Error;
 use crate::flow::budget::Priority;
@@ -106,12 +106,12 @@ impl<'a> Call<'a> {
     async fn call_cloud(&self, group: &Group, guards: Guards, send_by: Instant) -> Result<Receipt, CloudError> {
         let WriteScope { resizer, request, .. } = self.scope;
         let provider = &resizer.context.provider;
-        let clearance = Clearance { send_by, is_allowed: &|| guards.still_allow(self.scope) };
+        let conditions = WriteConditions { send_by, is_allowed: &|| guards.still_allow(self.scope) };
         let reply = match request.change {
             Change::Remove { decrement, .. } => {
-                provider.remove_nodes(group, &self.step.node_ids(), decrement, clearance).await
+                provider.remove_nodes(group, &self.step.node_ids(), decrement, conditions).await
             }
-            _ => provider.set_target_size(group, self.step.to, clearance).await,
+            _ => provider.set_target_size(group, self.step.to, conditions).await,
         };
         let nodes_may_have_changed = match &reply {
             Ok(_) => true,

@@ -11,16 +11,15 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 
 const TICK_MILLIS: u64 = 500;
 
 pub struct DueQueue<J> {
     clock: Clock,
     /// The time of tick zero.
-    epoch: Instant,
+    epoch: Moment,
     jobs: Mutex<QueuedJobs<J>>,
     scheduled: Notify,
 }
@@ -46,7 +45,7 @@ impl<J: Ord> Drop for Running<J> {
 impl<J: Clone + Ord> DueQueue<J> {
     pub fn new(clock: Clock) -> Self {
         let jobs = QueuedJobs { by_tick: BTreeSet::new(), tick_of: BTreeMap::new(), running: BTreeSet::new() };
-        Self { epoch: clock.instant(), clock, jobs: Mutex::new(jobs), scheduled: Notify::new() }
+        Self { epoch: clock.moment(), clock, jobs: Mutex::new(jobs), scheduled: Notify::new() }
     }
 
     pub fn schedule_now(&self, job: J) {
@@ -122,6 +121,8 @@ impl<J: Clone + Ord> QueuedJobs<J> {
 
 #[cfg(test)]
 mod tests {
+    use tokio::time::Instant;
+
     use futures::FutureExt;
 
     use super::*;

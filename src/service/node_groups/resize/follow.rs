@@ -16,7 +16,7 @@ use crate::cloud::groups::Progress;
 use crate::error::{Code, Error};
 use crate::flow::budget::Priority;
 use crate::model::node_group::Fault;
-use crate::model::operation::{FollowUp, NodeOutcome, Operation, OperationError, OperationState, Tracked};
+use crate::model::operation::{FollowUp, NodeOutcome, Operation, OperationError, OperationState, WriteRecord};
 use crate::service::node_groups::context::CloudContext;
 
 /// The pause grows with the age of the work, between these.
@@ -66,7 +66,7 @@ impl Follower {
         }
     }
 
-    async fn follow(&self, group: &GroupWrites, mut write: Tracked, now: DateTime<Utc>) {
+    async fn follow(&self, group: &GroupWrites, mut write: WriteRecord, now: DateTime<Utc>) {
         let mut running = Vec::new();
         let mut failed = Vec::new();
         for follow_up in &write.tracking.follow_ups {
@@ -106,7 +106,7 @@ impl Follower {
     }
 
     /// `nodes` is empty for a resize.
-    fn mark_failed(&self, write: &mut Tracked, fault: &Fault, nodes: &[String]) {
+    fn mark_failed(&self, write: &mut WriteRecord, fault: &Fault, nodes: &[String]) {
         write.mark(nodes, NodeOutcome::Failed);
         let (state, code) = if write.has_removed_any() {
             (OperationState::Partial, Code::PartlyApplied)
@@ -126,7 +126,7 @@ impl Follower {
     }
 
     /// Stops correcting reads for the part of the write that failed.
-    fn revert(&self, group: &GroupWrites, write: &mut Tracked, nodes: &[String]) {
+    fn revert(&self, group: &GroupWrites, write: &mut WriteRecord, nodes: &[String]) {
         let Operation { previous_target_size, target_size, updated_at, .. } = write.operation;
         let visible_by = updated_at + self.context.settings.lag_window;
         let reverted_to = group.entry().edit_recent_writes(self.context.clock.now(), |recent| {
@@ -144,11 +144,11 @@ impl Follower {
 }
 
 /// `None` while the write is running or in doubt, when its record is not the follower's to change.
-fn due_at(write: &Tracked) -> Option<DateTime<Utc>> {
+fn due_at(write: &WriteRecord) -> Option<DateTime<Utc>> {
     let first = write.operation.updated_at + FIRST_PAUSE;
     write.tracking.unconfirmed.is_none().then(|| write.tracking.follow_at.unwrap_or(first))
 }
 
-fn age(write: &Tracked, now: DateTime<Utc>) -> Duration {
+fn age(write: &WriteRecord, now: DateTime<Utc>) -> Duration {
     (now - write.operation.created_at).to_std().unwrap_or_default()
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
-use tokio::time::Instant;
 
+use crate::clock::Moment;
 use crate::error::{Code, Error};
 use crate::flow::client_limit::ClientLimit;
 use crate::model::node_group::Estimate;
-use crate::model::operation::{Tracked, UnconfirmedCall};
+use crate::model::operation::{UnconfirmedCall, WriteRecord};
 use crate::service::node_groups::catalog::{Catalog, Entry};
 
 /// For each client.
@@ -35,9 +35,9 @@ pub struct GroupWrites {
 #[derive(Default)]
 struct WritesState {
     /// As on disk, oldest first. At most one has an unconfirmed call.
-    unfinished: Vec<Tracked>,
+    unfinished: Vec<WriteRecord>,
     /// When to read the group for the unconfirmed call. Absent means at once.
-    settle_at: Option<Instant>,
+    settle_at: Option<Moment>,
     /// The size that the running write is heading for.
     reserved_size: Option<u32>,
 }
@@ -95,7 +95,7 @@ impl GroupWrites {
     }
 
     /// Mirrors a write's row. The caller holds the turn.
-    pub fn track(&self, write: &Tracked) {
+    pub fn track(&self, write: &WriteRecord) {
         let unfinished = &mut self.state.lock().unfinished;
         unfinished.retain(|other| other.operation.id != write.operation.id);
         if write.tracking.is_finished() {
@@ -107,11 +107,11 @@ impl GroupWrites {
         unfinished.push(write.clone());
     }
 
-    pub fn unfinished_write(&self, id: &str) -> Option<Tracked> {
+    pub fn unfinished_write(&self, id: &str) -> Option<WriteRecord> {
         self.state.lock().unfinished.iter().find(|write| write.operation.id == id).cloned()
     }
 
-    pub fn write_in_doubt(&self) -> Option<Tracked> {
+    pub fn write_in_doubt(&self) -> Option<WriteRecord> {
         self.state.lock().unfinished.iter().find(|write| write.tracking.unconfirmed.is_some()).cloned()
     }
 
@@ -119,16 +119,16 @@ impl GroupWrites {
         self.state.lock().unconfirmed_call().cloned()
     }
 
-    pub fn settle_at(&self) -> Option<Instant> {
+    pub fn settle_at(&self) -> Option<Moment> {
         self.state.lock().settle_at
     }
 
-    pub fn set_settle_at(&self, at: Option<Instant>) {
+    pub fn set_settle_at(&self, at: Option<Moment>) {
         self.state.lock().settle_at = at;
     }
 
     /// The writes for which `postpone` gives a new time to follow them. They are given that time.
-    pub fn take_for_following(&self, postpone: impl Fn(&Tracked) -> Option<DateTime<Utc>>) -> Vec<Tracked> {
+    pub fn take_for_following(&self, postpone: impl Fn(&WriteRecord) -> Option<DateTime<Utc>>) -> Vec<WriteRecord> {
         let mut taken = Vec::new();
         for write in &mut self.state.lock().unfinished {
             if let Some(next) = postpone(write) {
@@ -140,7 +140,7 @@ impl GroupWrites {
     }
 
     /// The earliest time that `due_at` gives for any unfinished write.
-    pub fn earliest(&self, due_at: impl Fn(&Tracked) -> Option<DateTime<Utc>>) -> Option<DateTime<Utc>> {
+    pub fn earliest(&self, due_at: impl Fn(&WriteRecord) -> Option<DateTime<Utc>>) -> Option<DateTime<Utc>> {
         self.state.lock().unfinished.iter().filter_map(due_at).min()
     }
 

@@ -39,7 +39,7 @@ pub fn require_permission(scope: WriteScope) -> Result<(), Error> {
     if !membership.is_member() {
         return Err(errors::unregistered(id));
     }
-    context.operations.require_unfrozen(cloud, id)?;
+    context.freezes.require_unfrozen(cloud, id)?;
     if membership.api == Some(Registered::Unreadable) {
         return Err(errors::unreadable_registration(id));
     }

@@ -13,7 +13,7 @@ use super::outcome::conclude;
 use super::reread::Rereads;
 use crate::error::{Code, Error};
 use crate::model::node_group::Step;
-use crate::model::operation::{IdempotencyKey, OperationState, Tracked};
+use crate::model::operation::{IdempotencyKey, OperationState, WriteRecord};
 use crate::service::node_groups::catalog::Catalog;
 use crate::service::node_groups::context::CloudContext;
 
@@ -26,14 +26,14 @@ pub struct Journal {
 
 /// The record of a write that is running.
 pub struct OpenRecord {
-    pub write: Tracked,
+    pub write: WriteRecord,
     /// Until the first save has used it up.
     key: Option<IdempotencyKey>,
     has_intent: bool,
 }
 
 impl OpenRecord {
-    pub fn new(write: Tracked, key: Option<IdempotencyKey>) -> Self {
+    pub fn new(write: WriteRecord, key: Option<IdempotencyKey>) -> Self {
         Self { write, key, has_intent: false }
     }
 
@@ -71,7 +71,7 @@ impl Journal {
     }
 
     /// Saves what was found out about a write that has ended.
-    pub async fn save_update(&self, group: &GroupWrites, write: &mut Tracked) -> Result<(), Error> {
+    pub async fn save_update(&self, group: &GroupWrites, write: &mut WriteRecord) -> Result<(), Error> {
         self.save_with_key(group, write, None).await
     }
 
@@ -79,7 +79,7 @@ impl Journal {
     async fn save_with_key(
         &self,
         group: &GroupWrites,
-        write: &mut Tracked,
+        write: &mut WriteRecord,
         key: Option<&IdempotencyKey>,
     ) -> Result<(), Error> {
         write.operation.updated_at = self.context.clock.now();
@@ -89,12 +89,12 @@ impl Journal {
         Ok(())
     }
 
-    fn track(&self, group: &GroupWrites, write: &Tracked) {
+    fn track(&self, group: &GroupWrites, write: &WriteRecord) {
         group.track(write);
         if let Some(call) = &write.tracking.unconfirmed {
             let clock = &self.context.clock;
             let wait = (call.visible_by - clock.now()).to_std().unwrap_or_default();
-            group.set_settle_at(Some(clock.instant() + wait));
+            group.set_settle_at(Some(clock.moment() + wait));
             self.queue.schedule_now(Job::Settle(group.id().to_owned()));
         } else if !write.tracking.is_finished() {
             self.queue.schedule_now(Job::Follow(group.id().to_owned()));
@@ -102,7 +102,7 @@ impl Journal {
     }
 
     /// Notes that `step` took effect. Readers see it at once, and the next save makes it durable.
-    pub fn confirm(&self, group: &GroupWrites, write: &mut Tracked, step: &Step, visible_by: DateTime<Utc>) {
+    pub fn confirm(&self, group: &GroupWrites, write: &mut WriteRecord, step: &Step, visible_by: DateTime<Utc>) {
         write.confirm(step);
         group.entry().edit_recent_writes(self.context.clock.now(), |recent| recent.record(step, visible_by));
         self.rereads.request(group.id(), visible_by);
@@ -110,7 +110,7 @@ impl Journal {
 
     /// For an outcome that could not be saved. The disk still has the write's last intent, so
     /// memory goes back to that too, to be settled as after a crash. Returns the caller's error.
-    pub fn revert_to_intent(&self, group: &GroupWrites, write: &mut Tracked, cause: Error) -> Error {
+    pub fn revert_to_intent(&self, group: &GroupWrites, write: &mut WriteRecord, cause: Error) -> Error {
         if let Some(intent) = group.unfinished_write(&write.operation.id) {
             *write = intent;
         }
@@ -121,7 +121,7 @@ impl Journal {
     }
 
     /// Picks up a write that an earlier run left unfinished. If it is in doubt, it is due at once.
-    pub async fn resume(&self, group: &GroupWrites, mut write: Tracked) {
+    pub async fn resume(&self, group: &GroupWrites, mut write: WriteRecord) {
         if write.operation.state == OperationState::Pending {
             let cause = Error::new(Code::CloudUnavailable, "the gateway stopped during this write");
             self.interrupt(&mut write, cause);
@@ -132,7 +132,7 @@ impl Journal {
         group.set_settle_at(None);
     }
 
-    fn interrupt(&self, write: &mut Tracked, cause: Error) -> Error {
+    fn interrupt(&self, write: &mut WriteRecord, cause: Error) -> Error {
         // No call can still be in flight, so the outcome is known one lag window from now.
         if let Some(call) = &mut write.tracking.unconfirmed {
             call.visible_by = call.visible_by.min(self.context.clock.now() + self.context.settings.lag_window);

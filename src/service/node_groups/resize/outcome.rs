@@ -2,7 +2,7 @@
 
 use crate::error::{Code, Error, Remedy};
 use crate::model::node_group::PlanError;
-use crate::model::operation::{NodeOutcome, Operation, OperationState, Tracked};
+use crate::model::operation::{NodeOutcome, Operation, OperationState, WriteRecord};
 use crate::text::quoted;
 
 /// The most nodes that an error names.
@@ -34,7 +34,7 @@ pub fn replay(operation: Operation) -> Result<Operation, WriteError> {
 
 /// Ends a write that `cause` stopped, in whatever state its calls have left it. Returns what its
 /// caller is told.
-pub fn conclude(write: &mut Tracked, cause: Error) -> Error {
+pub fn conclude(write: &mut WriteRecord, cause: Error) -> Error {
     let state = write.state_so_far();
     let operation = &mut write.operation;
     operation.state = state;

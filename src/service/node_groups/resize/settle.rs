@@ -120,13 +120,13 @@ impl Settler {
             return;
         }
         let clock = &self.context.clock;
-        if group.settle_at() <= Some(clock.instant()) || self.is_shown_early(group, &call) {
-            group.set_settle_at(Some(clock.instant() + self.pause_before_next_read(&call)));
+        if group.settle_at() <= Some(clock.moment()) || self.is_shown_early(group, &call) {
+            group.set_settle_at(Some(clock.moment() + self.pause_before_next_read(&call)));
             let deadline = Instant::now() + self.context.settings.timeout;
             self.read_and_settle(group, Priority::Background, deadline).await;
         }
         if group.unconfirmed_call().is_some() {
-            let wait = group.settle_at().map(|at| at.saturating_duration_since(clock.instant()));
+            let wait = group.settle_at().map(|at| at - clock.moment());
             self.queue.schedule_in(job, wait.unwrap_or_default());
         }
     }

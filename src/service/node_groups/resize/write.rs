@@ -14,7 +14,7 @@ use crate::error::{Code, Error};
 use crate::flow::client_limit::ClientLimit;
 use crate::flow::retry::backoff;
 use crate::model::node_group::PlanError;
-use crate::model::operation::{Operation, OperationState, Tracked, Tracking};
+use crate::model::operation::{Operation, OperationState, Tracking, WriteRecord};
 use crate::service::author::Author;
 
 /// Limits the attempts of a cloud that run at once. Writes queue here before their read, so that
@@ -39,7 +39,7 @@ impl AttemptPermits {
 
 pub async fn run(scope: WriteScope<'_>, author: Author, operation: Operation) -> Result<Operation, WriteError> {
     let _place = scope.group.join_queue(&author.client)?;
-    let mut record = OpenRecord::new(Tracked { operation, tracking: Tracking::default() }, author.key);
+    let mut record = OpenRecord::new(WriteRecord { operation, tracking: Tracking::default() }, author.key);
     if let Err(error) = require_permission(scope) {
         return finish(scope, record, Err(error)).await;
     }

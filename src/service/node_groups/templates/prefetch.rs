@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 use super::parts::{LAUNCH_TTL, Part, Parts};
+use crate::clock::Moment;
 use crate::cloud::Kind;
 use crate::flow::budget::Priority;
 use crate::flow::cache::Observed;
@@ -24,7 +24,7 @@ pub struct Prefetcher {
     parts: Arc<Parts>,
     /// When each member's launches were last asked for, so that a lookup that fails is not repeated
     /// after every read.
-    asked_at: Mutex<HashMap<String, Instant>>,
+    asked_at: Mutex<HashMap<String, Moment>>,
     wake: Notify,
 }
 
@@ -81,14 +81,14 @@ impl Prefetcher {
         };
         let due: Vec<_> = group.choices().iter().filter_map(LaunchChoice::lookup).filter(is_due).cloned().collect();
         if !due.is_empty() {
-            asked_at.insert(entry.id().to_owned(), clock.instant());
+            asked_at.insert(entry.id().to_owned(), clock.moment());
         }
         due
     }
 
     async fn look_up(&self, launches: &[Launch]) {
         let cache = &self.parts.launches;
-        let at = self.context.clock.instant();
+        let at = self.context.clock.moment();
         let found = self.context.provider.launch_details(launches, Priority::Background.into()).await;
         for (launch, details) in launches.iter().zip(found) {
             match details {

@@ -11,10 +11,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
-use tokio::time::Instant;
 
 use super::parts::{Part, PartCache, Parts, STALE_LIMIT};
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::flow::cache::Observed;
 use crate::model::operation::UnreadableRow;
 use crate::service::node_groups::context::CloudContext;
@@ -27,7 +26,7 @@ const SUBNET: &str = "subnet";
 const SAVE_PAUSE: Duration = Duration::from_secs(2);
 
 /// When each part was read from the cloud.
-type PartTimes = HashMap<PartId, Instant>;
+type PartTimes = HashMap<PartId, Moment>;
 
 pub struct PartSaver {
     context: Arc<CloudContext>,
@@ -54,7 +53,7 @@ impl PartSaver {
                 tracing::warn!(cloud, "{row}; it will be looked up again");
                 None
             });
-            saved.insert(part.id, read_at.unwrap_or_else(|| clock.instant()));
+            saved.insert(part.id, read_at.unwrap_or_else(|| clock.moment()));
         }
         Ok(Arc::new(Self { context: context.clone(), parts: parts.clone(), saved: Mutex::new(saved) }))
     }
@@ -99,7 +98,7 @@ fn restore_part<K, V>(
     cache: &PartCache<K, V>,
     part: &TemplatePart,
     clock: &Clock,
-) -> Result<Option<Instant>, UnreadableRow>
+) -> Result<Option<Moment>, UnreadableRow>
 where
     K: Clone + Eq + Hash + Send + Sync + DeserializeOwned + 'static,
     V: Clone + Send + Sync + DeserializeOwned + 'static,
@@ -108,7 +107,7 @@ where
     if age >= cache.ttl() + STALE_LIMIT {
         return Ok(None);
     }
-    let Some(at) = clock.instant().checked_sub(age) else { return Ok(None) };
+    let Some(at) = clock.moment().checked_sub(age) else { return Ok(None) };
     let key = UnreadableRow::parse("template_parts", &part.id.key, &part.id.key)?;
     let value = UnreadableRow::parse("template_parts", &part.id.key, &part.value)?;
     cache.offer(key, Observed { value: Part(value), at });

@@ -34,7 +34,7 @@ pub struct Write {
 #[derive(Clone, Debug)]
 pub struct Recorded {
     pub receipt: Receipt,
-    pub standings: Vec<Availability>,
+    pub availabilities: Vec<Availability>,
 }
 
 enum Work {

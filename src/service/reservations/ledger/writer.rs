@@ -52,13 +52,13 @@ impl Writer {
 
     pub(super) async fn run(mut self, queue: Arc<Mutex<mpsc::UnboundedReceiver<Job>>>) {
         let mut queue = queue.lock().await;
-        let mut next_pruning = self.clock.instant() + PRUNING_INTERVAL;
+        let mut next_pruning = self.clock.moment() + PRUNING_INTERVAL;
         loop {
             let mut jobs = Vec::new();
             tokio::select! {
                 biased;
                 () = self.clock.sleep_until(next_pruning) => {
-                    next_pruning = self.clock.instant() + PRUNING_INTERVAL;
+                    next_pruning = self.clock.moment() + PRUNING_INTERVAL;
                     jobs.push(Job { work: Work::Prune, done: oneshot::channel().0, _permit: None });
                 }
                 1.. = queue.recv_many(&mut jobs, MAX_JOBS_PER_COMMIT) => {}
@@ -130,14 +130,14 @@ impl Writer {
                 Err(refused) => return Ok(Err(refused.into())),
             },
         };
-        let mut standings = Vec::new();
+        let mut availabilities = Vec::new();
         for id in ids {
             match self.draft.state().availability(id, now) {
-                Some(availability) => standings.push(availability),
+                Some(availability) => availabilities.push(availability),
                 None => return Ok(Err(LedgerError::UnknownReservation(id.clone()).into())),
             }
         }
-        Ok(Ok(Some(Recorded { receipt, standings })))
+        Ok(Ok(Some(Recorded { receipt, availabilities })))
     }
 
     async fn sync(

@@ -9,8 +9,8 @@ use super::count;
 use crate::harness::{Setup, TestApp, eventually};
 use crate::node_groups::fixture::{Group, LAG_WINDOW, database, one, refused, start};
 
-/// JSON that is no form of any stored record.
-const UNREADABLE: &str = r#""a form from another version""#;
+/// JSON that was cut short.
+const UNREADABLE: &str = r#"{"id": "cut sho"#;
 
 /// Stops the gateway and runs `statements`, in which `BAD` stands for the unreadable text.
 async fn damage(app: TestApp, statements: &str) -> Setup {
@@ -83,6 +83,7 @@ async fn resource_limits_stop_every_change_of_size_until_they_are_set_again() {
         assert!(detail.contains("`resource_limits`") && detail.contains("set the resource limits"), "{detail}");
     }
     assert_eq!(group.writes(), 0);
+    app.get("resource-limits").await.problem(503, "storage-unavailable");
     app.put("resource-limits", json!({"nodes": {"max": 3}})).await.ok();
     group.increase(1).await.ok();
     refused(&group.increase(1).await, 409, "limit-exceeded");

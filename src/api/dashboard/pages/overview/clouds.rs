@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::throttles;
 use crate::api::dashboard::view::{Address, Cell, Row, Table, Tone, words};
-use crate::status::{CloudState, CloudStatus, Totals, Window, bound_of, mean};
+use crate::status::{CloudState, CloudStatus, Totals, Window, mean, quantile_bound};
 
 pub fn table(clouds: &[CloudStatus], now: DateTime<Utc>) -> Table {
     let columns =
@@ -16,7 +16,7 @@ fn row(status: &CloudStatus, now: DateTime<Utc>) -> Row {
     let cells = [
         name(status),
         Cell::badge(status.state.as_str(), tone_of(status)),
-        Cell::count(status.window.rise(Totals::calls_sent)),
+        Cell::count(status.window.increase(Totals::calls_sent)),
         budget(status),
         queued(status),
         Cell::warning_count(throttles(&status.window)),
@@ -74,7 +74,7 @@ fn queued(status: &CloudStatus) -> Cell {
 fn latency(window: &Window) -> Cell {
     let Some(latency) = window.call_latency() else { return Cell::text(words::NONE) };
     let cell = Cell::optional(mean(&latency).map(words::seconds));
-    match bound_of(&latency, 0.95) {
+    match quantile_bound(&latency, 0.95) {
         Some(bound) if bound.is_finite() => cell.note(format!("95% ≤ {}", words::seconds(bound))),
         _ => cell,
     }

@@ -44,16 +44,16 @@ pub async fn show(request: ReadPage) -> PageResult {
     let report = request.report();
     let window = &report.window;
     let calls_with =
-        |outcomes: &'static [Outcome]| move |reading: &Totals| reading.calls_that(|end| outcomes.contains(&end));
+        |outcomes: &'static [Outcome]| move |totals: &Totals| totals.calls_that(|end| outcomes.contains(&end));
 
     render(&Overview {
         frame: Frame::with_charts(&request, "Overview"),
         tone: report.health.status.into(),
         tiles: tiles::all(&report),
         traffic: Plot::of_rates("per second", window)
-            .rate("Requests", Tone::Accent, window, |reading| reading.requests.total())
+            .rate("Requests", Tone::Accent, window, |totals| totals.requests.total())
             .rate("Cloud calls", Tone::Good, window, Totals::calls_sent)
-            .rate("Failed requests", Tone::Bad, window, |reading| reading.requests.failed)
+            .rate("Failed requests", Tone::Bad, window, |totals| totals.requests.failed)
             .overlaid(),
         calls: Plot::of_rates("per second", window)
             .rate("Answered", Tone::Good, window, calls_with(&[Outcome::Ok, Outcome::Refused]))
@@ -72,7 +72,7 @@ pub async fn show(request: ReadPage) -> PageResult {
 }
 
 fn throttles(window: &Window) -> u64 {
-    window.rise(|reading| reading.calls_that(|outcome| outcome == Outcome::Throttled))
+    window.increase(|totals| totals.calls_that(|outcome| outcome == Outcome::Throttled))
 }
 
 fn off_target(report: &Report) -> Table {

@@ -19,7 +19,7 @@ pub fn all(report: &Report) -> [Tile; 6] {
 
 fn calls_saved(window: &Window) -> Tile {
     let saved = window.calls_saved();
-    let answered = window.rise(|reading| reading.requests.answered);
+    let answered = window.increase(|totals| totals.requests.answered);
     let note = match saved {
         1.. => format!("{} of answered requests", words::percent(saved as f64 / answered as f64)),
         0 => "answered requests less calls".to_owned(),
@@ -29,14 +29,14 @@ fn calls_saved(window: &Window) -> Tile {
 }
 
 fn requests(window: &Window) -> Tile {
-    let total = window.rise(|reading| reading.requests.total());
-    let failed = window.rise(|reading| reading.requests.failed);
+    let total = window.increase(|totals| totals.requests.total());
+    let failed = window.increase(|totals| totals.requests.failed);
     let note = per_second(window, total) + &mention(failed, "failed");
     Tile::new("Requests", words::count(total), note).toned_if(failed > 0, Tone::Bad)
 }
 
 fn cloud_calls(window: &Window) -> Tile {
-    let total = window.rise(Totals::calls_sent);
+    let total = window.increase(Totals::calls_sent);
     let throttled = throttles(window);
     let note = per_second(window, total) + &mention(throttled, "throttled");
     Tile::new("Cloud calls", words::count(total), note).toned_if(throttled > 0, Tone::Warn)

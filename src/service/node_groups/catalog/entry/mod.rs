@@ -15,6 +15,7 @@ pub use self::state::{Known, Read};
 use super::history::SizeSample;
 use super::instance_index::InstanceIndex;
 use super::membership::Membership;
+use crate::clock::Moment;
 use crate::cloud::{CloudError, Kind};
 use crate::flow::cache::Observed;
 use crate::model::node_group::{Fault, Group, RecentWrites};
@@ -39,7 +40,7 @@ pub struct Snapshot {
 #[derive(Clone, Copy)]
 pub struct ReadStatus {
     /// When the last read that succeeded began.
-    pub read_at: Option<Instant>,
+    pub read_at: Option<Moment>,
     /// That read began before an invalidation.
     pub is_invalidated: bool,
     /// On Tokio's clock: since when a load has been running.
@@ -49,7 +50,7 @@ pub struct ReadStatus {
 /// What a read changed in an entry.
 pub struct ReadChange {
     /// When its call began.
-    pub at: Instant,
+    pub at: Moment,
     pub before: Option<Arc<Group>>,
     /// Absent if the group is gone.
     pub after: Option<Read>,
@@ -114,7 +115,7 @@ impl Entry {
     }
 
     /// Returns whether the group joined or left the catalog.
-    pub(super) fn edit_membership(&self, now: Instant, edit: impl FnOnce(&mut Membership)) -> bool {
+    pub(super) fn edit_membership(&self, now: Moment, edit: impl FnOnce(&mut Membership)) -> bool {
         let mut state = self.state.lock();
         let was_member = state.membership.is_member();
         edit(&mut state.membership);
@@ -145,11 +146,11 @@ impl Entry {
     }
 
     /// When the latest read began, whether or not it succeeded.
-    pub(super) fn last_asked(&self) -> Option<Instant> {
+    pub(super) fn last_asked(&self) -> Option<Moment> {
         self.state.lock().last_asked()
     }
 
-    pub(super) fn invalidate(&self, now: Instant) {
+    pub(super) fn invalidate(&self, now: Moment) {
         self.state.lock().invalidated = Some(now);
     }
 
@@ -188,7 +189,7 @@ impl Entry {
 
     /// What was known stays, to be served stale, unless the cloud says that the group is gone. Only
     /// that is a change.
-    pub(super) fn store_failure(&self, error: &CloudError, at: Instant) -> Option<ReadChange> {
+    pub(super) fn store_failure(&self, error: &CloudError, at: Moment) -> Option<ReadChange> {
         let mut state = self.state.lock();
         if !state.accept_result(at) {
             return None;
@@ -208,14 +209,14 @@ impl Entry {
 impl Entry {
     /// Whether the group is short of nodes and was not looked up, or has been read since a lookup
     /// that `is_old`.
-    pub(super) fn is_due_for_launch_lookup(&self, is_old: impl Fn(Instant) -> bool) -> bool {
+    pub(super) fn is_due_for_launch_lookup(&self, is_old: impl Fn(Moment) -> bool) -> bool {
         let state = self.state.lock();
         let is_outdated = |asked| state.last_asked() > Some(asked) && is_old(asked);
         state.is_short_of_nodes() && state.launches.asked_at.is_none_or(is_outdated)
     }
 
     /// False if there is nothing to explain.
-    pub(super) fn begin_launch_lookup(&self, now: Instant) -> bool {
+    pub(super) fn begin_launch_lookup(&self, now: Moment) -> bool {
         let mut state = self.state.lock();
         let is_needed = state.is_short_of_nodes();
         if is_needed {
@@ -227,7 +228,7 @@ impl Entry {
     /// `failure` gives the reason that applies, from when the group last had all its capacity.
     pub(super) fn end_launch_lookup(
         &self,
-        asked_at: Instant,
+        asked_at: Moment,
         now: DateTime<Utc>,
         failure: impl FnOnce(Option<DateTime<Utc>>) -> Option<Fault>,
     ) {
@@ -283,7 +284,7 @@ impl Entry {
     }
 
     /// Anything may have happened since `read`, so it is only ever served stale.
-    pub(super) fn restore(&self, read: Option<Read>, recent_writes: RecentWrites, now: Instant) {
+    pub(super) fn restore(&self, read: Option<Read>, recent_writes: RecentWrites, now: Moment) {
         let mut state = self.state.lock();
         state.recent_writes = recent_writes;
         state.invalidated = Some(now);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
+use crate::clock::Moment;
 use crate::cloud::{CloudError, Kind};
 use crate::flow::cache::Observed;
 use crate::model::node_group::{Census, Fault, Group, RecentWrites};
@@ -16,7 +17,7 @@ use crate::service::node_groups::catalog::membership::Membership;
 pub struct Read {
     pub group: Arc<Group>,
     /// When the call began, in monotonic time and in wall time.
-    pub at: Instant,
+    pub at: Moment,
     pub observed_at: DateTime<Utc>,
 }
 
@@ -36,7 +37,7 @@ pub(super) struct EntryState {
     /// Of the latest read, if that failed.
     pub failure: Option<Observed<CloudError>>,
     /// Reads that began by this time count as expired.
-    pub invalidated: Option<Instant>,
+    pub invalidated: Option<Moment>,
     /// On Tokio's clock.
     pub loading_since: Option<Instant>,
     /// It made a shared call fail, so it is read by itself until it recovers.
@@ -53,7 +54,7 @@ pub(super) struct EntryState {
 pub(super) struct LaunchStatus {
     pub failure: Option<Fault>,
     /// When the latest lookup of `failure` began.
-    pub asked_at: Option<Instant>,
+    pub asked_at: Option<Moment>,
     /// When the group last had all its capacity.
     pub satisfied_at: Option<DateTime<Utc>>,
 }
@@ -64,7 +65,7 @@ impl EntryState {
         self.known.as_ref().map(|known| &known.read.group)
     }
 
-    pub fn read_at(&self) -> Option<Instant> {
+    pub fn read_at(&self) -> Option<Moment> {
         self.known.as_ref().map(|known| known.read.at)
     }
 
@@ -72,7 +73,7 @@ impl EntryState {
         self.known.as_ref().map(|known| known.read.observed_at)
     }
 
-    pub fn last_asked(&self) -> Option<Instant> {
+    pub fn last_asked(&self) -> Option<Moment> {
         self.read_at().max(self.failure.as_ref().map(|failure| failure.at))
     }
 
@@ -83,7 +84,7 @@ impl EntryState {
     }
 
     /// False if a call that began after `at` has answered. Otherwise drops any earlier failure.
-    pub fn accept_result(&mut self, at: Instant) -> bool {
+    pub fn accept_result(&mut self, at: Moment) -> bool {
         let is_gone = |failure: &Observed<CloudError>| failure.at > at && failure.value.kind == Kind::NotFound;
         if self.read_at() > Some(at) || self.failure.as_ref().is_some_and(is_gone) {
             return false;
@@ -111,7 +112,7 @@ impl EntryState {
 
     /// Forgets all but the gateway's own writes, which the cloud may still lag behind if the group
     /// comes back.
-    pub fn retire(&mut self, now: Instant) {
+    pub fn retire(&mut self, now: Moment) {
         *self = Self {
             invalidated: Some(now),
             indexed: self.indexed.take(),
