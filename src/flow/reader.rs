@@ -12,6 +12,9 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// How a write reads whatever it needs besides its own fresh read.
+    pub const WRITER: Self = Self { freshness: Freshness::ANY, priority: Priority::Write };
+
     /// A client that waits for the answer.
     pub fn client(lane: Lane, freshness: Freshness) -> Self {
         Self { freshness, priority: Priority::Read(lane) }

@@ -9,3 +9,4 @@ pub mod selection;
 pub mod stored_cloud;
 #[cfg(test)]
 mod tests;
+pub mod unreadable_row;

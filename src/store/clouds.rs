@@ -17,7 +17,8 @@ const IDENTITIES: &str = "cloud_identities";
 /// The other tables hold what is true of one region and account only.
 const PORTABLE_TABLES: [&str; 3] = ["resource_limits", "registrations", "node_classes"];
 
-/// Each takes the cloud as `?1`, and may take the time as `?2`.
+/// Each takes the cloud as `?1`, and may take the time as `?2`. SQLite's JSON operators fail on text
+/// that is not JSON, so here and below `json_valid` keeps one damaged row from failing a statement.
 const COUNTS: [(Irreplaceable, &str); 6] = [
     (
         Irreplaceable::Freeze,
@@ -25,11 +26,13 @@ const COUNTS: [(Irreplaceable, &str); 6] = [
     ),
     (
         Irreplaceable::ResourceLimits,
-        "SELECT count(DISTINCT cloud) FROM resource_limits, json_tree(iif(json_valid(limits), limits, '0')) WHERE cloud = ?1 AND atom IS NOT NULL",
+        "SELECT count(DISTINCT cloud) FROM resource_limits, json_tree(iif(json_valid(limits), limits, '0')) \
+         WHERE cloud = ?1 AND atom IS NOT NULL",
     ),
     (
         Irreplaceable::WriteInDoubt,
-        "SELECT count(*) FROM operations WHERE cloud = ?1 AND tracking IS NOT NULL AND iif(json_valid(tracking), tracking ->> 'doubt', tracking) IS NOT NULL",
+        "SELECT count(*) FROM operations WHERE cloud = ?1 AND tracking IS NOT NULL \
+         AND iif(json_valid(tracking), tracking ->> 'doubt', tracking) IS NOT NULL",
     ),
     (Irreplaceable::Registration, "SELECT count(*) FROM registrations WHERE cloud = ?1"),
     (Irreplaceable::NodeClass, "SELECT count(*) FROM node_classes WHERE cloud = ?1"),
@@ -57,8 +60,11 @@ impl Store {
     pub async fn rename_cloud(&self, old: &str, new: &str) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         let mut renames = vec![
-            "UPDATE freezes SET freeze = json_set(freeze, '$.cloud', ?2) WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?1".to_owned(),
-            "UPDATE operations SET cloud = ?2, operation = iif(json_valid(operation), json_set(operation, '$.cloud', ?2), operation) WHERE cloud = ?1"
+            "UPDATE freezes SET freeze = json_set(freeze, '$.cloud', ?2) \
+             WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?1"
+                .to_owned(),
+            "UPDATE operations SET cloud = ?2, \
+             operation = iif(json_valid(operation), json_set(operation, '$.cloud', ?2), operation) WHERE cloud = ?1"
                 .to_owned(),
         ];
         for table in tables(&mut transaction).await? {
@@ -105,8 +111,8 @@ pub(super) async fn read_all(
     now: DateTime<Utc>,
 ) -> Result<Vec<StoredCloud>, StoreError> {
     let tables = tables(connection).await?;
-    let in_freezes_or_writes = "SELECT iif(json_valid(freeze), freeze ->> 'cloud', NULL) AS cloud FROM freezes WHERE cloud IS NOT NULL \
-         UNION SELECT cloud FROM operations WHERE tracking IS NOT NULL";
+    let in_freezes_or_writes = "SELECT iif(json_valid(freeze), freeze ->> 'cloud', NULL) AS cloud \
+         FROM freezes WHERE cloud IS NOT NULL UNION SELECT cloud FROM operations WHERE tracking IS NOT NULL";
     let names: Vec<String> = sqlx::query_scalar(in_freezes_or_writes).fetch_all(&mut *connection).await?;
     let mut names = BTreeSet::from_iter(names);
     let mut with_cached_reads = BTreeSet::new();

@@ -4,7 +4,8 @@
 
 use super::operations::audit;
 use super::{Store, StoreError, idempotency, to_json};
-use crate::model::operation::{Freeze, IdempotencyKey, Operation, UnreadableRow};
+use crate::model::operation::{Freeze, IdempotencyKey, Operation};
+use crate::model::unreadable_row::UnreadableRow;
 
 impl Store {
     /// Oldest first. One that cannot be read keeps its id, so that it can be lifted.

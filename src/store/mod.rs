@@ -40,16 +40,29 @@ pub struct Store {
     lock: Arc<Mutex<Option<File>>>,
 }
 
+/// No variant has a `source`: its message holds the cause, which a chain would print again.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{0}")]
-    Database(#[from] sqlx::Error),
+    Database(sqlx::Error),
     #[error("a stored record cannot be read: {0}")]
-    Record(#[from] serde_json::Error),
+    Record(serde_json::Error),
     #[error("this idempotency key was used for a different request")]
     KeyReused,
     #[error("this client has used too many idempotency keys in the last 24 hours; try again later")]
     TooManyKeys,
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Record(error)
+    }
 }
 
 impl Store {

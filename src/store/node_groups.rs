@@ -9,7 +9,8 @@ use sqlx::SqliteConnection;
 use super::operations::{self, audit};
 use super::{RecordKind, Store, StoreError, to_json};
 use crate::model::node_group::{Bounds, Group, RecentWrites, ResourceLimits};
-use crate::model::operation::{IdempotencyKey, Operation, UnreadableRow, WriteRecord};
+use crate::model::operation::{IdempotencyKey, Operation, WriteRecord};
+use crate::model::unreadable_row::UnreadableRow;
 
 #[derive(Debug)]
 pub struct GroupRecord {

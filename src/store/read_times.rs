@@ -10,6 +10,7 @@ use chrono::{DateTime, Utc};
 use sqlx::SqliteConnection;
 
 use super::{Store, StoreError, to_json};
+use crate::model::unreadable_row::UnreadableRow;
 
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -45,13 +46,10 @@ impl Store {
         let query = sqlx::query_scalar("SELECT times FROM read_times WHERE cloud = ? AND kind = ?");
         let stored: Option<Vec<u8>> = query.bind(cloud).bind(kind).fetch_optional(&self.readers).await?;
         let Some(json) = stored else { return Ok(HashMap::new()) };
-        let times = match serde_json::from_slice(&json) {
-            Ok(times) => ReadTimes(times),
-            Err(cause) => {
-                tracing::warn!(cloud, kind, cause = ?cause.to_string(), "the stored times of reads cannot be read");
-                ReadTimes::default()
-            }
-        };
+        let times = UnreadableRow::parse("read_times", kind, json).map(ReadTimes).unwrap_or_else(|row| {
+            tracing::warn!(cloud, "{row}; the stored records count as older than they are");
+            ReadTimes::default()
+        });
         Ok(times.0.into_iter().flat_map(|(at, ids)| ids.into_iter().map(move |id| (id, at))).collect())
     }
 }

@@ -39,14 +39,14 @@ impl Frame {
         Self { is_live: true, health_notice: health_notice(request), ..Self::fixed(request, title) }
     }
 
-    /// As [`Self::live`], with the links that choose the span of its charts.
+    /// As [`Self::live`], with the links that choose the period of its charts.
     pub fn with_charts(request: &PageRequest, title: &str) -> Self {
-        let link = |span: Period| Choice {
-            label: words::span_label(span).to_owned(),
-            value: request.address.with_view("span", words::span_key(span)).to_string(),
-            chosen: span == request.span(),
+        let link = |period: Period| Choice {
+            label: words::period_label(period).to_owned(),
+            value: request.address.with_view("span", words::period_key(period)).to_string(),
+            chosen: period == request.period(),
         };
-        Self { spans: Period::ALL.map(link).into(), ..Self::live(request, title) }
+        Self { periods: Period::ALL.map(link).into(), ..Self::live(request, title) }
     }
 }
 

@@ -42,13 +42,13 @@ impl PageRequest {
     }
 
     /// The time that the charts cover.
-    pub fn span(&self) -> Period {
+    pub fn period(&self) -> Period {
         let wanted = self.param("span");
-        Period::ALL.into_iter().find(|span| words::span_key(*span) == wanted).unwrap_or_default()
+        Period::ALL.into_iter().find(|period| words::period_key(*period) == wanted).unwrap_or_default()
     }
 
     pub fn report(&self) -> Report {
-        self.state.status.report(&self.caller, Some(self.span()))
+        self.state.status.report(&self.caller, Some(self.period()))
     }
 
     /// The clouds in scope, or the one that the query names.

@@ -6,7 +6,6 @@ mod precondition;
 #[cfg(test)]
 mod tests;
 mod tracking;
-mod unreadable_row;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,6 @@ pub use self::freeze::Freeze;
 pub use self::key::{IdempotencyKey, KEY_LIFETIME};
 pub use self::precondition::{Precondition, PreconditionFailed, Version, Versions};
 pub use self::tracking::{FollowUp, Tracking, UnconfirmedCall, WriteRecord};
-pub use self::unreadable_row::UnreadableRow;
 
 /// One write, as it now stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

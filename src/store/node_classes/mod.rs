@@ -8,6 +8,7 @@ use sqlx::SqliteConnection;
 
 use super::{RecordKind, Store, StoreError, to_json};
 use crate::model::image::{ClassName, ClassStatus, NodeClass};
+use crate::model::unreadable_row::UnreadableRow;
 
 pub enum StoredClass {
     Readable(Box<NodeClass>),
@@ -20,22 +21,22 @@ impl Store {
         let query = sqlx::query_as("SELECT name, class FROM node_classes WHERE cloud = ?");
         let rows: Vec<(String, Vec<u8>)> = query.bind(cloud).fetch_all(&self.readers).await?;
         let read_times = self.read_times(cloud, RecordKind::NodeClass).await?;
-        let restore = |(name, json): (String, Vec<u8>)| match serde_json::from_slice::<NodeClass>(&json) {
-            Ok(mut class) => {
-                // A read from before the terms last changed was of other terms.
-                let read_again = read_times.get(&name).filter(|at| **at > class.updated_at);
-                class.status.images_read_at = class.status.images_read_at.max(read_again.copied());
-                StoredClass::Readable(class.into())
-            }
-            Err(cause) => match without_status(&json, now) {
-                Ok(class) => {
-                    let cause = cause.to_string();
-                    tracing::warn!(cloud, node_class = ?name, ?cause, "a node class's stored status cannot be read");
+        let restore =
+            |(name, json): (String, Vec<u8>)| match UnreadableRow::parse::<NodeClass>("node_classes", &name, &json) {
+                Ok(mut class) => {
+                    // A read from before the terms last changed was of other terms.
+                    let read_again = read_times.get(&name).filter(|at| **at > class.updated_at);
+                    class.status.images_read_at = class.status.images_read_at.max(read_again.copied());
                     StoredClass::Readable(class.into())
                 }
-                Err(cause) => StoredClass::Unreadable { name: ClassName::stored(name), cause },
-            },
-        };
+                Err(row) => match without_status(&json, now) {
+                    Ok(class) => {
+                        tracing::warn!(cloud, "{row}; the class will be resolved again");
+                        StoredClass::Readable(class.into())
+                    }
+                    Err(cause) => StoredClass::Unreadable { name: ClassName::stored(name), cause },
+                },
+            };
         Ok(rows.into_iter().map(restore).collect())
     }
 

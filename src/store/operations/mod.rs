@@ -7,8 +7,9 @@ use sqlx::{QueryBuilder, SqliteConnection};
 
 use super::{Store, StoreError, from_json, idempotency, to_json};
 use crate::model::operation::{
-    IdempotencyKey, Operation, OperationError, OperationFilter, OperationState, Tracking, UnreadableRow, WriteRecord,
+    IdempotencyKey, Operation, OperationError, OperationFilter, OperationState, Tracking, WriteRecord,
 };
+use crate::model::unreadable_row::UnreadableRow;
 
 /// A write's group, and the write if its row can be read.
 type UnfinishedWrite = (String, Result<WriteRecord, UnreadableRow>);

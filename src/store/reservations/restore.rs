@@ -4,6 +4,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::model::reservation::{Change, ClaimId, LedgerRow, ReservationId, ReservationListing, Synced, Time};
+use crate::model::unreadable_row::UnreadableRow;
 use crate::store::{RecordKind, Store, StoreError};
 
 const SYNCS: &str = "SELECT reservation, synced FROM reservations WHERE cloud = ?";
@@ -64,9 +65,6 @@ impl Store {
     }
 }
 
-fn parse<T: DeserializeOwned>(cloud: &str, table: &str, key: impl ToString, json: &[u8]) -> Option<T> {
-    let warn = |cause: &serde_json::Error| {
-        tracing::warn!(cloud, table, key = ?key.to_string(), cause = ?cause.to_string(), "a stored row cannot be read");
-    };
-    serde_json::from_slice(json).inspect_err(warn).ok()
+fn parse<T: DeserializeOwned>(cloud: &str, table: &'static str, key: impl ToString, json: &[u8]) -> Option<T> {
+    UnreadableRow::parse(table, &key.to_string(), json).inspect_err(|row| tracing::warn!(cloud, "{row}")).ok()
 }

@@ -66,7 +66,7 @@ pub async fn show(request: ReadPage) -> PageResult {
         notices: notices(&request, &group).await,
         freezes: Freezes::of_group(&request, cloud.name(), id),
         tiles: tiles(&group),
-        sizes: sizes(&history, request.now(), request.span().length()),
+        sizes: sizes(&history, request.now(), request.period().length()),
         properties: properties(cloud, &group, request.now()),
         may_resize,
         may_refresh: request.has_role(Role::Admin),
@@ -140,10 +140,10 @@ fn tiles(group: &GroupView) -> [Tile; 5] {
 }
 
 /// A size holds from its sample until the next one, so each sample is plotted twice: at its start and at its end.
-fn sizes(history: &[SizeSample], now: DateTime<Utc>, span: Duration) -> Chart {
-    let ago = |sample: &SizeSample| (now - sample.at).to_std().unwrap_or_default().min(span).as_secs_f64();
+fn sizes(history: &[SizeSample], now: DateTime<Utc>, period: Duration) -> Chart {
+    let ago = |sample: &SizeSample| (now - sample.at).to_std().unwrap_or_default().min(period).as_secs_f64();
     let ends = history.iter().skip(1).map(ago).chain([0.0]);
-    let held: Vec<_> = history.iter().zip(ends).filter(|(_, end)| *end < span.as_secs_f64()).collect();
+    let held: Vec<_> = history.iter().zip(ends).filter(|(_, end)| *end < period.as_secs_f64()).collect();
     let twice =
         |size: fn(&SizeSample) -> u32| held.iter().flat_map(|(sample, _)| [f64::from(size(sample)); 2]).collect();
     Plot::of_counts("nodes", held.iter().flat_map(|(sample, end)| [ago(sample), *end]).collect())

@@ -1,4 +1,4 @@
-//! What surrounds every page: the navigation, who is looking, and the span of the charts.
+//! What surrounds every page: the navigation, who is looking, and the period of the charts.
 
 use super::Notice;
 
@@ -20,7 +20,7 @@ impl Choice {
 pub struct Frame {
     pub title: String,
     pub sections: Vec<Choice>,
-    pub spans: Vec<Choice>,
+    pub periods: Vec<Choice>,
     /// The caller's name and role.
     pub caller: Option<(String, &'static str)>,
     pub has_session: bool,

@@ -66,16 +66,16 @@ pub fn from_now(time: DateTime<Utc>, now: DateTime<Utc>) -> String {
 }
 
 /// Its value in a query.
-pub fn span_key(span: Period) -> &'static str {
-    match span {
+pub fn period_key(period: Period) -> &'static str {
+    match period {
         Period::FiveMinutes => "5m",
         Period::Hour => "1h",
         Period::Day => "1d",
     }
 }
 
-pub fn span_label(span: Period) -> &'static str {
-    match span {
+pub fn period_label(period: Period) -> &'static str {
+    match period {
         Period::FiveMinutes => "5 min",
         Period::Hour => "1 hour",
         Period::Day => "1 day",

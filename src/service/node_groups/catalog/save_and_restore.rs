@@ -15,7 +15,7 @@ use super::entry::{Entry, Read};
 use super::membership::Registered;
 use super::registry::{Event, Listener, Registry};
 use crate::model::node_group::Bounds;
-use crate::model::operation::UnreadableRow;
+use crate::model::unreadable_row::UnreadableRow;
 use crate::service::node_groups::context::CloudContext;
 use crate::store::{GroupRecord, ReadTimes, RecordKind, StoreError};
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::Job;
 use super::due_queue::DueQueue;
 use crate::error::{Code, Error};
-use crate::model::operation::UnreadableRow;
+use crate::model::unreadable_row::UnreadableRow;
 use crate::service::node_groups::catalog::Catalog;
 use crate::service::node_groups::context::CloudContext;
 use crate::text::quoted;

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::WRITER;
 use super::group_writes::{GroupWrites, ReservedSize, WritesByGroup};
 use super::holds::Holds;
 use crate::cloud::{CloudError, Kind};
 use crate::error::{Code, Error};
+use crate::flow::Reader;
 use crate::model::node_group::{Composition, Estimate, Footprint, Group, Plan, Resource, ResourceLimits, Step};
-use crate::model::operation::{OperationKind, UnreadableRow};
+use crate::model::operation::OperationKind;
+use crate::model::unreadable_row::UnreadableRow;
 use crate::service::author::Author;
 use crate::service::node_groups::catalog::{Catalog, Entry};
 use crate::service::node_groups::context::CloudContext;
@@ -161,7 +162,7 @@ impl Limits {
         options: CountOptions,
     ) -> Result<Compositions, Error> {
         let mut entries = Vec::new();
-        for (entry, result) in self.catalog.serving.read_all_groups(WRITER).await?.groups {
+        for (entry, result) in self.catalog.serving.read_all_groups(Reader::WRITER).await?.groups {
             // A group that is left out lowers the total, which is the safe side only for a minimum.
             if let Err(error) = result
                 && options.estimate == Estimate::Most

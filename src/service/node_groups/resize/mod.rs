@@ -85,12 +85,9 @@ use super::templates::Templates;
 use crate::error::{Code, Error, Remedy};
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
-use crate::flow::cache::Freshness;
-use crate::model::operation::{IdempotencyKey, Operation, OperationState, UnreadableRow};
+use crate::model::operation::{IdempotencyKey, Operation, OperationState};
+use crate::model::unreadable_row::UnreadableRow;
 use crate::service::author::Author;
-
-/// How a write reads groups apart from its own fresh read.
-const WRITER: Reader = Reader { freshness: Freshness::ANY, priority: Priority::Write };
 
 /// Work that a write leaves for later. The text is a group's id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -207,7 +204,7 @@ impl Resizer {
         if let Some(earlier) = self.operation_of_key(author.key.as_ref(), None).await? {
             return outcome::replay(earlier);
         }
-        let entry = self.catalog.serving.find(&request.group, WRITER).await?;
+        let entry = self.catalog.serving.find(&request.group, Reader::WRITER).await?;
         let group = self.groups.get_or_add(entry.id()).ok_or_else(|| errors::unregistered(entry.id()))?;
         let operation = request.to_operation(&self.context, &author, group.id());
         let cloud = &self.context.settings.name;

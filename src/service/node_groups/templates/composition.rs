@@ -5,13 +5,9 @@ use std::collections::HashMap;
 use super::parts::{Parts, no_instance_type};
 use crate::cloud::{CloudError, Kind};
 use crate::flow::Reader;
-use crate::flow::budget::Priority;
-use crate::flow::cache::Freshness;
 use crate::model::node_group::{
     Composition, Estimate, Group, LaunchChoice, LaunchDetails, Machine, MachineSpec, NodeSize,
 };
-
-const WRITER: Reader = Reader { freshness: Freshness::ANY, priority: Priority::Write };
 
 /// How far a count goes to learn what a group would launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +53,7 @@ async fn candidates(parts: &Parts, group: &Group, need: TemplateNeed) -> Result<
     for choice in group.choices().iter() {
         let details = details_for(parts, choice, need).await?;
         for spec in choice.machines(&details) {
-            let machine = match parts.machine(&spec, group, WRITER).await {
+            let machine = match parts.machine(&spec, group, Reader::WRITER).await {
                 // A type that the cloud does not offer is never launched.
                 Err(error) if error.kind == Kind::NotFound => {
                     why_none = error;
@@ -84,7 +80,7 @@ async fn details_for(parts: &Parts, choice: &LaunchChoice, need: TemplateNeed) -
             None => {}
         }
     }
-    Ok(parts.launch_details(choice, WRITER).await?.value)
+    Ok(parts.launch_details(choice, Reader::WRITER).await?.value)
 }
 
 /// A member whose type the cloud does not name, or no longer describes, counts as a new node.
@@ -99,7 +95,7 @@ async fn member_machine(
     if let Some(same) = candidates.iter().find(|candidate| candidate.instance_type.as_deref() == Some(name)) {
         return Ok(same.size.machine.clone());
     }
-    match parts.machine(&MachineSpec::Type(name.to_owned()), group, WRITER).await {
+    match parts.machine(&MachineSpec::Type(name.to_owned()), group, Reader::WRITER).await {
         Ok(machine) => Ok(machine.value),
         Err(error) if error.kind == Kind::NotFound => like_new().ok_or(error),
         Err(error) => Err(error),

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use super::parts::{Part, PartCache, Parts, STALE_LIMIT};
 use crate::clock::{Clock, Moment};
 use crate::flow::cache::Observed;
-use crate::model::operation::UnreadableRow;
+use crate::model::unreadable_row::UnreadableRow;
 use crate::service::node_groups::context::CloudContext;
 use crate::store::{PartId, StoreError, TemplatePart};
 

@@ -40,7 +40,7 @@ async fn a_cached_group_or_template_is_skipped_with_a_warning() {
     setup.sim.fail(Provider::Aws.read_action(), Fault::Unavailable);
     let gateway = setup.spawn().await;
     let damaged = damaged.at(&gateway);
-    for warning in ["`node_groups`", "`template_parts`", "times of reads"] {
+    for warning in ["`node_groups`", "`template_parts`", "`read_times`"] {
         eventually(async || gateway.log(), |log| log.contains(warning)).await;
     }
     assert!(intact.at(&gateway).get("").await.is_stale());

@@ -1,4 +1,4 @@
-//! The first page: whether calls are being saved, which cloud is in health_notice, who causes it and how old the data is.
+//! The first page: whether calls are being saved, which cloud is in trouble, who causes it and how old the data is.
 
 mod clouds;
 mod tiles;

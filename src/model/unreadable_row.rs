@@ -22,7 +22,7 @@ impl UnreadableRow {
     }
 
     /// Reads one JSON column of the row that has `key`.
-    pub fn parse<T: DeserializeOwned>(table: &'static str, key: &str, json: &str) -> Result<T, Self> {
-        serde_json::from_str(json).map_err(|cause| Self::new(table, key, cause))
+    pub fn parse<T: DeserializeOwned>(table: &'static str, key: &str, json: impl AsRef<[u8]>) -> Result<T, Self> {
+        serde_json::from_slice(json.as_ref()).map_err(|cause| Self::new(table, key, cause))
     }
 }
