@@ -17,8 +17,8 @@ pub struct Clock(Arc<Offset>);
 
 /// A point in the monotonic time of a [`Clock`]: when data was read, or when a job is due.
 ///
-/// Deadlines are Tokio's [`Instant`]s instead. They bound real waits, so [`Clock::advance`] must not
-/// move them, and the two types keep one from being compared with the other.
+/// Deadlines are Tokio's [`Instant`]s instead. They bound real waits, so [`Clock::advance`] must
+/// not move them, and the two types keep one from being compared with the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(Instant);
 

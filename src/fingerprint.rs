@@ -1,4 +1,5 @@
-//! A digest that tells whether content changed. It is the same in every process, so entity tags survive restarts.
+//! A digest that tells whether content changed. It is the same in every process, so entity tags
+//! survive restarts.
 
 use aws_lc_rs::digest::{Context, SHA256};
 

@@ -45,7 +45,8 @@ impl Histogram {
     }
 }
 
-/// `counts[i]` holds the values above the previous bound and up to `bounds[i]`; the last count holds the rest.
+/// `counts[i]` holds the values above the previous bound and up to `bounds[i]`; the last count
+/// holds the rest.
 #[derive(Clone, Debug)]
 pub struct Distribution {
     pub bounds: &'static [f64],

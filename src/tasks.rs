@@ -52,7 +52,8 @@ impl Tasks {
         }
     }
 
-    /// Runs a loop until shutdown, which drops it at any await. One that panics or returns is started again.
+    /// Runs a loop until shutdown, which drops it at any await. One that panics or returns is
+    /// started again.
     pub fn supervise<Run>(&self, name: impl Into<String>, start: impl Fn() -> Run + Send + 'static)
     where
         Run: Future<Output = ()> + Send + 'static,

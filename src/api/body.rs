@@ -1,7 +1,7 @@
 //! Reads request bodies, bounded in size, in time, and in how many large ones any caller can hold at once.
 //!
-//! The limits wrap a body here and not in the server's stack. So a request is authenticated before its size is judged,
-//! and each door refuses it in its own format.
+//! The limits wrap a body here and not in the server's stack. So a request is authenticated before
+//! its size is judged, and each door refuses it in its own format.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -52,8 +52,8 @@ pub async fn read_small_body(body: Body) -> Result<Bytes, Error> {
 
 /// The large bodies of senders who are not yet authenticated, because their signature covers the whole body.
 ///
-/// One past the limit cancels the oldest. If it waited or were refused, forgeries that never finish would keep real
-/// clients out.
+/// One past the limit cancels the oldest. If it waited or were refused, forgeries that never finish
+/// would keep real clients out.
 #[derive(Default)]
 pub struct UnverifiedBodies {
     oldest_first: Mutex<VecDeque<CancellationToken>>,

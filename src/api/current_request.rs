@@ -1,7 +1,7 @@
 //! The request that this task is answering: its id, and what its door has learned for its line in the log.
 //!
-//! This is task-local because the id is needed where no request is at hand, as in `IntoResponse`, and because the
-//! notes must outlive a handler that is dropped when its caller leaves.
+//! This is task-local because the id is needed where no request is at hand, as in `IntoResponse`,
+//! and because the notes must outlive a handler that is dropped when its caller leaves.
 
 use std::cell::RefCell;
 
@@ -58,7 +58,8 @@ pub struct Notes {
     pub is_write: bool,
     /// The action of an EC2 request, as the caller wrote it.
     pub action: Option<String>,
-    /// Why it was refused or failed. The status does not always tell, since the dashboard may answer with a redirect.
+    /// Why it was refused or failed. The status does not always tell, since the dashboard may
+    /// answer with a redirect.
     pub error_code: Option<String>,
     pub operation_id: Option<String>,
     pub cloud_request_id: Option<String>,

@@ -1,4 +1,5 @@
-//! The snapshots behind cursors, bounded in number, size and time. No client's snapshots can crowd out another's.
+//! The snapshots behind cursors, bounded in number, size and time. No client's snapshots can crowd
+//! out another's.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,12 +14,14 @@ use crate::flow::fair_queue::Lane;
 
 const CURSOR_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_SNAPSHOTS_PER_CLIENT: usize = 1024;
-/// Of all clients together. Past it, the client that holds the most loses its oldest snapshots, but never its last.
+/// Of all clients together. Past it, the client that holds the most loses its oldest snapshots, but
+/// never its last.
 const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub trait Weighed: Clone + Send + 'static {
-    /// The bytes that only it keeps alive. They grow as the caches replace the records that it shared with them.
+    /// The bytes that only it keeps alive. They grow as the caches replace the records that it
+    /// shared with them.
     fn weight(&self) -> usize;
 }
 
@@ -113,7 +116,8 @@ impl<T: Weighed> Cursors<T> {
         }
     }
 
-    /// Frees the expired snapshots and weighs the others again. Both take long, so neither happens under the lock.
+    /// Frees the expired snapshots and weighs the others again. Both take long, so neither happens
+    /// under the lock.
     fn sweep(&self, now: Moment) {
         let mut expired = Vec::new();
         let mut alive = Vec::new();

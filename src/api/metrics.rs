@@ -34,8 +34,8 @@ async fn serve(access: Access, uri: Uri) -> Result<Response, Problem> {
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], with_full_counter_names(&body)).into_response())
 }
 
-/// The library writes OpenMetrics, which describes a counter without its `_total`. In the older format, which every
-/// scraper and `promtool` read, that would leave each counter without a type.
+/// The library writes OpenMetrics, which describes a counter without its `_total`. In the older
+/// format, which every scraper and `promtool` read, that would leave each counter without a type.
 fn with_full_counter_names(text: &str) -> String {
     let mut renamed = String::with_capacity(text.len());
     for family in text.split("# HELP ").skip(1) {

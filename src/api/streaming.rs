@@ -1,4 +1,5 @@
-//! Bodies that are written a chunk at a time as the client reads them, so that no request holds a copy of the whole.
+//! Bodies that are written a chunk at a time as the client reads them, so that no request holds a
+//! copy of the whole.
 
 use std::convert::Infallible;
 use std::ops::Range;

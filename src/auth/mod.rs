@@ -82,7 +82,8 @@ impl Auth {
         Err(Error::new(Code::Unauthenticated, detail))
     }
 
-    /// Compares with every token in constant time, so that timing shows neither a prefix nor which client matched.
+    /// Compares with every token in constant time, so that timing shows neither a prefix nor which
+    /// client matched.
     pub fn by_token(&self, token: &str) -> Option<Arc<Caller>> {
         let mut found = None;
         for client in &self.clients {

@@ -1,4 +1,5 @@
-//! Browsers that have signed in. A cookie holds a random id, never the token, and stops working when its session ends.
+//! Browsers that have signed in. A cookie holds a random id, never the token, and stops working
+//! when its session ends.
 
 use std::collections::HashMap;
 use std::sync::Arc;

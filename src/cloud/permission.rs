@@ -11,8 +11,8 @@ pub struct PermissionCheck {
 }
 
 impl PermissionCheck {
-    /// For a cloud that authorises a call before it looks at the parameters. There, an error
-    /// about the parameters proves the permission too.
+    /// For a cloud that authorises a call before it looks at the parameters. There, an error about
+    /// the parameters proves the permission too.
     pub fn new<T>(permission: &'static str, result: Result<T, CloudError>) -> Self {
         let result = match result {
             Err(error) if !matches!(error.kind, Kind::NotFound | Kind::Rejected) => Err(error),

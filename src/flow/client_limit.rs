@@ -24,8 +24,8 @@ impl ClientLimit {
 
     /// Waits until this client is below the limit, and then awaits `work`.
     ///
-    /// With a limit of one and `work` that waits for a first-come lock, clients
-    /// take turns at that lock.
+    /// With a limit of one and `work` that waits for a first-come lock, clients take turns at that
+    /// lock.
     pub async fn run<T>(&self, client: &str, work: impl Future<Output = T>) -> T {
         let _permit = self.semaphore(client).acquire_owned().await;
         work.await

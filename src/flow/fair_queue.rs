@@ -11,8 +11,8 @@ impl Lane {
     pub const SHARED: Self = Self(0);
 }
 
-/// Holds only lanes that are not empty. Lanes are as few as the configured clients,
-/// so a scan finds one.
+/// Holds only lanes that are not empty. Lanes are as few as the configured clients, so a scan finds
+/// one.
 #[derive(Debug)]
 pub struct FairQueue<T>(VecDeque<(Lane, VecDeque<T>)>);
 

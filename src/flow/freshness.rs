@@ -54,8 +54,8 @@ impl From<Freshness> for Bound {
     }
 }
 
-/// Where an answer came from. Ordered so that the greatest of several parts
-/// describes a whole answer.
+/// Where an answer came from. Ordered so that the greatest of several parts describes a whole
+/// answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Hit,

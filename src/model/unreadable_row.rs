@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 
 use crate::text::quoted;
 
-/// It never stops the start. Whoever loads the row skips it if it is a cache, and refuses writes
-/// if it is a guard.
+/// It never stops the start. Whoever loads the row skips it if it is a cache, and refuses writes if
+/// it is a guard.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("row {} of the table `{table}` cannot be read ({cause})", quoted(.key))]
 pub struct UnreadableRow {

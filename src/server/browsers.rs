@@ -1,4 +1,5 @@
-//! Keeps other web sites from using a browser to reach the gateway, except those that `cors_origins` lists.
+//! Keeps other web sites from using a browser to reach the gateway, except those that
+//! `cors_origins` lists.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -35,7 +36,8 @@ pub fn protect_pages(pages: Router<AppState>) -> Router<AppState> {
     )
 }
 
-/// Lets scripts of the `listed` origins read replies. It never allows credentials, which to a browser means cookies.
+/// Lets scripts of the `listed` origins read replies. It never allows credentials, which to a
+/// browser means cookies.
 pub fn cors(listed: &[String]) -> anyhow::Result<Option<CorsLayer>> {
     if listed.is_empty() {
         return Ok(None);
@@ -67,8 +69,8 @@ fn same_origin_only() -> Csrf {
 
 /// A listed origin passes the CSRF check, so it must not be able to use the session.
 ///
-/// CORS alone does not ensure that. A browser sends the cookie from a sibling host or port, and sends a simple POST
-/// without asking first.
+/// CORS alone does not ensure that. A browser sends the cookie from a sibling host or port, and
+/// sends a simple POST without asking first.
 pub fn drop_cross_origin_cookies<B>(listed: &[String]) -> impl Fn(Request<B>) -> Request<B> + Clone + use<B> {
     let listed: Arc<[String]> = listed.into();
     move |mut request| {
@@ -92,7 +94,8 @@ fn is_cross_origin_from(origin: &str, headers: &HeaderMap) -> bool {
     }
 }
 
-/// Stops DNS rebinding, in which a stranger's name resolves to loopback and makes their page the gateway's own origin.
+/// Stops DNS rebinding, in which a stranger's name resolves to loopback and makes their page the
+/// gateway's own origin.
 pub fn require_loopback_host(headers: &HeaderMap) -> Result<(), Error> {
     let Some(host) = headers.get(header::HOST) else { return Ok(()) };
     if host.to_str().is_ok_and(is_loopback_host) {

@@ -33,7 +33,8 @@ pub struct Overflow {
 }
 
 impl Overflow {
-    /// Closes the oldest if there are too many. A probe sends its request at once, so idle ones cannot keep it out.
+    /// Closes the oldest if there are too many. A probe sends its request at once, so idle ones
+    /// cannot keep it out.
     pub async fn make_room(&mut self) {
         self.oldest_first.retain(|connection| !connection.is_finished());
         if self.oldest_first.len() == MAX_OVERFLOW

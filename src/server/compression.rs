@@ -8,7 +8,8 @@ use futures::StreamExt;
 use tower_http::CompressionLevel;
 use tower_http::compression::{CompressionLayer, Predicate};
 
-/// Many clients ask for gzip unprompted, and compressing one instance would cost several times as much as serving it.
+/// Many clients ask for gzip unprompted, and compressing one instance would cost several times as
+/// much as serving it.
 const MIN_BYTES: u64 = 8 * 1024;
 /// A browser fetches a script or a style sheet only once.
 const MIN_STATIC_FILE_BYTES: u64 = 512;

@@ -89,7 +89,8 @@ impl<'a> RequestLog<'a> {
         }
     }
 
-    /// A caller's text, without what a slip may have put there: a token, or a query whose `?` was lost or escaped.
+    /// A caller's text, without what a slip may have put there: a token, or a query whose `?` was
+    /// lost or escaped.
     fn redacted(&self, text: &str) -> String {
         let mut text = shortened(text);
         for query_mark in ["&", "=", "%3F", "%3f"] {

@@ -1,7 +1,7 @@
 //! Answers `If-None-Match` for every reply that has an entity tag.
 //!
-//! The 304 is made from the finished reply, so it has the same `ETag` and `Vary` as the 200 would have had. A large
-//! body is produced only as it is read, so dropping it wastes little.
+//! The 304 is made from the finished reply, so it has the same `ETag` and `Vary` as the 200 would
+//! have had. A large body is produced only as it is read, so dropping it wastes little.
 
 use axum::body::Body;
 use axum::http::{HeaderValue, Method, Request, StatusCode, header};

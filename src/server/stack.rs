@@ -1,7 +1,7 @@
 //! What every request passes on its way to a door, and every reply on its way back.
 //!
-//! A cached read takes a few microseconds in all, so the layers are composed once, outside the router, where none is
-//! boxed or cloned for each request.
+//! A cached read takes a few microseconds in all, so the layers are composed once, outside the
+//! router, where none is boxed or cloned for each request.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;

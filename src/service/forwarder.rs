@@ -1,5 +1,5 @@
-//! Other EC2 reads, sent on with the gateway's signature. Equal requests share one
-//! call and its cached reply.
+//! Other EC2 reads, sent on with the gateway's signature. Equal requests share one call and its
+//! cached reply.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -59,8 +59,8 @@ impl Forwarder {
         Self { connection: connection.clone(), ec2: Ec2::new(sdk), instances, replies }
     }
 
-    /// `parameters` must not hold the action, so that the one that was checked is
-    /// the one that is sent.
+    /// `parameters` must not hold the action, so that the one that was checked is the one that is
+    /// sent.
     pub async fn forward(
         &self,
         name: &str,

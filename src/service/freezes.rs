@@ -70,7 +70,8 @@ impl Freezes {
             client: author.client.clone(),
             created_at: self.shared.clock.now(),
         };
-        // Raised only inside the write, so that a repeat gets its recorded reply even if the group has gone since.
+        // Raised only inside the write, so that a repeat gets its recorded reply even if the group
+        // has gone since.
         let checked = require_scope(&freeze, &author).and_then(|()| check_target(&freeze));
         let this = self.clone();
         let key = author.key.clone();

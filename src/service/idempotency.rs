@@ -1,7 +1,8 @@
 //! Idempotency keys: a request that is repeated with its key has no second effect.
 //!
-//! A key belongs to one client, is bound to one request, and lasts 24 hours. Requests that share a key run one after
-//! another, so each finds what the one before it recorded. A request that had no effect leaves its key unused.
+//! A key belongs to one client, is bound to one request, and lasts 24 hours. Requests that share a
+//! key run one after another, so each finds what the one before it recorded. A request that had no
+//! effect leaves its key unused.
 //!
 //! What is recorded, and when, depends on where the write takes effect:
 //!
@@ -11,8 +12,9 @@
 //! | Is harmless to repeat: registrations, limits, node classes, refreshes | After it | The recorded reply |
 //! | Calls the cloud: resizes, removals | With its intent, before the call | Its operation, as it now stands |
 //!
-//! The first kind uses [`Idempotency::run_or_replay`], or the ledger's own single writer. The second uses
-//! [`Idempotency::once`], and the third [`Idempotency::hold`]. The SQL is in `store/idempotency.rs`.
+//! The first kind uses [`Idempotency::run_or_replay`], or the ledger's own single writer. The
+//! second uses [`Idempotency::once`], and the third [`Idempotency::hold`]. The SQL is in
+//! `store/idempotency.rs`.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -59,7 +61,8 @@ impl Idempotency {
         Self { store, tasks, in_use: Arc::new(KeysInUse::new()) }
     }
 
-    /// Runs `write` to its end even if the caller leaves, or answers with what it returned under this key before.
+    /// Runs `write` to its end even if the caller leaves, or answers with what it returned under
+    /// this key before.
     ///
     /// `write` must record the key in its own transaction.
     pub async fn run_or_replay<T: DeserializeOwned + Send + 'static>(

@@ -66,7 +66,8 @@ impl CloudStatus {
         let now = fleet.shared.clock.now();
         let age = |at: DateTime<Utc>| (now - at).to_std().unwrap_or_default();
 
-        // An action that failed and is not called again stops counting, but only if the cloud has answered since.
+        // An action that failed and is not called again stops counting, but only if the cloud has
+        // answered since.
         let counts_for = (cloud.settings().refresh * 2).max(Duration::from_secs(60));
         let mut by_action = Vec::new();
         for (action, (outcome, at)) in &log.latest {

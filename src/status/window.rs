@@ -1,4 +1,5 @@
-//! What the counters of some clouds did over a stretch of time. Every figure that is shown anywhere is defined here.
+//! What the counters of some clouds did over a stretch of time. Every figure that is shown anywhere
+//! is defined here.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +31,8 @@ impl Window {
         Self { samples, indexes }
     }
 
-    /// Also counts the requests that named only a region, if `included`. They are the last of a sample's totals.
+    /// Also counts the requests that named only a region, if `included`. They are the last of a
+    /// sample's totals.
     pub(super) fn with_requests_by_region(mut self, included: bool) -> Self {
         if included {
             self.indexes.push(self.last().totals.len() - 1);
@@ -77,7 +79,8 @@ impl Window {
         Some(Distribution { bounds, counts: (0..=bounds.len()).map(count).collect(), sum: millionths as f64 / 1e6 })
     }
 
-    /// Successful requests minus all calls to the cloud. It is negative if background work costs more than caching saves.
+    /// Successful requests minus all calls to the cloud. It is negative if background work costs
+    /// more than caching saves.
     pub fn calls_saved(&self) -> i64 {
         self.increase(|totals| totals.requests.answered) as i64 - self.increase(Totals::calls_sent) as i64
     }

@@ -35,8 +35,8 @@ impl Store {
         save(&mut *self.writer.acquire().await?, cloud, kind, times).await
     }
 
-    /// Empty if the row cannot be read. Each record then has its own, older time,
-    /// which is still true.
+    /// Empty if the row cannot be read. Each record then has its own, older time, which is still
+    /// true.
     pub(super) async fn read_times(
         &self,
         cloud: &str,

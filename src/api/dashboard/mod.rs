@@ -1,7 +1,8 @@
 //! The dashboard and the API explorer.
 //!
-//! Pages work without JavaScript, load nothing from elsewhere and call no cloud, unless someone submits a search or an
-//! action. Actions go through the same services, and need the same roles, as their REST routes.
+//! Pages work without JavaScript, load nothing from elsewhere and call no cloud, unless someone
+//! submits a search or an action. Actions go through the same services, and need the same roles, as
+//! their REST routes.
 
 mod advice;
 mod assets;

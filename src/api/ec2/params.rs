@@ -46,7 +46,8 @@ pub struct DescribeInstances {
 }
 
 impl DescribeInstances {
-    /// `None` for a request that only EC2 can answer: a dry run, another API version, or a parameter unknown here.
+    /// `None` for a request that only EC2 can answer: a dry run, another API version, or a
+    /// parameter unknown here.
     pub fn parse(parameters: &BTreeMap<String, String>) -> Result<Option<Self>, Ec2Error> {
         let mut ids = BTreeMap::new();
         let mut max_results = None;
@@ -97,7 +98,8 @@ fn is_reserved(name: &str) -> bool {
     name.starts_with("x-amz-") || ["action", "operation", "signature", "awsaccesskeyid"].contains(&name.as_str())
 }
 
-/// The `2` of `Filter.2.Name`. Other spellings, such as `02`, are not read, so that no two names share a position.
+/// The `2` of `Filter.2.Name`. Other spellings, such as `02`, are not read, so that no two names
+/// share a position.
 fn parse_position(text: &str) -> Option<u32> {
     let position: u32 = text.parse().ok()?;
     (position.to_string() == text).then_some(position)

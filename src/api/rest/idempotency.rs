@@ -44,7 +44,8 @@ impl RestRequest {
         Ok(self.author_with(self.key_for(body)?, self.precondition.clone()))
     }
 
-    /// The request's key, bound to its method, path, query and parsed `body`, so that spacing and order do not count.
+    /// The request's key, bound to its method, path, query and parsed `body`, so that spacing and
+    /// order do not count.
     pub fn key_for(&self, body: &impl Serialize) -> Result<Option<IdempotencyKey>, Error> {
         let Some(header) = &self.idempotency_key else { return Ok(None) };
         // The digest is stored with the key, so its parts must stay as they are.
@@ -57,7 +58,8 @@ impl RestRequest {
         key.map(Some).map_err(Error::invalid)
     }
 
-    /// Runs a write that is harmless to repeat, or replays its answer if `key` has been used. An error uses no key up.
+    /// Runs a write that is harmless to repeat, or replays its answer if `key` has been used. An
+    /// error uses no key up.
     pub async fn once(
         &self,
         key: Option<IdempotencyKey>,

@@ -20,8 +20,8 @@ pub fn reply(value: &impl Serialize, provenance: Option<Provenance>) -> Result<R
 
 /// As [`reply`], for something of which a `PUT` replaces the part `replaced`.
 ///
-/// The tag begins with that part's version. `If-Match` compares only this, so that a refresh which changes
-/// nothing but a timestamp does not fail a write.
+/// The tag begins with that part's version. `If-Match` compares only this, so that a refresh which
+/// changes nothing but a timestamp does not fail a write.
 pub fn reply_versioned(
     value: &impl Serialize,
     replaced: &impl Serialize,

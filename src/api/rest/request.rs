@@ -1,5 +1,5 @@
-//! The extractors that every handler starts with. They check, in order: who is calling, their quota and role,
-//! the cloud, and the query.
+//! The extractors that every handler starts with. They check, in order: who is calling, their quota
+//! and role, the cloud, and the query.
 
 use std::ops::Deref;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! The only way to a cloud: every attempt passes the budget, has a deadline and is counted.
 //!
-//! Each attempt is a `cloud_call` span that ends with one debug line. Neither holds any part of
-//! the request, so no secret can reach the log from here.
+//! Each attempt is a `cloud_call` span that ends with one debug line. Neither holds any part of the
+//! request, so no secret can reach the log from here.
 
 mod call;
 mod call_log;

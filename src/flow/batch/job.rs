@@ -14,13 +14,13 @@ pub struct Job<Key, Output> {
     pub attempts: u32,
     /// Where it is queued.
     pub(super) lane: Lane,
-    /// Whose share of the budget it uses: its one client's, or the shared one if
-    /// several wait for it.
+    /// Whose share of the budget it uses: its one client's, or the shared one if several wait for
+    /// it.
     pub(super) payer: Lane,
     pub(super) queued: Instant,
     pub(super) waiters: Vec<Waiter<Output>>,
-    /// Held while the key is sent and unanswered, so that its group can tell that a
-    /// call is running.
+    /// Held while the key is sent and unanswered, so that its group can tell that a call is
+    /// running.
     pub(super) in_flight: Option<Arc<()>>,
 }
 
@@ -29,8 +29,8 @@ pub(super) struct Waiter<Output> {
     pub left: CancellationToken,
 }
 
-/// The lane for a call that serves all of `jobs`. One client's full lane must not
-/// fail another's keys.
+/// The lane for a call that serves all of `jobs`. One client's full lane must not fail another's
+/// keys.
 pub fn lane_for<Key, Output>(jobs: &[Job<Key, Output>]) -> Lane {
     jobs.iter().map(|job| job.payer).reduce(common_lane).unwrap_or(Lane::SHARED)
 }

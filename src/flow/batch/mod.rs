@@ -101,8 +101,8 @@ impl<E: Executor> Batcher<E> {
         })
     }
 
-    /// Keeps the group's window open while `submit_all` runs, so that one request's
-    /// keys are not split.
+    /// Keeps the group's window open while `submit_all` runs, so that one request's keys are not
+    /// split.
     pub fn together<T>(&self, group: &E::Group, submit_all: impl FnOnce() -> T) -> T {
         self.queues.lock().hold(group);
         let submitted = submit_all();
@@ -157,8 +157,8 @@ impl<E: Executor> Batcher<E> {
         }
     }
 
-    /// The budget refused `lane`. The keys of other clients go back, to be admitted
-    /// in their own lanes.
+    /// The budget refused `lane`. The keys of other clients go back, to be admitted in their own
+    /// lanes.
     fn refuse(self: &Arc<Self>, group: &E::Group, jobs: Jobs<E>, lane: Lane, error: &E::Output) {
         let mut queues = self.queues.lock();
         // In reverse, since each goes to the front.

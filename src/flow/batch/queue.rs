@@ -61,8 +61,8 @@ impl<Group: Clone + Eq + Hash, Key: Clone + Eq + Hash, Output> Queues<Group, Key
 
     /// Queues a job, or merges it with one for the same key. A job that was sent before goes first.
     ///
-    /// If the queue was empty, the caller must start the group's task, and gets
-    /// what wakes that task.
+    /// If the queue was empty, the caller must start the group's task, and gets what wakes that
+    /// task.
     #[must_use]
     pub fn push(&mut self, group: &Group, mut job: Job<Key, Output>) -> Option<Arc<Notify>> {
         let max_items = self.limits.max_items;

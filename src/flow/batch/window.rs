@@ -1,5 +1,5 @@
-//! When a batch closes. Waiting is worth it only while it gathers keys, so a lone
-//! or serial caller never waits.
+//! When a batch closes. Waiting is worth it only while it gathers keys, so a lone or serial caller
+//! never waits.
 
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! The call budget of one throttling bucket.
 //!
-//! No call leaves without a [`Permit`]. Writes go first, clients take turns, and
-//! background work gets at most half. After a throttle everyone waits together, and
-//! one call at a time probes for the end of it.
+//! No call leaves without a [`Permit`]. Writes go first, clients take turns, and background work
+//! gets at most half. After a throttle everyone waits together, and one call at a time probes for
+//! the end of it.
 
 mod pace;
 #[cfg(test)]
@@ -19,8 +19,8 @@ use self::pace::{Pace, Wait};
 use crate::flow::fair_queue::{FairQueue, Lane};
 
 const MAX_QUEUED: usize = 1024;
-/// Background work gets one call after this many reads, so that a flood of reads
-/// cannot stop refreshes.
+/// Background work gets one call after this many reads, so that a flood of reads cannot stop
+/// refreshes.
 const READS_PER_BACKGROUND_TURN: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,8 +73,8 @@ const READS: usize = 1;
 const BACKGROUND: usize = 2;
 
 impl Budget {
-    /// Each client may queue as many calls as `rate` serves within `max_wait`: more
-    /// would only time out.
+    /// Each client may queue as many calls as `rate` serves within `max_wait`: more would only time
+    /// out.
     pub fn new(rate: f64, burst: u32, max_wait: Duration) -> Arc<Self> {
         let pace = Pace::new(rate, f64::from(burst));
         let scheduler = Scheduler { pace, queues: Default::default(), reads_since_background: 0, dispatching: false };

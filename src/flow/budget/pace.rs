@@ -1,5 +1,5 @@
-//! The arithmetic of one throttling bucket: tokens, a rate that adapts, and a
-//! backoff shared by all callers.
+//! The arithmetic of one throttling bucket: tokens, a rate that adapts, and a backoff shared by all
+//! callers.
 
 use std::time::Duration;
 
@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use crate::flow::retry::backoff;
 
-/// The rate never falls below this share of the configured one, and regains it each
-/// second and with each answer.
+/// The rate never falls below this share of the configured one, and regains it each second and with
+/// each answer.
 const RATE_STEP: f64 = 0.1;
 const BACKGROUND_SHARE: f64 = 0.5;
 

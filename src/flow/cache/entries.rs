@@ -12,8 +12,8 @@ use crate::flow::key_weight::key_weight;
 use crate::flow::single_flight::ValueStore;
 
 pub trait Cacheable: Clone + Send + Sync + 'static {
-    /// Whether this says that the thing does not exist. Such a value is short-lived
-    /// and never served stale.
+    /// Whether this says that the thing does not exist. Such a value is short-lived and never
+    /// served stale.
     fn is_absent(&self) -> bool {
         false
     }

@@ -52,8 +52,8 @@ where
 
     /// Answers from the cache, or from a load that it starts or joins before it returns.
     ///
-    /// `load` is given the time at which it starts, to stamp its result with unless
-    /// it knows a later one.
+    /// `load` is given the time at which it starts, to stamp its result with unless it knows a
+    /// later one.
     pub fn get<B, Start, Load>(
         self: &Arc<Self>,
         key: &K,
@@ -104,8 +104,8 @@ where
         Some((requested_at, answer))
     }
 
-    /// Loads a key in the background: shares a running load, waits however long it
-    /// takes and counts nothing.
+    /// Loads a key in the background: shares a running load, waits however long it takes and counts
+    /// nothing.
     pub async fn refresh<Start, Load>(&self, key: &K, load: Start) -> Result<(), E>
     where
         Start: FnOnce(Moment) -> Load + Send + 'static,
@@ -144,8 +144,8 @@ where
         self.store().iter()
     }
 
-    /// Keeps a value that another read brought, unless it is older than the entry
-    /// or than an invalidation.
+    /// Keeps a value that another read brought, unless it is older than the entry or than an
+    /// invalidation.
     pub fn offer(&self, key: K, offered: Observed<V>) {
         self.store().offer(key, offered);
     }

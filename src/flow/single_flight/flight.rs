@@ -11,9 +11,9 @@ use tokio::time::Instant;
 use crate::clock::{Clock, Moment};
 use crate::flow::freshness::Bound;
 
-/// Loads of one key that may run at once. Two let a newer load overtake a hung one.
-/// Readers who need a still newer one share a third, which waits, so no stream of
-/// `no-cache` reads multiplies calls.
+/// Loads of one key that may run at once. Two let a newer load overtake a hung one. Readers who
+/// need a still newer one share a third, which waits, so no stream of `no-cache` reads multiplies
+/// calls.
 const CONCURRENT_LOADS: usize = 2;
 
 pub struct Flight<V, E> {

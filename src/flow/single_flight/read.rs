@@ -1,5 +1,5 @@
-//! One reader's wait for a load, which moves to another load if the first fails for
-//! its starter's sake.
+//! One reader's wait for a load, which moves to another load if the first fails for its starter's
+//! sake.
 
 use std::hash::Hash;
 use std::sync::Arc;

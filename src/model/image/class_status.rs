@@ -1,5 +1,5 @@
-//! A node class's status. The conditions follow from what was last found and from
-//! what has failed since.
+//! A node class's status. The conditions follow from what was last found and from what has failed
+//! since.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

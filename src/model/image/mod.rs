@@ -1,5 +1,5 @@
-//! Machine images: how terms select them, which of them win, and the node classes
-//! that follow a selection.
+//! Machine images: how terms select them, which of them win, and the node classes that follow a
+//! selection.
 
 mod alias;
 mod choice;

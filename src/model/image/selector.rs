@@ -1,5 +1,5 @@
-//! Image terms, and their canonical form: terms that ask the same thing, in any
-//! order, give equal selectors.
+//! Image terms, and their canonical form: terms that ask the same thing, in any order, give equal
+//! selectors.
 
 use std::collections::{BTreeMap, BTreeSet};
 

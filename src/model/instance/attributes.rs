@@ -107,8 +107,8 @@ impl Attributes {
         Self(packed.as_str().into())
     }
 
-    /// The start of the entry of the tag with this key. `None` for a key that would
-    /// break out of its entry.
+    /// The start of the entry of the tag with this key. `None` for a key that would break out of
+    /// its entry.
     pub fn tag_prefix(key: &str) -> Option<String> {
         (!key.contains([END, KEY_END])).then(|| format!("{}{key}{KEY_END}", Field::Tag.prefix()))
     }

@@ -171,8 +171,8 @@ impl Condition {
             Some(key) if key.is_empty() || key.contains(['*', '?', '\\']) => return None,
             Some(key) => Attributes::tag_prefix(key)?,
             None => match name.parse::<Field>().ok()? {
-                // EC2 sends a missing name as an empty one; whether a filter then
-                // sees it is not documented.
+                // EC2 sends a missing name as an empty one; whether a filter then sees it is not
+                // documented.
                 Field::PrivateDnsName | Field::PublicDnsName if patterns.iter().any(|pattern| pattern.matches("")) => {
                     return None;
                 }

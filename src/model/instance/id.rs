@@ -1,5 +1,5 @@
-//! An id that is safe to put in a shared call: it cannot fail a batch by its shape,
-//! or act as a wildcard.
+//! An id that is safe to put in a shared call: it cannot fail a batch by its shape, or act as a
+//! wildcard.
 
 use std::fmt;
 use std::str::FromStr;

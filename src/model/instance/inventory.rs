@@ -1,5 +1,5 @@
-//! Every instance of a cloud at one time, indexed so that a selective filter costs
-//! only what it selects.
+//! Every instance of a cloud at one time, indexed so that a selective filter costs only what it
+//! selects.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};

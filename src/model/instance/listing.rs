@@ -26,8 +26,8 @@ impl Listing {
         Arc::new(Self { instances, serial: Fingerprint(fastrand::u128(..).to_le_bytes()), by_id: OnceLock::new() })
     }
 
-    /// For instances that were read apart: puts those of one reservation next to
-    /// each other, as EC2 does.
+    /// For instances that were read apart: puts those of one reservation next to each other, as EC2
+    /// does.
     pub fn grouped(mut instances: Vec<Arc<Instance>>) -> Arc<Self> {
         let mut ranks = HashMap::new();
         for (rank, instance) in instances.iter().enumerate() {
@@ -56,8 +56,8 @@ impl Listing {
         &self.instances
     }
 
-    /// What keeping it costs. The latest record of an instance is shared by all, so
-    /// only replaced records count.
+    /// What keeping it costs. The latest record of an instance is shared by all, so only replaced
+    /// records count.
     pub fn own_bytes(&self) -> usize {
         let slot = size_of::<Arc<Instance>>() + size_of::<u32>();
         self.instances.iter().map(|instance| slot + instance.superseded_bytes()).sum()

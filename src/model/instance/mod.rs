@@ -25,8 +25,8 @@ pub use self::packed_xml::{PackedXml, Packer};
 pub use self::records::Records;
 use crate::fingerprint::Fingerprint;
 
-/// One instance as it was read. Its content never changes, so caches, listings and
-/// replies all share it.
+/// One instance as it was read. Its content never changes, so caches, listings and replies all
+/// share it.
 #[derive(Debug)]
 pub struct Instance {
     pub id: InstanceId,
@@ -69,8 +69,8 @@ impl Instance {
         self.superseded.store(true, Ordering::Relaxed);
     }
 
-    /// The memory that it takes if a later record has replaced it, and nothing
-    /// while it is the latest.
+    /// The memory that it takes if a later record has replaced it, and nothing while it is the
+    /// latest.
     fn superseded_bytes(&self) -> usize {
         if !self.superseded.load(Ordering::Relaxed) {
             return 0;

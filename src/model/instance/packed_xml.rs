@@ -44,8 +44,8 @@ impl Packer {
     pub fn pack(&self, xml: &str) -> PackedXml {
         let template = {
             let mut template = self.0.lock();
-            // A much larger record has sections that the template lacks. The margin
-            // keeps templates few.
+            // A much larger record has sections that the template lacks. The margin keeps templates
+            // few.
             if xml.len() > template.len() + template.len() / 4 {
                 *template = xml.as_bytes().into();
             }

@@ -1,9 +1,9 @@
-//! The free slots of a reservation: one sync, with the reports applied in the order
-//! of their arrival.
+//! The free slots of a reservation: one sync, with the reports applied in the order of their
+//! arrival.
 //!
-//! EC2 can be slow to count a launch. So a launch that used a claim holds its slot
-//! for a grace period, even against a sync that ought to include it. The count may
-//! then be too low, but never too high.
+//! EC2 can be slow to count a launch. So a launch that used a claim holds its slot for a grace
+//! period, even against a sync that ought to include it. The count may then be too low, but never
+//! too high.
 
 use super::expiring::Expiring;
 use super::{Event, Report, Synced, Time};
@@ -12,11 +12,11 @@ use super::{Event, Report, Synced, Time};
 pub struct FreeCount {
     total: u32,
     synced_at: Time,
-    /// When the count was last known outright, from the cloud or by hand. It
-    /// includes every earlier launch.
+    /// When the count was last known outright, from the cloud or by hand. It includes every earlier
+    /// launch.
     known_at: Time,
-    /// Kept between zero and the total at every step: a report that would cross
-    /// either was already included.
+    /// Kept between zero and the total at every step: a report that would cross either was already
+    /// included.
     free: u32,
     pub marked_unavailable: bool,
     pub set_by_hand: bool,

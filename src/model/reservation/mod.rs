@@ -1,5 +1,5 @@
-//! Capacity reservations: what the cloud said, what was reported since, and the
-//! count that follows from both.
+//! Capacity reservations: what the cloud said, what was reported since, and the count that follows
+//! from both.
 
 mod expiring;
 mod free_count;
@@ -23,8 +23,8 @@ use super::selection::{InvalidId, Tags, prefixed_id};
 pub type Time = DateTime<Utc>;
 
 pub const MAX_RESERVATIONS: usize = 10_000;
-/// EC2 empties a capacity block from 30 minutes before its end, so a node launched
-/// after this would do no work.
+/// EC2 empties a capacity block from 30 minutes before its end, so a node launched after this would
+/// do no work.
 const BLOCK_WIND_DOWN: TimeDelta = TimeDelta::minutes(40);
 /// EC2 empties a block of UltraServers from this long before its end.
 const ULTRASERVER_WIND_DOWN: TimeDelta = TimeDelta::minutes(60);
@@ -109,8 +109,8 @@ impl Reservation {
         self.is_active(now) && self.reservation_type == CAPACITY_BLOCK && winding_down
     }
 
-    /// The launch status, if it is anything but `launchable`, including a value
-    /// that EC2 adds later.
+    /// The launch status, if it is anything but `launchable`, including a value that EC2 adds
+    /// later.
     pub fn blocking_launch_status(&self) -> Option<&str> {
         self.launch_status.as_deref().filter(|status| *status != "launchable")
     }
@@ -119,8 +119,8 @@ impl Reservation {
         self.launch_status.is_some() || ULTRASERVER_TYPES.iter().any(|prefix| self.instance_type.starts_with(prefix))
     }
 
-    /// False for a type or match criteria that EC2 adds later, since a launcher
-    /// would not know how to use it.
+    /// False for a type or match criteria that EC2 adds later, since a launcher would not know how
+    /// to use it.
     pub fn is_of_known_kind(&self) -> bool {
         matches!(self.reservation_type.as_str(), "default" | CAPACITY_BLOCK)
             && selector::MATCH_CRITERIA.contains(&self.instance_match_criteria.as_str())

@@ -187,8 +187,8 @@ fn request(kind: u8, number: u32, now: i64) -> Request {
 proptest! {
     #![proptest_config(crate::seeded())]
 
-    /// The database keeps only the last sync, the reports not yet dropped, and the
-    /// last state of each claim.
+    /// The database keeps only the last sync, the reports not yet dropped, and the last state of
+    /// each claim.
     #[test]
     fn what_is_stored_rebuilds_the_same_count(steps in prop::collection::vec((0..9u8, 0..6u32, 0..40usize), 0..60)) {
         let mut ledger = synced(described(5, 5));

@@ -64,8 +64,8 @@ impl TagSelector {
         })
     }
 
-    /// AWS does not say what a repeated `tag-key` filter means, so replies are
-    /// checked for every key.
+    /// AWS does not say what a repeated `tag-key` filter means, so replies are checked for every
+    /// key.
     pub fn finds_its_keys_in(&self, tags: &Tags) -> bool {
         self.0.keys().all(|key| tags.contains_key(key) || key.contains(['*', '?', '\\']))
     }

@@ -20,8 +20,8 @@ use crate::flow::cache::{Bound, Cache, CacheStats, LoadError, Observed, Policy, 
 use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Instance, InstanceId, Inventory, Listing, LocalFilters};
 
-/// The record's fingerprint is part of it, so a result lapses as soon as the
-/// instance is seen to change.
+/// The record's fingerprint is part of it, so a result lapses as soon as the instance is seen to
+/// change.
 type RemoteFilterKey = (FilterSet, InstanceId, Fingerprint);
 
 pub struct ById {
@@ -43,8 +43,8 @@ impl ById {
         matching: Arc<Matching>,
         clock: &Clock,
     ) -> Self {
-        // A crawl's record is served stale from this cache, for as long as the
-        // crawl itself would be.
+        // A crawl's record is served stale from this cache, for as long as the crawl itself would
+        // be.
         let crawl_ttl = inventory.as_ref().map_or(policy.ttl, |inventory| inventory.ttl());
         let stale_if_error = policy.stale_if_error + crawl_ttl.saturating_sub(policy.ttl);
         Self {
@@ -100,8 +100,8 @@ impl ById {
             _ => Either::Left(ready(Ok(served))),
         };
         let asked = self.batcher.together(&remote, || lookups.into_iter().map(ask_ec2).collect::<Vec<_>>());
-        // Again, since EC2's reply brings its own record, which may be newer than
-        // the one that passed.
+        // Again, since EC2's reply brings its own record, which may be newer than the one that
+        // passed.
         self.filter_locally(&local, try_join_all(asked).await?, reader.lane()).await
     }
 

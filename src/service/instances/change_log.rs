@@ -1,5 +1,5 @@
-//! The latest ids to have changed, each with when. It forgets the oldest, and knows
-//! how far back it is complete.
+//! The latest ids to have changed, each with when. It forgets the oldest, and knows how far back it
+//! is complete.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,5 +1,5 @@
-//! Which instances are known to have changed. Nothing that was read of one before
-//! its change counts as fresh.
+//! Which instances are known to have changed. Nothing that was read of one before its change counts
+//! as fresh.
 //!
 //! EC2 can be slow to show a change, and its old answer would then be cached. So each change counts
 //! twice: when it is marked, and again `lag_window` later. When too many change to remember,
@@ -58,8 +58,8 @@ impl RecentChanges {
         self.log.read().newest()
     }
 
-    /// A listing from before this time cannot be corrected, since not all that has
-    /// changed since is known.
+    /// A listing from before this time cannot be corrected, since not all that has changed since is
+    /// known.
     pub fn complete_since(&self) -> Option<Moment> {
         self.log.read().forgotten_until()
     }
@@ -101,8 +101,8 @@ impl RecentChanges {
         lagging.forgotten_until().or(lagging.oldest())
     }
 
-    /// The time is taken under the lock, so a reader that has seen one mark has
-    /// seen every earlier one.
+    /// The time is taken under the lock, so a reader that has seen one mark has seen every earlier
+    /// one.
     fn log_now(&self, ids: &[InstanceId]) -> Moment {
         let mut log = self.log.write();
         let now = self.clock.moment();

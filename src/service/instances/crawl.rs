@@ -12,8 +12,8 @@ use crate::flow::cache::Cacheable;
 use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Inventory, LocalFilters};
 
-/// The selections remembered from one crawl hold at most this many pointers, or
-/// their worth in filters.
+/// The selections remembered from one crawl hold at most this many pointers, or their worth in
+/// filters.
 const SELECTION_CAPACITY: u64 = 1_000_000;
 
 pub struct Crawl {

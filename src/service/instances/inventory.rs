@@ -1,5 +1,5 @@
-//! Holds the latest crawl of every instance. Readers may wait for a running crawl,
-//! but never start one.
+//! Holds the latest crawl of every instance. Readers may wait for a running crawl, but never start
+//! one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,8 +94,8 @@ impl InventoryCache {
         result
     }
 
-    /// Notes that a read from `seen_at` contradicts the crawl's records of these
-    /// ids, if it has any.
+    /// Notes that a read from `seen_at` contradicts the crawl's records of these ids, if it has
+    /// any.
     pub fn supersede(&self, ids: impl IntoIterator<Item = InstanceId>, seen_at: Moment) {
         let Some(crawl) = self.latest().filter(|crawl| crawl.at < seen_at) else { return };
         for id in ids {

@@ -22,8 +22,8 @@ impl Matching {
         Self { timeout, turns: Mutex::default() }
     }
 
-    /// `work` must look at the token between instances, and give up with `None`
-    /// once it is cancelled.
+    /// `work` must look at the token between instances, and give up with `None` once it is
+    /// cancelled.
     pub async fn run<T: Send + 'static>(
         &self,
         lane: Lane,

@@ -120,8 +120,8 @@ impl Instances {
         Ok(served)
     }
 
-    /// One answer per id, in order, or an error if any could not be had. There is
-    /// no provenance without ids.
+    /// One answer per id, in order, or an error if any could not be had. There is no provenance
+    /// without ids.
     pub async fn lookup_all(
         &self,
         ids: &[InstanceId],
@@ -154,8 +154,8 @@ impl Instances {
         Ok((value, Some(provenance)))
     }
 
-    /// Says that these instances have changed, or may have. No later read gets what
-    /// was known before.
+    /// Says that these instances have changed, or may have. No later read gets what was known
+    /// before.
     pub fn mark_changed(&self, ids: &[InstanceId]) {
         self.changes.mark(ids);
         self.read_ahead(ids);
@@ -196,8 +196,8 @@ impl Instances {
         self.by_id.batch_stats()
     }
 
-    /// Spares the next listing its wait for these ids. Where nobody lists, the call
-    /// would be wasted.
+    /// Spares the next listing its wait for these ids. Where nobody lists, the call would be
+    /// wasted.
     fn read_ahead(&self, ids: &[InstanceId]) {
         if self.inventory.is_some() || self.listings.stats().entries > 0 {
             // The loads run whether or not they are awaited.

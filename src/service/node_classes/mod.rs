@@ -1,5 +1,5 @@
-//! Node classes of one cloud: stored terms whose images and reservations are kept
-//! resolved in the background.
+//! Node classes of one cloud: stored terms whose images and reservations are kept resolved in the
+//! background.
 
 mod reconcile;
 mod registry;
@@ -47,8 +47,8 @@ pub struct NodeClasses {
     images: Arc<Images>,
     reservations: Arc<Reservations>,
     registry: Mutex<Registry>,
-    /// Held over each change of a class in both memory and the database, so that
-    /// they change in the same order.
+    /// Held over each change of a class in both memory and the database, so that they change in the
+    /// same order.
     write_turn: tokio::sync::Mutex<()>,
     queued_writes: ClientLimit,
     waiting_for_turn: ClientLimit,

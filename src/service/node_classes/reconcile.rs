@@ -1,5 +1,5 @@
-//! Resolves selectors when they are due, and gives each outcome to every class that
-//! uses the selector.
+//! Resolves selectors when they are due, and gives each outcome to every class that uses the
+//! selector.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,9 +19,9 @@ use crate::model::image::{ClassName, PassedOver};
 use crate::service::images::{EmptyResults, Resolution};
 
 const MAX_RUNNING: usize = 8;
-/// Shorter than any interval after a success, so a reconcile never finds its own
-/// last result in a cache. Never stale, so that a failure shows in the conditions,
-/// where the last good result stands in.
+/// Shorter than any interval after a success, so a reconcile never finds its own last result in a
+/// cache. Never stale, so that a failure shows in the conditions, where the last good result stands
+/// in.
 const RECENT: Freshness = Freshness { max_age: Some(Duration::from_secs(30)), allow_stale: false };
 
 impl NodeClasses {
@@ -40,8 +40,8 @@ impl NodeClasses {
             }
             let next_due = OptionFuture::from(next_due.map(|due| self.shared.clock.sleep_until(due)));
             tokio::select! {
-                // After a panic its selector would count as running for ever, so
-                // the loop starts over.
+                // After a panic its selector would count as running for ever, so the loop starts
+                // over.
                 Some(ended) = running.join_next() => if ended.is_err() { return },
                 () = self.rescheduled.notified() => {}
                 Some(()) = next_due => {}
@@ -49,8 +49,8 @@ impl NodeClasses {
         }
     }
 
-    /// Reconciles those selectors of one class, or of all, whose last outcome is
-    /// too old for the reader.
+    /// Reconciles those selectors of one class, or of all, whose last outcome is too old for the
+    /// reader.
     pub(super) async fn reconcile_outdated(&self, only: Option<&ClassName>, reader: Reader) -> Result<(), Error> {
         if reader.freshness.max_age.is_none() {
             return Ok(());

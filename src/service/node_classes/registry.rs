@@ -15,8 +15,8 @@ use crate::store::ReadTimes;
 #[derive(Clone)]
 pub struct Entry {
     pub class: Arc<NodeClass>,
-    /// Empty if the stored class cannot be read. It is then never reconciled, and
-    /// so never overwritten.
+    /// Empty if the stored class cannot be read. It is then never reconciled, and so never
+    /// overwritten.
     pub selectors: Vec<Arc<Selector>>,
     /// Its status differs from the stored one in more than the time of the read.
     unsaved: bool,
@@ -62,8 +62,8 @@ impl Registry {
         &mut self.watches
     }
 
-    /// Adds or replaces a class. It joins its new watches first, so that one that
-    /// it keeps is not dropped.
+    /// Adds or replaces a class. It joins its new watches first, so that one that it keeps is not
+    /// dropped.
     pub fn insert(&mut self, entry: Entry) {
         let NodeClass { name, status, .. } = &*entry.class;
         for selector in &entry.selectors {

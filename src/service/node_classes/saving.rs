@@ -40,8 +40,8 @@ pub async fn restore(shared: &Shared, cloud: &str) -> Result<Registry, StoreErro
 }
 
 impl NodeClasses {
-    /// The caller holds the turn. A class that is not saved stays marked, and its
-    /// next reconcile tries again.
+    /// The caller holds the turn. A class that is not saved stays marked, and its next reconcile
+    /// tries again.
     pub(super) async fn save_statuses(&self, classes: &[Arc<NodeClass>]) {
         if classes.is_empty() {
             return;

@@ -62,8 +62,8 @@ impl Watch {
         }
     }
 
-    /// One that is running stays, so that a class that comes back meanwhile starts
-    /// no second reconcile.
+    /// One that is running stays, so that a class that comes back meanwhile starts no second
+    /// reconcile.
     fn is_unused(&self) -> bool {
         self.classes.is_empty() && !self.running
     }
@@ -147,8 +147,8 @@ impl Watches {
         self.all.retain(|_, watch| !watch.is_unused());
     }
 
-    /// Schedules the next reconcile. Returns the selector's classes, or none if a
-    /// later outcome has come.
+    /// Schedules the next reconcile. Returns the selector's classes, or none if a later outcome has
+    /// come.
     pub fn finish(&mut self, selector: &Selector, outcome: &Outcome) -> Vec<ClassName> {
         let Some(watch) = self.all.get_mut(selector) else { return Vec::new() };
         if watch.latest.as_ref().is_some_and(|latest| latest.began > outcome.began) {

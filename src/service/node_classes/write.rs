@@ -94,9 +94,9 @@ impl NodeClasses {
         Ok(())
     }
 
-    /// Drops what other terms found, since it would be a false answer for the new
-    /// ones. Where another class has the same terms, its recent outcome fills the
-    /// gap. Returns the history's new entry.
+    /// Drops what other terms found, since it would be a false answer for the new ones. Where
+    /// another class has the same terms, its recent outcome fills the gap. Returns the history's
+    /// new entry.
     fn reset_status<'a>(
         &self,
         class: &mut NodeClass,

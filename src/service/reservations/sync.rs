@@ -175,8 +175,8 @@ impl Reservations {
     }
 }
 
-/// A load can fail only with a cloud's error. `Overloaded` is not remembered, so
-/// the next read tries again.
+/// A load can fail only with a cloud's error. `Overloaded` is not remembered, so the next read
+/// tries again.
 fn ledger_failure(error: Error) -> CloudError {
     let kind = if error.code == Code::Unsupported { Kind::Unsupported } else { Kind::Overloaded };
     CloudError::new(kind, error.detail)

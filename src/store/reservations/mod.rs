@@ -47,8 +47,8 @@ impl LedgerWrite<'_> {
     }
 
     pub async fn record(&mut self, changes: &[Change]) -> Result<(), StoreError> {
-        // Only a deletion depends on what came before it, so each run of changes
-        // ends with at most one.
+        // Only a deletion depends on what came before it, so each run of changes ends with at most
+        // one.
         let deletes = |change: &Change| matches!(change, Change::DropReports { .. } | Change::Forget(_));
         for run in changes.split_inclusive(deletes) {
             let mut syncs = Vec::new();

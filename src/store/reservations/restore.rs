@@ -1,5 +1,5 @@
-//! Reads the ledger at the start. A row that cannot be read is logged with its key,
-//! and stops nothing.
+//! Reads the ledger at the start. A row that cannot be read is logged with its key, and stops
+//! nothing.
 
 use serde::de::DeserializeOwned;
 

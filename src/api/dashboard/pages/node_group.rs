@@ -139,7 +139,8 @@ fn tiles(group: &GroupView) -> [Tile; 5] {
     ]
 }
 
-/// A size holds from its sample until the next one, so each sample is plotted twice: at its start and at its end.
+/// A size holds from its sample until the next one, so each sample is plotted twice: at its start
+/// and at its end.
 fn sizes(history: &[SizeSample], now: DateTime<Utc>, period: Duration) -> Chart {
     let ago = |sample: &SizeSample| (now - sample.at).to_std().unwrap_or_default().min(period).as_secs_f64();
     let ends = history.iter().skip(1).map(ago).chain([0.0]);

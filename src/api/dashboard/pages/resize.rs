@@ -52,7 +52,8 @@ pub async fn apply(request: WritePage, form: FormData) -> PageResult {
             if operation.state == OperationState::Rejected {
                 return show(&request, &form, Err(&error));
             }
-            // Something may have changed, so the form must not be offered again. The group's page reports the error.
+            // Something may have changed, so the form must not be offered again. The group's page
+            // reports the error.
             note_error(&error);
             *operation
         }

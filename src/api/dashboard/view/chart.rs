@@ -1,5 +1,5 @@
-//! Charts over time, as inline SVG. Lines stretch with their box and labels are placed in percent, so text keeps its
-//! size at any width.
+//! Charts over time, as inline SVG. Lines stretch with their box and labels are placed in percent,
+//! so text keeps its size at any width.
 
 use std::fmt::Write;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! What callers tell the ledger. None of it changes the cloud, so it needs the write role but not `allow_writes`.
+//! What callers tell the ledger. None of it changes the cloud, so it needs the write role but not
+//! `allow_writes`.
 
 use std::collections::BTreeSet;
 

@@ -110,8 +110,8 @@ impl LedgerState {
         if self.reservations.len() + new > MAX_RESERVATIONS {
             return Err(LedgerError::TooManyReservations);
         }
-        // A sync from the future means that the clock was set back. It must not
-        // outrank those that follow.
+        // A sync from the future means that the clock was set back. It must not outrank those that
+        // follow.
         let has_newer_sync = |id: &ReservationId| {
             self.reservations.get(id).is_some_and(|state| at < state.synced().at && state.synced().at <= now)
         };

@@ -27,8 +27,8 @@ impl LedgerState {
                 LedgerRow::Readable(change) => ledger.apply(change, now),
                 LedgerRow::UnreadableSync(id) => drop(ledger.awaiting_sync.insert(id, Vec::new())),
                 LedgerRow::UnreadableReport { reservation, number } => {
-                    // It may have been a launch just now, which only a sync after
-                    // the grace is sure to show.
+                    // It may have been a launch just now, which only a sync after the grace is sure
+                    // to show.
                     let received_at = ledger.grace_end(now);
                     let report = Report { number, client: String::new(), received_at, event: Event::Unavailable };
                     ledger.apply(Change::Report(reservation, report), now);

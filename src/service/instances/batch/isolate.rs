@@ -7,8 +7,8 @@ use futures::future::join_all;
 use super::{Batch, Failed, Jobs};
 use crate::cloud::Kind;
 
-/// How many single ids must fail, beside every known zone, before the whole cloud
-/// is taken to be down.
+/// How many single ids must fail, beside every known zone, before the whole cloud is taken to be
+/// down.
 pub const PROBES: usize = 8;
 /// Fewer failed calls than this do not suggest an outage.
 pub const FEWEST_PROBES: usize = 3;
@@ -85,13 +85,13 @@ impl Batch<'_> {
     }
 }
 
-/// Neighbours in a batch were often launched together, in one zone, so probes are
-/// taken from all over it.
+/// Neighbours in a batch were often launched together, in one zone, so probes are taken from all
+/// over it.
 fn take_spread(jobs: &mut Jobs, count: usize) -> Jobs {
     let total = jobs.len();
     let count = count.min(total);
-    // Each probe is shifted by its own number, so that zones that alternate evenly
-    // are not all missed.
+    // Each probe is shifted by its own number, so that zones that alternate evenly are not all
+    // missed.
     let position = |probe: usize| probe * total / count + probe % (total / count);
     (0..count).rev().map(|probe| jobs.remove(position(probe))).collect()
 }

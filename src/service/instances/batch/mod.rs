@@ -79,8 +79,8 @@ impl Executor for LookupExecutor {
     }
 }
 
-/// Everyone's plain lookups share one batch, which must not wait behind any one
-/// client's other calls.
+/// Everyone's plain lookups share one batch, which must not wait behind any one client's other
+/// calls.
 fn priority(filters: &FilterSet, lane: Lane) -> Priority {
     Priority::Read(if filters.is_empty() { Lane::SHARED } else { lane })
 }
@@ -118,11 +118,11 @@ impl Batch<'_> {
         vec![failed]
     }
 
-    /// Answers the jobs in at most five calls for 500 ids. Stops at the first
-    /// failure that blames no id.
+    /// Answers the jobs in at most five calls for 500 ids. Stops at the first failure that blames
+    /// no id.
     async fn ask(&self, mut jobs: Jobs, mut ticket: Option<Ticket>) -> Result<(), Failed> {
-        // With filters, an id that is left out simply does not match. Without, it
-        // is asked for once more.
+        // With filters, an id that is left out simply does not match. Without, it is asked for once
+        // more.
         let mut omission_is_final = !self.filters.is_empty();
         let mut refused_calls = 0;
         while !jobs.is_empty() {
@@ -143,8 +143,8 @@ impl Batch<'_> {
                 job.answer(&answer);
             }
             refused_calls += 1;
-            // An error may name only one bad id of many. A filter fails for none,
-            // but holds fewer ids.
+            // An error may name only one bad id of many. A filter fails for none, but holds fewer
+            // ids.
             let is_stuck = jobs.len() == ids.len();
             if (is_stuck || refused_calls >= MAX_REFUSED_CALLS) && self.filters.room_for_ids() > 0 {
                 return self.ask_by_filter(jobs).await;
@@ -198,8 +198,8 @@ impl Failed {
         self.jobs.len() > 1 && self.error.kind == Kind::Unavailable
     }
 
-    /// Running out of time or budget while retrying says less than the failure that
-    /// caused the retry.
+    /// Running out of time or budget while retrying says less than the failure that caused the
+    /// retry.
     fn or_earlier(self, earlier: &CloudError) -> Self {
         let was_unsent = matches!(self.error.kind, Kind::Timeout | Kind::Overloaded);
         if was_unsent { Self { error: earlier.clone(), ..self } } else { self }

@@ -8,8 +8,8 @@ use crate::clock::{Clock, Moment};
 
 /// For this long after probes suggested an outage, a failed batch is not repeated.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
-/// Meanwhile one batch this often is still probed a little, since those probes may
-/// all have hit one zone.
+/// Meanwhile one batch this often is still probed a little, since those probes may all have hit one
+/// zone.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Outage {

@@ -62,8 +62,8 @@ impl Draft {
     }
 }
 
-/// What the cloud said that is published and not yet stored. At most two changes of
-/// each reservation.
+/// What the cloud said that is published and not yet stored. At most two changes of each
+/// reservation.
 #[derive(Default)]
 pub struct Unsaved {
     forgotten: BTreeSet<ReservationId>,

@@ -180,8 +180,8 @@ impl Writer {
         found: &[Synced],
         now: Time,
     ) -> Result<Vec<Change>, LedgerError> {
-        // A listing may lag behind a new reservation, so only a reply about the id
-        // itself proves it gone.
+        // A listing may lag behind a new reservation, so only a reply about the id itself proves it
+        // gone.
         let unknown = match &listing.query {
             ReservationQuery::Id(id) if found.is_empty() => Some(id),
             _ => None,

@@ -1,4 +1,5 @@
-//! The first page: whether calls are being saved, which cloud is in trouble, who causes it and how old the data is.
+//! The first page: whether calls are being saved, which cloud is in trouble, who causes it and how
+//! old the data is.
 
 mod clouds;
 mod tiles;
@@ -113,8 +114,8 @@ fn top_clients(clients: &[ClientLoad]) -> Table {
     };
     let totals = [0, 1, 2].map(|kind| clients.iter().map(|client| loads(client)[kind]).sum::<u64>().max(1));
     let mut active: Vec<_> = clients.iter().filter(|client| loads(client) != [0; 3]).collect();
-    // By its largest share of any load, since a client with few requests can cause most of the calls.
-    // Shares are in whole tenths, so that rows do not swap places at every update.
+    // By its largest share of any load, since a client with few requests can cause most of the
+    // calls. Shares are in whole tenths, so that rows do not swap places at every update.
     let largest_share =
         |client: &ClientLoad| loads(client).iter().zip(totals).map(|(load, total)| load * 10 / total).max();
     active.sort_by_key(|client| Reverse(largest_share(client)));
