@@ -13,7 +13,7 @@ use crate::clock::Moment;
 
 /// Stops a cloud that hands out new tokens for ever.
 /// Pages may be empty, so a limit on items cannot.
-const MAX_PAGES: usize = 20_000;
+const MAX_PAGES: usize = 2000;
 /// For listings whose caller sets no limit of its own.
 const MAX_ITEMS: usize = 200_000;
 
@@ -33,11 +33,17 @@ pub struct Pager<'a> {
     action: &'a Action,
     options: CallOptions,
     ticket: Option<Ticket>,
+    max_pages: usize,
 }
 
 impl<'a> Pager<'a> {
     pub fn new(upstream: &'a Upstream, action: &'a Action, options: impl Into<CallOptions>) -> Self {
-        Self { upstream, action, options: options.into(), ticket: None }
+        Self { upstream, action, options: options.into(), ticket: None, max_pages: MAX_PAGES }
+    }
+
+    /// For a listing that may rightly be longer than [`MAX_PAGES`].
+    pub fn with_max_pages(self, max_pages: usize) -> Self {
+        Self { max_pages, ..self }
     }
 
     /// With a ticket, the first page skips the wait for the budget and is tried only once.
@@ -100,7 +106,7 @@ impl<'a> Pager<'a> {
                 return Ok(Listing { items: Some(items), began });
             };
             let is_repeat = !seen_tokens.insert(next_token.clone());
-            if is_repeat || seen_tokens.len() > MAX_PAGES {
+            if is_repeat || seen_tokens.len() > self.max_pages {
                 return Err(endless(self.action));
             }
             token = Some(next_token);
@@ -173,6 +179,8 @@ mod tests {
         let upstream = upstream();
         assert_eq!(pager(&upstream).read_all(pages(|n| Some(n + 1))).await, Err(endless(LIST)));
         assert_eq!(calls(&upstream), 1 + MAX_PAGES as u64);
+        let longer = pages(|n| (n < MAX_PAGES + 5).then_some(n + 1));
+        assert!(pager(&upstream).with_max_pages(2 * MAX_PAGES).read_all(longer).await.is_ok());
     }
 
     #[tokio::test(start_paused = true)]

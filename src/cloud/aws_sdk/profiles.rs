@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
 
 use crate::cloud::credential_files::ini::{self, Indentation, Section, is_blank, unquoted};
-use crate::cloud::credential_files::{Profile, list_names};
+use crate::cloud::credential_files::{Locate, Profile, list_names};
 use crate::config::{Environment, read_text};
 use crate::text::quoted;
 
@@ -55,7 +55,7 @@ impl ProfileFiles {
 
     fn joined(&self, kind: &str, name: &str) -> Option<Profile> {
         let matching = self.titled().filter(|(title, _)| *title == (kind, name));
-        Profile::from_sections(name, matching.map(|(_, section)| section))
+        Profile::from_sections(name, matching.map(|(_, section)| section), Locate::ByLine)
     }
 
     /// Each section with its kind and name. The credentials file comes last, so its values win.
@@ -68,11 +68,11 @@ impl ProfileFiles {
     /// The two files write a heading differently, and people mix them up.
     fn explain_absence(&self, name: &str) -> anyhow::Error {
         if let Some(section) = self.config.iter().find(|section| section.heading == name) {
-            return anyhow!("{}: in this file, write `[profile {name}]`", section.file);
+            return anyhow!("{}, line {}: in this file, write `[profile {name}]`", section.file, section.line);
         }
         let has_prefix = |section: &&Section| kind_and_name(&section.heading) == Some((PROFILE, name));
         if let Some(section) = self.credentials.iter().find(has_prefix) {
-            return anyhow!("{}: in this file, write `[{name}]`", section.file);
+            return anyhow!("{}, line {}: in this file, write `[{name}]`", section.file, section.line);
         }
         let names = list_names(self.titled().filter_map(|((kind, name), _)| (kind == PROFILE).then_some(name)));
         anyhow!("the AWS config and credentials files have no profile {}; they have {names}", quoted(name))

@@ -17,8 +17,23 @@ pub struct Section {
     pub file: String,
     /// The text between the brackets.
     pub heading: String,
-    /// In the file's order. Values keep their quotes.
-    pub entries: Vec<(String, String)>,
+    pub line: usize,
+    /// In the file's order.
+    pub entries: Vec<IniEntry>,
+}
+
+#[derive(Clone)]
+pub struct IniEntry {
+    pub key: String,
+    /// With its quotes.
+    pub value: String,
+    pub line: usize,
+}
+
+struct Tidied {
+    text: String,
+    /// Where each heading and each entry was in the file, in order. The library keeps no lines.
+    lines: Vec<usize>,
 }
 
 pub fn parse(text: &str, file: &str, indentation: Indentation) -> anyhow::Result<Vec<Section>> {
@@ -29,14 +44,20 @@ pub fn parse(text: &str, file: &str, indentation: Indentation) -> anyhow::Result
         enabled_indented_mutiline_value: true,
         ..ParseOption::default()
     };
-    let ini = Ini::load_from_str_opt(&tidy(text, file, indentation)?, options)
-        .with_context(|| format!("{file} is not an INI file"))?;
+    let Tidied { text, lines } = tidy(text, file, indentation)?;
+    let ini = Ini::load_from_str_opt(&text, options).with_context(|| format!("{file} is not an INI file"))?;
     let trimmed = |text: &str| text.trim_matches(is_blank).to_owned();
-    let sections = ini.iter().filter_map(|(heading, entries)| {
-        let entries = entries.iter().map(|(key, value)| (trimmed(key), trimmed(value))).collect();
-        Some(Section { file: file.to_owned(), heading: trimmed(heading?), entries })
-    });
-    Ok(sections.collect())
+    let mut lines = lines.into_iter();
+    let mut next_line = || lines.next().unwrap_or_default();
+    let mut sections = Vec::new();
+    for (heading, properties) in &ini {
+        let Some(heading) = heading else { continue };
+        let line = next_line();
+        let entry = |(key, value)| IniEntry { key: trimmed(key), value: trimmed(value), line: next_line() };
+        let entries = properties.iter().map(entry).collect();
+        sections.push(Section { file: file.to_owned(), heading: trimmed(heading), line, entries });
+    }
+    Ok(sections)
 }
 
 /// Removes what the library would misread: comments after a value, and indentation that is only
@@ -44,9 +65,10 @@ pub fn parse(text: &str, file: &str, indentation: Indentation) -> anyhow::Result
 ///
 /// A line stays indented, and so continues the entry above, if that entry has no value of its own
 /// (nested settings) or if the line is no entry itself (a command on several lines).
-fn tidy(text: &str, file: &str, indentation: Indentation) -> anyhow::Result<String> {
+fn tidy(text: &str, file: &str, indentation: Indentation) -> anyhow::Result<Tidied> {
     let may_continue = indentation == Indentation::Continues;
     let mut tidied = String::new();
+    let mut numbers = Vec::new();
     // The indent of the entry above, and whether it has a value.
     let mut above: Option<(usize, bool)> = None;
     // The library also ends a line at a lone carriage return.
@@ -61,6 +83,7 @@ fn tidy(text: &str, file: &str, indentation: Indentation) -> anyhow::Result<Stri
         // Each part is followed by a space, so that a final backslash escapes nothing.
         if let Some((heading, _)) = line.split_once(']').filter(|_| line.starts_with('[')) {
             tidied += &format!("{heading} ]\n");
+            numbers.push(number);
             above = None;
         } else if line.is_empty() {
             continue;
@@ -71,10 +94,11 @@ fn tidy(text: &str, file: &str, indentation: Indentation) -> anyhow::Result<Stri
             let (key, value) = entry.with_context(|| format!("{}: expected `[profile]` or `key = value`", place()))?;
             ensure!(!tidied.is_empty(), "{}: this comes before the first `[profile]` line", place());
             tidied += &format!("{key} = {value} \n");
+            numbers.push(number);
             above = Some((indent, !value.is_empty()));
         }
     }
-    Ok(tidied)
+    Ok(Tidied { text: tidied, lines: numbers })
 }
 
 /// Oracle's console ends a line of its sample file with a comment, and people leave it there.

@@ -7,6 +7,6 @@ mod profile;
 mod profiles;
 mod reloading;
 
-pub use self::profile::Profile;
+pub use self::profile::{Locate, Profile};
 pub use self::profiles::{Profiles, list_names};
 pub use self::reloading::Reloading;

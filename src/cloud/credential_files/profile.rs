@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::anyhow;
 
-use super::ini::{Section, unquoted};
+use super::ini::{IniEntry, Section, unquoted};
 use crate::text::quoted;
 
 #[derive(Clone, Default)]
@@ -21,19 +21,31 @@ struct Entry {
     place: String,
 }
 
+/// How an error says where a key is, after the file's name.
+#[derive(Clone, Copy)]
+pub enum Locate {
+    ByProfile,
+    /// For AWS, where one profile has sections under several headings.
+    ByLine,
+}
+
 impl Profile {
     /// Joins the sections that are all named `name`. A later value wins. `None` if there are none.
-    pub fn from_sections<'a>(name: &str, sections: impl Iterator<Item = &'a Section>) -> Option<Self> {
-        sections.map(|section| Self::from_section(name, section)).reduce(Self::overridden_by)
+    pub fn from_sections<'a>(name: &str, sections: impl Iterator<Item = &'a Section>, locate: Locate) -> Option<Self> {
+        sections.map(|section| Self::from_section(name, section, locate)).reduce(Self::overridden_by)
     }
 
-    fn from_section(name: &str, section: &Section) -> Self {
-        let place = format!("{}, profile {}", section.file, quoted(name));
+    fn from_section(name: &str, section: &Section, locate: Locate) -> Self {
+        let in_profile = format!("{}, profile {}", section.file, quoted(name));
         let mut entries = BTreeMap::new();
-        for (key, value) in &section.entries {
-            entries.insert(key.to_lowercase(), Entry { value: value.clone(), place: place.clone() });
+        for IniEntry { key, value, line } in &section.entries {
+            let place = match locate {
+                Locate::ByProfile => in_profile.clone(),
+                Locate::ByLine => format!("{}, line {line}", section.file),
+            };
+            entries.insert(key.to_lowercase(), Entry { value: value.clone(), place });
         }
-        Self { place, entries }
+        Self { place: in_profile, entries }
     }
 
     /// Without any quotes around it. An empty value counts as absent.

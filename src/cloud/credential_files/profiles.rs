@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{bail, ensure};
 
-use super::Profile;
-use super::ini::{self, Indentation, Section, unquoted};
+use super::ini::{self, Indentation, IniEntry, Section, unquoted};
+use super::{Locate, Profile};
 use crate::config::read_text;
 use crate::text::quoted;
 
@@ -36,7 +36,7 @@ impl Profiles {
         let name = self.spelling(name).unwrap_or(name);
         let sections = || self.sections.iter().filter(|section| section.heading == name);
         let mut values = HashMap::new();
-        for (key, value) in sections().flat_map(|section| &section.entries) {
+        for IniEntry { key, value, .. } in sections().flat_map(|section| &section.entries) {
             let value = unquoted(value);
             let agrees = values.insert(key.to_lowercase(), value).is_none_or(|earlier| earlier == value);
             ensure!(
@@ -46,7 +46,7 @@ impl Profiles {
                 quoted(key)
             );
         }
-        match Profile::from_sections(name, sections()) {
+        match Profile::from_sections(name, sections(), Locate::ByProfile) {
             Some(profile) => Ok(profile),
             None => bail!("{file} has no profile {}; it has {}", quoted(name), list_names(self.names())),
         }

@@ -10,6 +10,9 @@ use crate::cloud::{CallOptions, CloudError, Connection, Kind, Ticket, Upstream};
 use crate::flow::cache::Observed;
 use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
 
+/// EC2 filters each page after cutting it, so a large fleet can have very many short ones.
+const MAX_PAGES: usize = 20_000;
+
 pub struct InstanceSource {
     ec2: Ec2,
     upstream: Arc<Upstream>,
@@ -61,7 +64,7 @@ impl InstanceSource {
         };
         let limit = if ids.is_empty() { self.max_instances } else { usize::MAX };
         let action = DESCRIBE_INSTANCES;
-        let pager = Pager::new(&self.upstream, &action, options).first_page_paid_by(ticket);
+        let pager = Pager::new(&self.upstream, &action, options).with_max_pages(MAX_PAGES).first_page_paid_by(ticket);
         let listing = pager.read_merging(limit, fetch, merge).await?;
         let Some(instances) = listing.items else {
             let message = format!("more than {limit} instances match; add filters or raise `cache.max_instances`");

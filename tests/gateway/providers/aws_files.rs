@@ -1,4 +1,4 @@
-//! AWS's profile files work as people save them, and a fault in them is named with its place.
+//! AWS's profile files work as people save them, and a fault in them is named with its file and line.
 
 use super::aws_home::{Home, ROLE, keys};
 
@@ -68,26 +68,26 @@ async fn the_credentials_file_outranks_the_config_file_and_a_source_lends_its_re
 }
 
 #[tokio::test]
-async fn faults_are_named_with_their_file_and_line_or_profile() {
+async fn faults_are_named_with_their_file_and_line() {
     let role = |lines: &str| format!("[prod]\nrole_arn = {ROLE}\n{lines}");
     let circle = format!("source_profile = b\n[b]\nrole_arn = {ROLE}\nsource_profile = prod");
     for (credentials, cause) in [
         ("[other]\nhunter2\n[prod]".into(), "credentials, line 2: expected `[profile]` or `key = value`"),
         ("[prod\nk = hunter2".into(), "credentials, line 1: expected `[profile]` or `key = value`"),
         (keys("x"), "credentials, line 1: this comes before the first `[profile]` line"),
-        (format!("\n[profile prod]\n{}", keys("x")), "credentials: in this file, write `[prod]`"),
+        (format!("\n[profile prod]\n{}", keys("x")), "credentials, line 2: in this file, write `[prod]`"),
         (format!("[Prod]\n{}", keys("x")), "have no profile \"prod\"; they have \"Prod\""),
-        ("[prod]\naws_access_key_id = x".into(), "\"prod\": `aws_access_key_id` needs `aws_secret_access_key`"),
-        (format!("[prod]\n{}  hunter2", keys("x")), "\"prod\": `aws_secret_access_key` holds a space"),
-        (role(""), "credentials, profile \"prod\": `role_arn` needs either `source_profile` or `credential_source`"),
-        (role("source_profile = typo"), "\"prod\": `source_profile` is unusable"),
-        (role(&circle), "\"b\": `source_profile` leads in a circle"),
+        ("[prod]\naws_access_key_id = x".into(), "line 2: `aws_access_key_id` needs `aws_secret_access_key`"),
+        (format!("[prod]\n{}  hunter2", keys("x")), "line 3: `aws_secret_access_key` holds a space"),
+        (role(""), "line 2: `role_arn` needs either `source_profile` or `credential_source`"),
+        (role("source_profile = typo"), "line 3: `source_profile` is unusable"),
+        (role(&circle), "line 6: `source_profile` leads in a circle"),
         ("[prod]\nregion = us-east-1".into(), "the AWS profile \"prod\" has no credentials"),
     ] {
         Home::new(&settings("prod")).await.credentials(credentials).assert_refused(cause).await;
     }
     let home = Home::new(&settings("prod")).await.config(format!("[prod]\n{}", keys("x")));
-    home.assert_refused("config: in this file, write `[profile prod]`").await;
+    home.assert_refused("config, line 1: in this file, write `[profile prod]`").await;
     let home = Home::new("profile = \"prod\"").await.credentials(format!("[prod]\n{}region = US East", keys("x")));
     home.assert_refused("\"US East\" is not an AWS region").await;
 }

@@ -122,7 +122,7 @@ async fn a_bundle_that_cannot_be_used_is_named() {
     let home = with_private_authority("").await.with("AWS_CA_BUNDLE", "typo.pem");
     home.assert_refused("AWS_CA_BUNDLE is unusable: cannot read typo.pem").await;
     let home = with_private_authority("ca_bundle = fleetgate.toml").await;
-    home.assert_refused("config, profile \"default\": `ca_bundle` is unusable: fleetgate.toml holds no").await;
+    home.assert_refused("config, line 4: `ca_bundle` is unusable: fleetgate.toml holds no").await;
 }
 
 #[tokio::test]
