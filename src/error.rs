@@ -158,8 +158,7 @@ impl From<&OperationError> for Error {
             request_id: error.cloud_request_id.clone(),
             ..CloudError::new(Kind::Rejected, &error.detail)
         };
-        let remedy = (code == Code::OutcomeUnknown).then_some(Remedy::RepeatWithKey);
-        Self { remedy, cloud: Some(Box::new(cloud)), ..Self::new(code, &error.detail) }
+        Self { cloud: Some(Box::new(cloud)), ..Self::new(code, &error.detail) }
     }
 }
 

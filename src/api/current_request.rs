@@ -95,7 +95,7 @@ pub(super) fn note_error(error: &Error) {
     note_error_code(code.as_str().unwrap_or_default(), cloud_request_id);
 }
 
-pub(super) fn note_error_code(code: &str, cloud_request_id: Option<&str>) {
+pub fn note_error_code(code: &str, cloud_request_id: Option<&str>) {
     note(|notes| {
         notes.error_code = Some(code.to_owned());
         if let Some(id) = cloud_request_id {

@@ -143,7 +143,7 @@ impl Families {
 
     fn state(&mut self, status: &CloudStatus) {
         let cloud = ("cloud", status.name());
-        let held = &status.holdings;
+        let held = &status.summary;
         for state in CloudState::ALL {
             let help = "1 for the state that the cloud is in, 0 for the others.";
             self.gauge("cloud_state", help, &[cloud, ("state", state.as_str())], f64::from(state == status.state));

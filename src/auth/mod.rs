@@ -4,10 +4,11 @@ mod caller;
 mod quota;
 mod sessions;
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use axum::http::{HeaderMap, header};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
@@ -26,8 +27,16 @@ struct Client {
     token: SecretString,
 }
 
+impl Client {
+    fn token_bytes(&self) -> &[u8] {
+        self.token.expose_secret().as_bytes()
+    }
+}
+
 pub struct Auth {
     clients: Vec<Client>,
+    /// The first [`MIN_TOKEN_LENGTH`] bytes of each token.
+    token_starts: HashSet<Box<[u8]>>,
     /// Who everyone is when no clients are configured.
     anonymous: Option<Arc<Caller>>,
     pub sessions: Sessions,
@@ -37,6 +46,11 @@ impl Auth {
     pub fn new(settings: &Settings, environment: &Environment, clock: &Clock) -> anyhow::Result<Self> {
         // Only the demo has both clients and an anonymous role. A settings file cannot.
         let open_role = if settings.clients.is_empty() {
+            ensure!(
+                settings.cors_origins.is_empty() || settings.anonymous_role.is_some(),
+                "without [clients], the pages of `cors_origins` need no token; add clients, or name the role \
+                 that everyone gets in `anonymous_role`"
+            );
             Some(anonymous_role(settings.anonymous_role, settings.listen)?)
         } else {
             settings.anonymous_role
@@ -52,7 +66,8 @@ impl Auth {
             clients.push(Client { caller, token: token.into() });
         }
         let anonymous = open_role.map(|role| Arc::new(Caller::anonymous(role, settings)));
-        Ok(Self { clients, anonymous, sessions: Sessions::new(clock.clone()) })
+        let token_starts = clients.iter().map(|client| client.token_bytes()[..MIN_TOKEN_LENGTH].into()).collect();
+        Ok(Self { clients, token_starts, anonymous, sessions: Sessions::new(clock.clone()) })
     }
 
     /// Everyone who can call, always in the same order.
@@ -87,11 +102,27 @@ impl Auth {
     pub fn by_token(&self, token: &str) -> Option<Arc<Caller>> {
         let mut found = None;
         for client in &self.clients {
-            if client.token.expose_secret().as_bytes().ct_eq(token.as_bytes()).into() {
+            if client.token_bytes().ct_eq(token.as_bytes()).into() {
                 found = Some(&client.caller);
             }
         }
         found.cloned()
+    }
+
+    /// Where the first thing begins that starts like a token, among the first `limit` bytes of `text`.
+    ///
+    /// Never tell a caller the result: it would confirm a guess at part of a token.
+    pub fn find_token_start(&self, text: &str, limit: usize) -> Option<usize> {
+        text.as_bytes().windows(MIN_TOKEN_LENGTH).take(limit).position(|window| self.token_starts.contains(window))
+    }
+
+    /// Whether a whole token is anywhere in a short `text`.
+    pub fn holds_token(&self, text: &str) -> bool {
+        let holds = |client: &Client| {
+            let token = client.token_bytes();
+            text.as_bytes().windows(token.len()).any(|window| window.ct_eq(token).into())
+        };
+        self.find_token_start(text, text.len()).is_some() && self.clients.iter().any(holds)
     }
 
     /// For protocols in which the caller signs with its token instead of sending it.

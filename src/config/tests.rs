@@ -56,6 +56,8 @@ fn origins_are_read_as_a_browser_writes_them() {
     assert_eq!(origins(pasted).unwrap().cors_origins, normalised);
 
     let not_origins = [
+        "https://${TOOL_HOST}",
+        "https://a.example,b.example",
         "*",
         "null",
         "tool.example",

@@ -80,7 +80,8 @@ fn origin_of(text: &str) -> Option<String> {
     let url = reqwest::Url::parse(text.trim()).ok()?;
     let origin = url.origin().ascii_serialization();
     let is_whole_url = url.as_str().strip_suffix('/') == Some(&origin);
-    (matches!(url.scheme(), "http" | "https") && is_whole_url && !origin.contains('*')).then_some(origin)
+    let is_plain = url.host_str()?.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte));
+    (matches!(url.scheme(), "http" | "https") && is_whole_url && is_plain).then_some(origin)
 }
 
 pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {

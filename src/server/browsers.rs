@@ -53,6 +53,10 @@ pub fn cors(listed: &[String]) -> anyhow::Result<Option<CorsLayer>> {
     Ok(Some(layer))
 }
 
+pub fn is_preflight<B>(request: &Request<B>) -> bool {
+    request.method() == Method::OPTIONS && request.headers().contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
+}
+
 type Csrf = CsrfLayer<fn(ProtectionError) -> Response>;
 
 /// Refuses what could change something, if a browser sends it for another origin that is not `listed`.

@@ -120,9 +120,13 @@ impl Server {
         let mut connection = pin!(connection);
         // A token of its own, since polling one takes its lock.
         let stop = self.stop.child_token();
-        if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
+        match stop.run_until_cancelled(connection.as_mut()).await {
+            Some(Ok(())) => {}
+            Some(Err(error)) => request_log::log_unparsed(peer.address, &error),
+            None => {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
         }
     }
 }

@@ -60,6 +60,8 @@ impl<'a> RequestLog<'a> {
         let client = self.auth.callers().find(|caller| Some(caller.lane) == notes.caller);
         let code = match self.status {
             CALLER_LEFT => Some("caller-left"),
+            // The router answers this by itself on the doors that have no wording for it.
+            405 => notes.error_code.as_deref().or(Some("method-not-allowed")),
             _ => notes.error_code.as_deref(),
         };
         // The level of an event must be a constant.
@@ -89,15 +91,17 @@ impl<'a> RequestLog<'a> {
         }
     }
 
-    /// A caller's text, without what a slip may have put there: a token, or a query whose `?` was
-    /// lost or escaped.
+    /// A caller's text, up to what a slip may have put there: a token, or a query whose `?` was lost
+    /// or escaped.
     fn redacted(&self, text: &str) -> String {
-        let mut text = shortened(text);
-        for query_mark in ["&", "=", "%3F", "%3f"] {
-            text = text.split(query_mark).next().unwrap_or_default();
+        let token_start = self.auth.find_token_start(text, MAX_TEXT_BYTES);
+        let before_token = shortened(&text[..token_start.unwrap_or(text.len())]);
+        let query_marks = ["&", "=", "%3F", "%3f"];
+        match query_marks.iter().filter_map(|mark| before_token.find(mark)).min() {
+            Some(query_start) => format!("{}…", &before_token[..query_start]),
+            None if token_start.is_some() => format!("{before_token}[token]"),
+            None => before_token.to_owned(),
         }
-        let hide_token = |segment| if self.auth.by_token(segment).is_some() { "[token]" } else { segment };
-        text.split('/').map(hide_token).collect::<Vec<_>>().join("/")
     }
 }
 
@@ -108,6 +112,14 @@ impl Drop for RequestLog<'_> {
         if went_wrong || notes.is_write || self.log_all {
             self.write(&notes);
         }
+    }
+}
+
+/// For a request that was refused before it could be parsed, and so has no id.
+pub fn log_unparsed(peer: SocketAddr, error: &hyper::Error) {
+    if error.is_parse() {
+        let code = if error.is_parse_too_large() { "head-too-large" } else { "not-http" };
+        tracing::info!(%peer, code, "request");
     }
 }
 

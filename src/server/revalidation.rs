@@ -10,9 +10,9 @@ use axum::response::Response;
 use crate::api::cache_headers::tags_in;
 
 /// The tags of the copies that the caller of a `GET` or `HEAD` already has.
-pub struct HeldTags(Option<HeaderValue>);
+pub struct IfNoneMatch(Option<HeaderValue>);
 
-impl HeldTags {
+impl IfNoneMatch {
     pub fn of<B>(request: &Request<B>) -> Self {
         match *request.method() {
             Method::GET | Method::HEAD => Self(request.headers().get(header::IF_NONE_MATCH).cloned()),

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 
 use axum::Router;
-use axum::http::{HeaderMap, HeaderName, Request};
+use axum::http::{HeaderMap, HeaderName, Request, header};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use tokio::sync::Mutex;
@@ -17,7 +17,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use tracing::Instrument;
 
 use super::request_log::RequestLog;
-use super::revalidation::HeldTags;
+use super::revalidation::IfNoneMatch;
 use super::{browsers, capacity, compression};
 use crate::api::current_request::{self, RequestId};
 use crate::api::{AppState, Problem};
@@ -55,7 +55,7 @@ impl Stack {
     fn request_id(&self, headers: &HeaderMap) -> RequestId {
         let own = headers.get(X_REQUEST_ID).and_then(RequestId::parse);
         // The id is logged, and a token must never be.
-        own.filter(|id| self.state.auth.by_token(id.as_str()).is_none()).unwrap_or_else(RequestId::random)
+        own.filter(|id| !self.state.auth.holds_token(id.as_str())).unwrap_or_else(RequestId::random)
     }
 }
 
@@ -121,11 +121,16 @@ impl ConnectionStack<'_> {
         {
             return Problem::from(error).into_response();
         }
-        let held_tags = HeldTags::of(&request);
+        let if_none_match = IfNoneMatch::of(&request);
+        let is_preflight = browsers::is_preflight(&request);
         let mut layers = self.layers.lock().await;
         let Ok(layers) = layers.ready().await;
         let Ok(response) = layers.call(request).await;
-        held_tags.revalidate(response)
+        // Its status says nothing, and only the browser's console would show why the call fails.
+        if is_preflight && !response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN) {
+            current_request::note_error_code("origin-not-allowed", None);
+        }
+        if_none_match.revalidate(response)
     }
 }
 

@@ -13,7 +13,7 @@
 //! | Calls the cloud: resizes, removals | With its intent, before the call | Its operation, as it now stands |
 //!
 //! The first kind uses [`Idempotency::run_or_replay`], or the ledger's own single writer. The
-//! second uses [`Idempotency::once`], and the third [`Idempotency::hold`]. The SQL is in
+//! second uses [`Idempotency::run_then_record`], and the third [`Idempotency::hold`]. The SQL is in
 //! `store/idempotency.rs`.
 
 use std::collections::HashMap;
@@ -85,7 +85,7 @@ impl Idempotency {
     /// As [`Self::run_or_replay`], but records the key itself, after the write.
     ///
     /// A crash in between lets the write run again, so it must be harmless to repeat.
-    pub async fn once<T>(
+    pub async fn run_then_record<T>(
         &self,
         key: Option<IdempotencyKey>,
         write: impl Future<Output = Result<T, Error>> + Send + 'static,

@@ -9,7 +9,7 @@ use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use super::clients::Activity;
-use super::{ClientLoad, Holdings, Window};
+use super::{ClientLoad, CloudSummary, Window};
 use crate::cloud::{LastError, Outcome, UpstreamStats};
 use crate::flow::budget::BudgetStats;
 use crate::service::{Cloud, Fleet};
@@ -57,7 +57,7 @@ pub struct CloudStatus {
     pub budgets: Vec<(String, BudgetStats)>,
     pub last_error: Option<LastError>,
     pub since_last_answer: Option<Duration>,
-    pub holdings: Holdings,
+    pub summary: CloudSummary,
 }
 
 impl CloudStatus {
@@ -91,7 +91,7 @@ impl CloudStatus {
             budgets,
             since_last_answer: log.last_answer.map(age),
             last_error: log.last_error,
-            holdings: Holdings::of(fleet, cloud),
+            summary: CloudSummary::of(fleet, cloud),
         }
     }
 

@@ -142,7 +142,7 @@ struct Symptom {
 
 const SYMPTOMS: [Symptom; 5] = [
     Symptom {
-        count: |cloud| cloud.holdings.unsettled_operations as u64,
+        count: |cloud| cloud.summary.unsettled_operations as u64,
         singular: "write has an unknown outcome",
         plural: "writes have an unknown outcome",
     },
@@ -157,12 +157,12 @@ const SYMPTOMS: [Symptom; 5] = [
         plural: "reads were just answered stale",
     },
     Symptom {
-        count: |cloud| cloud.holdings.unreadable_groups as u64,
+        count: |cloud| cloud.summary.unreadable_groups as u64,
         singular: "node group cannot be read",
         plural: "node groups cannot be read",
     },
     Symptom {
-        count: |cloud| cloud.holdings.degraded_classes as u64,
+        count: |cloud| cloud.summary.degraded_classes as u64,
         singular: "node class is degraded",
         plural: "node classes are degraded",
     },

@@ -29,7 +29,7 @@ impl Dataset {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Holdings {
+pub struct CloudSummary {
     /// The age of the oldest piece of each kind that is held.
     pub ages: Vec<(Dataset, Duration)>,
     pub groups: usize,
@@ -44,7 +44,7 @@ pub struct Holdings {
     pub degraded_classes: usize,
 }
 
-impl Holdings {
+impl CloudSummary {
     pub(super) fn of(fleet: &Fleet, cloud: &Cloud) -> Self {
         let now = fleet.shared.clock.now();
         let groups = cloud.node_groups.overview();

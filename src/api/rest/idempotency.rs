@@ -65,6 +65,6 @@ impl RestRequest {
         key: Option<IdempotencyKey>,
         write: impl Future<Output = Result<StoredResponse, Error>> + Send + 'static,
     ) -> Result<StoredResponse, Problem> {
-        Ok(self.state.fleet.shared.idempotency.once(key, write).await?)
+        Ok(self.state.fleet.shared.idempotency.run_then_record(key, write).await?)
     }
 }

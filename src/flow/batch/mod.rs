@@ -14,6 +14,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot::error::RecvError;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
@@ -65,6 +66,8 @@ pub struct BatchStats {
 
 pub struct Batcher<E: Executor> {
     executor: E,
+    /// Where it was made. A caller's own may be single-threaded, and parsing a reply would stall it.
+    runtime: Handle,
     queues: Mutex<QueuesOf<E>>,
     sizes: Histogram,
     waits: Histogram,
@@ -75,6 +78,7 @@ impl<E: Executor> Batcher<E> {
     pub fn new(executor: E, limits: Limits) -> Arc<Self> {
         Arc::new(Self {
             executor,
+            runtime: Handle::current(),
             queues: Mutex::new(Queues::new(limits)),
             sizes: Histogram::new(SIZES),
             waits: Histogram::new(SECONDS),
@@ -123,7 +127,7 @@ impl<E: Executor> Batcher<E> {
 
     fn enqueue(self: &Arc<Self>, queues: &mut QueuesOf<E>, group: &E::Group, job: Job<E::Key, E::Output>) {
         if let Some(changed) = queues.push(group, job) {
-            tokio::spawn(self.clone().run(group.clone(), changed));
+            self.runtime.spawn(self.clone().run(group.clone(), changed));
         }
     }
 

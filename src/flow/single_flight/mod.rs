@@ -23,13 +23,14 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::Either;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use self::failures::RecentFailures;
 pub use self::flight::Waiter;
 use self::flight::{Flight, Flights};
 pub use self::read::PendingRead;
-use self::read::Role;
+use self::read::ResultSource;
 use super::freshness::{Bound, Freshness, Source};
 use crate::clock::{Clock, Moment};
 
@@ -64,6 +65,8 @@ impl<K, V> ValueStore<K, V> for () {
 
 pub struct SingleFlight<K, V, E, S = ()> {
     abandon_after: Duration,
+    /// Where it was made. A caller's own may be single-threaded, and parsing a reply would stall it.
+    runtime: Handle,
     clock: Clock,
     loads: Mutex<Loads<K, V, E>>,
     store: S,
@@ -85,7 +88,7 @@ impl<K: Eq + Hash, V, E> SingleFlight<K, V, E> {
 impl<K: Eq + Hash, V, E, S> SingleFlight<K, V, E, S> {
     pub fn with_store(store: S, abandon_after: Duration, clock: Clock) -> Arc<Self> {
         let loads = Loads { running: HashMap::new(), failures: RecentFailures::new() };
-        Arc::new(Self { abandon_after, clock, loads: Mutex::new(loads), store })
+        Arc::new(Self { abandon_after, runtime: Handle::current(), clock, loads: Mutex::new(loads), store })
     }
 
     pub fn store(&self) -> &S {
@@ -158,8 +161,8 @@ where
         Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<V, E>> + Send + 'static,
     {
-        let (role, load) = self.join_or_start(key, bound, load);
-        PendingRead { flights: self.clone(), key: key.clone(), bound, role, load }
+        let (from, load) = self.join_or_start(key, bound, load);
+        PendingRead { flights: self.clone(), key: key.clone(), bound, from, load }
     }
 
     /// Joins a running load that is new enough, and never starts one.
@@ -181,7 +184,12 @@ where
     }
 
     /// Gives `load` back if the reader joined another, since it may yet need its own.
-    fn join_or_start<Start, Load>(self: &Arc<Self>, key: &K, bound: Bound, load: Start) -> (Role<V, E>, Option<Start>)
+    fn join_or_start<Start, Load>(
+        self: &Arc<Self>,
+        key: &K,
+        bound: Bound,
+        load: Start,
+    ) -> (ResultSource<V, E>, Option<Start>)
     where
         Start: FnOnce(Moment) -> Load + Send + 'static,
         Load: Future<Output = Result<V, E>> + Send + 'static,
@@ -189,14 +197,14 @@ where
         let loads = self.loads.lock();
         // A load may have finished since the reader last looked in the store.
         if let Some(value) = self.store.get_fresh(key, bound) {
-            return (Role::Stored(value), None);
+            return (ResultSource::Stored(value), None);
         }
         if let Some(error) = loads.failures.get(key, bound.freshness, self.clock.moment()) {
-            return (Role::RecentFailure(error.clone()), None);
+            return (ResultSource::RecentFailure(error.clone()), None);
         }
         match self.joinable(&loads, key, bound) {
-            Some(waiter) => (Role::Joined(waiter), Some(load)),
-            None => (Role::Started(self.start(loads, key, load)), None),
+            Some(waiter) => (ResultSource::Joined(waiter), Some(load)),
+            None => (ResultSource::Started(self.start(loads, key, load)), None),
         }
     }
 
@@ -243,7 +251,7 @@ where
             let (result, _turn) = ended.unwrap_or_else(|| (Err(E::no_answer()), None));
             this.finish(key, &flight, result);
         };
-        tokio::spawn(task.in_current_span());
+        self.runtime.spawn(task.in_current_span());
         waiter
     }
 

@@ -1,5 +1,5 @@
-//! One reader's wait for a load, which moves to another load if the first fails for its starter's
-//! sake.
+//! One reader's wait for a load, which moves to another load if the first fails only because its
+//! starter's queue was full or its deadline passed.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -17,13 +17,13 @@ pub struct PendingRead<K, V, E, S, Start> {
     pub(super) flights: Arc<SingleFlight<K, V, E, S>>,
     pub(super) key: K,
     pub(super) bound: Bound,
-    pub(super) role: Role<V, E>,
+    pub(super) from: ResultSource<V, E>,
     /// The reader's own load, until it is started.
     pub(super) load: Option<Start>,
 }
 
 /// How a read gets its result.
-pub(super) enum Role<V, E> {
+pub(super) enum ResultSource<V, E> {
     /// A load finished just before, and the store has its value.
     Stored(V),
     RecentFailure(E),
@@ -42,18 +42,18 @@ where
 {
     /// Where the result comes from. Never [`Source::Stale`].
     pub fn source(&self) -> Source {
-        match self.role {
-            Role::Stored(_) => Source::Hit,
-            Role::RecentFailure(_) | Role::Joined(_) => Source::Joined,
-            Role::Started(_) => Source::Miss,
+        match self.from {
+            ResultSource::Stored(_) => Source::Hit,
+            ResultSource::RecentFailure(_) | ResultSource::Joined(_) => Source::Joined,
+            ResultSource::Started(_) => Source::Miss,
         }
     }
 
     /// Since when any reader has waited for this result, on Tokio's clock.
     pub fn requested_at(&self) -> Instant {
-        match &self.role {
-            Role::Joined(waiter) | Role::Started(waiter) => waiter.requested_at(),
-            Role::Stored(_) | Role::RecentFailure(_) => Instant::now(),
+        match &self.from {
+            ResultSource::Joined(waiter) | ResultSource::Started(waiter) => waiter.requested_at(),
+            ResultSource::Stored(_) | ResultSource::RecentFailure(_) => Instant::now(),
         }
     }
 
@@ -61,11 +61,11 @@ where
     pub async fn result(&mut self, rejoin_until: Option<Instant>) -> Result<V, E> {
         let mut rejoins = 0;
         loop {
-            let error = match &self.role {
-                Role::Stored(value) => return Ok(value.clone()),
-                Role::RecentFailure(error) => return Err(error.clone()),
-                Role::Started(waiter) => return waiter.result().await,
-                Role::Joined(waiter) => match waiter.result().await {
+            let error = match &self.from {
+                ResultSource::Stored(value) => return Ok(value.clone()),
+                ResultSource::RecentFailure(error) => return Err(error.clone()),
+                ResultSource::Started(waiter) => return waiter.result().await,
+                ResultSource::Joined(waiter) => match waiter.result().await {
                     Err(error) if !error.is_shared() => error,
                     result => return result,
                 },
@@ -75,7 +75,7 @@ where
                 return Err(error);
             }
             let Some(load) = self.load.take() else { return Err(error) };
-            (self.role, self.load) = self.flights.join_or_start(&self.key, self.bound, load);
+            (self.from, self.load) = self.flights.join_or_start(&self.key, self.bound, load);
             rejoins += 1;
         }
     }

@@ -27,7 +27,7 @@ pub struct FreeCount {
     counted_claims: Vec<(Time, u64)>,
     /// Claimed launches that the known count ought to include, and may not.
     holds: Expiring<u64>,
-    /// When the last hold ends of the launches that the sync may have missed.
+    /// When the last slot is freed that is kept for a launch which the sync may have missed.
     pub unconfirmed_until: Option<Time>,
 }
 

@@ -104,7 +104,7 @@ impl Registrations {
             let registration = Registration { id, min_size: bounds.min, max_size: bounds.max, changed };
             Ok((registration, before.is_none()))
         };
-        self.context.idempotency.once(key, write).await
+        self.context.idempotency.run_then_record(key, write).await
     }
 
     /// A mistyped id is refused, but a cloud that is down does not stop a registration.
@@ -140,7 +140,7 @@ impl Registrations {
         let id = self.context.group_id(id)?.to_owned();
         let key = author.key.clone();
         let this = self.clone();
-        self.context.idempotency.once(key, async move { this.delete(&author, &id).await }).await
+        self.context.idempotency.run_then_record(key, async move { this.delete(&author, &id).await }).await
     }
 
     async fn delete(&self, author: &Author, id: &str) -> Result<(), Error> {

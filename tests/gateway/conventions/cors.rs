@@ -92,3 +92,9 @@ async fn without_clients_a_listed_origin_has_the_anonymous_role() {
     from(TOOL, app.post("instances/search", json!({}))).await.ok();
     assert!(from(TOOL, increase(&app)).await.problem(403, "forbidden").contains("write role"));
 }
+
+#[tokio::test]
+async fn without_clients_listing_an_origin_needs_an_explicit_role() {
+    let refusal = listing_the_tool().await.gateway().await.err().unwrap();
+    assert!(refusal.contains("`cors_origins`") && refusal.contains("`anonymous_role`"), "{refusal}");
+}

@@ -10,7 +10,12 @@ const ID: &str = "x-request-id";
 
 #[tokio::test]
 async fn every_kind_of_reply_has_an_id_of_its_own() {
-    let app = Setup::new().await.setting("cors_origins = ['https://tool.example']").aws("").start().await;
+    let app = Setup::new()
+        .await
+        .setting("cors_origins = ['https://tool.example']\nanonymous_role = 'admin'")
+        .aws("")
+        .start()
+        .await;
     let requests = [
         (app.get("instances"), 200),
         (app.get("/healthz"), 200),

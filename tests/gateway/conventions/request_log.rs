@@ -162,11 +162,15 @@ async fn a_token_that_slipped_into_the_path_is_left_out() {
     let mut serve = setup.command("serve");
     serve.env("FLEETGATE_LOG", "trace");
     let gateway = Process::start(serve).await;
-    for path in ["/v1/clouds&token=", "/v1/clouds%3Ftoken%3D", "/v1/clouds/"] {
-        gateway.get(format!("{path}{}", token_of("reader"))).await.expect(404);
+    for path in ["/v1/clouds&token=", "/v1/clouds%3Ftoken%3D", "/v1/clouds/", "/v1/clouds%20", "/v1/clouds"] {
+        let token = token_of("reader");
+        gateway.get(format!("{path}{token}")).header(ID, &format!("ci:{token}")).await.expect(404);
     }
     let routes: Vec<_> = request_lines(&gateway).await.iter().map(|line| line["route"].clone()).collect();
-    assert_eq!(routes, ["/v1/clouds", "/v1/clouds", "/v1/clouds/[token]"]);
+    assert_eq!(
+        routes,
+        ["/v1/clouds…", "/v1/clouds…", "/v1/clouds/[token]", "/v1/clouds%20[token]", "/v1/clouds[token]"]
+    );
     assert!(!gateway.log().contains(&token_of("reader")));
 }
 
@@ -195,4 +199,23 @@ async fn a_callers_text_stays_short_and_within_its_field() {
     for reply in [long_path, long_method, two_lines] {
         assert!(assert_logged(&lines, &reply, json!({})).to_string().len() < 1000);
     }
+}
+
+#[tokio::test]
+async fn refusals_that_no_door_words_have_a_line_too() {
+    let setup = with_clients().await.setting("cors_origins = ['https://tool.example']");
+    let gateway = setup.spawn().await;
+    let preflight = |origin| {
+        gateway.request("OPTIONS", "/v1/clouds").header("origin", origin).header("access-control-request-method", "GET")
+    };
+    preflight("https://tool.example").await.expect(200);
+    let mistyped = preflight("https://tool.example.com").await;
+    let wrong_method = gateway.request("PUT", "/ec2").await;
+    let lines = request_lines(&gateway).await;
+    assert_eq!(lines.len(), 2);
+    assert_logged(&lines, &mistyped, json!({"code": "origin-not-allowed"}));
+    assert_logged(&lines, &wrong_method, json!({"code": "method-not-allowed"}));
+
+    let _ = gateway.get("/v1/clouds").header("x-large", &"a".repeat(200_000)).try_send().await;
+    eventually(async || gateway.log(), |log| log.contains("head-too-large")).await;
 }

@@ -106,7 +106,9 @@ async fn a_write_stays_unknown_while_the_group_cannot_be_read(provider: Provider
     let operation = refused(&group.increase(1).await, 504, "outcome-unknown");
     app.advance(LAG_WINDOW + 1);
     eventually(async || group.reads(), |reads| *reads >= 3).await;
-    assert_eq!(group.operations().await[0]["state"], "unknown");
+    let stored = &group.operations().await[0];
+    assert_eq!(stored["state"], "unknown");
+    assert!(stored["error"]["detail"].as_str().unwrap().contains("do not repeat it"), "{stored}");
 
     app.sim.heal();
     app.advance(10);
@@ -122,7 +124,8 @@ async fn a_write_hidden_by_someone_elses_stays_unknown_but_blocks_nothing(provid
     app.sim.groups().set_desired(&group.id, 9);
     app.advance(LAG_WINDOW + 1);
     assert_eq!(group.increase(1).await.ok()["target_size"], 10);
-    assert!(increase().await.problem(504, "outcome-unknown").contains("someone else"));
+    let detail = increase().await.problem(504, "outcome-unknown");
+    assert!(detail.contains("someone else") && detail.ends_with("decide again"), "{detail}");
     assert_eq!((group.desired(), group.writes()), (10, 2));
 }
 

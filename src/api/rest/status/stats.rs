@@ -211,7 +211,7 @@ impl From<&CloudStatus> for CloudSummary {
 
 impl From<&CloudStatus> for CloudStats {
     fn from(status: &CloudStatus) -> Self {
-        let held = &status.holdings;
+        let held = &status.summary;
         let ages = held.ages.iter().map(|(kind, age)| (kind.as_str().to_owned(), age.as_secs_f64()));
         Self {
             cloud: status.into(),

@@ -97,7 +97,7 @@ impl Batch<'_> {
         let Err(mut failed) = self.ask(jobs, Some(ticket)).await else { return Vec::new() };
         let outage = &self.executor.outage;
         if outage.is_ongoing() {
-            if failed.may_be_one_zone() && outage.take_probing_turn() {
+            if failed.may_be_one_zone() && outage.try_begin_probe() {
                 return self.isolate(failed, FEWEST_PROBES).await;
             }
             return vec![failed];

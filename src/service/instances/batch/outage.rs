@@ -8,8 +8,8 @@ use crate::clock::{Clock, Moment};
 
 /// For this long after probes suggested an outage, a failed batch is not repeated.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
-/// Meanwhile one batch this often is still probed a little, since those probes may all have hit one
-/// zone.
+/// During an outage, one batch in each interval is still probed: the probes that suggested it may
+/// all have hit one zone.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Outage {
@@ -41,7 +41,7 @@ impl Outage {
     }
 
     /// True for one caller in each [`PROBE_INTERVAL`].
-    pub fn take_probing_turn(&self) -> bool {
+    pub fn try_begin_probe(&self) -> bool {
         let mut times = self.times.lock();
         let is_due = times.probed.is_none_or(|probed| self.clock.since(probed) >= PROBE_INTERVAL);
         if is_due {

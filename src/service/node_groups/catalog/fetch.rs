@@ -6,7 +6,7 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use super::batch::{BatchKey, GroupResult, ReadGroups, take_group};
-use super::entry::{Entry, Read};
+use super::entry::{Entry, GroupRead};
 use super::registry::{Event, Listener, Registry};
 use crate::cloud::{CallOptions, CloudError};
 use crate::flow::Reader;
@@ -100,7 +100,7 @@ impl Fetcher {
     }
 
     /// A call that begins now and is shared with nobody, for a write to rely on.
-    pub async fn read_now(&self, entry: &Arc<Entry>, options: CallOptions) -> Result<Read, CloudError> {
+    pub async fn read_now(&self, entry: &Arc<Entry>, options: CallOptions) -> Result<GroupRead, CloudError> {
         let at = self.context.clock.moment();
         let result = self.read_without_storing(entry.id(), options).await;
         self.registry.store_result(entry, result, at)

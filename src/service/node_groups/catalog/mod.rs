@@ -20,7 +20,7 @@ mod serve_fresh_or_stale;
 use std::sync::Arc;
 
 use self::discovery::Discovery;
-pub use self::entry::{Entry, Read, Snapshot};
+pub use self::entry::{Entry, GroupRead, Snapshot};
 use self::fetch::Fetcher;
 pub use self::history::SizeSample;
 use self::launch_failures::LaunchFailures;

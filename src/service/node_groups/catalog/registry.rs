@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
 
-use super::entry::{Entry, Read, ReadChange};
+use super::entry::{Entry, GroupRead, ReadChange};
 use super::instance_index::InstanceIndex;
 use super::membership::Membership;
 use crate::clock::Moment;
@@ -125,10 +125,10 @@ impl Registry {
         entry: &Arc<Entry>,
         result: Result<Arc<Group>, CloudError>,
         at: Moment,
-    ) -> Result<Read, CloudError> {
+    ) -> Result<GroupRead, CloudError> {
         let now = self.context.clock.now();
         let observed_at = now - self.context.clock.since(at);
-        let result = result.map(|group| Read { group, at, observed_at });
+        let result = result.map(|group| GroupRead { group, at, observed_at });
         let change = match &result {
             // Pruned with a margin, since a write may still be judging an older read.
             Ok(read) => entry.store_read(read, now, observed_at - self.context.settings.timeout * 2),

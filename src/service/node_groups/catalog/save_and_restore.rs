@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::Notify;
 
 use super::discovery::Discovery;
-use super::entry::{Entry, Read};
+use super::entry::{Entry, GroupRead};
 use super::membership::Registered;
 use super::registry::{Event, Listener, Registry};
 use crate::model::node_group::Bounds;
@@ -82,7 +82,7 @@ impl Saver {
         let clock = &self.context.clock;
         let read = record.read.and_then(|(group, observed_at)| {
             let age = (clock.now() - observed_at).to_std().unwrap_or_default();
-            Some(Read { group, at: clock.moment().checked_sub(age)?, observed_at })
+            Some(GroupRead { group, at: clock.moment().checked_sub(age)?, observed_at })
         });
         entry.restore(read, record.recent_writes, clock.moment());
     }

@@ -15,7 +15,7 @@ use crate::error::{Code, Error};
 use crate::flow::budget::Priority;
 use crate::model::node_group::{Change, Group, Plan, PlanError, PlanInput};
 use crate::model::operation::{NodeOutcome, Operation, Precondition};
-use crate::service::node_groups::catalog::Read;
+use crate::service::node_groups::catalog::GroupRead;
 use crate::service::node_groups::errors;
 
 /// A call that cannot be sent this soon after its read is not sent, since someone else may have
@@ -37,7 +37,7 @@ pub struct Attempter<'a> {
 /// A plan, with what it was checked against.
 struct CheckedPlan {
     plan: Plan,
-    read: Read,
+    read: GroupRead,
     guards: Guards,
 }
 
@@ -104,7 +104,7 @@ impl<'a> Attempter<'a> {
         Ok(CheckedPlan { plan, read, guards })
     }
 
-    fn plan(&self, record: &mut OpenRecord, read: &Read) -> Result<Plan, AttemptError> {
+    fn plan(&self, record: &mut OpenRecord, read: &GroupRead) -> Result<Plan, AttemptError> {
         let entry = self.scope.group.entry();
         let recent = entry.recent_writes();
         // The caller's conditions are about the size before this write changed anything.

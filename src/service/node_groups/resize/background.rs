@@ -10,10 +10,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::Job;
+use super::blocked_groups::BlockedGroups;
 use super::due_queue::{DueQueue, Running};
 use super::follow::Follower;
 use super::group_writes::WritesByGroup;
-use super::holds::Holds;
 use super::reread::Rereads;
 use super::settle::Settler;
 use crate::service::node_groups::catalog::{Catalog, Event, Listener};
@@ -25,7 +25,7 @@ pub struct Background {
     catalog: Arc<Catalog>,
     queue: Arc<DueQueue<Job>>,
     groups: Arc<WritesByGroup>,
-    holds: Arc<Holds>,
+    blocked: Arc<BlockedGroups>,
     settler: Arc<Settler>,
     follower: Follower,
     rereads: Arc<Rereads>,
@@ -36,7 +36,7 @@ impl Background {
         catalog: &Arc<Catalog>,
         queue: Arc<DueQueue<Job>>,
         groups: &Arc<WritesByGroup>,
-        holds: &Arc<Holds>,
+        blocked: &Arc<BlockedGroups>,
         settler: &Arc<Settler>,
         follower: Follower,
         rereads: Arc<Rereads>,
@@ -45,7 +45,7 @@ impl Background {
             catalog: catalog.clone(),
             queue,
             groups: groups.clone(),
-            holds: holds.clone(),
+            blocked: blocked.clone(),
             settler: settler.clone(),
             follower,
             rereads,
@@ -66,7 +66,7 @@ impl Background {
 
     fn schedule_everything(&self) {
         self.queue.schedule_now(Job::Reread);
-        self.queue.schedule_now(Job::ReleaseHolds);
+        self.queue.schedule_now(Job::Unblock);
         for group in self.groups.all() {
             self.queue.schedule_now(Job::Settle(group.id().to_owned()));
             self.queue.schedule_now(Job::Follow(group.id().to_owned()));
@@ -92,7 +92,7 @@ impl Background {
             }
             Job::Forget(id) => self.forget_if_retired(id).await,
             Job::Reread => self.rereads.read_due().await,
-            Job::ReleaseHolds => self.holds.release_if_due().await,
+            Job::Unblock => self.blocked.unblock_if_due().await,
         }
     }
 

@@ -43,5 +43,5 @@ pub fn require_permission(scope: WriteScope) -> Result<(), Error> {
     if membership.api == Some(Registered::Unreadable) {
         return Err(errors::unreadable_registration(id));
     }
-    scope.resizer.holds.require_none_on(id)
+    scope.resizer.blocked.require_none_on(id)
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use super::blocked_groups::BlockedGroups;
 use super::group_writes::{GroupWrites, ReservedSize, WritesByGroup};
-use super::holds::Holds;
 use crate::cloud::{CloudError, Kind};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
@@ -29,7 +29,7 @@ pub struct Limits {
     catalog: Arc<Catalog>,
     templates: Arc<Templates>,
     groups: Arc<WritesByGroup>,
-    holds: Arc<Holds>,
+    blocked: Arc<BlockedGroups>,
     /// Also held while a write adds up all groups and reserves its size, as one step.
     current: Mutex<Result<ResourceLimits, UnreadableRow>>,
     /// Keeps changes in the same order in memory as on disk.
@@ -59,7 +59,7 @@ impl Limits {
         catalog: &Arc<Catalog>,
         templates: &Arc<Templates>,
         groups: &Arc<WritesByGroup>,
-        holds: &Arc<Holds>,
+        blocked: &Arc<BlockedGroups>,
     ) -> Result<Arc<Self>, StoreError> {
         let cloud = &context.settings.name;
         let stored = context.store.resource_limits(cloud).await?;
@@ -71,7 +71,7 @@ impl Limits {
             catalog: catalog.clone(),
             templates: templates.clone(),
             groups: groups.clone(),
-            holds: holds.clone(),
+            blocked: blocked.clone(),
             current: Mutex::new(stored),
             changing: Default::default(),
         }))
@@ -95,7 +95,7 @@ impl Limits {
             *this.current.lock() = Ok(limits);
             Ok(())
         };
-        self.context.idempotency.once(key, write).await
+        self.context.idempotency.run_then_record(key, write).await
     }
 
     /// Checks a plan against the limits and, except in a dry run, reserves its size atomically.
@@ -127,7 +127,7 @@ impl Limits {
         if limiting.is_empty() {
             return Ok(None);
         }
-        self.holds.require_none()?;
+        self.blocked.require_none()?;
         let estimate = if plan.to > plan.from { Estimate::Most } else { Estimate::Least };
         Ok(Some(CountOptions { estimate, needs_sizes: limiting != [Resource::Nodes] }))
     }

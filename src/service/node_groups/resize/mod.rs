@@ -45,12 +45,12 @@
 
 mod attempt;
 mod background;
+mod blocked_groups;
 mod call;
 mod due_queue;
 mod follow;
 mod group_writes;
 mod guards;
-mod holds;
 mod journal;
 mod limits;
 mod outcome;
@@ -66,10 +66,10 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::background::Background;
+use self::blocked_groups::BlockedGroups;
 use self::due_queue::DueQueue;
 use self::follow::Follower;
 use self::group_writes::{GroupWrites, WritesByGroup};
-use self::holds::Holds;
 use self::journal::Journal;
 use self::limits::Limits;
 pub use self::outcome::WriteError;
@@ -98,7 +98,7 @@ pub enum Job {
     Forget(String),
     /// One job for all groups, so that they share calls.
     Reread,
-    ReleaseHolds,
+    Unblock,
 }
 
 pub struct Resizer {
@@ -106,7 +106,7 @@ pub struct Resizer {
     catalog: Arc<Catalog>,
     changed_nodes: Arc<ChangedNodes>,
     groups: Arc<WritesByGroup>,
-    holds: Arc<Holds>,
+    blocked: Arc<BlockedGroups>,
     limits: Arc<Limits>,
     journal: Arc<Journal>,
     settler: Arc<Settler>,
@@ -126,33 +126,33 @@ impl Resizer {
     ) -> anyhow::Result<Arc<Self>> {
         let queue = Arc::new(DueQueue::new(context.clock.clone()));
         let groups = WritesByGroup::new(catalog);
-        let holds = Holds::new(context, catalog, &queue);
+        let blocked = BlockedGroups::new(context, catalog, &queue);
         let rereads = Rereads::restore(context, catalog, &queue);
         let journal = Journal::new(context, catalog, &rereads, &queue);
         let settler = Settler::new(context, catalog, &journal, &queue);
         let follower = Follower::new(context, &journal, &rereads, &queue);
-        let limits = Limits::restore(context, catalog, templates, &groups, &holds).await;
+        let limits = Limits::restore(context, catalog, templates, &groups, &blocked).await;
         let limits = limits.context("cannot read the stored resource limits")?;
 
         for row in unreadable_groups {
-            holds.hold_for_recent_writes(row);
+            blocked.block_for_recent_writes(row);
         }
         let unfinished = context.store.unfinished_writes(&context.settings.name).await;
         for (id, write) in unfinished.context("cannot read the unfinished writes")? {
             match write {
                 Ok(write) => journal.resume(&groups.restore(&id), write).await,
-                Err(row) => holds.hold_for_write(id, row),
+                Err(row) => blocked.block_for_write(id, row),
             }
         }
 
-        let background = Background::new(catalog, queue, &groups, &holds, &settler, follower, rereads);
+        let background = Background::new(catalog, queue, &groups, &blocked, &settler, follower, rereads);
         Ok(Arc::new(Self {
             context: context.clone(),
             catalog: catalog.clone(),
             attempt_permits: AttemptPermits::new(&context.settings),
             changed_nodes,
             groups,
-            holds,
+            blocked,
             limits,
             journal,
             settler,

@@ -44,9 +44,12 @@ pub fn conclude(write: &mut WriteRecord, cause: Error) -> Error {
     let error = match state {
         OperationState::Unknown => {
             let what = cause.cloud.as_ref().map_or(cause.detail, |cloud| cloud.to_string());
-            let detail =
-                format!("the write may have taken effect ({what}); the gateway finds out by reading the group");
-            Error { code: Code::OutcomeUnknown, detail, ..cause }.with_remedy(Remedy::RepeatWithKey)
+            // Not a remedy, since it must stay with the operation for whoever reads that later.
+            let warning = "do not repeat it except with the same idempotency key";
+            let detail = format!(
+                "the write may have taken effect ({what}); the gateway finds out by reading the group, so {warning}"
+            );
+            Error { code: Code::OutcomeUnknown, detail, remedy: None, ..cause }
         }
         OperationState::Partial => {
             let left = operation.nodes.iter().filter(|node| node.outcome == NodeOutcome::NotRemoved).count();

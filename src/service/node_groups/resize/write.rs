@@ -143,8 +143,7 @@ async fn finish(
     }
     if !dry_run {
         result = save_outcome(scope, &mut record, result).await;
-        let Operation { id, cloud, node_group, client, summary, state, .. } = &record.write.operation;
-        tracing::info!(id, cloud, node_group = node_group.as_deref(), client, summary, state = state.as_str(), "write");
+        log_outcome(&record.write.operation);
     }
     let operation = record.write.operation;
     match result {
@@ -167,4 +166,18 @@ async fn save_outcome(scope: WriteScope<'_>, record: &mut OpenRecord, result: Re
         Err(cause) if record.has_intent() => Err(resizer.journal.revert_to_intent(group, &mut record.write, cause)),
         Err(cause) => Err(conclude(&mut record.write, cause)),
     }
+}
+
+/// A write may end after its caller has left, so its request's line cannot be relied on for this.
+fn log_outcome(operation: &Operation) {
+    tracing::info!(
+        id = operation.id,
+        cloud = operation.cloud,
+        node_group = operation.node_group,
+        client = operation.client,
+        summary = operation.summary,
+        state = operation.state.as_str(),
+        cloud_request_id = operation.cloud_request_ids.last(),
+        "write"
+    );
 }

@@ -9,7 +9,7 @@ use crate::store::ReadTimes;
 pub struct Draft {
     state: LedgerState,
     applied: Vec<Change>,
-    /// The same, without the syncs of which only the time needs storing.
+    /// The same, without the syncs that changed only a timestamp.
     to_store: Vec<Change>,
 }
 

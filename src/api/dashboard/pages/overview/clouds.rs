@@ -82,7 +82,7 @@ fn latency(window: &Window) -> Cell {
 
 /// Of the oldest data that is kept refreshed, or else of the cloud's last answer.
 fn data_age(status: &CloudStatus) -> Cell {
-    if let Some((kind, age)) = status.holdings.oldest() {
+    if let Some((kind, age)) = status.summary.oldest() {
         let cell = Cell::text(words::age(age)).note(kind.as_str().replace('-', " "));
         return cell.toned_if(kind.is_overdue(&status.cloud, age), Tone::Warn);
     }

@@ -17,7 +17,7 @@ use crate::api::dashboard::view::{Cell, Chart, Frame, Histogram, Plot, Row, Tabl
 use crate::cloud::Outcome;
 
 use crate::model::operation::OperationFilter;
-use crate::status::{ClientLoad, Health, Holdings, Report, Totals, Window};
+use crate::status::{ClientLoad, CloudSummary, Health, Report, Totals, Window};
 
 /// Of clients, of groups and of operations.
 const MAX_ROWS: usize = 4;
@@ -66,7 +66,7 @@ pub async fn show(request: ReadPage) -> PageResult {
         clients: top_clients(&report.clients),
         freezes: Freezes::all(&request),
         off_target: off_target(&report),
-        off_target_count: report.clouds.iter().map(|cloud| cloud.holdings.off_target.len()).sum(),
+        off_target_count: report.clouds.iter().map(|cloud| cloud.summary.off_target.len()).sum(),
         operations,
         health: report.health,
     })
@@ -78,7 +78,7 @@ fn throttles(window: &Window) -> u64 {
 
 fn off_target(report: &Report) -> Table {
     let all =
-        report.clouds.iter().flat_map(|status| status.holdings.off_target.iter().map(|group| (&status.cloud, group)));
+        report.clouds.iter().flat_map(|status| status.summary.off_target.iter().map(|group| (&status.cloud, group)));
     let mut groups: Vec<_> = all.collect();
     groups.sort_by_key(|(_, group)| Reverse(group.node_counts.map(|counts| (counts.failed, counts.creating))));
     let rows = groups.into_iter().take(MAX_ROWS).map(|(cloud, group)| {
@@ -86,7 +86,7 @@ fn off_target(report: &Report) -> Table {
         Row::new(format!("{}/{}", cloud.name(), group.id), cells)
     });
     let total =
-        |count: fn(&Holdings) -> usize| report.clouds.iter().map(|status| count(&status.holdings)).sum::<usize>();
+        |count: fn(&CloudSummary) -> usize| report.clouds.iter().map(|status| count(&status.summary)).sum::<usize>();
     let when_empty = match (total(|held| held.groups), total(|held| held.unreadable_groups)) {
         (0, _) => "No node group is known yet.".to_owned(),
         (_, 0) => "No group is waiting for nodes.".to_owned(),

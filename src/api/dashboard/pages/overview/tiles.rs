@@ -58,7 +58,7 @@ fn mean_batch(window: &Window) -> Tile {
 }
 
 fn oldest_data(report: &Report) -> Tile {
-    let ages = report.clouds.iter().filter_map(|status| Some((status, status.holdings.oldest()?)));
+    let ages = report.clouds.iter().filter_map(|status| Some((status, status.summary.oldest()?)));
     let Some((status, (kind, age))) = ages.max_by_key(|(_, (_, age))| *age) else {
         return Tile::new("Oldest data", words::NONE, "nothing is kept refreshed");
     };

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::state::EntryState;
-pub use self::state::{Known, Read};
+pub use self::state::{CorrectedGroup, GroupRead};
 use super::history::SizeSample;
 use super::instance_index::InstanceIndex;
 use super::membership::Membership;
@@ -31,7 +31,7 @@ pub struct Entry {
 /// An entry at one moment.
 pub struct Snapshot {
     pub membership: Membership,
-    pub known: Option<Known>,
+    pub known: Option<CorrectedGroup>,
     /// Of the latest read, if that failed.
     pub failure: Option<Observed<CloudError>>,
 }
@@ -53,7 +53,7 @@ pub struct ReadChange {
     pub at: Moment,
     pub before: Option<Arc<Group>>,
     /// Absent if the group is gone.
-    pub after: Option<Read>,
+    pub after: Option<GroupRead>,
     /// The instances that are no longer in the group.
     pub left: Vec<String>,
 }
@@ -75,7 +75,7 @@ impl Entry {
         self.membership().is_member()
     }
 
-    pub fn known(&self) -> Option<Known> {
+    pub fn known(&self) -> Option<CorrectedGroup> {
         self.state.lock().known.clone()
     }
 
@@ -172,7 +172,12 @@ impl Entry {
 
     /// `None` if a later call has already answered. Forgets the recent writes that no read begun
     /// after `prune_at` needs.
-    pub(super) fn store_read(&self, read: &Read, now: DateTime<Utc>, prune_at: DateTime<Utc>) -> Option<ReadChange> {
+    pub(super) fn store_read(
+        &self,
+        read: &GroupRead,
+        now: DateTime<Utc>,
+        prune_at: DateTime<Utc>,
+    ) -> Option<ReadChange> {
         let mut state = self.state.lock();
         if !state.accept_result(read.at) {
             return None;
@@ -284,7 +289,7 @@ impl Entry {
     }
 
     /// Anything may have happened since `read`, so it is only ever served stale.
-    pub(super) fn restore(&self, read: Option<Read>, recent_writes: RecentWrites, now: Moment) {
+    pub(super) fn restore(&self, read: Option<GroupRead>, recent_writes: RecentWrites, now: Moment) {
         let mut state = self.state.lock();
         state.recent_writes = recent_writes;
         state.invalidated = Some(now);

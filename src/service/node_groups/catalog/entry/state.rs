@@ -14,7 +14,7 @@ use crate::service::node_groups::catalog::membership::Membership;
 
 /// A group as the cloud showed it.
 #[derive(Clone)]
-pub struct Read {
+pub struct GroupRead {
     pub group: Arc<Group>,
     /// When the call began, in monotonic time and in wall time.
     pub at: Moment,
@@ -23,8 +23,8 @@ pub struct Read {
 
 /// The last read that succeeded, and what readers are told of it.
 #[derive(Clone)]
-pub struct Known {
-    pub read: Read,
+pub struct CorrectedGroup {
+    pub read: GroupRead,
     /// The read, corrected for writes that it may not show.
     pub group: Arc<Group>,
     pub census: Arc<Census>,
@@ -33,7 +33,7 @@ pub struct Known {
 #[derive(Default)]
 pub(super) struct EntryState {
     pub membership: Membership,
-    pub known: Option<Known>,
+    pub known: Option<CorrectedGroup>,
     /// Of the latest read, if that failed.
     pub failure: Option<Observed<CloudError>>,
     /// Reads that began by this time count as expired.
@@ -93,14 +93,14 @@ impl EntryState {
         true
     }
 
-    pub fn apply_read(&mut self, read: Read, now: DateTime<Utc>) {
+    pub fn apply_read(&mut self, read: GroupRead, now: DateTime<Utc>) {
         if read.group.target_size <= read.group.delivered() {
             self.launches = LaunchStatus { satisfied_at: Some(read.observed_at), ..LaunchStatus::default() };
         }
         let group = self.recent_writes.correct(&read.group, read.observed_at);
         let census = Arc::new(Census::of(&group, self.launches.failure.as_ref()));
         self.history.record(SizeSample { at: now, target_size: group.target_size, running: census.counts.running });
-        self.known = Some(Known { read, group, census });
+        self.known = Some(CorrectedGroup { read, group, census });
     }
 
     /// After a change of the recent writes or of the launch failure.
