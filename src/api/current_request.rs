@@ -14,8 +14,12 @@ use crate::flow::fair_queue::Lane;
 use crate::model::operation::Operation;
 
 tokio::task_local! {
-    static ID: RequestId;
-    static NOTES: RefCell<Notes>;
+    static CURRENT: Current;
+}
+
+struct Current {
+    id: RequestId,
+    notes: RefCell<Notes>,
 }
 
 const MAX_ID_BYTES: usize = 64;
@@ -67,15 +71,15 @@ pub struct Notes {
 
 /// Runs `answer` as the request with this id.
 pub fn scope<F: Future>(id: RequestId, answer: F) -> impl Future<Output = F::Output> {
-    ID.scope(id, NOTES.scope(RefCell::default(), answer))
+    CURRENT.scope(Current { id, notes: RefCell::default() }, answer)
 }
 
 pub fn id() -> RequestId {
-    ID.try_get().unwrap_or_else(|_| RequestId::random())
+    CURRENT.try_with(|current| current.id.clone()).unwrap_or_else(|_| RequestId::random())
 }
 
 pub fn take_notes() -> Notes {
-    NOTES.try_with(RefCell::take).unwrap_or_default()
+    CURRENT.try_with(|current| current.notes.take()).unwrap_or_default()
 }
 
 pub(super) fn note_caller(caller: &Caller, needed: Role) {
@@ -113,5 +117,5 @@ pub(super) fn note_operation(operation: &Operation) {
 }
 
 fn note(change: impl FnOnce(&mut Notes)) {
-    let _ = NOTES.try_with(|notes| change(&mut notes.borrow_mut()));
+    let _ = CURRENT.try_with(|current| change(&mut current.notes.borrow_mut()));
 }

@@ -1,12 +1,15 @@
 //! Compresses large replies for callers that ask, without making a status or an entity tag false.
 
-use axum::BoxError;
+use std::convert::Infallible;
+use std::future::ready;
+
 use axum::body::{Body, HttpBody};
-use axum::http::{Extensions, HeaderMap, HeaderValue, Response, StatusCode, Version, header};
-use bytes::Bytes;
+use axum::http::{HeaderMap, HeaderValue, Request, header};
+use axum::response::Response;
 use futures::StreamExt;
+use tower::{ServiceExt, service_fn};
 use tower_http::CompressionLevel;
-use tower_http::compression::{CompressionLayer, Predicate};
+use tower_http::compression::Compression;
 
 /// Many clients ask for gzip unprompted, and compressing one instance would cost several times as
 /// much as serving it.
@@ -14,53 +17,56 @@ const MIN_BYTES: u64 = 8 * 1024;
 /// A browser fetches a script or a style sheet only once.
 const MIN_STATIC_FILE_BYTES: u64 = 512;
 
-/// It must wrap the router directly, which states the length of every body that is not streamed.
-pub fn layer() -> CompressionLayer<impl Predicate> {
-    CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(is_worth_compressing)
+/// The encodings that the caller accepts, as it wrote them.
+pub struct AcceptEncoding(Vec<HeaderValue>);
+
+impl AcceptEncoding {
+    pub fn of<B>(request: &Request<B>) -> Self {
+        Self(request.headers().get_all(header::ACCEPT_ENCODING).iter().cloned().collect())
+    }
+
+    /// Only a large reply meets the compressor. As a layer around the router, it would negotiate
+    /// for every cached read too, which costs a tenth of one.
+    pub async fn encode(self, response: Response) -> Response {
+        if !is_worth_compressing(&response) {
+            return response;
+        }
+        Box::pin(self.compress(response)).await
+    }
+
+    async fn compress(self, response: Response) -> Response {
+        let mut request = Request::new(response);
+        let status = request.body().status();
+        for value in self.0 {
+            request.headers_mut().append(header::ACCEPT_ENCODING, value);
+        }
+        let unwrap = service_fn(|request: Request<Response>| ready(Ok::<_, Infallible>(request.into_body())));
+        let whatever_its_size = |_, _, _: &_, _: &_| true;
+        let compressor = Compression::new(unwrap).quality(CompressionLevel::Fastest).compress_when(whatever_its_size);
+        let Ok(response) = compressor.oneshot(request).await;
+        let mut response = response.map(Body::new);
+        // It answers 406 if no encoding is acceptable, which would make an applied write look refused.
+        *response.status_mut() = status;
+        if !response.headers().contains_key(header::CONTENT_ENCODING) {
+            return response;
+        }
+        weaken_entity_tag(response.headers_mut());
+        response.map(yielding)
+    }
 }
 
-/// By the headers and not by the body, so that `HEAD` gets the headers of `GET`.
-fn is_worth_compressing(_: StatusCode, _: Version, headers: &HeaderMap, _: &Extensions) -> bool {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let Some(length) = text(header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok()) else {
+/// The stated length comes first, so that `HEAD` gets the headers of `GET`.
+fn is_worth_compressing(response: &Response) -> bool {
+    let stated = response.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let Some(length) = stated.or(response.body().size_hint().exact()) else {
         // Only large bodies are streamed.
         return true;
     };
-    let content_type = text(header::CONTENT_TYPE).unwrap_or_default();
-    let is_static_file = content_type.starts_with("text/css") || content_type.starts_with("text/javascript");
-    length >= if is_static_file { MIN_STATIC_FILE_BYTES } else { MIN_BYTES }
-}
-
-/// The status that a door gave, unless that is 200.
-///
-/// For a caller that accepts no encoding on offer, the layer replaces the status with 406 after the handler has run.
-/// A write that took effect would then look refused, so [`finish`] puts the status back.
-#[derive(Clone, Copy)]
-struct DoorStatus(StatusCode);
-
-pub fn remember_status(mut response: Response<Body>) -> Response<Body> {
-    let status = response.status();
-    if status != StatusCode::OK {
-        response.extensions_mut().insert(DoorStatus(status));
-    }
-    response
-}
-
-/// Corrects what [`layer`] made of a reply.
-pub fn finish<B>(response: Response<B>) -> Response<Body>
-where
-    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    let mut response = response.map(Body::new);
-    if response.status() == StatusCode::NOT_ACCEPTABLE {
-        let door_status = response.extensions().get::<DoorStatus>();
-        *response.status_mut() = door_status.map_or(StatusCode::OK, |DoorStatus(status)| *status);
-    }
-    if !response.headers().contains_key(header::CONTENT_ENCODING) {
-        return response;
-    }
-    weaken_entity_tag(response.headers_mut());
-    response.map(yielding)
+    let is_static_file = || {
+        let content_type = response.headers().get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+        content_type.starts_with(b"text/css") || content_type.starts_with(b"text/javascript")
+    };
+    length >= MIN_BYTES || (length >= MIN_STATIC_FILE_BYTES && is_static_file())
 }
 
 /// A strong tag stands for exact bytes, which two encodings do not share.

@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 
 use axum::Router;
+use axum::body::Body;
 use axum::http::{HeaderMap, HeaderName, Request, header};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
@@ -16,9 +17,10 @@ use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_http::catch_panic::CatchPanicLayer;
 use tracing::Instrument;
 
+use super::compression::AcceptEncoding;
 use super::request_log::RequestLog;
 use super::revalidation::IfNoneMatch;
-use super::{browsers, capacity, compression};
+use super::{browsers, capacity};
 use crate::api::current_request::{self, RequestId};
 use crate::api::{AppState, Problem};
 use crate::error::Error;
@@ -68,10 +70,8 @@ where
         .option_layer(browsers::cors(cors_origins)?)
         .layer(browsers::csrf(cors_origins)?)
         .map_request(browsers::drop_cross_origin_cookies(cors_origins))
-        .map_response(compression::finish)
+        .map_response(|response: Response<_>| response.map(Body::new))
         .layer(CatchPanicLayer::custom(|_| Problem::from(Error::internal("a handler panicked")).into_response()))
-        .layer(compression::layer())
-        .map_response(compression::remember_status)
         .service(router);
     Ok(BoxCloneService::new(layers))
 }
@@ -100,7 +100,7 @@ impl ConnectionStack<'_> {
         let answer = async {
             let mut log = RequestLog::begin(&request, self.peer.address, &state.auth, options.log_all_requests);
             // At the highest level, so that it is there for whatever lines the filter lets through.
-            let span = tracing::error_span!("request", id = id.as_str());
+            let span = tracing::error_span!("request", id = %id.as_str());
             let mut response = if self.peer.is_past_limit && !capacity::is_probe(log.path()) {
                 Problem::from(capacity::too_many_connections()).into_response()
             } else {
@@ -122,6 +122,7 @@ impl ConnectionStack<'_> {
             return Problem::from(error).into_response();
         }
         let if_none_match = IfNoneMatch::of(&request);
+        let accept_encoding = AcceptEncoding::of(&request);
         let is_preflight = browsers::is_preflight(&request);
         let mut layers = self.layers.lock().await;
         let Ok(layers) = layers.ready().await;
@@ -130,7 +131,7 @@ impl ConnectionStack<'_> {
         if is_preflight && !response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN) {
             current_request::note_error_code("origin-not-allowed", None);
         }
-        if_none_match.revalidate(response)
+        if_none_match.revalidate(accept_encoding.encode(response).await)
     }
 }
 
@@ -139,7 +140,6 @@ mod tests {
     use std::sync::Arc;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use axum::body::Body;
     use axum::routing::get;
     use http_body_util::BodyExt;
 
@@ -147,7 +147,8 @@ mod tests {
 
     async fn get_from(router: Router) -> Response {
         let request = Request::get("/").header("accept-encoding", "gzip").body(Body::empty()).unwrap();
-        layers(router, &[]).unwrap().oneshot(request).await.unwrap()
+        let accept_encoding = AcceptEncoding::of(&request);
+        accept_encoding.encode(layers(router, &[]).unwrap().oneshot(request).await.unwrap()).await
     }
 
     #[tokio::test]

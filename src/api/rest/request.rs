@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, Uri};
+use axum::http::{HeaderName, HeaderValue, Method, Uri};
 
 use super::precondition::precondition;
 use crate::api::access::{ADMIN, Access, READ, WRITE};
@@ -19,6 +19,8 @@ use crate::flow::Reader;
 use crate::flow::cache::Freshness;
 use crate::model::operation::Precondition;
 use crate::service::Cloud;
+
+static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 pub type GlobalRead<Params = NoParams> = GlobalRequest<READ, Params>;
 pub type GlobalAdmin<Params = NoParams> = GlobalRequest<ADMIN, Params>;
@@ -51,7 +53,7 @@ impl RestRequest {
             freshness: requested_freshness(&parts.headers)?,
             method: parts.method.clone(),
             uri: parts.uri.clone(),
-            idempotency_key: parts.headers.get("idempotency-key").cloned(),
+            idempotency_key: parts.headers.get(&IDEMPOTENCY_KEY).cloned(),
             precondition: precondition(&parts.method, &parts.headers)?,
         })
     }
