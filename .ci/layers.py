@@ -29,7 +29,7 @@ LAYERS = [
     ["config"],
     ["model"],
     ["flow"],
-    ["clock", "fingerprint", "meter", "tasks", "text"],
+    ["clock", "fingerprint", "meter", "request_span", "tasks", "text"],
 ]
 DOORS = {"dashboard", "ec2", "metrics", "rest"}
 DOOR_USERS = {"app", "cli"}

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::{CloudError, Kind};
 use crate::model::operation::{OperationError, PreconditionFailed};
+use crate::request_span;
 use crate::store::StoreError;
 
 /// A stable name for what went wrong. Later releases may add more.
@@ -104,7 +105,7 @@ impl Error {
 
     /// A fault of the gateway. The cause goes to the log, not to the caller.
     pub fn internal(cause: impl Display) -> Self {
-        tracing::error!(cause = ?cause.to_string(), "internal error");
+        request_span::current().in_scope(|| tracing::error!(cause = ?cause.to_string(), "internal error"));
         Self::new(Code::InternalError, "the gateway failed; its log has the cause")
     }
 }

@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::clock::{Clock, Moment};
+use crate::request_span;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 /// How long a restart keeps showing in health.
@@ -74,7 +75,7 @@ impl Tasks {
 
     /// Runs work to its end, in the caller's tracing span, even if the caller leaves. Shutdown waits for it.
     pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
-        self.tracker.spawn_on(work.in_current_span(), &self.runtime)
+        self.tracker.spawn_on(work.instrument(request_span::current()), &self.runtime)
     }
 
     /// Completes when shutdown begins, so that spawned work can stop waiting for things that are optional.

@@ -5,6 +5,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::pin::pin;
 
 use axum::Router;
 use axum::body::Body;
@@ -15,7 +16,6 @@ use tokio::sync::Mutex;
 use tower::util::BoxCloneService;
 use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_http::catch_panic::CatchPanicLayer;
-use tracing::Instrument;
 
 use super::compression::AcceptEncoding;
 use super::request_log::RequestLog;
@@ -24,6 +24,7 @@ use super::{browsers, capacity};
 use crate::api::current_request::{self, RequestId};
 use crate::api::{AppState, Problem};
 use crate::error::Error;
+use crate::request_span;
 
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -99,12 +100,10 @@ impl ConnectionStack<'_> {
         let id = self.stack.request_id(request.headers());
         let answer = async {
             let mut log = RequestLog::begin(&request, self.peer.address, &state.auth, options.log_all_requests);
-            // At the highest level, so that it is there for whatever lines the filter lets through.
-            let span = tracing::error_span!("request", id = %id.as_str());
             let mut response = if self.peer.is_past_limit && !capacity::is_probe(log.path()) {
                 Problem::from(capacity::too_many_connections()).into_response()
             } else {
-                let response = self.answer(request).instrument(span).await;
+                let response = request_span::scope(id.to_header(), pin!(self.answer(request))).await;
                 state.status.record_request(log.path(), response.status().as_u16(), log.elapsed());
                 response
             };

@@ -12,6 +12,7 @@ use crate::api::body::read_small_body;
 use crate::api::{AppState, current_request};
 use crate::config::Role;
 use crate::error::{Code, Error};
+use crate::request_span;
 
 /// Even with every byte escaped, the address to return to must leave room for the token in a small body.
 const MAX_NEXT_BYTES: usize = 4096;
@@ -43,7 +44,7 @@ pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, body: Bo
         return refuse(next);
     };
     current_request::note_caller(&caller, Role::Read);
-    tracing::info!(client = caller.name, "signed in to the dashboard");
+    request_span::current().in_scope(|| tracing::info!(client = caller.name, "signed in to the dashboard"));
     let over_tls = is_over_tls(&state, &headers);
     state.auth.sessions.close(&headers, over_tls);
     let cookie = state.auth.sessions.open(caller, over_tls)?;

@@ -31,6 +31,7 @@ use crate::config::CloudSettings;
 use crate::flow::budget::{Budget, BudgetStats, Permit, Priority};
 use crate::flow::retry::{Attempts, Pause};
 use crate::meter::{Distribution, Histogram, SECONDS};
+use crate::request_span;
 
 /// The budget's leave to make one attempt.
 pub struct Ticket {
@@ -173,7 +174,8 @@ impl Upstream {
         deadline: Instant,
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
-        let span = tracing::info_span!("cloud_call", cloud = self.settings.name, action = &*action.name, attempt);
+        let parent = request_span::current();
+        let span = tracing::info_span!(parent: &parent, "cloud_call", cloud = self.settings.name, action = &*action.name, attempt);
         let started = Instant::now();
         let mut in_flight = InFlight { log: &self.log, action: &action, has_ended: false };
         // Pinned here, so that the wrappers below do not each hold a copy of a large future.

@@ -33,6 +33,7 @@ pub use self::read::PendingRead;
 use self::read::ResultSource;
 use super::freshness::{Bound, Freshness, Source};
 use crate::clock::{Clock, Moment};
+use crate::request_span;
 
 pub trait LoadError: Clone + Send + Sync + 'static {
     /// The reader's deadline passed, or the load died.
@@ -251,7 +252,7 @@ where
             let (result, _turn) = ended.unwrap_or_else(|| (Err(E::no_answer()), None));
             this.finish(key, &flight, result);
         };
-        self.runtime.spawn(task.in_current_span());
+        self.runtime.spawn(task.instrument(request_span::current()));
         waiter
     }
 
