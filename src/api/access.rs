@@ -83,7 +83,8 @@ impl Access {
     }
 
     pub fn author_with(&self, key: Option<IdempotencyKey>, precondition: Precondition) -> Author {
-        Author { client: self.caller.name.clone(), scope: self.scope(), key, precondition }
+        let groups = self.caller.groups.clone();
+        Author { client: self.caller.name.clone(), scope: self.scope(), groups, key, precondition, deadline: None }
     }
 
     pub fn now(&self) -> DateTime<Utc> {

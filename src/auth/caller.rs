@@ -1,16 +1,18 @@
 //! Who is asking, and what they may do.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
 use super::quota::Quota;
 use crate::clock::Clock;
-use crate::config::{ClientSettings, Role, Settings};
+use crate::config::{AutoscalerSettings, ClientSettings, Role, Settings};
 use crate::error::{Code, Error};
 use crate::flow::fair_queue::Lane;
 use crate::meter::Counter;
+use crate::model::node_group::GroupSelector;
 
 /// How many of one caller's large request bodies may be arriving at once.
 pub const MAX_LARGE_BODIES: usize = 32;
@@ -23,6 +25,8 @@ pub struct Caller {
     pub lane: Lane,
     /// Bounds the age of every answer, whatever a request allows.
     pub max_age: Option<Duration>,
+    /// The node groups that it may see and change, in each of its clouds.
+    pub groups: Arc<GroupSelector>,
     /// Requests refused for being past its `rate`.
     pub rate_limited: Counter,
     /// A permit for each of its large request bodies that is arriving.
@@ -43,10 +47,22 @@ impl Caller {
             name: name.to_owned(),
             lane,
             max_age: client.max_age,
+            groups: Arc::new(client.groups()),
             clouds,
             sees_every_cloud: client.clouds.is_none(),
             quota: client.rate.map(|rate| Quota::new(rate, clock.clone())),
             ..Self::anonymous(client.role, settings)
+        }
+    }
+
+    pub(super) fn autoscaler(lane: Lane, autoscaler: &AutoscalerSettings, settings: &Settings) -> Self {
+        Self {
+            name: autoscaler.name.clone(),
+            lane,
+            groups: Arc::new(autoscaler.groups()),
+            clouds: [(autoscaler.cloud.clone(), Counter::default())].into(),
+            sees_every_cloud: false,
+            ..Self::anonymous(Role::Write, settings)
         }
     }
 
@@ -56,6 +72,7 @@ impl Caller {
             role,
             lane: Lane(1),
             max_age: None,
+            groups: Arc::default(),
             rate_limited: Counter::default(),
             large_bodies: Semaphore::new(MAX_LARGE_BODIES),
             clouds: counters_by_cloud(settings),

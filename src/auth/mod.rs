@@ -35,6 +35,8 @@ impl Client {
 
 pub struct Auth {
     clients: Vec<Client>,
+    /// They have no token. The port or the certificate of a connection tells which one calls.
+    autoscalers: Vec<Arc<Caller>>,
     /// The first [`MIN_TOKEN_LENGTH`] bytes of each token.
     token_starts: HashSet<Box<[u8]>>,
     /// Who everyone is when no clients are configured.
@@ -57,7 +59,8 @@ impl Auth {
         };
         let mut clients: Vec<Client> = Vec::new();
         // Lane 0 is shared, and lane 1 is the anonymous caller's.
-        for (lane, (name, client)) in (2..).map(Lane).zip(&settings.clients) {
+        let mut lanes = (2..).map(Lane);
+        for ((name, client), lane) in settings.clients.iter().zip(&mut lanes) {
             let token = read_token(client, environment).with_context(|| format!("client `{name}`"))?;
             if let Some(twin) = clients.iter().find(|other| other.token.expose_secret() == token) {
                 bail!("clients `{}` and `{name}` have the same token; give each its own", twin.caller.name);
@@ -65,14 +68,21 @@ impl Auth {
             let caller = Arc::new(Caller::new(name, lane, client, settings, clock));
             clients.push(Client { caller, token: token.into() });
         }
+        let autoscalers = settings.autoscalers.values().zip(lanes);
+        let autoscalers =
+            autoscalers.map(|(entry, lane)| Arc::new(Caller::autoscaler(lane, entry, settings))).collect();
         let anonymous = open_role.map(|role| Arc::new(Caller::anonymous(role, settings)));
         let token_starts = clients.iter().map(|client| client.token_bytes()[..MIN_TOKEN_LENGTH].into()).collect();
-        Ok(Self { clients, token_starts, anonymous, sessions: Sessions::new(clock.clone()) })
+        Ok(Self { clients, autoscalers, token_starts, anonymous, sessions: Sessions::new(clock.clone()) })
     }
 
     /// Everyone who can call, always in the same order.
     pub fn callers(&self) -> impl Iterator<Item = &Arc<Caller>> {
-        self.clients.iter().map(|client| &client.caller).chain(&self.anonymous)
+        self.clients.iter().map(|client| &client.caller).chain(&self.autoscalers).chain(&self.anonymous)
+    }
+
+    pub fn autoscaler(&self, name: &str) -> Option<&Arc<Caller>> {
+        self.autoscalers.iter().find(|caller| caller.name == name)
     }
 
     /// Who everyone is, when no clients are configured.

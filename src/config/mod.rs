@@ -1,5 +1,6 @@
 //! The settings file. Whatever is wrong with it is reported with the file, the line and the fix.
 
+mod autoscaler;
 mod cloud;
 mod environment;
 mod location;
@@ -16,11 +17,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::autoscaler::{AutoscalerSettings, MutualTlsSettings};
 pub use self::cloud::{CloudSettings, Provider};
 pub use self::environment::{Environment, read_text};
 use self::location::SettingsText;
 pub use self::pem::{read_certificates, read_private_key};
 pub use self::values::parse_address;
+use crate::model::node_group::GroupSelector;
 
 /// What `serve` runs with when it is given no file.
 const WITHOUT_A_FILE: &str = "[clouds.aws]\nprovider = \"aws\"";
@@ -46,6 +49,8 @@ pub struct Settings {
     pub clouds: BTreeMap<String, CloudSettings>,
     #[serde(default)]
     pub clients: BTreeMap<String, ClientSettings>,
+    #[serde(default)]
+    pub autoscalers: BTreeMap<String, AutoscalerSettings>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -103,6 +108,25 @@ pub struct ClientSettings {
     #[serde(default, deserialize_with = "values::some_duration")]
     pub max_age: Option<Duration>,
     pub rate: Option<f64>,
+    pub tags: Option<BTreeMap<String, String>>,
+    pub node_groups: Option<Vec<String>>,
+}
+
+impl ClientSettings {
+    pub fn groups(&self) -> GroupSelector {
+        group_selector(self.tags.as_ref(), self.node_groups.as_deref())
+    }
+}
+
+/// The rules allow only one of the two.
+fn group_selector(tags: Option<&BTreeMap<String, String>>, ids: Option<&[String]>) -> GroupSelector {
+    match (tags, ids) {
+        (Some(tags), _) => {
+            GroupSelector::Tags(tags.iter().map(|(key, value)| (key.trim().into(), value.trim().into())).collect())
+        }
+        (None, Some(ids)) => GroupSelector::Ids(ids.iter().map(|id| id.trim().to_owned()).collect()),
+        (None, None) => GroupSelector::All,
+    }
 }
 
 impl Settings {
@@ -122,6 +146,9 @@ impl Settings {
             .map_err(|error| errors.toml_error(error.inner(), &format!("{}: ", error.path())))?;
         for (name, cloud) in &mut settings.clouds {
             cloud.name.clone_from(name);
+        }
+        for (name, autoscaler) in &mut settings.autoscalers {
+            autoscaler.name.clone_from(name);
         }
         rules::check(&settings).map_err(|violation| errors.key_error(&violation.path, &violation.message))?;
         Ok(settings)

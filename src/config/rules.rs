@@ -1,13 +1,15 @@
 //! Settings that parse but cannot work.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use super::{ClientSettings, CloudSettings, Provider, Settings};
+use super::{AutoscalerSettings, ClientSettings, CloudSettings, Provider, Settings};
+use crate::model::node_group::quantity;
 use crate::text::quoted;
 
 const MAX_CLOUDS: usize = 256;
 const MAX_CLIENTS: usize = 1000;
+const MAX_AUTOSCALERS: usize = 256;
 
 /// A broken rule, and the path of the key that breaks it.
 pub struct Violation {
@@ -55,7 +57,10 @@ pub fn check(settings: &Settings) -> Result<(), Violation> {
     top.require(settings.anonymous_role.is_none() || settings.clients.is_empty(), "anonymous_role", hint)?;
     top.require(settings.max_connections >= 1, "max_connections", "this must be at least 1")?;
     settings.clouds.values().try_for_each(check_cloud)?;
-    settings.clients.iter().try_for_each(|(name, client)| check_client(name, client, settings))
+    settings.clients.iter().try_for_each(|(name, client)| check_client(name, client, settings))?;
+    let hint = format!("at most {MAX_AUTOSCALERS} autoscalers are allowed");
+    top.require(settings.autoscalers.len() <= MAX_AUTOSCALERS, "autoscalers", hint)?;
+    settings.autoscalers.values().try_for_each(|autoscaler| check_autoscaler(autoscaler, settings))
 }
 
 fn check_cloud(cloud: &CloudSettings) -> Result<(), Violation> {
@@ -137,10 +142,66 @@ fn check_client(name: &str, client: &ClientSettings, settings: &Settings) -> Res
     table.require(one_source, "", "set exactly one of `token_env` and `token_file`")?;
     let hint = "this must be from 0.01 to 1000000000 requests a second; leave it out for no limit";
     table.require(client.rate.is_none_or(|rate| (0.01..=1e9).contains(&rate)), "rate", hint)?;
-    for cloud in client.clouds.iter().flatten() {
-        let known = settings.clouds.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        let message = format!("{} is not a configured cloud; those are: {known}", quoted(cloud));
-        table.require(settings.clouds.contains_key(cloud), "clouds", message)?;
+    check_group_selector(&table, client.tags.as_ref(), client.node_groups.as_deref())?;
+    client.clouds.iter().flatten().try_for_each(|cloud| require_cloud(&table, "clouds", cloud, settings))
+}
+
+fn require_cloud(table: &Table, key: &str, cloud: &str, settings: &Settings) -> Result<(), Violation> {
+    let known = settings.clouds.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let message = format!("{} is not a configured cloud; those are: {known}", quoted(cloud));
+    table.require(settings.clouds.contains_key(cloud), key, message)
+}
+
+/// An empty one is refused, since it could mean every group or none.
+fn check_group_selector(
+    table: &Table,
+    tags: Option<&BTreeMap<String, String>>,
+    ids: Option<&[String]>,
+) -> Result<(), Violation> {
+    table.require(tags.is_none() || ids.is_none(), "node_groups", "set `tags` or `node_groups`, not both")?;
+    let hint = "this is empty; fill it in, or leave it out to allow every group";
+    table.require(tags.is_none_or(|tags| !tags.is_empty()), "tags", hint)?;
+    table.require(ids.is_none_or(|ids| !ids.is_empty()), "node_groups", hint)
+}
+
+fn check_autoscaler(autoscaler: &AutoscalerSettings, settings: &Settings) -> Result<(), Violation> {
+    let name = &autoscaler.name;
+    let table = Table(&["autoscalers", name]);
+    table.require_plain_name(name)?;
+    let is_free = !settings.clients.contains_key(name) && name != "anonymous";
+    table.require(is_free, "", "a client has this name, and the two could not be told apart; rename one")?;
+    require_cloud(&table, "cloud", &autoscaler.cloud, settings)?;
+    check_group_selector(&table, autoscaler.tags.as_ref(), autoscaler.node_groups.as_deref())?;
+    for (resource, amount) in &autoscaler.reserved {
+        let message =
+            format!("{} of {} is not a Kubernetes quantity, such as 100m or 1Gi", quoted(amount), quoted(resource));
+        table.require(quantity::parse(amount.trim()).is_some(), "reserved", message)?;
+    }
+    let is_plain = |prefix: &String| prefix.len() <= 128 && prefix.bytes().all(|byte| byte.is_ascii_graphic());
+    let hint = "write what comes before the instance id in a node's `spec.providerID`, such as \"oci://\"";
+    table.require(autoscaler.provider_id_prefix.iter().all(is_plain), "provider_id_prefix", hint)?;
+    check_autoscaler_port(&table, autoscaler, settings)
+}
+
+/// An autoscaler sends no token, so only its port and its certificate tell who it is.
+fn check_autoscaler_port(table: &Table, autoscaler: &AutoscalerSettings, settings: &Settings) -> Result<(), Violation> {
+    let AutoscalerSettings { listen, tls, certificate_name, .. } = autoscaler;
+    let hint = "other machines can reach this address, so it needs mutual TLS; \
+         add `tls` with `cert_file`, `key_file` and `client_ca_file`, or listen on 127.0.0.1";
+    table.require(listen.ip().is_loopback() || tls.is_some(), "listen", hint)?;
+    table.require(certificate_name.is_none() || tls.is_some(), "certificate_name", "this needs `tls`")?;
+    let hint = "the gateway's own `listen` has this address; choose another port";
+    table.require(listen.port() == 0 || *listen != settings.listen, "listen", hint)?;
+
+    let earlier = settings.autoscalers.values().take_while(|other| other.name != autoscaler.name);
+    for other in earlier.filter(|other| other.shares_port_with(autoscaler)) {
+        let shared = format!("`{}` listens here too", other.name);
+        let are_named = certificate_name.is_some() && other.certificate_name.is_some();
+        let hint = format!("{shared}; choose another port, or give both `tls` and a `certificate_name`");
+        table.require(are_named, "listen", hint)?;
+        let hint = format!("{shared}, with the same certificate name; give each its own");
+        table.require(*certificate_name != other.certificate_name, "certificate_name", hint)?;
+        table.require(*tls == other.tls, "tls", format!("{shared}, so both need the same `tls`"))?;
     }
     Ok(())
 }

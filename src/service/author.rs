@@ -1,7 +1,12 @@
 //! Who asks for a write, as far as the services care.
 
-use chrono::{DateTime, Utc};
+use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::model::node_group::GroupSelector;
 use crate::model::operation::{IdempotencyKey, Operation, OperationKind, OperationState, Precondition};
 
 #[derive(Clone, Debug)]
@@ -9,8 +14,26 @@ pub struct Author {
     pub client: String,
     /// The clouds that the client may see; all when absent.
     pub scope: Option<Vec<String>>,
+    /// The node groups that it may change.
+    pub groups: Arc<GroupSelector>,
     pub key: Option<IdempotencyKey>,
     pub precondition: Precondition,
+    /// Without one, a write goes on after its caller has left.
+    pub deadline: Option<CallerDeadline>,
+}
+
+/// For a caller that takes a write without a reply as not made. No call is sent once it has given up.
+#[derive(Clone, Debug)]
+pub struct CallerDeadline {
+    pub at: Instant,
+    /// Cancelled if it leaves earlier.
+    pub left: CancellationToken,
+}
+
+impl CallerDeadline {
+    pub fn has_passed(&self) -> bool {
+        self.left.is_cancelled() || Instant::now() >= self.at
+    }
 }
 
 impl Author {

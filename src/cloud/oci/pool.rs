@@ -11,7 +11,7 @@ use super::api::Api;
 use super::error::{fault, not_found_as_denied};
 use super::{shapes, taints};
 use crate::cloud::{CallOptions, CloudError, Kind};
-use crate::model::node_group::{Group, Hints, Launch, Node, NodeState};
+use crate::model::node_group::{Group, Hints, Launch, Node, NodeFailure, NodeState, Tags};
 use crate::text::quoted;
 
 /// Cluster Autoscaler's convention on OCI, where the key of a tag cannot hold a dot.
@@ -32,7 +32,15 @@ struct Pool {
     nodes: Option<Vec<PoolNode>>,
     initial_node_labels: Option<Vec<Label>>,
     node_metadata: Option<BTreeMap<String, Value>>,
+    #[serde(flatten)]
+    tags: PoolTags,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PoolTags {
     freeform_tags: Option<BTreeMap<String, Value>>,
+    defined_tags: Option<BTreeMap<String, BTreeMap<String, Value>>>,
 }
 
 #[derive(Deserialize)]
@@ -76,8 +84,8 @@ struct NodeError {
 struct Summary {
     id: String,
     lifecycle_state: Option<String>,
-    freeform_tags: Option<BTreeMap<String, Value>>,
-    defined_tags: Option<BTreeMap<String, BTreeMap<String, Value>>>,
+    #[serde(flatten)]
+    tags: PoolTags,
 }
 
 pub async fn read(api: &Api, id: &str, options: CallOptions) -> Result<Group, CloudError> {
@@ -100,9 +108,8 @@ pub async fn discover(
 ) -> Result<Vec<String>, CloudError> {
     let request = api.oke("ListNodePools", &["nodePools"]).query("compartmentId", compartment).query("limit", "1000");
     let pools: Vec<Summary> = api.list(&request, options).await.map_err(not_found_as_denied)?;
-    let is_wanted = |pool: &Summary| {
-        pool.lifecycle_state.as_deref() != Some("DELETED") && tags.iter().all(|(key, value)| pool.has_tag(key, value))
-    };
+    let is_wanted =
+        |pool: &Summary| pool.lifecycle_state.as_deref() != Some("DELETED") && pool.tags.read().has_all(tags);
     let mut ids = Vec::from_iter(pools.into_iter().filter(is_wanted).map(|pool| pool.id));
     // Pages can overlap.
     let mut seen = HashSet::new();
@@ -110,12 +117,13 @@ pub async fn discover(
     Ok(ids)
 }
 
-impl Summary {
-    /// A key with a dot may be a defined tag, `namespace.key`.
-    fn has_tag(&self, key: &str, wanted: &str) -> bool {
-        let defined = key.split_once('.').and_then(|(space, key)| tag(tag(self.defined_tags.as_ref(), space), key));
-        let mut values = defined.into_iter().chain(tag(self.freeform_tags.as_ref(), key));
-        values.any(|value| wanted == "*" || text_of(value) == wanted)
+impl PoolTags {
+    fn read(&self) -> Tags {
+        let freeform = self.freeform_tags.iter().flatten().map(|(key, value)| (key.clone(), text_of(value)));
+        let defined = self.defined_tags.iter().flatten().flat_map(|(namespace, tags)| {
+            tags.iter().map(move |(key, value)| (format!("{namespace}.{key}"), text_of(value)))
+        });
+        Tags::ignoring_case(freeform.chain(defined))
     }
 }
 
@@ -130,13 +138,15 @@ impl Pool {
         if self.nodes.is_none() && target_size > 0 && state == "ACTIVE" {
             return Err(CloudError::unreadable("the pool has a size but no list of nodes"));
         }
-        let min_size = self.bound("minSize")?;
-        let max_size = self.bound("maxSize")?;
+        let tags = self.tags.read();
+        let min_size = bound(&tags, "minSize")?;
+        let max_size = bound(&tags, "maxSize")?;
         if min_size.zip(max_size).is_some_and(|(min, max)| min > max) {
             return Err(CloudError::new(Kind::Rejected, "the pool's tag minSize exceeds its tag maxSize"));
         }
         let mut placements = self.node_config_details.iter().flat_map(|config| &config.placement_configs).flatten();
-        let hints = self.hints();
+        let hints = self.hints(&tags);
+        let failures = self.nodes.iter().flatten().filter_map(PoolNode::failure).collect();
         let mut nodes = Vec::from_iter(self.nodes.into_iter().flatten().filter_map(PoolNode::into_node));
         let mut seen = HashSet::new();
         nodes.retain(|node| node.id.clone().is_none_or(|id| seen.insert(id)));
@@ -152,21 +162,23 @@ impl Pool {
             launch: self.node_shape.map_or(Launch::Unknown, |shape| shapes::launch(shape, self.node_shape_config)),
             zone: placements.find_map(|placement| zone(placement.availability_domain.as_deref())),
             hints,
+            tags,
             nodes,
+            failures,
             ..Group::default()
         })
     }
 
-    fn hints(&self) -> Hints {
+    fn hints(&self, tags: &Tags) -> Hints {
         let shape = self.node_shape.as_deref().unwrap_or_default();
         let mut hints = taints::read(self.node_metadata.as_ref().unwrap_or(&BTreeMap::new()), shape);
         for label in self.initial_node_labels.iter().flatten() {
             hints.labels.extend(label.key.clone().map(|key| (key, label.value.clone().unwrap_or_default())));
         }
-        if let Some(storage) = tag(self.freeform_tags.as_ref(), STORAGE_TAG).map(text_of)
-            && let Err(advice) = hints.add_resource("ephemeral-storage", &storage)
+        if let Some(storage) = tags.get(STORAGE_TAG)
+            && let Err(advice) = hints.add_resource("ephemeral-storage", storage)
         {
-            hints.warn_of_tag(STORAGE_TAG, &storage, advice);
+            hints.warn_of_tag(STORAGE_TAG, storage, advice);
         }
         hints
     }
@@ -178,20 +190,26 @@ impl Pool {
         };
         self.node_config_details.as_ref().and_then(|config| config.size).or_else(by_subnet)
     }
+}
 
-    /// An unreadable bound is an error: ignoring it would allow what its author meant to forbid.
-    fn bound(&self, name: &str) -> Result<Option<u32>, CloudError> {
-        let Some(text) = tag(self.freeform_tags.as_ref(), name).map(text_of) else { return Ok(None) };
-        text.trim().parse().map(Some).map_err(|_| {
-            CloudError::new(
-                Kind::Rejected,
-                format!("the pool's tag {name} is {}; make it a whole number", quoted(&text)),
-            )
-        })
-    }
+/// An unreadable bound is an error: ignoring it would allow what its author meant to forbid.
+fn bound(tags: &Tags, name: &str) -> Result<Option<u32>, CloudError> {
+    let Some(text) = tags.get(name) else { return Ok(None) };
+    text.trim().parse().map(Some).map_err(|_| {
+        CloudError::new(Kind::Rejected, format!("the pool's tag {name} is {}; make it a whole number", quoted(text)))
+    })
 }
 
 impl PoolNode {
+    fn failure(&self) -> Option<(String, NodeFailure)> {
+        let failure = match self.lifecycle_state.as_deref()? {
+            "CREATING" if self.node_error.is_some() => NodeFailure::NeverStarted,
+            "INACTIVE" => NodeFailure::PoweredOff,
+            _ => return None,
+        };
+        Some((self.id.clone().filter(|id| !id.is_empty())?, failure))
+    }
+
     fn into_node(self) -> Option<Node> {
         let cloud_state = self.lifecycle_state.unwrap_or_default();
         let error = self.node_error.map(|error| fault(error.code, error.message.unwrap_or_default()));
@@ -226,11 +244,6 @@ impl PoolNode {
 /// As Kubernetes labels it: without the tenancy's prefix.
 fn zone(availability_domain: Option<&str>) -> Option<String> {
     availability_domain?.rsplit(':').next().filter(|zone| !zone.is_empty()).map(str::to_owned)
-}
-
-/// OCI ignores case in the keys and namespaces of tags.
-fn tag<'a, T>(tags: Option<&'a BTreeMap<String, T>>, key: &str) -> Option<&'a T> {
-    tags?.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value)
 }
 
 fn text_of(value: &Value) -> String {

@@ -7,8 +7,9 @@ use serde::Deserialize;
 use super::api::Api;
 use super::listing::{GROUPS, Item, MAX_FILTERS, filter};
 use crate::cloud::{CallOptions, CloudError};
-use crate::model::node_group::{Fault, Group, Hints, Launch, Node, NodeState, ScalingMode};
+use crate::model::node_group::{Fault, Group, Hints, Launch, Node, NodeFailure, NodeState, ScalingMode, Tags};
 
+const CREATION_FAILED: &str = "CREATION_FAILED";
 const STOPPING: &str = "STOPPING";
 
 #[derive(Deserialize)]
@@ -55,7 +56,7 @@ pub struct Instance {
 impl ScalingGroup {
     pub fn with_nodes(self, mut nodes: Vec<Node>) -> Group {
         let tags = self.tags.iter().flatten().map(|tag| (tag.key.as_str(), tag.value.as_deref().unwrap_or_default()));
-        let hints = Hints::from_tags(tags);
+        let tags = Tags::new(tags);
         let scaling_mode = match self.service_settings.and_then(|settings| settings.scaling_mode).as_deref() {
             Some("CLASSIC_SCALING") => ScalingMode::Classic,
             Some("WAKE_UP_STOPPED_SCALING") => ScalingMode::WakeUpStopped,
@@ -86,11 +87,18 @@ impl ScalingGroup {
             launch: non_empty(self.launch_configuration_id).map_or(Launch::Unknown, Launch::Configuration),
             zone: first(self.zone_set),
             subnet: first(self.subnet_id_set),
-            hints,
+            hints: Hints::from_tags(tags.iter()),
+            tags,
+            failures: nodes.iter().filter_map(failed_launch).collect(),
             nodes,
             ..Group::default()
         }
     }
+}
+
+fn failed_launch(node: &Node) -> Option<(String, NodeFailure)> {
+    let never_started = node.error.as_ref()?.code.as_deref() == Some(CREATION_FAILED);
+    node.id.clone().zip(never_started.then_some(NodeFailure::NeverStarted))
 }
 
 impl From<Instance> for Node {

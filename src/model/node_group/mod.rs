@@ -8,8 +8,9 @@ mod kubelet;
 mod launch;
 mod limits;
 mod plan;
-mod quantity;
+pub mod quantity;
 mod recent_writes;
+mod selector;
 mod step;
 mod template;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod tests;
 mod verdict;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -29,6 +31,7 @@ pub use self::launch::{CpuOptions, LaunchChoice, LaunchDetails, MachineSpec, Tar
 pub use self::limits::{Footprint, Resource, ResourceLimits};
 pub use self::plan::{Change, Plan, PlanError, PlanInput};
 pub use self::recent_writes::RecentWrites;
+pub use self::selector::{GroupSelector, Tags};
 pub use self::step::{NodeRemoval, Step};
 pub use self::template::{Launch, Machine, Taint};
 pub use self::verdict::Verdict;
@@ -67,8 +70,22 @@ pub struct Group {
     /// What the group's own configuration gives a new node.
     #[serde(flatten)]
     pub hints: Hints,
+    #[serde(skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
     /// Every member, each once, without those that are wholly gone.
     pub nodes: Vec<Node>,
+    /// What is certain about `failed` nodes, by id. Any other failed node may still be working.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub failures: BTreeMap<String, NodeFailure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeFailure {
+    /// Its launch failed, so it has never held a workload.
+    NeverStarted,
+    /// Its instance is stopped, but still counts towards the target.
+    PoweredOff,
 }
 
 /// What removing a node does on Tencent Cloud: `classic` destroys it and `wake-up-stopped` stops it.
@@ -172,6 +189,15 @@ impl Group {
     pub fn lightest_weight(&self) -> Option<u32> {
         // `None` is the least of all options, so one unknown weight makes the answer unknown.
         self.choices().iter().map(|choice| choice.weight).min().flatten()
+    }
+
+    /// Whether a member is switched off or set aside, inside the target or outside it.
+    pub fn is_stopped(&self, node: &Node) -> bool {
+        node.state == NodeState::Stopped || self.failure_of(node) == Some(NodeFailure::PoweredOff)
+    }
+
+    pub fn failure_of(&self, node: &Node) -> Option<NodeFailure> {
+        self.failures.get(node.id.as_ref()?).copied().filter(|_| node.state == NodeState::Failed)
     }
 
     /// Whether removing a node stops it and leaves it a member.

@@ -19,10 +19,19 @@ pub enum Change {
     },
     Increase(u32),
     DecreaseTarget(u32),
-    /// Without `decrement`, the cloud replaces them.
+    /// Lowers the target as far as no node is lost and the minimum holds, which may be not at all.
+    Cancel {
+        at_most: u32,
+        /// The lowest target that is wanted. It makes a repeat harmless.
+        floor: u32,
+    },
     Remove {
         ids: Vec<String>,
+        /// Without it, the cloud replaces them.
         decrement: bool,
+        /// The caller saw them all in service. So one that is missing has left, and one that is
+        /// stopped must not be removed.
+        seen_in_service: bool,
     },
 }
 
@@ -51,6 +60,8 @@ pub enum PlanError {
         reason: Fault,
     },
     NotMembers(Vec<String>),
+    /// It was stopped after the caller chose it.
+    Stopped(String),
     SizeChanged {
         expected: u32,
         found: u32,
@@ -66,6 +77,12 @@ pub struct Plan {
     /// Empty when the cloud is already as asked.
     pub steps: Vec<Step>,
     pub already_leaving: Vec<String>,
+}
+
+impl Plan {
+    fn no_change(size: u32) -> Self {
+        Self { from: size, to: size, steps: Vec::new(), already_leaving: Vec::new() }
+    }
 }
 
 /// Everything that a plan depends on.
@@ -104,7 +121,11 @@ impl PlanInput<'_> {
             _ => {}
         }
         match *change {
-            Change::Remove { ref ids, decrement } => self.removal(&known, ids, decrement),
+            Change::Remove { ref ids, decrement, seen_in_service } => {
+                let named = self.classify(&known, ids, decrement, seen_in_service)?;
+                self.removal(&known, ids, named)
+            }
+            Change::Cancel { at_most, floor } => self.cancellation(&known, at_most, floor),
             Change::Increase(_) if shows_more => Err(PlanError::Lagging),
             Change::Increase(delta) => self.growth(from, from.saturating_add(delta)),
             Change::SetTarget { target, .. } if target >= from.max(self.group.target_size) => self.growth(from, target),
@@ -129,12 +150,24 @@ impl PlanInput<'_> {
 
     fn growth(&self, from: u32, to: u32) -> Result<Plan, PlanError> {
         if to == from && to == self.group.target_size {
-            return Ok(Plan { from, to, steps: Vec::new(), already_leaving: Vec::new() });
+            return Ok(Plan::no_change(from));
         }
         if self.bounds.max.is_none() {
             return Err(PlanError::AboveMax { target: to, max: None });
         }
         self.require_max(to)?;
+        Ok(self.resize(from, to))
+    }
+
+    fn cancellation(&self, known: &Group, at_most: u32, floor: u32) -> Result<Plan, PlanError> {
+        let from = known.target_size;
+        let needed = known.delivered().max(self.bounds.min.unwrap_or(0)).max(floor);
+        let to = needed.saturating_add(self.pending_decrement(from)).max(from.saturating_sub(at_most));
+        if to >= from {
+            return Ok(Plan::no_change(from));
+        }
+        self.require_sizes_agree(known)?;
+        self.require_no_node_lost(known, to.into())?;
         Ok(self.resize(from, to))
     }
 
@@ -145,8 +178,8 @@ impl PlanInput<'_> {
         Plan { from, to, steps: vec![step], already_leaving: Vec::new() }
     }
 
-    fn removal(&self, known: &Group, ids: &[String], decrement: bool) -> Result<Plan, PlanError> {
-        let NamedNodes { to_remove, already_leaving } = self.classify(known, ids, decrement)?;
+    fn removal(&self, known: &Group, ids: &[String], named: NamedNodes) -> Result<Plan, PlanError> {
+        let NamedNodes { to_remove, already_leaving } = named;
         if ids.iter().any(|id| self.recent.may_have_woken(id, self.at)) {
             return Err(PlanError::Lagging);
         }
@@ -181,7 +214,14 @@ impl PlanInput<'_> {
         Ok(Plan { from, to: size, steps, already_leaving })
     }
 
-    fn classify(&self, known: &Group, ids: &[String], decrement: bool) -> Result<NamedNodes, PlanError> {
+    fn classify(
+        &self,
+        known: &Group,
+        ids: &[String],
+        decrement: bool,
+        seen_in_service: bool,
+    ) -> Result<NamedNodes, PlanError> {
+        let were_members = seen_in_service || self.members_verified;
         let members: HashMap<&str, &Node> =
             known.nodes.iter().filter_map(|node| Some((node.id.as_deref()?, node))).collect();
         let mut named = NamedNodes::default();
@@ -189,6 +229,9 @@ impl PlanInput<'_> {
         for id in ids.iter().cloned() {
             match members.get(id.as_str()) {
                 Some(node) if !node.is_removed(known.stops_nodes()) => {
+                    if seen_in_service && known.is_stopped(node) {
+                        return Err(PlanError::Stopped(id));
+                    }
                     let lowers_target = decrement && node.is_live();
                     if lowers_target && node.weight_unknown {
                         return Err(PlanError::UnknownDecrement(id));
@@ -196,7 +239,7 @@ impl PlanInput<'_> {
                     let decrement = if lowers_target { node.weight } else { 0 };
                     named.to_remove.push(NodeRemoval { id, decrement });
                 }
-                None if !self.members_verified && !self.recent.was_removed(&id) => non_members.push(id),
+                None if !were_members && !self.recent.was_removed(&id) => non_members.push(id),
                 _ => named.already_leaving.push(id),
             }
         }

@@ -57,7 +57,7 @@ proptest! {
             recent.prune(at);
             prop_assert_eq!(recent.correct(group, at).target_size, truth.target_size);
 
-            let removal = Change::Remove { ids: vec![number.to_string()], decrement: true };
+            let removal = Change::Remove { ids: vec![number.to_string()], decrement: true, seen_in_service: false };
             let change = if grows { Change::Increase(1 + number % 2) } else { removal };
             let bounds = Bounds { min: Some(3), max: Some(1000) };
             let input = PlanInput {

@@ -93,7 +93,7 @@ fn change_in(form: &FormData) -> Result<Change, Error> {
         return Err(Error::invalid("no node is ticked; tick those to remove"));
     }
     let ids = form.all("node").map(str::to_owned).collect();
-    Ok(Change::Remove { ids, decrement: form.non_empty("replace").is_none() })
+    Ok(Change::Remove { ids, decrement: form.non_empty("replace").is_none(), seen_in_service: false })
 }
 
 fn number_in(form: &FormData, name: &str, advice: &str) -> Result<u32, Error> {

@@ -133,7 +133,7 @@ pub async fn remove_nodes(
     request: CloudWrite,
     JsonBody(body): JsonBody<RemoveNodes>,
 ) -> Result<Json<Operation>, Problem> {
-    let change = Change::Remove { ids: body.ids.clone(), decrement: body.decrement };
+    let change = Change::Remove { ids: body.ids.clone(), decrement: body.decrement, seen_in_service: false };
     write(&request, &body, change, body.expected_target_size, body.dry_run).await
 }
 

@@ -4,7 +4,7 @@ use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LaunchTemplateOverr
 
 use super::requirements::Requirements;
 use super::suspension;
-use crate::model::node_group::{Fault, Group, Hints, Launch, LaunchChoice, Node, NodeState, TargetUnit};
+use crate::model::node_group::{Fault, Group, Hints, Launch, LaunchChoice, Node, NodeState, Tags, TargetUnit};
 
 /// None if a size or a member makes no sense.
 pub fn read(name: &str, group: &AutoScalingGroup) -> Option<Group> {
@@ -24,7 +24,8 @@ pub fn read(name: &str, group: &AutoScalingGroup) -> Option<Group> {
         launch_block: suspension::launch_block(group),
         launch: launch(group, &overrides),
         zone: group.availability_zones().first().cloned(),
-        hints: Hints::from_tags(tags),
+        hints: Hints::from_tags(tags.clone()),
+        tags: Tags::new(tags),
         nodes: nodes.collect::<Option<_>>()?,
         overrides,
         ..Group::default()
@@ -47,7 +48,7 @@ fn node(instance: &Instance, weight: Option<u32>) -> Option<Node> {
     let (state, remark) = state_of(cloud_state);
     Some(Node {
         id: Some(id.to_owned()),
-        provider_id: Some(format!("aws:///{}/{id}", zone.unwrap_or_default())),
+        provider_id: zone.map(|zone| format!("aws:///{zone}/{id}")),
         state,
         zone: zone.map(str::to_owned),
         instance_type: instance.instance_type().filter(|name| !name.is_empty()).map(str::to_owned),

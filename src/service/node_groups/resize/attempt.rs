@@ -14,7 +14,7 @@ use crate::cloud::CallOptions;
 use crate::error::{Code, Error};
 use crate::flow::budget::Priority;
 use crate::model::node_group::{Change, Group, Plan, PlanError, PlanInput};
-use crate::model::operation::{NodeOutcome, Operation, Precondition};
+use crate::model::operation::{NodeOutcome, Operation};
 use crate::service::node_groups::catalog::GroupRead;
 use crate::service::node_groups::errors;
 
@@ -27,7 +27,6 @@ const MAX_REFUSED_CALLS: usize = 2;
 /// Makes a write's attempts, and holds what one attempt leaves for the next.
 pub struct Attempter<'a> {
     scope: WriteScope<'a>,
-    precondition: Precondition,
     reserved: Option<ReservedSize>,
     read_lifetime: Duration,
     /// Refused removals that no read has explained yet. Their nodes are not asked for again.
@@ -42,8 +41,8 @@ struct CheckedPlan {
 }
 
 impl<'a> Attempter<'a> {
-    pub fn new(scope: WriteScope<'a>, precondition: Precondition) -> Self {
-        Self { scope, precondition, reserved: None, read_lifetime: READ_LIFETIME, refused: Vec::new() }
+    pub fn new(scope: WriteScope<'a>) -> Self {
+        Self { scope, reserved: None, read_lifetime: READ_LIFETIME, refused: Vec::new() }
     }
 
     /// The next attempt's read decides whether the refusal stands.
@@ -87,6 +86,10 @@ impl<'a> Attempter<'a> {
         let options = CallOptions { deadline: Some(deadline), ..Priority::Write.into() };
         let read = resizer.catalog.fetcher.read_now(group.entry(), options).await;
         let read = read.map_err(|error| errors::read_failed(group.id(), error))?;
+        // The group may have lost the tags that made it the author's.
+        if !self.scope.author.groups.matches(group.id(), Some(&read.group)) {
+            return Err(errors::unregistered(group.id()).into());
+        }
         // Once this write has an intent, the unconfirmed call on record is its own.
         if !record.has_intent() {
             resizer.settler.settle(group, Some(&read.group), read.observed_at).await?;
@@ -112,8 +115,9 @@ impl<'a> Attempter<'a> {
         if !record.write.has_applied_any() {
             let size = recent.size(&read.group, read.observed_at);
             record.write.operation.previous_target_size = Some(size);
-            self.precondition.check(Some(&size)).map_err(Error::from)?;
-            let required_by_precondition = self.precondition.one_of.is_some().then_some(size);
+            let precondition = &self.scope.author.precondition;
+            precondition.check(Some(&size)).map_err(Error::from)?;
+            let required_by_precondition = precondition.one_of.is_some().then_some(size);
             expected_size = self.scope.request.expected_target_size.or(required_by_precondition);
         }
         let input = PlanInput {
@@ -152,7 +156,7 @@ impl<'a> Attempter<'a> {
     }
 
     async fn reserve(&mut self, checked: &CheckedPlan) -> Result<(), Error> {
-        let WriteScope { resizer, group, request, deadline } = self.scope;
+        let WriteScope { resizer, group, request, deadline, .. } = self.scope;
         // Dropped first, or dropping it would clear the new reservation.
         self.reserved = None;
         let reserving = resizer.limits.check_and_reserve(group, &checked.read.group, &checked.plan, request.dry_run);

@@ -4,6 +4,7 @@
 use super::WriteScope;
 use crate::error::{Code, Error};
 use crate::model::node_group::{Bounds, ResourceLimits};
+use crate::service::author::CallerDeadline;
 use crate::service::node_groups::catalog::Registered;
 use crate::service::node_groups::errors;
 
@@ -26,7 +27,7 @@ impl Guards {
     }
 }
 
-/// Whether the group takes writes at all.
+/// Whether the group takes writes at all, and this one is still wanted.
 pub fn require_permission(scope: WriteScope) -> Result<(), Error> {
     let context = &scope.resizer.context;
     let cloud = &context.settings.name;
@@ -43,5 +44,9 @@ pub fn require_permission(scope: WriteScope) -> Result<(), Error> {
     if membership.api == Some(Registered::Unreadable) {
         return Err(errors::unreadable_registration(id));
     }
-    scope.resizer.blocked.require_none_on(id)
+    scope.resizer.blocked.require_none_on(id)?;
+    if scope.author.deadline.as_ref().is_some_and(CallerDeadline::has_passed) {
+        return Err(Error::new(Code::Timeout, "the caller gave up before the call could be sent"));
+    }
+    Ok(())
 }

@@ -176,7 +176,8 @@ impl Resizer {
 
     /// Runs in a task of its own, so that it ends and is recorded even if the caller stops waiting.
     pub async fn write(self: &Arc<Self>, author: Author, request: WriteRequest) -> Result<Operation, WriteError> {
-        let deadline = Instant::now() + self.context.settings.timeout;
+        let timeout = Instant::now() + self.context.settings.timeout;
+        let deadline = author.deadline.as_ref().map_or(timeout, |caller| caller.at.min(timeout));
         let request = request.validated(&*self.context.provider)?;
         let this = self.clone();
         let task = self.context.tasks.spawn(async move { this.run_or_replay(author, request, deadline).await });
@@ -205,12 +206,15 @@ impl Resizer {
             return outcome::replay(earlier);
         }
         let entry = self.catalog.serving.find(&request.group, Reader::WRITER).await?;
+        if !author.groups.matches(entry.id(), entry.group().as_deref()) {
+            return Err(errors::unregistered(entry.id()).into());
+        }
         let group = self.groups.get_or_add(entry.id()).ok_or_else(|| errors::unregistered(entry.id()))?;
         let operation = request.to_operation(&self.context, &author, group.id());
         let cloud = &self.context.settings.name;
         let span = tracing::info_span!("write", operation = operation.id, cloud, group = group.id());
-        let scope = WriteScope { resizer: self, group: &group, request: &request, deadline };
-        write::run(scope, author, operation).instrument(span).await
+        let scope = WriteScope { resizer: self, group: &group, author: &author, request: &request, deadline };
+        write::run(scope, operation).instrument(span).await
     }
 
     /// The operation that holds this key. One that is in doubt is settled first, if a read by
@@ -240,6 +244,7 @@ impl Resizer {
 pub struct WriteScope<'a> {
     resizer: &'a Resizer,
     group: &'a Arc<GroupWrites>,
+    author: &'a Author,
     request: &'a WriteRequest,
     /// On Tokio's clock.
     deadline: Instant,

@@ -118,6 +118,10 @@ pub fn plan_refused(error: PlanError) -> Error {
             }
             Error::new(Code::NotAMember, detail).with_remedy(Remedy::DecreaseTarget)
         }
+        PlanError::Stopped(node) => {
+            let detail = format!("node {} is stopped or on standby, so it is left alone", quoted(&node));
+            Error::new(Code::NotAMember, detail)
+        }
         PlanError::SizeChanged { expected, found } => {
             let detail = format!("the target size is {found}, not the expected {expected}; read it and decide again");
             Error::new(Code::TargetSizeChanged, detail)

@@ -79,7 +79,10 @@ fn describe(change: &Change) -> (OperationKind, String) {
         }
         Change::Increase(delta) => (OperationKind::Increase, format!("increase by {delta}")),
         Change::DecreaseTarget(delta) => (OperationKind::DecreaseTarget, format!("decrease the target by {delta}")),
-        Change::Remove { ids, decrement } => {
+        Change::Cancel { at_most, .. } => {
+            (OperationKind::DecreaseTarget, format!("cancel up to {at_most} of the undelivered capacity"))
+        }
+        Change::Remove { ids, decrement, .. } => {
             let verb = if *decrement { "remove" } else { "replace" };
             let plural = if ids.len() == 1 { "" } else { "s" };
             (OperationKind::RemoveNodes, format!("{verb} {} node{plural}", ids.len()))

@@ -15,7 +15,6 @@ use crate::flow::client_limit::ClientLimit;
 use crate::flow::retry::backoff;
 use crate::model::node_group::PlanError;
 use crate::model::operation::{Operation, OperationState, Tracking, WriteRecord};
-use crate::service::author::Author;
 
 /// Limits the attempts of a cloud that run at once. Writes queue here before their read, so that
 /// they do not queue for the budget between their read and their call.
@@ -37,9 +36,10 @@ impl AttemptPermits {
     }
 }
 
-pub async fn run(scope: WriteScope<'_>, author: Author, operation: Operation) -> Result<Operation, WriteError> {
+pub async fn run(scope: WriteScope<'_>, operation: Operation) -> Result<Operation, WriteError> {
+    let author = scope.author;
     let _place = scope.group.join_queue(&author.client)?;
-    let mut record = OpenRecord::new(WriteRecord { operation, tracking: Tracking::default() }, author.key);
+    let mut record = OpenRecord::new(WriteRecord { operation, tracking: Tracking::default() }, author.key.clone());
     if let Err(error) = require_permission(scope) {
         return finish(scope, record, Err(error)).await;
     }
@@ -49,7 +49,7 @@ pub async fn run(scope: WriteScope<'_>, author: Author, operation: Operation) ->
     };
     // It holds the write's reserved size, which must last until the outcome is saved and must end
     // before the turn does.
-    let mut attempter = Attempter::new(scope, author.precondition);
+    let mut attempter = Attempter::new(scope);
     let result = run_with_retries(scope, &mut attempter, &mut record).await;
     finish(scope, record, result).await
 }
