@@ -125,10 +125,18 @@ pub trait GroupProvider: Send + Sync {
         Err(unsupported("read subnets"))
     }
 
-    /// A zone as Kubernetes labels the nodes in it. None while that cannot be found out.
-    async fn zone_label(&self, zone: &str, _options: CallOptions) -> Option<String> {
-        Some(zone.to_owned())
+    /// Whether Kubernetes labels a zone by something other than its name, which takes a lookup.
+    fn looks_up_zone_labels(&self) -> bool {
+        false
     }
+
+    /// A zone as Kubernetes labels the nodes in it, where [`Self::looks_up_zone_labels`].
+    async fn zone_label(&self, _zone: &str, _options: CallOptions) -> Result<String, CloudError> {
+        Err(unsupported("look up the label of a zone"))
+    }
+
+    /// The label by which Cluster Autoscaler knows a node with GPUs. Empty where there is none.
+    fn gpu_label(&self) -> &'static str;
 
     /// Why the group's latest finished launch failed, and when it began; none if it succeeded.
     /// A cloud that reports this on the nodes themselves keeps the default.

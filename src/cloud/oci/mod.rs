@@ -112,6 +112,10 @@ impl GroupProvider for Oci {
         shapes::fixed(&self.api, self.compartment(scope)?, instance_type, options).await
     }
 
+    fn gpu_label(&self) -> &'static str {
+        ""
+    }
+
     async fn set_target_size(
         &self,
         group: &Group,

@@ -114,8 +114,16 @@ impl GroupProvider for Tencent {
         templates::subnet_zone(&self.api, subnet, options).await
     }
 
-    async fn zone_label(&self, zone: &str, options: CallOptions) -> Option<String> {
+    fn looks_up_zone_labels(&self) -> bool {
+        true
+    }
+
+    async fn zone_label(&self, zone: &str, options: CallOptions) -> Result<String, CloudError> {
         self.zones.number(&self.api, zone, options).await
+    }
+
+    fn gpu_label(&self) -> &'static str {
+        "cloud.tencent.com/tke-accelerator"
     }
 
     async fn launch_failure(

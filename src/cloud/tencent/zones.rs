@@ -14,9 +14,10 @@ use tokio::time::Instant;
 
 use super::api::{Api, ApiAction};
 use crate::clock::{Clock, Moment};
-use crate::cloud::{CallOptions, Connection};
+use crate::cloud::{CallOptions, CloudError, Connection, Kind};
 use crate::flow::budget::Priority;
 use crate::model::node_group::Node;
+use crate::text::quoted;
 
 pub const ZONES: ApiAction = ApiAction::cvm("DescribeZones");
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(60);
@@ -34,10 +35,15 @@ struct Zone {
     zone_id: String,
 }
 
+struct LastCall {
+    ended_at: Moment,
+    result: Result<(), CloudError>,
+}
+
 pub struct Zones {
     numbers: RwLock<HashMap<String, String>>,
     /// Held during the call, so that callers with a new zone share it. Others never wait for it.
-    asked_at: tokio::sync::Mutex<Option<Moment>>,
+    last_call: tokio::sync::Mutex<Option<LastCall>>,
     timeout: Duration,
     clock: Clock,
 }
@@ -46,7 +52,7 @@ impl Zones {
     pub fn new(connection: &Connection) -> Self {
         Self {
             numbers: RwLock::default(),
-            asked_at: Default::default(),
+            last_call: Default::default(),
             timeout: connection.settings.timeout / 5,
             clock: connection.clock.clone(),
         }
@@ -57,7 +63,8 @@ impl Zones {
         let has_new_zone = nodes.iter().any(|node| node.zone.as_ref().is_some_and(is_new));
         // A write skips this call, which would only make the read that it acts on older.
         if options.priority != Priority::Write && has_new_zone {
-            self.fetch_numbers(api, options).await;
+            // A failure shows in the cloud's health, like that of any call.
+            let _ = self.fetch_numbers(api, options).await;
         }
         let numbers = self.numbers.read();
         for node in nodes {
@@ -66,24 +73,25 @@ impl Zones {
         }
     }
 
-    pub async fn number(&self, api: &Api, zone: &str, options: CallOptions) -> Option<String> {
+    pub async fn number(&self, api: &Api, zone: &str, options: CallOptions) -> Result<String, CloudError> {
         let known = || self.numbers.read().get(zone).cloned();
         if known().is_none() {
-            self.fetch_numbers(api, options).await;
+            self.fetch_numbers(api, options).await?;
         }
-        known()
+        known().ok_or_else(|| CloudError::new(Kind::NotFound, format!("the cloud has no zone {}", quoted(zone))))
     }
 
-    async fn fetch_numbers(&self, api: &Api, options: CallOptions) {
-        let mut asked_at = self.asked_at.lock().await;
-        if asked_at.is_some_and(|at| self.clock.since(at) < ASK_AGAIN_AFTER) {
-            return;
+    /// Soon after a call, gives that call's result instead.
+    async fn fetch_numbers(&self, api: &Api, options: CallOptions) -> Result<(), CloudError> {
+        let mut last_call = self.last_call.lock().await;
+        if let Some(call) = last_call.as_ref().filter(|call| self.clock.since(call.ended_at) < ASK_AGAIN_AFTER) {
+            return call.result.clone();
         }
         let briefly = CallOptions { deadline: Some(Instant::now() + self.timeout), attempts: Some(2), ..options };
-        // A failure shows in the cloud's health, like that of any call.
-        if let Ok(ZoneList { zone_set }) = api.read(ZONES, &json!({}), briefly).await {
+        let result = api.read(ZONES, &json!({}), briefly).await.map(|ZoneList { zone_set }| {
             *self.numbers.write() = zone_set.into_iter().map(|zone| (zone.zone, zone.zone_id)).collect();
-        }
-        *asked_at = Some(self.clock.moment());
+        });
+        *last_call = Some(LastCall { ended_at: self.clock.moment(), result: result.clone() });
+        result
     }
 }

@@ -121,6 +121,10 @@ impl GroupProvider for AutoScaling {
         self.describe_type(instance_type, options).await
     }
 
+    fn gpu_label(&self) -> &'static str {
+        "k8s.amazonaws.com/accelerator"
+    }
+
     async fn launch_failure(
         &self,
         group: &str,

@@ -1,6 +1,9 @@
 //! What a new node of a group would be.
 
 mod composition;
+mod gather;
+mod keep_ready;
+mod lookups;
 mod node_template;
 mod parts;
 mod prefetch;
@@ -11,6 +14,8 @@ use std::sync::Arc;
 use anyhow::Context;
 
 pub use self::composition::{TemplateNeed, without_sizes};
+pub use self::gather::NoTemplate;
+use self::keep_ready::Keeper;
 pub use self::node_template::Template;
 use self::parts::Parts;
 use self::prefetch::Prefetcher;
@@ -23,12 +28,13 @@ use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
 use crate::flow::cache::{CacheCounters, CacheStats, Freshness, Served, Source};
-use crate::model::node_group::{Composition, Estimate, Group, Launch};
+use crate::model::node_group::{Composition, Estimate, Group, GroupSelector, Launch};
 
 pub struct Templates {
     context: Arc<CloudContext>,
     catalog: Arc<Catalog>,
     parts: Arc<Parts>,
+    keeper: Arc<Keeper>,
     prefetcher: Arc<Prefetcher>,
     saver: Arc<PartSaver>,
     reads: CacheCounters,
@@ -38,10 +44,12 @@ impl Templates {
     pub async fn restore(context: &Arc<CloudContext>, catalog: &Arc<Catalog>) -> anyhow::Result<Arc<Self>> {
         let parts = Parts::new(context);
         let saver = PartSaver::restore(context, &parts).await.context("cannot read the stored node templates")?;
+        let keeper = Keeper::new(context, catalog, &parts);
         Ok(Arc::new(Self {
             context: context.clone(),
             catalog: catalog.clone(),
-            prefetcher: Prefetcher::new(context, catalog, &parts),
+            prefetcher: Prefetcher::new(context, catalog, &parts, &keeper),
+            keeper,
             parts,
             saver,
             reads: CacheCounters::default(),
@@ -49,6 +57,7 @@ impl Templates {
     }
 
     pub fn start_background_work(&self) {
+        self.keeper.start();
         self.prefetcher.start();
         self.saver.start();
     }
@@ -64,8 +73,20 @@ impl Templates {
         let read = self.catalog.serving.read_group(&entry, reader).await;
         let read = read.map_err(|error| errors::read_failed(entry.id(), error))?;
         let group = entry.group().ok_or_else(|| errors::unregistered(entry.id()))?;
-        let template = node_template::compose(&self.parts, &*self.context.provider, &group, reader).await?;
-        Ok(Served { provenance: read.and(template.provenance), ..template })
+        let Served { value: (node, placement), provenance } = gather::read(&self.parts, &group, reader).await?;
+        let value = node_template::compose(&*self.context.provider, &group, node, placement);
+        Ok(Served { value, provenance: read.and(provenance) })
+    }
+
+    /// From the parts in memory, expired or not. Only [`Self::keep_ready`] sees to it that they are there.
+    pub fn last_known(&self, group: &Group) -> Result<Template, NoTemplate> {
+        let (node, placement) = gather::recall(&self.parts, &self.keeper, group)?;
+        Ok(node_template::compose(&*self.context.provider, group, node, placement))
+    }
+
+    /// From now on, looks up and renews every part of these groups' templates in the background.
+    pub fn keep_ready(&self, groups: Arc<GroupSelector>) {
+        self.keeper.select(groups);
     }
 
     /// The sizes of a group's members, and of the nodes that it may launch.
@@ -93,13 +114,14 @@ impl Templates {
         // Labels, taints and the choice of launch template are part of the group itself.
         self.catalog.fetcher.invalidate(entry);
         if let Some(group) = entry.group() {
-            self.parts.invalidate(&group);
+            self.keeper.look_up_again(&self.parts.invalidate(&group));
         }
         self.prefetcher.check_again(entry.id());
     }
 
     pub fn invalidate_all_parts(&self) {
         self.parts.invalidate_all();
+        self.keeper.look_up_all_again();
     }
 
     pub fn stats(&self) -> [CacheStats; 2] {

@@ -5,12 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::parts::{Parts, no_instance_type};
-use crate::cloud::CloudError;
 use crate::cloud::groups::GroupProvider;
-use crate::flow::Reader;
-use crate::flow::cache::Served;
-use crate::model::node_group::{Group, Hints, Machine, Taint};
+use crate::model::node_group::{Group, Hints, LaunchDetails, Machine, Taint};
 
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
@@ -20,51 +16,55 @@ const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub struct Template {
     /// Null when the group names only requirements. The sizes are then the least that it accepts.
     #[schema(required, example = "m5.large")]
-    instance_type: Option<String>,
+    pub instance_type: Option<String>,
     /// Virtual CPUs.
     #[schema(example = 2)]
-    cpu: u32,
+    pub cpu: u32,
     #[schema(example = 8192)]
-    memory_mib: u64,
+    pub memory_mib: u64,
     #[schema(example = 0)]
-    gpu: u32,
+    pub gpu: u32,
+    /// The most pods that the node runs.
+    #[schema(example = 110)]
+    pub pods: u32,
     #[schema(required, example = "amd64")]
-    architecture: Option<String>,
+    pub architecture: Option<String>,
     /// The group's first zone.
     #[schema(required, example = "us-east-1a")]
-    zone: Option<String>,
+    pub zone: Option<String>,
     /// The group's own, and Kubernetes' well-known labels for the architecture, type and zone.
-    labels: BTreeMap<String, String>,
-    taints: Vec<Taint>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
     /// Kubernetes quantities that the group's tags state. `cpu`, `memory` and `nvidia.com/gpu` also replace the sizes
     /// above, rounded up.
     #[schema(example = json!({"ephemeral-storage": "100Gi"}))]
-    resources: BTreeMap<String, String>,
+    pub resources: BTreeMap<String, String>,
+    /// The node's whole Kubernetes capacity: `cpu`, `memory`, `pods`, GPUs and `ephemeral-storage` where they are known,
+    /// and over those all of `resources`.
+    #[schema(example = json!({"cpu": "2", "memory": "8192Mi", "pods": "110", "ephemeral-storage": "100Gi"}))]
+    pub capacity: BTreeMap<String, String>,
     /// What could not be read, and so may make a real node differ.
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
-struct NewNode {
-    instance_type: Option<String>,
-    machine: Machine,
-    hints: Hints,
+/// The group's first choice, before its tags and the launch's CPU options are applied.
+pub struct NewNode {
+    pub instance_type: Option<String>,
+    pub machine: Machine,
+    pub details: LaunchDetails,
 }
 
-pub async fn compose(
-    parts: &Parts,
-    provider: &dyn GroupProvider,
-    group: &Group,
-    reader: Reader,
-) -> Result<Served<Template>, CloudError> {
-    let (node, zone) = tokio::try_join!(first_choice(parts, group, reader), parts.zone(group, reader))?;
-    let provenance = node.provenance.and(zone.provenance);
-    let NewNode { instance_type, machine, mut hints } = node.value;
-    let zone = zone.value;
+pub struct Placement {
+    pub zone: Option<String>,
+    /// The zone as Kubernetes labels it.
+    pub zone_label: Option<String>,
+}
 
-    let zone_label = match &zone {
-        Some(zone) => provider.zone_label(zone, reader.priority.into()).await,
-        None => None,
-    };
+pub fn compose(_provider: &dyn GroupProvider, group: &Group, node: NewNode, placement: Placement) -> Template {
+    let NewNode { instance_type, machine, details } = node;
+    let Placement { zone, zone_label } = placement;
+    let machine = group.hints.apply(details.cpu_options.apply(machine));
+    let mut hints = group.hints.clone().or(details.hints);
     if zone.is_some() && zone_label.is_none() && !hints.labels.contains_key(ZONE_LABEL) {
         hints.warn(format!("the label {ZONE_LABEL} is left out, because the cloud has not given the zone's id"));
     }
@@ -81,20 +81,21 @@ pub async fn compose(
 
     let Machine { cpu, memory_mib, gpu, architecture, .. } = machine;
     let Hints { labels, taints, resources, warnings } = hints;
-    let value =
-        Template { instance_type, cpu, memory_mib, gpu, architecture, zone, labels, taints, resources, warnings };
-    Ok(Served { value, provenance })
-}
-
-async fn first_choice(parts: &Parts, group: &Group, reader: Reader) -> Result<Served<NewNode>, CloudError> {
-    let choice = group.first_choice();
-    let Served { value: details, provenance } = parts.launch_details(&choice, reader).await?;
-    let spec = choice.machines(&details).into_iter().next().ok_or_else(no_instance_type)?;
-    let machine = parts.machine(&spec, group, reader).await?;
-    let value = NewNode {
-        instance_type: spec.instance_type().map(str::to_owned),
-        machine: group.hints.apply(details.cpu_options.apply(machine.value)),
-        hints: group.hints.clone().or(details.hints),
-    };
-    Ok(Served { value, provenance: provenance.and(machine.provenance) })
+    let pods = 110;
+    let sizes = [("cpu", cpu.to_string()), ("memory", format!("{memory_mib}Mi")), ("pods", pods.to_string())];
+    let capacity = sizes.into_iter().map(|(name, size)| (name.to_owned(), size)).chain(resources.clone()).collect();
+    Template {
+        instance_type,
+        cpu,
+        memory_mib,
+        gpu,
+        pods,
+        architecture,
+        zone,
+        labels,
+        taints,
+        resources,
+        capacity,
+        warnings,
+    }
 }

@@ -7,21 +7,18 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::parts::{LAUNCH_TTL, Part, Parts};
+use super::keep_ready::Keeper;
+use super::parts::{LAUNCHES_PER_ROUND, PartKey, Parts};
 use crate::clock::Moment;
-use crate::cloud::Kind;
-use crate::flow::budget::Priority;
-use crate::flow::cache::Observed;
 use crate::model::node_group::{Launch, LaunchChoice};
 use crate::service::node_groups::catalog::{Catalog, Entry, Event, Listener};
 use crate::service::node_groups::context::CloudContext;
-
-const LAUNCHES_PER_ROUND: usize = 50;
 
 pub struct Prefetcher {
     context: Arc<CloudContext>,
     catalog: Arc<Catalog>,
     parts: Arc<Parts>,
+    keeper: Arc<Keeper>,
     /// When each member's launches were last asked for, so that a lookup that fails is not repeated
     /// after every read.
     asked_at: Mutex<HashMap<String, Moment>>,
@@ -29,11 +26,17 @@ pub struct Prefetcher {
 }
 
 impl Prefetcher {
-    pub fn new(context: &Arc<CloudContext>, catalog: &Arc<Catalog>, parts: &Arc<Parts>) -> Arc<Self> {
+    pub fn new(
+        context: &Arc<CloudContext>,
+        catalog: &Arc<Catalog>,
+        parts: &Arc<Parts>,
+        keeper: &Arc<Keeper>,
+    ) -> Arc<Self> {
         catalog.registry.subscribe(Self {
             context: context.clone(),
             catalog: catalog.clone(),
             parts: parts.clone(),
+            keeper: keeper.clone(),
             asked_at: Mutex::default(),
             wake: Notify::new(),
         })
@@ -55,9 +58,12 @@ impl Prefetcher {
             // Lets the rest of a batch be stored, so that its groups share calls here too.
             tokio::time::sleep(self.context.settings.batch.idle).await;
             let members = self.catalog.registry.members();
-            let due: HashSet<Launch> = members.iter().flat_map(|entry| self.take_due(entry)).collect();
+            let mut due: HashSet<Launch> = members.iter().flat_map(|entry| self.take_due(entry)).collect();
+            if !due.is_empty() {
+                due = &due - &self.keeper.launches();
+            }
             for launches in Vec::from_iter(due).chunks(LAUNCHES_PER_ROUND) {
-                self.look_up(launches).await;
+                self.parts.renew_launches(launches).await;
             }
         }
     }
@@ -73,31 +79,12 @@ impl Prefetcher {
             return Vec::new();
         }
         let Some(group) = entry.group() else { return Vec::new() };
-        // At random in the second half of its life, so that a batch does not expire together.
-        let renew_after = LAUNCH_TTL.mul_f64(0.5 + fastrand::f64() / 2.0);
-        let is_due = |launch: &&Launch| {
-            let cached = self.parts.launches.peek(launch);
-            cached.is_none_or(|cached| clock.since(cached.at) >= renew_after)
-        };
+        let is_due = |launch: &&Launch| self.parts.is_due(&PartKey::Launch((*launch).clone())).unwrap_or(true);
         let due: Vec<_> = group.choices().iter().filter_map(LaunchChoice::lookup).filter(is_due).cloned().collect();
         if !due.is_empty() {
             asked_at.insert(entry.id().to_owned(), clock.moment());
         }
         due
-    }
-
-    async fn look_up(&self, launches: &[Launch]) {
-        let cache = &self.parts.launches;
-        let at = self.context.clock.moment();
-        let found = self.context.provider.launch_details(launches, Priority::Background.into()).await;
-        for (launch, details) in launches.iter().zip(found) {
-            match details {
-                Ok(details) => cache.offer(launch.clone(), Observed { value: Part(details), at }),
-                Err(error) if error.kind == Kind::NotFound => cache.evict_older(launch, at),
-                Err(_) => {}
-            }
-        }
-        self.parts.mark_changed();
     }
 }
 

@@ -22,6 +22,7 @@ use crate::store::{PartId, StoreError, TemplatePart};
 const LAUNCH: &str = "launch";
 const MACHINE: &str = "machine";
 const SUBNET: &str = "subnet";
+const ZONE_LABEL: &str = "zone-label";
 /// Between saves, so that a run of lookups is not a run of syncs.
 const SAVE_PAUSE: Duration = Duration::from_secs(2);
 
@@ -47,6 +48,7 @@ impl PartSaver {
                 LAUNCH => restore_part(&parts.launches, &part, clock),
                 MACHINE => restore_part(&parts.machines, &part, clock),
                 SUBNET => restore_part(&parts.subnet_zones, &part, clock),
+                ZONE_LABEL => restore_part(&parts.zone_labels, &part, clock),
                 _ => Ok(None),
             };
             let read_at = restored.unwrap_or_else(|row| {
@@ -80,6 +82,7 @@ impl PartSaver {
         diff.add(LAUNCH, &self.parts.launches);
         diff.add(MACHINE, &self.parts.machines);
         diff.add(SUBNET, &self.parts.subnet_zones);
+        diff.add(ZONE_LABEL, &self.parts.zone_labels);
         let Diff { cached, changed, .. } = diff;
         let dropped: Vec<PartId> = saved.keys().filter(|id| !cached.contains_key(id)).cloned().collect();
         if changed.is_empty() && dropped.is_empty() {

@@ -1,20 +1,26 @@
 //! The lookups that templates are made from. Each is cached under what it depends on, so groups
 //! share them.
 
+mod loads;
+mod renewal;
+
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
+pub use self::renewal::{LAUNCHES_PER_ROUND, PartKey};
 use crate::cloud::{CloudError, Kind};
 use crate::flow::Reader;
-use crate::flow::cache::{Cache, Cacheable, Observed, Policy, Provenance, Served, Source};
+use crate::flow::budget::Priority;
+use crate::flow::cache::{Cache, Cacheable, Freshness, Observed, Policy, Provenance, Served, Source};
 use crate::model::node_group::{Group, Launch, LaunchChoice, LaunchDetails, Machine, MachineSpec};
 use crate::service::node_groups::catalog::MAX_GROUPS;
 use crate::service::node_groups::context::CloudContext;
 
 /// A launch template can change under the same name. A type's size and a subnet's zone cannot.
-pub const LAUNCH_TTL: Duration = Duration::from_secs(20 * 60);
+const LAUNCH_TTL: Duration = Duration::from_secs(20 * 60);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// How long past its lifetime a part may stand in for a lookup.
 pub const STALE_LIMIT: Duration = DAY;
@@ -26,12 +32,16 @@ impl<T: Clone + Send + Sync + 'static> Cacheable for Part<T> {}
 
 pub type PartCache<K, V> = Arc<Cache<K, Part<V>, CloudError>>;
 
+/// An instance type and the group's scope.
+pub type MachineKey = (String, Option<String>);
+
 pub struct Parts {
     context: Arc<CloudContext>,
     pub(super) launches: PartCache<Launch, LaunchDetails>,
-    /// By instance type and the group's scope.
-    pub(super) machines: PartCache<(String, Option<String>), Machine>,
+    pub(super) machines: PartCache<MachineKey, Machine>,
     pub(super) subnet_zones: PartCache<String, String>,
+    /// Empty where a zone is labelled by its name.
+    pub(super) zone_labels: PartCache<String, String>,
     changed: Notify,
 }
 
@@ -49,6 +59,7 @@ impl Parts {
             launches: Cache::new("instance-types", policy(LAUNCH_TTL), context.clock.clone()),
             machines: Cache::new("machines", policy(DAY), context.clock.clone()),
             subnet_zones: Cache::new("subnet-zones", policy(DAY), context.clock.clone()),
+            zone_labels: Cache::new("zone-labels", policy(DAY), context.clock.clone()),
             changed: Notify::new(),
         })
     }
@@ -59,13 +70,7 @@ impl Parts {
         reader: Reader,
     ) -> Result<Served<LaunchDetails>, CloudError> {
         let Some(launch) = choice.lookup() else { return Ok(self.without_lookup(LaunchDetails::default())) };
-        let provider = self.context.provider.clone();
-        let launches = [launch.clone()];
-        let look_up = move |at| async move {
-            let mut found = provider.launch_details(&launches, reader.priority.into()).await;
-            let details = found.pop().ok_or_else(no_instance_type)??;
-            Ok(Observed { value: Part(details), at })
-        };
+        let look_up = self.load_launch(launch, reader.priority);
         Ok(self.unwrap_part(self.launches.get(launch, reader.freshness, look_up).await?))
     }
 
@@ -79,13 +84,8 @@ impl Parts {
             MachineSpec::Type(name) => name.clone(),
             MachineSpec::Sized { machine, .. } => return Ok(self.without_lookup(machine.clone())),
         };
-        let scope = group.scope.clone();
-        let key = (name.clone(), scope.clone());
-        let provider = self.context.provider.clone();
-        let look_up = move |at| async move {
-            let machine = provider.machine(&name, scope.as_deref(), reader.priority.into()).await?;
-            Ok(Observed { value: Part(machine), at })
-        };
+        let key = (name, group.scope.clone());
+        let look_up = self.load_machine(&key, reader.priority);
         Ok(self.unwrap_part(self.machines.get(&key, reader.freshness, look_up).await?))
     }
 
@@ -93,14 +93,23 @@ impl Parts {
         let (None, Some(subnet)) = (&group.zone, &group.subnet) else {
             return Ok(self.without_lookup(group.zone.clone()));
         };
-        let provider = self.context.provider.clone();
-        let id = subnet.clone();
-        let look_up = move |at| async move {
-            let zone = provider.subnet_zone(&id, reader.priority.into()).await?;
-            Ok(Observed { value: Part(zone), at })
-        };
+        let look_up = self.load_subnet_zone(subnet, reader.priority);
         let zone = self.subnet_zones.get(subnet, reader.freshness, look_up).await?;
         Ok(self.unwrap_part(zone).map(Some))
+    }
+
+    /// None while the cloud has not given it. A zone's label never changes, so any age will do.
+    pub async fn zone_label(&self, zone: &str, priority: Priority) -> Option<String> {
+        if !self.context.provider.looks_up_zone_labels() {
+            return Some(zone.to_owned());
+        }
+        let label = self.zone_labels.get(&zone.to_owned(), Freshness::ANY, self.load_zone_label(zone, priority));
+        label.await.ok().map(|label| self.unwrap_part(label).value)
+    }
+
+    pub fn last_zone_label(&self, zone: &str) -> Option<String> {
+        let zone = zone.to_owned();
+        if self.context.provider.looks_up_zone_labels() { peek(&self.zone_labels, &zone) } else { Some(zone) }
     }
 
     pub fn last_instance_type(&self, launch: &Launch) -> Option<String> {
@@ -118,33 +127,6 @@ impl Parts {
     pub fn cached_launch_details(&self, launch: &Launch) -> Option<LaunchDetails> {
         let Observed { value: Part(details), at } = self.launches.peek(launch)?;
         (self.context.clock.since(at) < LAUNCH_TTL + STALE_LIMIT).then_some(details)
-    }
-
-    /// Drops every part of this group's template.
-    pub fn invalidate(&self, group: &Group) {
-        for choice in group.choices().iter() {
-            let cached = choice.lookup().and_then(|launch| self.launches.peek(launch));
-            let details = cached.map(|cached| cached.value.0).unwrap_or_default();
-            for spec in choice.machines(&details) {
-                if let MachineSpec::Type(name) = spec {
-                    self.machines.invalidate(&(name, group.scope.clone()));
-                }
-            }
-            if let Some(launch) = choice.lookup() {
-                self.launches.invalidate(launch);
-            }
-        }
-        if let Some(subnet) = &group.subnet {
-            self.subnet_zones.invalidate(subnet);
-        }
-        self.mark_changed();
-    }
-
-    pub fn invalidate_all(&self) {
-        self.launches.invalidate_all();
-        self.machines.invalidate_all();
-        self.subnet_zones.invalidate_all();
-        self.mark_changed();
     }
 
     pub fn mark_changed(&self) {
@@ -168,6 +150,15 @@ impl Parts {
     fn without_lookup<T>(&self, value: T) -> Served<T> {
         Served { value, provenance: Provenance { lifetime: DAY, ..self.context.nothing_read() } }
     }
+}
+
+/// The part in memory, whatever its age.
+pub fn peek<K, V>(cache: &PartCache<K, V>, key: &K) -> Option<V>
+where
+    K: Clone + Eq + Hash + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    cache.peek(key).map(|cached| cached.value.0)
 }
 
 pub fn no_instance_type() -> CloudError {
