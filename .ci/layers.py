@@ -31,7 +31,7 @@ LAYERS = [
     ["flow"],
     ["clock", "fingerprint", "meter", "request_span", "tasks", "text"],
 ]
-DOORS = {"dashboard", "ec2", "metrics", "rest"}
+DOORS = {"autoscaler", "dashboard", "ec2", "metrics", "rest"}
 DOOR_USERS = {"app", "cli"}
 # The simulator stands apart, so that its mistakes and the gateway's cannot cancel out.
 SIMULATOR_IMPORTS = {"clock"}

@@ -1,5 +1,6 @@
 //! Puts a gateway together, and takes it apart without losing a write.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::api::{App, AppState, dashboard, ec2, metrics, rest};
 use crate::auth::Auth;
 use crate::clock::Clock;
 use crate::config::{CloudSettings, Environment, Provider, Settings};
-use crate::server::{self, Server, Stack, StackOptions, Workers};
+use crate::server::{self, AutoscalerPort, Server, Serving, Stack, StackOptions, Workers};
 use crate::service::{Fleet, Shared};
 use crate::store::Store;
 
@@ -24,6 +25,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// A running gateway.
 pub struct Gateway {
     address: SocketAddr,
+    autoscaler_addresses: BTreeMap<String, SocketAddr>,
     state: AppState,
     connections: TaskTracker,
     listening: DropGuard,
@@ -35,14 +37,17 @@ impl Gateway {
     pub async fn start(settings: Settings, environment: Environment, clock: Clock) -> anyhow::Result<Self> {
         let auth = Arc::new(Auth::new(&settings, &environment, &clock)?);
         let tls = settings.tls.as_ref().map(server::tls::acceptor).transpose()?;
-        let listener = server::bind(settings.listen)?;
-        let address = listener.local_addr().map_err(|error| server::cannot_listen(settings.listen, &error))?;
+        let cannot_listen = |error| server::cannot_listen(settings.listen, &error);
+        let listener = server::bind(settings.listen).map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let ports = AutoscalerPort::bind_all(settings.autoscalers.values())?;
 
         refuse_calling_itself(&settings, &environment, address)?;
         let workers = Workers::start()?;
         let store = Store::open(&environment.expand_home(&settings.database)).await?;
         let shared = Shared::new(clock, store);
-        let fleet = match Fleet::start(shared.clone(), settings.clouds.into_values(), &environment).await {
+        let clouds = settings.clouds.into_values();
+        let fleet = match Fleet::start(shared.clone(), clouds, settings.autoscalers.into_values(), &environment).await {
             Ok(fleet) => Arc::new(fleet),
             Err(cause) => {
                 finish_writes_and_close(&shared).await;
@@ -58,20 +63,37 @@ impl Gateway {
 
         let stop = CancellationToken::new();
         let connections = TaskTracker::new();
+        let autoscaler_connections = ports.iter().map(AutoscalerPort::max_connections).sum();
         let server = Arc::new(Server {
             stack: Stack::new(routes(&state), state.clone(), options)?,
             tls,
-            max_connections: server::connection_limit(settings.max_connections),
+            max_connections: server::connection_limit(settings.max_connections, autoscaler_connections),
             stop: stop.clone(),
             connections: connections.clone(),
         });
         connections.spawn(server.run(listener, workers.round_robin()));
-        Ok(Self { address, state, connections, listening: stop.drop_guard(), _workers: workers })
+        let serving = Arc::new(Serving {
+            state: state.clone(),
+            log_all_requests: settings.log_all_requests,
+            stop: stop.clone(),
+            connections: connections.clone(),
+        });
+        let mut autoscaler_addresses = BTreeMap::new();
+        for port in ports {
+            autoscaler_addresses.extend(port.autoscalers.iter().map(|entry| (entry.name.clone(), port.address)));
+            port.open(&serving, workers.round_robin())?;
+        }
+        Ok(Self { address, autoscaler_addresses, state, connections, listening: stop.drop_guard(), _workers: workers })
     }
 
     /// The base URL, without a trailing slash.
     pub fn url(&self) -> String {
         format!("{}://{}", if self.state.tls { "https" } else { "http" }, self.address)
+    }
+
+    /// Where the autoscaler with this name calls.
+    pub fn autoscaler_address(&self, name: &str) -> Option<SocketAddr> {
+        self.autoscaler_addresses.get(name).copied()
     }
 
     pub async fn shutdown(self) {

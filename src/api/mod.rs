@@ -2,6 +2,7 @@
 //!
 //! A door turns one protocol into calls of the services, and their errors into that protocol's.
 
+pub mod autoscaler;
 pub mod dashboard;
 pub mod ec2;
 pub mod metrics;

@@ -113,3 +113,30 @@ proptest! {
         prop_assert!(result.err().is_none_or(|error| error.starts_with("f.toml")));
     }
 }
+
+#[test]
+fn each_mistake_about_an_autoscaler_is_reported() {
+    let blue = "[autoscalers.blue]\ncloud = \"prod\"\nlisten = \"127.0.0.1:8086\"\n";
+    let green = blue.replace("blue", "green");
+    let tls = "tls = { cert_file = \"c\", key_file = \"k\", client_ca_file = \"a\" }\n";
+    let named = |name: &str| format!("{tls}certificate_name = \"{name}\"\n");
+    for (lines, names) in [
+        (blue.replace("prod", "dev"), "those are: prod"),
+        (blue.replace("127.0.0.1", "0.0.0.0"), "needs mutual TLS"),
+        (blue.replace("8086", "8080"), "the gateway's own `listen`"),
+        (format!("{blue}tls = {{ cert_file = \"c\", key_file = \"k\" }}"), "client_ca_file"),
+        (format!("{blue}certificate_name = \"blue\""), "this needs `tls`"),
+        (format!("{blue}tags = {{ a = \"b\" }}\nnode_groups = [\"a\"]"), "not both"),
+        (format!("{blue}node_groups = []"), "this is empty"),
+        (format!("{blue}reserved = {{ cpu = \"a bit\" }}"), "Kubernetes quantity"),
+        (format!("{blue}[clients.blue]\ntoken_env = \"T\""), "a client has this name"),
+        (format!("{blue}{green}"), "`blue` listens here too"),
+        (format!("{blue}{tls}{green}{}", named("b")), "give both"),
+        (format!("{blue}{}{green}{}", named("a"), named("a")), "same certificate name"),
+        (format!("{blue}{}{green}{}", named("a"), named("b").replace("\"k\"", "\"other\"")), "the same `tls`"),
+    ] {
+        let error = parse(&format!("{AWS}{lines}")).unwrap_err();
+        assert!(error.starts_with("f.toml, line ") && error.contains(names), "{lines}: {error}");
+    }
+    parse(&format!("{AWS}{blue}{}{green}{}", named("a"), named("b")).replace("127.0.0.1", "0.0.0.0")).unwrap();
+}

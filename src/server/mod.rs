@@ -1,7 +1,8 @@
-//! The listener, and the [`Stack`] of layers around the doors.
+//! The listeners, and the [`Stack`] of layers around the HTTP doors.
 //!
 //! Connections are limited in number, and one whose client stalls is closed.
 
+mod autoscalers;
 mod browsers;
 mod capacity;
 mod compression;
@@ -29,9 +30,10 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::autoscalers::{AutoscalerPort, Serving};
 pub use self::browsers::{is_loopback_host, protect_pages};
 pub use self::capacity::connection_limit;
-use self::capacity::{OVERFLOW_TIMEOUT, Overflow};
+use self::capacity::{MAX_OVERFLOW, NewestConnections, OVERFLOW_TIMEOUT};
 use self::stack::Peer;
 pub use self::stack::{Stack, StackOptions};
 pub use self::workers::Workers;
@@ -41,14 +43,11 @@ const BACKLOG: u32 = 4096;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 
-pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    listen().map_err(|error| cannot_listen(address, &error))
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 pub fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> anyhow::Error {
@@ -73,7 +72,7 @@ impl Server {
     /// Accepts until `stop`; each connection then finishes the request that it is serving.
     pub async fn run(self: Arc<Self>, listener: TcpListener, workers: impl Iterator<Item = Handle>) {
         let permits = Arc::new(Semaphore::new(self.max_connections));
-        let mut overflow = Overflow::default();
+        let mut overflow = NewestConnections::new(MAX_OVERFLOW);
         for worker in workers {
             let Some((stream, address)) = self.stop.run_until_cancelled(accept(&listener)).await else { return };
             let server = self.clone();
@@ -95,10 +94,6 @@ impl Server {
 
     async fn open(&self, stream: std::net::TcpStream, peer: Peer) {
         let Ok(stream) = TcpStream::from_std(stream) else { return };
-        let _ = stream.set_nodelay(true);
-        // The kernel ends a connection whose client has stopped reading its reply.
-        #[cfg(target_os = "linux")]
-        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(IDLE_TIMEOUT));
 
         let Some(tls) = &self.tls else { return self.serve(stream, peer).await };
         let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.accept(stream));
@@ -135,7 +130,13 @@ impl Server {
 async fn accept(listener: &TcpListener) -> (std::net::TcpStream, SocketAddr) {
     loop {
         match listener.accept().await.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
-            Ok(accepted) => return accepted,
+            Ok((stream, peer)) => {
+                let _ = stream.set_nodelay(true);
+                // The kernel ends a connection whose client has stopped reading its reply.
+                #[cfg(target_os = "linux")]
+                let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(IDLE_TIMEOUT));
+                return (stream, peer);
+            }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;

@@ -26,7 +26,7 @@ use crate::api::{AppState, Problem};
 use crate::error::Error;
 use crate::request_span;
 
-const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub(super) const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 type Layers<B> = BoxCloneService<Request<B>, Response, Infallible>;
 

@@ -25,14 +25,15 @@ pub struct Author {
 /// For a caller that takes a write without a reply as not made. No call is sent once it has given up.
 #[derive(Clone, Debug)]
 pub struct CallerDeadline {
-    pub at: Instant,
+    /// On Tokio's clock. Absent if it has not said when.
+    pub at: Option<Instant>,
     /// Cancelled if it leaves earlier.
     pub left: CancellationToken,
 }
 
 impl CallerDeadline {
     pub fn has_passed(&self) -> bool {
-        self.left.is_cancelled() || Instant::now() >= self.at
+        self.left.is_cancelled() || self.at.is_some_and(|at| Instant::now() >= at)
     }
 }
 

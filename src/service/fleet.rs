@@ -7,10 +7,11 @@ use anyhow::Context;
 
 use super::author::{Author, is_in_scope};
 use super::freezes::{FreezeRequest, Freezes};
+use super::node_groups::autoscaler::Autoscaler;
 use super::operations::Operations;
 use super::{Cloud, Shared, stored_clouds};
 use crate::cloud::Connection;
-use crate::config::{CloudSettings, Environment};
+use crate::config::{AutoscalerSettings, CloudSettings, Environment};
 use crate::error::{Code, Error, Remedy};
 use crate::model::operation::Freeze;
 use crate::text::quoted;
@@ -20,6 +21,7 @@ pub struct Fleet {
     pub operations: Arc<Operations>,
     pub freezes: Arc<Freezes>,
     pub clouds: BTreeMap<String, Arc<Cloud>>,
+    pub autoscalers: BTreeMap<String, Arc<Autoscaler>>,
     /// Names that are not in the settings, under which the database held irreplaceable state at the start.
     pub orphans: Vec<String>,
 }
@@ -29,6 +31,7 @@ impl Fleet {
     pub async fn start(
         shared: Shared,
         settings: impl Iterator<Item = CloudSettings>,
+        autoscalers: impl Iterator<Item = AutoscalerSettings>,
         environment: &Environment,
     ) -> anyhow::Result<Self> {
         let mut connections = Vec::new();
@@ -45,7 +48,12 @@ impl Fleet {
             let cloud = Cloud::start(&shared, &operations, &freezes, connection).await;
             clouds.insert(name.clone(), Arc::new(cloud.with_context(|| format!("cloud `{name}`"))?));
         }
-        Ok(Self { shared, operations, freezes, clouds, orphans })
+        let serve = |settings: AutoscalerSettings| {
+            let cloud: &Arc<Cloud> = clouds.get(&settings.cloud).context("an autoscaler names no configured cloud")?;
+            Ok((settings.name.clone(), cloud.node_groups.serve_autoscaler(settings)))
+        };
+        let autoscalers = autoscalers.map(serve).collect::<anyhow::Result<_>>()?;
+        Ok(Self { shared, operations, freezes, clouds, autoscalers, orphans })
     }
 
     pub async fn freeze(

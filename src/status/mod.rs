@@ -71,7 +71,12 @@ impl Status {
 
     /// Called for every request, so it must be cheap.
     pub fn record_request(&self, path: &str, status: u16, took: Duration) {
-        self.meters.record(path, status, took);
+        self.meters.meter_of(path).record(status, took);
+    }
+
+    /// For a door whose paths name no cloud.
+    pub fn record_cloud_request(&self, cloud: &str, status: u16, took: Duration) {
+        self.meters.meter_of_cloud(cloud).record(status, took);
     }
 
     /// Counts cover `period`, or the time since the start.

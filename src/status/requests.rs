@@ -42,6 +42,15 @@ impl Default for Meter {
 }
 
 impl Meter {
+    pub fn record(&self, status: u16, took: Duration) {
+        match status {
+            ..400 => self.answered.add(1),
+            400..500 => self.refused.add(1),
+            _ => self.failed.add(1),
+        }
+        self.latency.observe(took.as_secs_f64());
+    }
+
     pub fn read(&self) -> Requests {
         Requests {
             answered: self.answered.get(),
@@ -73,17 +82,7 @@ impl Meters {
         }
     }
 
-    pub fn record(&self, path: &str, status: u16, took: Duration) {
-        let meter = self.meter_of(path);
-        match status {
-            ..400 => meter.answered.add(1),
-            400..500 => meter.refused.add(1),
-            _ => meter.failed.add(1),
-        }
-        meter.latency.observe(took.as_secs_f64());
-    }
-
-    fn meter_of(&self, path: &str) -> &Meter {
+    pub fn meter_of(&self, path: &str) -> &Meter {
         if matches!(path, "/ec2" | "/ec2/") {
             return match &self.only_aws_cloud {
                 Some(only) => self.meter_of_cloud(only),
@@ -96,7 +95,7 @@ impl Meters {
         self.meter_of_cloud(rest.split('/').next().unwrap_or_default())
     }
 
-    fn meter_of_cloud(&self, name: &str) -> &Meter {
+    pub fn meter_of_cloud(&self, name: &str) -> &Meter {
         let found = self.clouds.binary_search_by(|(cloud, _)| cloud.as_str().cmp(name));
         found.map_or(&self.other, |index| &self.clouds[index].1)
     }

@@ -8,7 +8,7 @@ use sqlx::SqliteConnection;
 
 use super::operations::{self, audit};
 use super::{RecordKind, Store, StoreError, to_json};
-use crate::model::node_group::{Bounds, Group, RecentWrites, ResourceLimits};
+use crate::model::node_group::{Bounds, Group, Placeholders, RecentWrites, ResourceLimits};
 use crate::model::operation::{IdempotencyKey, Operation, WriteRecord};
 use crate::model::unreadable_row::UnreadableRow;
 
@@ -22,20 +22,21 @@ pub struct GroupRecord {
     /// The last read, and when it began.
     pub read: Option<(Arc<Group>, DateTime<Utc>)>,
     pub recent_writes: RecentWrites,
+    pub placeholders: Arc<Placeholders>,
 }
 
 impl Store {
     /// Every group, without whatever cannot be read of it. Also returns the rows whose recent
     /// writes cannot be read, since those guard against repeating a write.
     pub async fn groups(&self, cloud: &str) -> Result<(Vec<GroupRecord>, Vec<UnreadableRow>), StoreError> {
-        type Row = (String, i64, bool, Option<String>, Option<i64>, String);
-        let all =
-            "SELECT node_group, revision, discovered, state, observed_at, recent FROM node_groups WHERE cloud = ?";
+        type Row = (String, i64, bool, Option<String>, Option<i64>, String, Option<String>);
+        let all = "SELECT node_group, revision, discovered, state, observed_at, recent, placeholders \
+             FROM node_groups WHERE cloud = ?";
         let rows: Vec<Row> = sqlx::query_as(all).bind(cloud).fetch_all(&self.readers).await?;
         let read_times = self.read_times(cloud, RecordKind::NodeGroup).await?;
         let mut records = Vec::new();
         let mut unreadable = Vec::new();
-        for (id, revision, discovered, state, observed_at, recent) in rows {
+        for (id, revision, discovered, state, observed_at, recent, placeholders) in rows {
             let group = state.and_then(|json| {
                 let parsed = UnreadableRow::parse("node_groups", &id, &json);
                 parsed.inspect_err(|row| tracing::warn!(cloud, "{row}; the group will be read again")).ok()
@@ -46,7 +47,13 @@ impl Store {
                 unreadable.push(row);
                 RecentWrites::default()
             });
-            records.push(GroupRecord { cloud: cloud.to_owned(), id, revision, discovered, read, recent_writes });
+            let placeholders = placeholders.and_then(|json| {
+                let parsed = UnreadableRow::parse("node_groups", &id, &json);
+                parsed.inspect_err(|row| tracing::warn!(cloud, "{row}; its placeholders get new ids")).ok()
+            });
+            let placeholders = placeholders.unwrap_or_default();
+            let cloud = cloud.to_owned();
+            records.push(GroupRecord { cloud, id, revision, discovered, read, recent_writes, placeholders });
         }
         Ok((records, unreadable))
     }
@@ -131,11 +138,13 @@ fn parse_bounds(min: Option<i64>, max: Option<i64>) -> Result<Bounds, TryFromInt
 
 async fn save_group(connection: &mut SqliteConnection, record: &GroupRecord) -> Result<(), StoreError> {
     let read = record.read.as_ref();
+    let placeholders = Some(&record.placeholders).filter(|all| all.iter().next().is_some());
     sqlx::query(
-        "INSERT INTO node_groups (cloud, node_group, revision, observed_at, target_size, discovered, recent, state) \
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE \
-         SET revision = ?3, observed_at = ?4, target_size = ?5, discovered = ?6, recent = ?7, state = ?8 \
-         WHERE revision < ?3",
+        "INSERT INTO node_groups \
+         (cloud, node_group, revision, observed_at, target_size, discovered, recent, state, placeholders) \
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE \
+         SET revision = ?3, observed_at = ?4, target_size = ?5, discovered = ?6, recent = ?7, state = ?8, \
+         placeholders = ?9 WHERE revision < ?3",
     )
     .bind(&record.cloud)
     .bind(&record.id)
@@ -145,6 +154,7 @@ async fn save_group(connection: &mut SqliteConnection, record: &GroupRecord) -> 
     .bind(record.discovered)
     .bind(to_json(&record.recent_writes)?)
     .bind(read.map(|(group, _)| to_json(group)).transpose()?)
+    .bind(placeholders.map(to_json).transpose()?)
     .execute(connection)
     .await?;
     Ok(())

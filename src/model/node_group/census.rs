@@ -69,6 +69,11 @@ impl Census {
         Self { counts, undelivered, launch_error, awaited }
     }
 
+    /// The cloud's reason for each awaited node whose launch has failed.
+    pub fn launch_failures(&self) -> impl Iterator<Item = &Fault> {
+        self.awaited.iter().filter(|node| node.state == NodeState::Failed).filter_map(|node| node.error.as_ref())
+    }
+
     /// The nodes of the group that this was taken of: those with an id, then the awaited.
     pub fn nodes(&self, group: &Group) -> Vec<Node> {
         group.nodes.iter().filter(|node| node.id.is_some()).chain(&self.awaited).cloned().collect()

@@ -8,9 +8,11 @@
 //! | [`views`] | Groups as callers see them |
 //! | [`registration`] | Groups that are added through the API |
 //! | [`resize`] | Writes to the cloud, and the resource limits on them |
+//! | [`autoscaler`] | The groups as one Cluster Autoscaler is shown them, and its writes |
 //!
 //! Each part uses only those above it.
 
+pub mod autoscaler;
 mod catalog;
 mod changed_nodes;
 mod context;
@@ -24,6 +26,7 @@ mod views;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::autoscaler::Autoscaler;
 use self::catalog::Catalog;
 pub use self::catalog::SizeSample;
 use self::changed_nodes::ChangedNodes;
@@ -43,6 +46,7 @@ use super::freezes::Freezes;
 use super::operations::Operations;
 use super::{CacheKind, Shared};
 use crate::cloud::Connection;
+use crate::config::AutoscalerSettings;
 use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
@@ -191,6 +195,10 @@ impl NodeGroups {
     /// Changes a group's size. It ends, and is recorded, even if the caller stops waiting.
     pub async fn write(&self, author: Author, request: WriteRequest) -> Result<Operation, WriteError> {
         self.resizer.write(author, request).await
+    }
+
+    pub fn serve_autoscaler(&self, settings: AutoscalerSettings) -> Arc<Autoscaler> {
+        Autoscaler::new(settings, &self.context, &self.catalog, &self.templates, &self.resizer)
     }
 
     pub fn resource_limits(&self) -> Result<ResourceLimits, Error> {

@@ -1,8 +1,10 @@
 //! One way to start a gateway on the simulator, in this process or as the real binary.
 
+pub mod grpc;
 mod http;
 mod process;
 
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -116,6 +118,10 @@ impl TestApp {
     /// Moves the gateway's and the simulator's clock.
     pub fn advance(&self, seconds: u64) {
         self.setup.clock.advance(Duration::from_secs(seconds));
+    }
+
+    pub fn autoscaler_address(&self, name: &str) -> SocketAddr {
+        self.gateway.autoscaler_address(name).unwrap()
     }
 
     pub async fn stop(self) -> Setup {

@@ -26,6 +26,7 @@ macro_rules! on_every_provider {
 }
 
 mod abandoned_listings;
+mod autoscaler;
 mod aws;
 mod changed_instances;
 mod crashes;

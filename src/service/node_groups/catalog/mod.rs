@@ -20,7 +20,7 @@ mod serve_fresh_or_stale;
 use std::sync::Arc;
 
 use self::discovery::Discovery;
-pub use self::entry::{Entry, GroupRead, Snapshot};
+pub use self::entry::{CorrectedGroup, Entry, GroupRead, Snapshot};
 use self::fetch::Fetcher;
 pub use self::history::SizeSample;
 use self::launch_failures::LaunchFailures;
@@ -29,8 +29,8 @@ use self::refresh::Refresher;
 use self::registry::Registry;
 pub use self::registry::{Event, Listener, MAX_GROUPS};
 use self::save_and_restore::Saver;
-pub use self::serve_fresh_or_stale::AllGroups;
 use self::serve_fresh_or_stale::Serving;
+pub use self::serve_fresh_or_stale::{AllGroups, STALE_LIMIT};
 use super::context::CloudContext;
 
 /// Each part uses only those above it.

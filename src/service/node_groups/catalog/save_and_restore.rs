@@ -84,7 +84,7 @@ impl Saver {
             let age = (clock.now() - observed_at).to_std().unwrap_or_default();
             Some(GroupRead { group, at: clock.moment().checked_sub(age)?, observed_at })
         });
-        entry.restore(read, record.recent_writes, clock.moment());
+        entry.restore(read, record.recent_writes, record.placeholders, clock.moment());
     }
 
     /// A cloud that changed provider under the same name leaves ids that would fail its calls.

@@ -20,7 +20,7 @@ use crate::service::node_groups::context::CloudContext;
 use crate::service::node_groups::errors;
 
 /// The greatest age at which a group stands in for a failed read.
-const STALE_LIMIT: Duration = Duration::from_secs(24 * 3600);
+pub const STALE_LIMIT: Duration = Duration::from_secs(24 * 3600);
 /// How often listings ask again for a group that fails while others do not.
 const BAD_GROUP_RETRY: Duration = Duration::from_secs(5);
 

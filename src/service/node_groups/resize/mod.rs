@@ -73,7 +73,7 @@ use self::group_writes::{GroupWrites, WritesByGroup};
 use self::journal::Journal;
 use self::limits::Limits;
 pub use self::outcome::WriteError;
-pub use self::request::WriteRequest;
+pub use self::request::{MAX_REMOVED_NODES, WriteRequest};
 use self::reread::Rereads;
 use self::settle::Settler;
 use self::write::AttemptPermits;
@@ -177,7 +177,7 @@ impl Resizer {
     /// Runs in a task of its own, so that it ends and is recorded even if the caller stops waiting.
     pub async fn write(self: &Arc<Self>, author: Author, request: WriteRequest) -> Result<Operation, WriteError> {
         let timeout = Instant::now() + self.context.settings.timeout;
-        let deadline = author.deadline.as_ref().map_or(timeout, |caller| caller.at.min(timeout));
+        let deadline = author.deadline.as_ref().and_then(|caller| caller.at).map_or(timeout, |at| at.min(timeout));
         let request = request.validated(&*self.context.provider)?;
         let this = self.clone();
         let task = self.context.tasks.spawn(async move { this.run_or_replay(author, request, deadline).await });

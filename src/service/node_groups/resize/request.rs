@@ -9,7 +9,7 @@ use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationKind,
 use crate::service::author::Author;
 use crate::service::node_groups::context::CloudContext;
 
-const MAX_REMOVED_NODES: usize = 500;
+pub const MAX_REMOVED_NODES: usize = 500;
 /// Clouds count in signed 32 bits, and no group comes near this.
 const MAX_SIZE: u32 = 1_000_000;
 

@@ -18,7 +18,7 @@ use super::membership::Membership;
 use crate::clock::Moment;
 use crate::cloud::{CloudError, Kind};
 use crate::flow::cache::Observed;
-use crate::model::node_group::{Fault, Group, RecentWrites};
+use crate::model::node_group::{Fault, Group, Placeholders, RecentWrites};
 use crate::store::GroupRecord;
 
 pub struct Entry {
@@ -26,6 +26,7 @@ pub struct Entry {
     state: Mutex<EntryState>,
     /// Updated under the lock of `state`, so that it takes the group's reads in the same order.
     index: Arc<InstanceIndex>,
+    placeholder_turn: tokio::sync::Mutex<()>,
 }
 
 /// An entry at one moment.
@@ -60,7 +61,7 @@ pub struct ReadChange {
 
 impl Entry {
     pub(super) fn new(id: &str, index: Arc<InstanceIndex>) -> Arc<Self> {
-        Arc::new(Self { id: id.into(), state: Mutex::default(), index })
+        Arc::new(Self { id: id.into(), state: Mutex::default(), index, placeholder_turn: Default::default() })
     }
 
     pub fn id(&self) -> &str {
@@ -88,6 +89,11 @@ impl Entry {
         self.state.lock().failure.clone()
     }
 
+    /// Whether the cloud has said that it does not exist.
+    pub fn is_gone(&self) -> bool {
+        self.state.lock().failure.as_ref().is_some_and(|failure| failure.value.kind == Kind::NotFound)
+    }
+
     pub fn snapshot(&self) -> Snapshot {
         let state = self.state.lock();
         Snapshot { membership: state.membership, known: state.known.clone(), failure: state.failure.clone() }
@@ -110,6 +116,19 @@ impl Entry {
     pub fn edit_recent_writes<T>(&self, now: DateTime<Utc>, edit: impl FnOnce(&mut RecentWrites) -> T) -> T {
         let mut state = self.state.lock();
         let result = edit(&mut state.recent_writes);
+        state.reapply_read(now);
+        result
+    }
+
+    /// Held through a deletion of placeholders, so that each counts from what the last one left.
+    pub async fn take_placeholder_turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.placeholder_turn.lock().await
+    }
+
+    /// Readers see the effect at once. It is saved with the group's next write or read.
+    pub fn edit_placeholders<T>(&self, now: DateTime<Utc>, edit: impl FnOnce(&mut Placeholders) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = state.edit_placeholders(edit);
         state.reapply_read(now);
         result
     }
@@ -269,6 +288,7 @@ impl Entry {
             discovered: state.membership.discovered,
             read: state.read_group().cloned().zip(state.observed_at()),
             recent_writes: state.recent_writes.clone(),
+            placeholders: state.placeholders.clone(),
         }
     }
 
@@ -278,6 +298,7 @@ impl Entry {
         if state.observed_at() == record.read.as_ref().map(|(_, at)| *at)
             && state.membership.discovered == record.discovered
             && state.recent_writes == record.recent_writes
+            && state.placeholders == record.placeholders
         {
             state.is_unsaved = false;
         }
@@ -289,9 +310,16 @@ impl Entry {
     }
 
     /// Anything may have happened since `read`, so it is only ever served stale.
-    pub(super) fn restore(&self, read: Option<GroupRead>, recent_writes: RecentWrites, now: Moment) {
+    pub(super) fn restore(
+        &self,
+        read: Option<GroupRead>,
+        recent_writes: RecentWrites,
+        placeholders: Arc<Placeholders>,
+        now: Moment,
+    ) {
         let mut state = self.state.lock();
         state.recent_writes = recent_writes;
+        state.placeholders = placeholders;
         state.invalidated = Some(now);
         if let Some(read) = read
             && state.membership.is_member()

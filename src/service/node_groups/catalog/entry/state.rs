@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::clock::Moment;
 use crate::cloud::{CloudError, Kind};
 use crate::flow::cache::Observed;
-use crate::model::node_group::{Census, Fault, Group, RecentWrites};
+use crate::model::node_group::{Census, Fault, Group, Headcount, Placeholders, RecentWrites, Uncountable};
 use crate::service::node_groups::catalog::history::{SizeHistory, SizeSample};
 use crate::service::node_groups::catalog::membership::Membership;
 
@@ -27,7 +27,10 @@ pub struct CorrectedGroup {
     pub read: GroupRead,
     /// The read, corrected for writes that it may not show.
     pub group: Arc<Group>,
+    /// Made anew whenever anything here changes.
     pub census: Arc<Census>,
+    pub headcount: Result<Headcount, Uncountable>,
+    pub placeholders: Arc<Placeholders>,
 }
 
 #[derive(Default)]
@@ -46,6 +49,7 @@ pub(super) struct EntryState {
     /// The read whose nodes are in the instance index.
     pub indexed: Option<Arc<Group>>,
     pub recent_writes: RecentWrites,
+    pub placeholders: Arc<Placeholders>,
     pub launches: LaunchStatus,
     pub history: SizeHistory,
 }
@@ -100,10 +104,24 @@ impl EntryState {
         let group = self.recent_writes.correct(&read.group, read.observed_at);
         let census = Arc::new(Census::of(&group, self.launches.failure.as_ref()));
         self.history.record(SizeSample { at: now, target_size: group.target_size, running: census.counts.running });
-        self.known = Some(CorrectedGroup { read, group, census });
+        let headcount = Headcount::of(&group, self.recent_writes.pending_decrement(&group, group.target_size));
+        if let Ok(count) = &headcount {
+            self.edit_placeholders(|placeholders| placeholders.update(count, census.launch_failures().count(), now));
+        }
+        self.known = Some(CorrectedGroup { read, group, census, headcount, placeholders: self.placeholders.clone() });
     }
 
-    /// After a change of the recent writes or of the launch failure.
+    pub fn edit_placeholders<T>(&mut self, edit: impl FnOnce(&mut Placeholders) -> T) -> T {
+        let mut edited = Placeholders::clone(&self.placeholders);
+        let result = edit(&mut edited);
+        if edited != *self.placeholders {
+            self.placeholders = Arc::new(edited);
+            self.is_unsaved = true;
+        }
+        result
+    }
+
+    /// After a change of the recent writes, the placeholders or the launch failure.
     pub fn reapply_read(&mut self, now: DateTime<Utc>) {
         if let Some(known) = self.known.take() {
             self.apply_read(known.read, now);

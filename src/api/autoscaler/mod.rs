@@ -1,0 +1,189 @@
+//! Cluster Autoscaler's `externalgrpc` provider.
+
+mod deadline;
+mod messages;
+mod options;
+mod reads;
+mod status;
+mod template_node;
+mod writes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use prost::Message;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use tonic::body::Body;
+use tonic::server::Grpc;
+use tonic_prost::ProstCodec;
+use tower_http::timeout::DeadlineBody;
+
+use super::access::Access;
+use super::{AppState, current_request, problem};
+use crate::auth::Caller;
+use crate::config::Role;
+use crate::error::{Code, Error};
+use crate::model::operation::Precondition;
+use crate::service::author::{Author, CallerDeadline};
+use crate::service::node_groups::autoscaler::Autoscaler;
+
+const SERVICE: &str = "/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/";
+/// A read holds at most one node, whose annotations Kubernetes keeps within 256 KiB.
+const MAX_READ_BYTES: usize = 512 * 1024;
+const MAX_WRITE_BYTES: usize = 4 * 1024 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Of one autoscaler. Counted apart, so that slow writes never keep its reads out.
+const MAX_READS: usize = 128;
+const MAX_WRITES: usize = 64;
+
+/// The door of one autoscaler. The listener has found out that a connection is this one's.
+pub struct Door {
+    state: AppState,
+    caller: Arc<Caller>,
+    autoscaler: Arc<Autoscaler>,
+    reads: Semaphore,
+    writes: Semaphore,
+}
+
+pub struct Reply {
+    pub response: Response<Body>,
+    /// What the REST API would answer, so that the log and the counters mean the same on every door.
+    pub status: StatusCode,
+}
+
+impl Reply {
+    pub fn refusal(error: &Error) -> Self {
+        current_request::note_error(error);
+        Self { response: status::status_of(error).into_http(), status: problem::status_of(error.code) }
+    }
+}
+
+impl Door {
+    pub fn new(state: &AppState, autoscaler: &Arc<Autoscaler>) -> anyhow::Result<Self> {
+        let caller = state.auth.autoscaler(&autoscaler.settings().name).context("an autoscaler has no caller")?;
+        Ok(Self {
+            state: state.clone(),
+            caller: caller.clone(),
+            autoscaler: autoscaler.clone(),
+            reads: Semaphore::new(MAX_READS),
+            writes: Semaphore::new(MAX_WRITES),
+        })
+    }
+
+    pub fn cloud(&self) -> &str {
+        &self.autoscaler.settings().cloud
+    }
+
+    pub async fn answer(&self, request: Request<Incoming>) -> Reply {
+        let uri = request.uri().clone();
+        let answered = match uri.path().strip_prefix(SERVICE).unwrap_or_default() {
+            // The gateway refreshes by itself, and other autoscalers still need it.
+            "Refresh" | "Cleanup" => self.read(request, |_, ()| Ok(())).await,
+            "NodeGroups" => self.read(request, reads::node_groups).await,
+            "NodeGroupForNode" => self.read(request, reads::group_for_node).await,
+            "GPULabel" => self.read(request, reads::gpu_label).await,
+            "GetAvailableGPUTypes" => self.read(request, reads::gpu_types).await,
+            "NodeGroupTargetSize" => self.read(request, reads::target_size).await,
+            "NodeGroupNodes" => self.read(request, reads::instances).await,
+            "NodeGroupTemplateNodeInfo" => self.read(request, reads::template).await,
+            "NodeGroupGetOptions" => self.read(request, reads::options).await,
+            "NodeGroupIncreaseSize" => self.write(request, writes::increase).await,
+            "NodeGroupDecreaseTargetSize" => self.write(request, writes::decrease_target).await,
+            "NodeGroupDeleteNodes" => self.write(request, writes::delete_nodes).await,
+            "PricingNodePrice" | "PricingPodPrice" => self.unimplemented("the gateway knows no prices"),
+            _ => self.unimplemented("this port serves only Cluster Autoscaler's `externalgrpc` provider"),
+        };
+        answered.unwrap_or_else(|error| Reply::refusal(&error))
+    }
+
+    async fn read<In, Out>(
+        &self,
+        request: Request<Incoming>,
+        handler: fn(&Autoscaler, In) -> Result<Out, Error>,
+    ) -> Result<Reply, Error>
+    where
+        In: Message + Default + 'static,
+        Out: Message + 'static,
+    {
+        self.admit(Role::Read)?;
+        let _permit = self.reads.try_acquire().map_err(|_| too_many(MAX_READS, "reads"))?;
+        self.autoscaler.begin_call().await;
+        Ok(unary(request, MAX_READ_BYTES, |message| std::future::ready(handler(&self.autoscaler, message))).await)
+    }
+
+    async fn write<In, Write>(
+        &self,
+        request: Request<Incoming>,
+        handler: fn(Arc<Autoscaler>, Author, In) -> Write,
+    ) -> Result<Reply, Error>
+    where
+        In: Message + Default + 'static,
+        Write: Future<Output = Result<(), Error>>,
+    {
+        let access = self.admit(Role::Write)?;
+        let _permit = self.writes.try_acquire().map_err(|_| too_many(MAX_WRITES, "writes"))?;
+        let left = CancellationToken::new();
+        // This future is dropped when the caller cancels its request or its connection ends.
+        let _on_leaving = left.clone().drop_guard();
+        let deadline = Some(CallerDeadline { at: deadline::of(request.headers())?, left });
+        let author = Author { deadline, ..access.author_with(None, Precondition::default()) };
+        self.autoscaler.begin_call().await;
+        Ok(unary(request, MAX_WRITE_BYTES, |message| handler(self.autoscaler.clone(), author.clone(), message)).await)
+    }
+
+    fn unimplemented(&self, detail: &str) -> Result<Reply, Error> {
+        self.admit(Role::Read)?;
+        Err(Error::new(Code::MethodNotAllowed, detail))
+    }
+
+    fn admit(&self, needed: Role) -> Result<Access, Error> {
+        let access = Access::admit(&self.state, self.caller.clone(), needed)?;
+        access.use_cloud(self.cloud())?;
+        Ok(access)
+    }
+}
+
+/// Decodes the request's one message, and encodes what `handler` makes of it.
+async fn unary<In, Out, Handle>(request: Request<Incoming>, max_bytes: usize, handler: impl Fn(In) -> Handle) -> Reply
+where
+    In: Message + Default + 'static,
+    Out: Message + 'static,
+    Handle: Future<Output = Result<Out, Error>>,
+{
+    let service = tower::service_fn(|request: tonic::Request<In>| {
+        let handling = handler(request.into_inner());
+        async move {
+            handling.await.map(tonic::Response::new).map_err(|error| {
+                current_request::note_error(&error);
+                let mut status = status::status_of(&error);
+                status.set_source(Arc::new(error));
+                status
+            })
+        }
+    });
+    let request = request.map(|body| DeadlineBody::new(BODY_TIMEOUT, body));
+    let mut grpc = Grpc::new(ProstCodec::<Out, In>::default()).max_decoding_message_size(max_bytes);
+    let response = grpc.unary(service, request).await;
+    let status = response.extensions().get::<Status>().map_or(StatusCode::OK, http_status);
+    Reply { response, status }
+}
+
+/// A status that holds no error of ours is tonic's refusal of a message that it could not decode.
+fn http_status(status: &Status) -> StatusCode {
+    match std::error::Error::source(status).and_then(|source| source.downcast_ref::<Error>()) {
+        Some(error) => problem::status_of(error.code),
+        None => {
+            current_request::note_error_code("invalid-request", None);
+            StatusCode::BAD_REQUEST
+        }
+    }
+}
+
+fn too_many(limit: usize, what: &str) -> Error {
+    Error::new(Code::Overloaded, format!("this autoscaler has {limit} {what} in progress; slow down"))
+}

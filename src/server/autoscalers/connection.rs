@@ -1,0 +1,104 @@
+//! One HTTP/2 connection of an autoscaler, and the id, span and log line of each call on it.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{Request, Response};
+use futures::FutureExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::api::AppState;
+use crate::api::autoscaler::{Door, Reply};
+use crate::api::current_request::{self, RequestId};
+use crate::error::Error;
+use crate::request_span;
+use crate::server::request_log::RequestLog;
+use crate::server::stack::X_REQUEST_ID;
+
+const MAX_CALLS: u32 = 256;
+/// Between pings. A connection whose peer has vanished without closing it is then dropped.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// At shutdown, after the last call is answered. A silent peer never confirms the close.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// What every port and connection shares.
+pub struct Serving {
+    pub state: AppState,
+    pub log_all_requests: bool,
+    pub stop: CancellationToken,
+    /// Holds the accepting tasks too.
+    pub connections: TaskTracker,
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
+
+pub enum Identity {
+    Autoscaler(Arc<Door>),
+    /// Every call gets this error.
+    Refused(Error),
+}
+
+struct Connection {
+    peer: SocketAddr,
+    identity: Identity,
+    serving: Arc<Serving>,
+}
+
+pub async fn serve(stream: impl Stream, peer: SocketAddr, identity: Identity, serving: Arc<Serving>) {
+    let stop = serving.stop.child_token();
+    let calls = TaskTracker::new();
+    let connection = Arc::new(Connection { peer, identity, serving });
+    let service = service_fn(|request| calls.track_future(connection.clone().handle(request)));
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).max_concurrent_streams(MAX_CALLS).keep_alive_interval(PING_INTERVAL);
+    let mut running = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    if stop.run_until_cancelled(running.as_mut()).await.is_some() {
+        return;
+    }
+    running.as_mut().graceful_shutdown();
+    calls.close();
+    let answered = async {
+        calls.wait().await;
+        tokio::time::sleep(CLOSE_TIMEOUT).await;
+    };
+    tokio::select! {
+        _ = running => {}
+        () = answered => {}
+    }
+}
+
+impl Connection {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<tonic::body::Body>, Infallible> {
+        let Serving { state, log_all_requests, .. } = &*self.serving;
+        let id = RequestId::random();
+        let answer = async {
+            let mut log = RequestLog::begin(&request, self.peer, &state.auth, *log_all_requests);
+            let Reply { mut response, status } = match &self.identity {
+                Identity::Refused(error) => Reply::refusal(error),
+                Identity::Autoscaler(door) => {
+                    let answering = pin!(AssertUnwindSafe(door.answer(request)).catch_unwind());
+                    let reply = request_span::scope(id.to_header(), answering).await;
+                    let reply = reply.unwrap_or_else(|_| Reply::refusal(&Error::internal("a handler panicked")));
+                    state.status.record_cloud_request(door.cloud(), reply.status.as_u16(), log.elapsed());
+                    reply
+                }
+            };
+            log.set_status(status);
+            response.headers_mut().insert(X_REQUEST_ID, id.to_header());
+            response
+        };
+        Ok(current_request::scope(id.clone(), answer).await)
+    }
+}
