@@ -10,6 +10,7 @@ use reqwest::{Client, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 
 use crate::cloud::error::with_causes;
+use crate::cloud::upstream::require_in_time;
 use crate::cloud::{CloudError, Connection, Kind};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -45,6 +46,7 @@ impl Transport {
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, CloudError> {
+        require_in_time()?;
         let mut response = request.send().await.map_err(classify)?;
         let status = response.status().as_u16();
         let unreadable = |why: &str| CloudError { status: Some(status), ..CloudError::unreadable(why) };

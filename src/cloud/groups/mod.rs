@@ -76,6 +76,9 @@ pub trait GroupProvider: Send + Sync {
     /// As [`Self::check_group_id`], for a bare instance id.
     fn check_instance_id(&self, id: &str) -> Result<(), InvalidId>;
 
+    /// Is shown each stored group at the start, to relearn what an earlier run had looked up.
+    fn recall(&self, _stored: &Group) {}
+
     /// Reads groups with their nodes. `ids` is never empty.
     ///
     /// A group that does not exist is left out, or has a `NotFound` error of its own. A group that

@@ -69,6 +69,10 @@ impl GroupProvider for Tencent {
         }
     }
 
+    fn recall(&self, stored: &Group) {
+        self.zones.recall(&stored.nodes);
+    }
+
     async fn read_groups(
         &self,
         ids: &[String],

@@ -20,6 +20,7 @@ use crate::model::node_group::Node;
 use crate::text::quoted;
 
 pub const ZONES: ApiAction = ApiAction::cvm("DescribeZones");
+const SCHEME: &str = "qcloud:///";
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
@@ -58,6 +59,15 @@ impl Zones {
         }
     }
 
+    /// Takes the numbers from stored provider ids, so that a restart does not lose those ids.
+    pub fn recall(&self, stored: &[Node]) {
+        let number_of = |node: &Node| {
+            let (number, _instance) = node.provider_id.as_ref()?.strip_prefix(SCHEME)?.split_once('/')?;
+            Some((node.zone.clone()?, number.to_owned()))
+        };
+        self.numbers.write().extend(stored.iter().filter_map(number_of));
+    }
+
     pub async fn set_provider_ids(&self, api: &Api, nodes: Vec<&mut Node>, options: CallOptions) {
         let is_new = |zone: &String| !self.numbers.read().contains_key(zone);
         let has_new_zone = nodes.iter().any(|node| node.zone.as_ref().is_some_and(is_new));
@@ -69,7 +79,7 @@ impl Zones {
         let numbers = self.numbers.read();
         for node in nodes {
             let number = node.zone.as_ref().and_then(|zone| numbers.get(zone));
-            node.provider_id = number.zip(node.id.as_ref()).map(|(number, id)| format!("qcloud:///{number}/{id}"));
+            node.provider_id = number.zip(node.id.as_ref()).map(|(number, id)| format!("{SCHEME}{number}/{id}"));
         }
     }
 

@@ -63,7 +63,7 @@ impl From<Priority> for CallOptions {
 /// The conditions on which a write may be sent.
 #[derive(Clone, Copy)]
 pub struct WriteConditions<'a> {
-    /// On Tokio's clock. The write is not sent unless the budget admits it by then.
+    /// On Tokio's clock. The write is not sent after this.
     pub send_by: Instant,
     /// Asked last, after the wait for the budget.
     pub is_allowed: &'a (dyn Fn() -> bool + Sync),

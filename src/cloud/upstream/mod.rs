@@ -7,6 +7,7 @@ mod call;
 mod call_log;
 mod gate;
 mod request_id;
+mod send_by;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,8 @@ pub use self::call_log::{LastError, Outcome};
 use self::gate::CallGate;
 pub(super) use self::request_id::note_request_id;
 use self::request_id::with_request_id;
+pub(super) use self::send_by::require_in_time;
+use self::send_by::with_send_by;
 use super::{CloudError, Kind};
 use crate::clock::Clock;
 use crate::config::CloudSettings;
@@ -128,7 +131,7 @@ impl Upstream {
         if !(conditions.is_allowed)() {
             return Err(CloudError::new(Kind::Busy, "the write was no longer allowed when the budget admitted it"));
         }
-        self.send(ticket, self.deadline(), call).await
+        self.send(ticket, self.deadline(), with_send_by(conditions.send_by, call)).await
     }
 
     /// Waits for the gate and then for the budget.

@@ -81,6 +81,7 @@ impl Saver {
         }
         let clock = &self.context.clock;
         let read = record.read.and_then(|(group, observed_at)| {
+            self.context.provider.recall(&group);
             let age = (clock.now() - observed_at).to_std().unwrap_or_default();
             Some(GroupRead { group, at: clock.moment().checked_sub(age)?, observed_at })
         });

@@ -60,3 +60,24 @@ async fn a_deadline_that_has_passed_or_cannot_be_read_costs_no_call() {
     assert_refused(blue.with_timeout("soon").increase(&group, 1).await, INVALID_ARGUMENT, "grpc-timeout");
     assert_eq!(app.sim.total_calls(), 0);
 }
+
+#[tokio::test]
+async fn a_write_that_waits_for_credentials_is_not_sent_late() {
+    let lines = "timeout = \"60s\"\nrefresh = \"30days\"\nrole_arn = \"arn:aws:iam::123456789012:role/gateway\"";
+    let (app, blue, [group]) = start_with(Provider::Aws, [GroupSpec::sized(2)], lines, "", 1).await;
+    let read = app.sim.hold_next(Provider::Aws.read_action());
+    let renewal = app.sim.hold_next("AssumeRole");
+    let expire_credentials = async {
+        read.arrived().await;
+        app.advance(2 * 3600);
+        read.release();
+        renewal.arrived().await;
+        // This waits for the group's turn until its own deadline, which is the later one.
+        blue.with_timeout("2S").increase(&group, 1).await.unwrap_err();
+        renewal.release();
+    };
+    let hurried = blue.with_timeout("2S");
+    let (written, ()) = tokio::join!(hurried.increase(&group, 1), expire_credentials);
+    assert_eq!(written.unwrap_err().code, DEADLINE_EXCEEDED);
+    assert_eq!((group.desired(), group.writes()), (2, 0));
+}

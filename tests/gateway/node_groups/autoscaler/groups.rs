@@ -3,7 +3,7 @@
 use fleetgate::sim::{Fault, GroupSpec, Provider};
 use serde_json::json;
 
-use super::super::fixture::{Group, prepare, stranger};
+use super::super::fixture::{Group, REFRESH, prepare, stranger};
 use super::{Autoscaler, assert_refused, by_id, one, start_with, unregistered, with_autoscaler};
 use crate::harness::eventually;
 use crate::harness::grpc::{FAILED_PRECONDITION, Message, NOT_FOUND};
@@ -118,7 +118,7 @@ async fn a_tencent_group_is_left_out_until_its_provider_ids_are_known() {
     assert_refused(blue.increase(&group, 1).await, FAILED_PRECONDITION, "provider id");
 
     app.sim.heal();
-    app.advance(super::super::fixture::REFRESH);
+    app.advance(REFRESH);
     eventually(async || blue.group_ids().await, |ids| ids.len() == 1).await;
     assert!(blue.ids(&group).await.iter().all(|id| id.starts_with("qcloud:///1000")));
 }

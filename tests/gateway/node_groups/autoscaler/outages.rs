@@ -38,3 +38,17 @@ async fn a_gateway_that_has_read_nothing_says_so(provider: Provider) {
     assert_refused(blue.groups().await, UNAVAILABLE, "have not been read");
     assert_eq!(blue.group_of("anything").await, None);
 }
+
+#[tokio::test]
+async fn tencent_provider_ids_survive_a_restart_without_the_list_of_zones() {
+    let (app, blue, group) = one(Provider::Tencent, GroupSpec::sized(3)).await;
+    let ids = blue.ids(&group).await;
+    app.sim.fail("DescribeZones", Fault::Unavailable);
+    let app = app.restart().await;
+    let blue = Autoscaler::connect(&app, "blue").await;
+    blue.increase(&group, 1).await.unwrap();
+    group.at(&app).refresh().await.ok();
+    assert_eq!(blue.group_ids().await, std::slice::from_ref(&group.id));
+    let later = blue.ids(&group).await;
+    assert!(later.len() == 4 && ids.iter().all(|id| later.contains(id)), "{later:?}");
+}

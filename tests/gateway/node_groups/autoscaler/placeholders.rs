@@ -4,7 +4,7 @@ use fleetgate::sim::{Fault, GroupSpec, Launches, Provider};
 use futures::future::join_all;
 use serde_json::json;
 
-use super::super::fixture::Group;
+use super::super::fixture::{Group, LAG_WINDOW};
 use super::{Autoscaler, CREATING, Instance, one, stalled};
 use crate::harness::{TestApp, eventually};
 
@@ -97,7 +97,7 @@ async fn a_deletion_whose_reply_was_lost_shrinks_once(provider: Provider) {
     let blue = Autoscaler::connect(&app, "blue").await;
     assert_eq!(blue.placeholders(&group).await, ids);
     app.sim.groups().thaw_reads(&group.id);
-    app.advance(super::super::fixture::LAG_WINDOW + 1);
+    app.advance(LAG_WINDOW + 1);
     blue.delete(&group, &ids[2..]).await.unwrap();
     assert_eq!((group.desired(), group.writes()), (3, 2));
     assert_eq!(blue.placeholders(&group).await, ids[..2]);

@@ -3,6 +3,7 @@
 use fleetgate::sim::{GroupSpec, Launches, Provider};
 use serde_json::json;
 
+use super::super::fixture::LAG_WINDOW;
 use super::{assert_refused, one, stalled, start_with};
 use crate::harness::grpc::{FAILED_PRECONDITION, INVALID_ARGUMENT, PERMISSION_DENIED, RESOURCE_EXHAUSTED};
 
@@ -103,6 +104,8 @@ async fn a_group_of_one_weight_is_counted_in_nodes() {
     blue.delete(&group, &placeholders[..1]).await.unwrap();
     assert_eq!(group.desired(), 16);
     blue.decrease(&group, -9).await.unwrap();
+    // Until then a read that shows 8 could be from before the increase.
+    app.advance(LAG_WINDOW + 1);
     blue.delete(&group, &blue.ids(&group).await[..1]).await.unwrap();
     assert_eq!((blue.size(&group).await, group.desired(), group.victims()), (1, 4, 0));
 }
