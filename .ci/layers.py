@@ -33,6 +33,8 @@ LAYERS = [
 ]
 DOORS = {"autoscaler", "dashboard", "ec2", "metrics", "rest"}
 DOOR_USERS = {"app", "cli"}
+# A door that does not speak HTTP/1 has a listener to itself.
+OWN_LISTENERS = {"autoscaler": ("server", "autoscalers")}
 # The simulator stands apart, so that its mistakes and the gateway's cannot cancel out.
 SIMULATOR_IMPORTS = {"clock"}
 SIMULATOR_USERS = {"demo"}
@@ -120,7 +122,8 @@ def door_of(module: Module) -> str | None:
 def broken_rule(entry: Import) -> str | None:
     importer, imported = entry.importer[0], entry.imported[0]
     door = door_of(entry.imported)
-    if door and door != door_of(entry.importer) and importer not in DOOR_USERS:
+    may_enter = importer in DOOR_USERS or entry.importer[:2] == OWN_LISTENERS.get(door or "")
+    if door and door != door_of(entry.importer) and not may_enter:
         return "into a door"
     if importer == imported:
         return None
