@@ -88,12 +88,23 @@ pub struct CloudSettings {
     pub discover_tags: BTreeMap<String, String>,
     #[serde(default = "default_ec2_actions")]
     pub ec2_actions: Vec<String>,
+    pub proxy: Option<ProxySettings>,
+    #[serde(default, deserialize_with = "values::endpoint")]
+    pub events_queue: Option<String>,
     #[serde(default)]
     pub batch: BatchSettings,
     #[serde(default)]
     pub cache: CacheSettings,
     #[serde(default)]
     pub budget: BudgetSettings,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProxySettings {
+    /// In lower case, without a port. They replace the region's own.
+    #[serde(default, deserialize_with = "values::hosts")]
+    pub hosts: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -79,6 +79,8 @@ fn check_provider_keys(table: &Table, cloud: &CloudSettings) -> Result<(), Viola
         ("role_arn", cloud.role_arn.is_some(), Aws),
         ("external_id", cloud.external_id.is_some(), Aws),
         ("inventory", cloud.inventory.is_some(), Aws),
+        ("proxy", cloud.proxy.is_some(), Aws),
+        ("events_queue", cloud.events_queue.is_some(), Aws),
         ("credentials_file", cloud.credentials_file.is_some(), Tencent),
         ("config_file", cloud.config_file.is_some(), Oci),
         ("compartment_id", cloud.compartment_id.is_some(), Oci),

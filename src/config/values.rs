@@ -84,6 +84,27 @@ fn origin_of(text: &str) -> Option<String> {
     (matches!(url.scheme(), "http" | "https") && is_whole_url && is_plain).then_some(origin)
 }
 
+pub fn hosts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    let host = |text: &String| {
+        host_of(text).ok_or_else(|| {
+            let advice = "write one whole name without a port, like \"ec2.us-east-1.amazonaws.com\"";
+            D::Error::custom(format!("{} is not a host name; {advice}", quoted(text)))
+        })
+    };
+    match &Vec::<String>::deserialize(input)?[..] {
+        [] => Err(D::Error::custom("this is empty; name a host or leave the key out")),
+        hosts => hosts.iter().map(host).collect::<Result<_, _>>().map(Some),
+    }
+}
+
+/// Drops what a pasted endpoint adds: its scheme, a final slash and capitals.
+fn host_of(text: &str) -> Option<String> {
+    let text = text.trim();
+    let host = text.split_once("://").map_or(text, |(_, rest)| rest).trim_end_matches(['/', '.']);
+    let is_plain = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    (is_plain && !host.is_empty()).then(|| host.to_ascii_lowercase())
+}
+
 pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
     parse_address(&text(input)?).map_err(D::Error::custom)
 }

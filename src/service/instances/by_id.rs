@@ -158,7 +158,7 @@ impl ById {
     }
 
     fn bound_for(&self, id: InstanceId, reader: Reader) -> Bound {
-        reader.freshness.not_before(self.changes.changed_at(id))
+        self.changes.bound_for_id(id, reader.freshness)
     }
 
     fn inventory_hit(&self, id: InstanceId, bound: Bound) -> Option<Served<Presence>> {

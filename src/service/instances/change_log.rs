@@ -42,8 +42,12 @@ impl ChangeLog {
         self.forgotten_until
     }
 
-    pub fn set_forgotten_until(&mut self, until: Option<Moment>) {
-        self.forgotten_until = until;
+    pub fn forget_until(&mut self, until: Moment) {
+        self.forgotten_until = self.forgotten_until.max(Some(until));
+    }
+
+    pub fn clear_forgotten(&mut self) {
+        self.forgotten_until = None;
     }
 
     pub fn after(&self, time: Moment) -> Vec<InstanceId> {

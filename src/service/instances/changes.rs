@@ -4,6 +4,9 @@
 //! EC2 can be slow to show a change, and its old answer would then be cached. So each change counts
 //! twice: when it is marked, and again `lag_window` later. When too many change to remember,
 //! everything older is outdated instead.
+//!
+//! A tool must read its own writes, so a written id is logged as changing `lag_window` from now.
+//! Until then nothing that is cached is new enough, and each read of it asks EC2.
 
 use std::time::Duration;
 
@@ -12,6 +15,7 @@ use tokio::sync::Notify;
 
 use super::change_log::ChangeLog;
 use crate::clock::{Clock, Moment};
+use crate::flow::cache::{Bound, Freshness};
 use crate::model::instance::InstanceId;
 
 pub struct RecentChanges {
@@ -21,17 +25,36 @@ pub struct RecentChanges {
     /// The marks that have yet to count a second time.
     lagging: Mutex<ChangeLog>,
     marked: Notify,
+    /// When EC2 will show the last launch whose ids are not known.
+    unknown_launch: RwLock<Option<Moment>>,
+}
+
+/// The instances that a tool's write has touched, or may have.
+#[derive(Default)]
+pub struct Written {
+    pub ids: Vec<InstanceId>,
+    /// It may have launched instances whose ids are not known, so no listing can be corrected.
+    pub may_have_launched_more: bool,
+    /// It concerns some instance that could not be found out.
+    pub may_have_changed_any: bool,
 }
 
 pub struct ChangedIds {
     pub ids: Vec<InstanceId>,
-    /// When the last of them changed.
+    /// When the last of them changed, or now if one is still changing.
     pub until: Moment,
 }
 
 impl RecentChanges {
     pub fn new(clock: Clock, lag_window: Duration) -> Self {
-        Self { clock, lag_window, log: RwLock::default(), lagging: Mutex::default(), marked: Notify::new() }
+        Self {
+            clock,
+            lag_window,
+            log: RwLock::default(),
+            lagging: Mutex::default(),
+            marked: Notify::new(),
+            unknown_launch: RwLock::default(),
+        }
     }
 
     pub fn mark(&self, ids: &[InstanceId]) {
@@ -41,6 +64,37 @@ impl RecentChanges {
             lagging.add(*id, now);
         }
         self.marked.notify_one();
+    }
+
+    pub fn mark_written(&self, written: &Written) {
+        let mut log = self.log.write();
+        let visible_by = self.clock.moment() + self.lag_window;
+        for id in &written.ids {
+            log.add(*id, visible_by);
+        }
+        if written.may_have_changed_any {
+            log.forget_until(visible_by);
+        }
+        if written.may_have_launched_more {
+            *self.unknown_launch.write() = Some(visible_by);
+        }
+    }
+
+    /// What a lookup of this id may be answered with.
+    pub fn bound_for_id(&self, id: InstanceId, freshness: Freshness) -> Bound {
+        self.bound(freshness, self.changed_at(id))
+    }
+
+    /// Refuses a listing that is too old to be corrected.
+    pub fn bound_for_listing(&self, freshness: Freshness) -> Bound {
+        self.bound(freshness, self.complete_since())
+    }
+
+    fn bound(&self, freshness: Freshness, change: Option<Moment>) -> Bound {
+        match change.map(|change| (change, self.clock.moment())) {
+            Some((change, now)) if change > now => Freshness::NO_CACHE.not_before(Some(now)),
+            _ => freshness.not_before(change),
+        }
     }
 
     /// Notes a change that a read from `seen_at` already shows, so there is no lag to wait for.
@@ -55,19 +109,20 @@ impl RecentChanges {
 
     /// The time of the latest change to any id.
     pub fn latest(&self) -> Option<Moment> {
-        self.log.read().newest()
+        self.log.read().newest().map(|newest| newest.min(self.clock.moment()))
     }
 
     /// A listing from before this time cannot be corrected, since not all that has changed since is
     /// known.
-    pub fn complete_since(&self) -> Option<Moment> {
-        self.log.read().forgotten_until()
+    fn complete_since(&self) -> Option<Moment> {
+        let forgotten_until = self.log.read().forgotten_until();
+        forgotten_until.max(*self.unknown_launch.read())
     }
 
     pub fn after(&self, time: Moment) -> Option<ChangedIds> {
         let log = self.log.read();
         let until = log.newest().filter(|newest| *newest > time)?;
-        Some(ChangedIds { ids: log.after(time), until })
+        Some(ChangedIds { ids: log.after(time), until: until.min(self.clock.moment()) })
     }
 
     /// Waits until some marks are `lag_window` old, counts them again and returns their ids.
@@ -85,8 +140,8 @@ impl RecentChanges {
         let mut lagging = self.lagging.lock();
         // The marks that overflowed count again too, and could be any id's.
         if lagging.forgotten_until().is_some_and(is_due) {
-            lagging.set_forgotten_until(None);
-            self.log.write().set_forgotten_until(Some(now));
+            lagging.clear_forgotten();
+            self.log.write().forget_until(now);
         }
         let mut ids = Vec::new();
         while lagging.oldest().is_some_and(is_due) {

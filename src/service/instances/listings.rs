@@ -106,9 +106,8 @@ impl Listings {
         self.cache.stats()
     }
 
-    /// Refuses a listing that is too old to be corrected.
     fn bound_for(&self, reader: Reader) -> Bound {
-        reader.freshness.not_before(self.changes.complete_since())
+        self.changes.bound_for_listing(reader.freshness)
     }
 
     async fn load(

@@ -33,6 +33,7 @@ use std::time::Duration;
 use self::batch::LookupExecutor;
 use self::by_id::ById;
 use self::changes::RecentChanges;
+pub use self::changes::Written;
 use self::crawler::Crawler;
 use self::inventory::InventoryCache;
 use self::listings::Listings;
@@ -159,6 +160,12 @@ impl Instances {
     pub fn mark_changed(&self, ids: &[InstanceId]) {
         self.changes.mark(ids);
         self.read_ahead(ids);
+    }
+
+    /// For `lag_window` from now, every read of these instances is as fresh as EC2 itself. They are
+    /// read only when someone asks, so a write costs no call of its own.
+    pub fn mark_written(&self, written: &Written) {
+        self.changes.mark_written(written);
     }
 
     /// When any instance was last known to change.
