@@ -65,7 +65,7 @@ impl Gateway {
         let connections = TaskTracker::new();
         let autoscaler_connections = ports.iter().map(AutoscalerPort::max_connections).sum();
         let server = Arc::new(Server {
-            stack: Stack::new(routes(&state), state.clone(), options)?,
+            stack: Stack::new(routes(&state), ec2::proxy::routes().with_state(state.clone()), state.clone(), options)?,
             tls,
             max_connections: server::connection_limit(settings.max_connections, autoscaler_connections),
             stop: stop.clone(),

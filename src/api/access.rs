@@ -43,6 +43,12 @@ impl Access {
         Ok(Self { state: state.clone(), caller })
     }
 
+    /// For a door that learns only from the body which role a request needs.
+    pub fn require(&self, needed: Role) -> Result<(), Error> {
+        current_request::note_caller(&self.caller, needed);
+        self.caller.require(needed)
+    }
+
     pub fn clouds(&self) -> impl Iterator<Item = &Arc<Cloud>> {
         self.state.fleet.clouds.values().filter(|cloud| self.caller.may_see(cloud.name()))
     }

@@ -21,3 +21,7 @@ mod streaming;
 
 pub use self::problem::Problem;
 pub use self::state::{App, AppState};
+
+/// An extension of a response whose request's path does not name its cloud.
+#[derive(Clone)]
+pub struct ServedCloud(pub String);

@@ -86,6 +86,10 @@ impl Caller {
         if let Some(quota) = &self.quota {
             quota.take().inspect_err(|_| self.rate_limited.add(1))?;
         }
+        self.require(needed)
+    }
+
+    pub fn require(&self, needed: Role) -> Result<(), Error> {
         if self.role < needed {
             let detail =
                 format!("this needs the {} role, and `{}` has {}", needed.as_str(), self.name, self.role.as_str());

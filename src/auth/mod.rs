@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use axum::http::{HeaderMap, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
@@ -107,6 +108,15 @@ impl Auth {
         Err(Error::new(Code::Unauthenticated, detail))
     }
 
+    /// By `Proxy-Authorization`, which HTTP clients make from the name and token in a proxy's URL.
+    pub fn authenticate_to_proxy(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Error> {
+        let named = |(name, token): (String, String)| self.by_token(&token).filter(|caller| caller.name == name);
+        proxy_credentials(headers).and_then(named).or_else(|| self.anonymous.clone()).ok_or_else(|| {
+            let detail = "fleetgate needs a client's name and token; write the proxy as https://NAME:TOKEN@HOST:PORT";
+            Error::new(Code::Unauthenticated, detail)
+        })
+    }
+
     /// Compares with every token in constant time, so that timing shows neither a prefix nor which
     /// client matched.
     pub fn by_token(&self, token: &str) -> Option<Arc<Caller>> {
@@ -152,6 +162,13 @@ pub fn new_token() -> anyhow::Result<String> {
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn proxy_credentials(headers: &HeaderMap) -> Option<(String, String)> {
+    let (scheme, encoded) = headers.get(header::PROXY_AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    let (name, token) = decoded.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    Some((name.to_owned(), token.trim().to_owned()))
 }
 
 fn anonymous_role(chosen: Option<Role>, listen: SocketAddr) -> anyhow::Result<Role> {

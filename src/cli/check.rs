@@ -1,6 +1,6 @@
 //! `fleetgate check`: finds what would stop or hamper `serve`, without changing anything.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -130,15 +130,18 @@ async fn check_forwarded_actions(
     report: &mut Report,
 ) -> anyhow::Result<()> {
     let Some(sdk) = &connection.aws else { return Ok(()) };
-    for action in &connection.settings.ec2_actions {
+    let allowed = &connection.settings.ec2_actions;
+    for action in BTreeSet::from_iter(allowed.names()) {
         let permission = format!("ec2:{action}");
         if done.iter().any(|check| check.permission == permission) {
             continue;
         }
+        // A region need not have every default.
+        let is_mistyped = |error: &CloudError| error.has_code("InvalidAction") && allowed.lists(action);
         match aws::dry_run(connection, sdk, action).await {
             // The action needs parameters or takes no dry run. EC2 may say so before it looks at
             // permissions, so this proves nothing.
-            Err(error) if matches!(error.kind, Kind::Rejected | Kind::NotFound) && !error.has_code("InvalidAction") => {
+            Err(error) if matches!(error.kind, Kind::Rejected | Kind::NotFound) && !is_mistyped(&error) => {
                 line(format_args!("unknown  {permission}: {error}"))?;
             }
             result => report.permission(&permission, &result)?,

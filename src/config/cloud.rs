@@ -7,20 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::values;
-
-/// Read actions that the EC2 endpoint forwards unless told otherwise.
-/// None returns user data or passwords.
-const DEFAULT_EC2_ACTIONS: [&str; 9] = [
-    "DescribeAvailabilityZones",
-    "DescribeCapacityReservations",
-    "DescribeImages",
-    "DescribeInstanceTypes",
-    "DescribeRegions",
-    "DescribeSecurityGroups",
-    "DescribeSubnets",
-    "DescribeTags",
-    "DescribeVpcs",
-];
+use crate::model::ec2::AllowedReads;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::IntoStaticStr, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -86,8 +73,8 @@ pub struct CloudSettings {
     /// A value of `*` matches any.
     #[serde(default)]
     pub discover_tags: BTreeMap<String, String>,
-    #[serde(default = "default_ec2_actions")]
-    pub ec2_actions: Vec<String>,
+    #[serde(default, deserialize_with = "values::allowed_reads")]
+    pub ec2_actions: AllowedReads,
     pub proxy: Option<ProxySettings>,
     #[serde(default, deserialize_with = "values::endpoint")]
     pub events_queue: Option<String>,
@@ -176,8 +163,4 @@ fn seconds<const N: u64>() -> Duration {
 
 fn default_max_attempts() -> u32 {
     8
-}
-
-fn default_ec2_actions() -> Vec<String> {
-    DEFAULT_EC2_ACTIONS.map(String::from).into()
 }

@@ -68,7 +68,6 @@ fn check_cloud(cloud: &CloudSettings) -> Result<(), Violation> {
     table.require_plain_name(&cloud.name)?;
     check_provider_keys(&table, cloud)?;
     check_ranges(&table, cloud)?;
-    check_ec2_actions(&table, cloud)?;
     check_node_groups(&table, cloud)
 }
 
@@ -115,15 +114,6 @@ fn check_ranges(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
     let hint = "this must be from 0.01 to 1000000 calls a second";
     table.require((0.01..=1e6).contains(&cloud.budget.rate), "budget.rate", hint)?;
     table.require(cloud.budget.burst >= 1, "budget.burst", "this must be at least 1")
-}
-
-fn check_ec2_actions(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
-    for action in &cloud.ec2_actions {
-        let reads = action.starts_with("Describe") || action.starts_with("Get");
-        let message = format!("{} is not a read; only Describe… and Get… actions can be forwarded", quoted(action));
-        table.require(reads && action.chars().all(|c| c.is_ascii_alphanumeric()), "ec2_actions", message)?;
-    }
-    Ok(())
 }
 
 fn check_node_groups(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {

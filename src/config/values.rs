@@ -7,6 +7,7 @@ use anyhow::Context;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::model::ec2::AllowedReads;
 use crate::text::quoted;
 
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -82,6 +83,10 @@ fn origin_of(text: &str) -> Option<String> {
     let is_whole_url = url.as_str().strip_suffix('/') == Some(&origin);
     let is_plain = url.host_str()?.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte));
     (matches!(url.scheme(), "http" | "https") && is_whole_url && is_plain).then_some(origin)
+}
+
+pub fn allowed_reads<'de, D: Deserializer<'de>>(input: D) -> Result<AllowedReads, D::Error> {
+    AllowedReads::parse(&Vec::deserialize(input)?).map_err(D::Error::custom)
 }
 
 pub fn hosts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {

@@ -3,13 +3,14 @@
 //! A cached read takes a few microseconds in all, so the layers are composed once, outside the
 //! router, where none is boxed or cloned for each request.
 
+use std::any::Any;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::{HeaderMap, HeaderName, Request, header};
+use axum::http::{HeaderMap, HeaderName, Method, Request, header};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use tokio::sync::Mutex;
@@ -22,7 +23,7 @@ use super::request_log::RequestLog;
 use super::revalidation::IfNoneMatch;
 use super::{browsers, capacity};
 use crate::api::current_request::{self, RequestId};
-use crate::api::{AppState, Problem};
+use crate::api::{AppState, Problem, ServedCloud};
 use crate::error::Error;
 use crate::request_span;
 
@@ -40,14 +41,28 @@ pub struct StackOptions {
 pub struct Stack {
     /// Each connection takes a clone.
     layers: parking_lot::Mutex<Layers<Incoming>>,
+    /// Browsers cannot reach it, so it needs none of their layers.
+    proxy: Router,
+    has_proxy: bool,
     state: AppState,
     options: StackOptions,
 }
 
 impl Stack {
-    pub fn new(router: Router, state: AppState, options: StackOptions) -> anyhow::Result<Self> {
+    pub fn new(router: Router, proxy: Router, state: AppState, options: StackOptions) -> anyhow::Result<Self> {
         let layers = layers(router, &options.cors_origins)?;
-        Ok(Self { layers: layers.into(), state, options })
+        let proxy = proxy.layer(CatchPanicLayer::custom(panicked));
+        let has_proxy = state.fleet.clouds.values().any(|cloud| cloud.proxy.is_some());
+        Ok(Self { layers: layers.into(), proxy, has_proxy, state, options })
+    }
+
+    /// A client sends a whole URL only to a proxy. Where there is none, HTTP has a server accept one too.
+    fn is_for_proxy(&self, request: &Request<Incoming>) -> bool {
+        let has_whole_url = request.uri().authority().is_some();
+        has_whole_url
+            && (self.has_proxy
+                || request.method() == Method::CONNECT
+                || request.headers().contains_key(header::PROXY_AUTHORIZATION))
     }
 
     pub(super) fn for_connection(&self, peer: Peer) -> ConnectionStack<'_> {
@@ -72,9 +87,13 @@ where
         .layer(browsers::csrf(cors_origins)?)
         .map_request(browsers::drop_cross_origin_cookies(cors_origins))
         .map_response(|response: Response<_>| response.map(Body::new))
-        .layer(CatchPanicLayer::custom(|_| Problem::from(Error::internal("a handler panicked")).into_response()))
+        .layer(CatchPanicLayer::custom(panicked))
         .service(router);
     Ok(BoxCloneService::new(layers))
+}
+
+fn panicked(_: Box<dyn Any + Send>) -> Response {
+    Problem::from(Error::internal("a handler panicked")).into_response()
 }
 
 /// The other end of a connection.
@@ -104,7 +123,11 @@ impl ConnectionStack<'_> {
                 Problem::from(capacity::too_many_connections()).into_response()
             } else {
                 let response = request_span::scope(id.to_header(), pin!(self.answer(request))).await;
-                state.status.record_request(log.path(), response.status().as_u16(), log.elapsed());
+                let status = response.status().as_u16();
+                match response.extensions().get() {
+                    Some(ServedCloud(cloud)) => state.status.record_cloud_request(cloud, status, log.elapsed()),
+                    None => state.status.record_request(log.path(), status, log.elapsed()),
+                }
                 response
             };
             log.set_status(response.status());
@@ -115,6 +138,10 @@ impl ConnectionStack<'_> {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Response {
+        if self.stack.is_for_proxy(&request) {
+            // Boxed, to keep the future of every other request small.
+            return Box::pin(self.answer_as_proxy(request)).await;
+        }
         if self.stack.options.loopback_hosts_only
             && let Err(error) = browsers::require_loopback_host(request.headers())
         {
@@ -131,6 +158,12 @@ impl ConnectionStack<'_> {
             current_request::note_error_code("origin-not-allowed", None);
         }
         if_none_match.revalidate(accept_encoding.encode(response).await)
+    }
+
+    async fn answer_as_proxy(&self, request: Request<Incoming>) -> Response {
+        let accept_encoding = AcceptEncoding::of(&request);
+        let Ok(response) = self.stack.proxy.clone().oneshot(request).await;
+        accept_encoding.encode(response).await
     }
 }
 

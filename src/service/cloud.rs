@@ -9,6 +9,7 @@ use super::instances::Instances;
 use super::node_classes::NodeClasses;
 use super::node_groups::{NodeGroups, OnNodesChanged};
 use super::operations::Operations;
+use super::proxy::Proxy;
 use super::reservations::Reservations;
 use super::{CacheKind, Shared};
 use crate::cloud::Connection;
@@ -21,13 +22,15 @@ use crate::text::quoted;
 pub struct Cloud {
     pub connection: Connection,
     pub node_groups: Arc<NodeGroups>,
+    /// Present where the settings turn it on.
+    pub proxy: Option<Arc<Proxy>>,
     aws: Option<AwsServices>,
 }
 
 pub struct AwsServices {
     pub region: String,
     pub instances: Arc<Instances>,
-    pub forwarder: Forwarder,
+    pub forwarder: Arc<Forwarder>,
     pub reservations: Arc<Reservations>,
     pub images: Arc<Images>,
     pub node_classes: Arc<NodeClasses>,
@@ -49,7 +52,11 @@ impl Cloud {
             None => Box::new(|_| {}),
         };
         let node_groups = NodeGroups::start(shared, &connection, operations, freezes, on_nodes_changed).await?;
-        Ok(Self { connection, node_groups, aws })
+        let proxy = match &aws {
+            Some(aws) => Proxy::start(shared, &connection, aws, &node_groups, freezes).await?,
+            None => None,
+        };
+        Ok(Self { connection, node_groups, proxy, aws })
     }
 
     pub fn settings(&self) -> &CloudSettings {
@@ -119,7 +126,7 @@ impl AwsServices {
         let images = Images::start(shared, connection, sdk);
         let node_classes = NodeClasses::start(shared, connection, &images, &reservations).await?;
         let instances = Instances::start(shared, connection, sdk);
-        let forwarder = Forwarder::new(connection, sdk, instances.clone());
+        let forwarder = Arc::new(Forwarder::new(connection, sdk, instances.clone()));
         Ok(Self { region: sdk.region.clone(), instances, forwarder, reservations, images, node_classes })
     }
 
@@ -134,7 +141,7 @@ impl AwsServices {
 
     fn cache_stats(&self) -> Vec<CacheStats> {
         let mut stats = self.instances.cache_stats();
-        stats.push(self.forwarder.cache_stats());
+        stats.extend(self.forwarder.cache_stats());
         stats.extend(self.reservations.cache_stats());
         stats.extend(self.images.cache_stats());
         stats

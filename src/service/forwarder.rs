@@ -3,27 +3,40 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::instances::Instances;
+use crate::clock::Moment;
 use crate::cloud::aws::Sdk;
-use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2, MAX_REPLY_BYTES};
+use crate::cloud::aws::ec2::{ActionNames, DESCRIBE_INSTANCES, Ec2, MAX_REPLY_BYTES};
 use crate::cloud::{Action, CloudError, Connection, Kind};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
-use crate::flow::cache::{Cache, CacheStats, Cacheable, Observed, Served, WaitLimits, or_stale};
+use crate::flow::cache::{Cache, CacheStats, Cacheable, Observed, Policy, Served, WaitLimits, or_stale};
+use crate::model::ec2::is_polled;
 use crate::text::quoted;
 
 /// Requests and replies together.
 const CAPACITY_BYTES: u64 = 2 * MAX_REPLY_BYTES as u64;
 const ENTRY_BYTES: usize = 1024;
-/// No change to an instance shows in these. The reply to any other action is outdated by one.
-const UNRELATED_TO_INSTANCES: [&str; 6] = [
+/// A waiter that polls would otherwise wait out the whole `ttl`, or fail on a state that has passed.
+const POLLED_TTL: Duration = Duration::from_secs(1);
+/// No write of a tool changes these.
+const CATALOGS: [&str; 5] = [
     "DescribeAvailabilityZones",
-    "DescribeImages",
+    "DescribeInstanceTypeOfferings",
     "DescribeInstanceTypes",
     "DescribeRegions",
+    "DescribeSpotPriceHistory",
+];
+/// No change to an instance shows in these. The reply to any other action is outdated by one.
+const UNRELATED_TO_INSTANCES: [&str; 5] = [
+    "DescribeImages",
+    "DescribeLaunchTemplates",
+    "DescribeSecurityGroupRules",
     "DescribeSecurityGroups",
     "DescribeVpcs",
 ];
@@ -50,13 +63,29 @@ pub struct Forwarder {
     connection: Connection,
     ec2: Ec2,
     instances: Arc<Instances>,
-    replies: Arc<Cache<Bytes, CachedReply, CloudError>>,
+    names: Arc<ActionNames>,
+    replies: Replies,
+    /// The same, kept only briefly.
+    polled_replies: Replies,
+    last_proxied_write: Mutex<Option<Moment>>,
 }
+
+type Replies = Arc<Cache<Bytes, CachedReply, CloudError>>;
 
 impl Forwarder {
     pub fn new(connection: &Connection, sdk: &Sdk, instances: Arc<Instances>) -> Self {
-        let replies = Cache::new("ec2-actions", connection.cache_policy(CAPACITY_BYTES), connection.clock.clone());
-        Self { connection: connection.clone(), ec2: Ec2::new(sdk), instances, replies }
+        let policy = connection.cache_policy(CAPACITY_BYTES);
+        let brief = Policy { ttl: policy.ttl.min(POLLED_TTL), absent_ttl: policy.absent_ttl.min(POLLED_TTL), ..policy };
+        let named = connection.settings.ec2_actions.names().chain(["DescribeInstances"]);
+        Self {
+            connection: connection.clone(),
+            ec2: Ec2::new(sdk),
+            instances,
+            names: Arc::new(ActionNames::new("", named)),
+            replies: Cache::new("ec2-actions", policy, connection.clock.clone()),
+            polled_replies: Cache::new("polled-ec2-actions", brief, connection.clock.clone()),
+            last_proxied_write: Mutex::default(),
+        }
     }
 
     /// `parameters` must not hold the action, so that the one that was checked is the one that is
@@ -71,38 +100,54 @@ impl Forwarder {
         let form = encode_form(name, parameters);
         let ec2 = self.ec2.clone();
         let upstream = self.connection.upstream.clone();
+        let names = self.names.clone();
         let sent = form.clone();
+        let sent_name = name.to_owned();
         let load = move |at| async move {
-            match upstream.read(&action, reader.priority, || ec2.forward(&action.name, sent.clone())).await {
+            let result = upstream.read(&action, reader.priority, || ec2.forward(&sent_name, sent.clone())).await;
+            names.learn(&sent_name, result.as_ref().err());
+            match result {
                 Err(error) if !matches!(error.kind, Kind::NotFound | Kind::Rejected) => Err(error),
                 result => Ok(Observed { value: CachedReply { result, request_bytes: sent.len() }, at }),
             }
         };
-        let last_change = self.instances.last_change().filter(|_| !UNRELATED_TO_INSTANCES.contains(&name));
-        let read = self.replies.get(&form, reader.freshness.not_before(last_change), load);
+        let is_polled = is_polled(name, |parameter| parameters.contains_key(parameter));
+        let replies = if is_polled { &self.polled_replies } else { &self.replies };
+        let last_change = self.last_change_to(name);
+        let read = replies.get(&form, reader.freshness.not_before(last_change), load);
         // The cache refuses a reply from before the change, but it is better than none.
-        let before_change = last_change.and_then(|_| self.replies.stale(&form, reader.freshness.into()));
+        let before_change = last_change.and_then(|_| replies.stale(&form, reader.freshness.into()));
         let stale = || before_change.clone().map(Served::into_stale);
         let Served { value, provenance } = or_stale(read, WaitLimits::from_now(), stale).await?;
         Ok(Served { value: value.result?, provenance })
     }
 
-    pub fn invalidate(&self) {
-        self.replies.invalidate_all();
+    /// Any reply but a catalog's may show what a tool has just written.
+    pub fn note_proxied_write(&self) {
+        *self.last_proxied_write.lock() = Some(self.connection.clock.moment());
     }
 
-    pub fn cache_stats(&self) -> CacheStats {
-        self.replies.stats()
+    pub fn invalidate(&self) {
+        self.replies.invalidate_all();
+        self.polled_replies.invalidate_all();
+    }
+
+    pub fn cache_stats(&self) -> [CacheStats; 2] {
+        [self.replies.stats(), self.polled_replies.stats()]
+    }
+
+    fn last_change_to(&self, action: &str) -> Option<Moment> {
+        let to_an_instance = self.instances.last_change().filter(|_| !UNRELATED_TO_INSTANCES.contains(&action));
+        to_an_instance.max(*self.last_proxied_write.lock()).filter(|_| !CATALOGS.contains(&action))
     }
 
     fn allowed(&self, name: &str) -> Result<Action, Error> {
-        let is_listed = self.connection.settings.ec2_actions.iter().any(|allowed| allowed == name);
-        if name != DESCRIBE_INSTANCES.name && !is_listed {
+        if name != DESCRIBE_INSTANCES.name && !self.connection.settings.ec2_actions.allows(name) {
             let advice =
                 "it serves DescribeInstances and the reads in its `ec2_actions` setting; send the rest to EC2 itself";
             return Err(Error::new(Code::Forbidden, format!("fleetgate does not forward {}: {advice}", quoted(name))));
         }
-        Ok(Action { name: name.to_owned().into(), bucket: name.to_owned().into(), is_optional: true })
+        Ok(self.names.action(name, false))
     }
 }
 

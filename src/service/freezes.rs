@@ -43,8 +43,17 @@ impl Freezes {
     }
 
     pub fn require_unfrozen(&self, cloud: &str, group: &str) -> Result<(), Error> {
+        self.require_none(|freeze| freeze.covers(cloud, group))
+    }
+
+    /// A freeze of one group does not count.
+    pub fn require_cloud_unfrozen(&self, cloud: &str) -> Result<(), Error> {
+        self.require_none(|freeze| freeze.node_group.is_none() && freeze.covers(cloud, ""))
+    }
+
+    fn require_none(&self, applies: impl Fn(&Freeze) -> bool) -> Result<(), Error> {
         let in_force = self.in_force.read();
-        let Some(freeze) = in_force.iter().find(|freeze| freeze.covers(cloud, group)) else {
+        let Some(freeze) = in_force.iter().find(|freeze| applies(freeze)) else {
             return Ok(());
         };
         let detail = format!("`{}` froze writes here: {:?}", freeze.client, freeze.reason);

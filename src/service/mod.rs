@@ -12,6 +12,7 @@ pub mod instances;
 pub mod node_classes;
 pub mod node_groups;
 pub mod operations;
+pub mod proxy;
 pub mod reservations;
 mod shared;
 pub mod stored_clouds;

@@ -66,6 +66,7 @@ impl Store {
             "UPDATE operations SET cloud = ?2, \
              operation = iif(json_valid(operation), json_set(operation, '$.cloud', ?2), operation) WHERE cloud = ?1"
                 .to_owned(),
+            "UPDATE proxied_writes SET cloud = ?2 WHERE cloud = ?1".to_owned(),
         ];
         for table in tables(&mut transaction).await? {
             delete_rows(&mut transaction, &table, new).await?;
@@ -157,10 +158,10 @@ async fn count_irreplaceable(
     Ok(counts)
 }
 
-/// The tables that have a `cloud` column, apart from the record of operations.
+/// The tables that have a `cloud` column, apart from the records of writes.
 async fn tables(connection: &mut SqliteConnection) -> Result<Vec<String>, StoreError> {
     let query = "SELECT tables.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns \
-         WHERE tables.type = 'table' AND columns.name = 'cloud' AND tables.name <> 'operations'";
+         WHERE tables.type = 'table' AND columns.name = 'cloud' AND tables.name NOT IN ('operations', 'proxied_writes')";
     Ok(sqlx::query_scalar(query).fetch_all(connection).await?)
 }
 

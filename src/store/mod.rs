@@ -7,6 +7,7 @@ mod idempotency;
 pub mod node_classes;
 mod node_groups;
 mod operations;
+mod proxied_writes;
 mod read_times;
 pub mod reservations;
 mod templates;

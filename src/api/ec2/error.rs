@@ -33,7 +33,7 @@ impl Ec2Error {
 }
 
 impl From<Error> for Ec2Error {
-    /// No read has a remedy, so there is none to word here.
+    /// No remedy is anything that an EC2 client could act on.
     fn from(error: Error) -> Self {
         let cloud_request_id = error.cloud.as_ref().and_then(|cloud| cloud.request_id.clone());
         // What EC2 itself answered is passed on.
@@ -44,9 +44,15 @@ impl From<Error> for Ec2Error {
         }
         let (status, code) = match error.code {
             Code::Unauthenticated => (401, "AuthFailure"),
-            Code::Forbidden | Code::UnknownCloud | Code::CloudDenied => (403, "UnauthorizedOperation"),
+            Code::Forbidden | Code::WritesDisabled | Code::UnknownCloud | Code::CloudDenied => {
+                (403, "UnauthorizedOperation")
+            }
+            // Not a denial, which Karpenter would remember as a failed check of its permissions.
+            Code::Frozen => (400, "WritesFrozen"),
+            // SDKs repeat any write after a server error, and none after this.
+            Code::OutcomeUnknown => (400, "OutcomeUnknown"),
             Code::RateLimited | Code::CloudThrottled | Code::Overloaded => (503, "RequestLimitExceeded"),
-            Code::CloudUnavailable | Code::Timeout => (503, "Unavailable"),
+            Code::CloudUnavailable | Code::CloudBusy | Code::StorageUnavailable | Code::Timeout => (503, "Unavailable"),
             Code::CursorExpired => (400, "InvalidPaginationToken"),
             Code::RequestTimeout => (400, "RequestTimeout"),
             Code::Unsupported => (400, "UnsupportedOperation"),

@@ -1,9 +1,11 @@
-//! EC2's own Query protocol, so that existing tools need only another endpoint. Nothing here can write.
+//! EC2's own Query protocol. `/ec2` serves tools that only read, which then need only another
+//! endpoint. The [`proxy`] serves those that also write.
 
 mod authenticate;
 mod error;
 mod instances;
 mod params;
+pub mod proxy;
 mod regions;
 mod signature;
 mod xml;
@@ -18,7 +20,7 @@ use axum::routing::get;
 use self::authenticate::{Authenticated, authenticate};
 use self::error::Ec2Error;
 use self::instances::PageTokens;
-use self::params::{DescribeInstances, QueryRequest};
+use self::params::DescribeInstances;
 use super::access::Access;
 use super::body::UnverifiedBodies;
 use super::cache_headers::requested_freshness;
@@ -50,7 +52,7 @@ async fn answer(state: &AppState, endpoint: &Endpoint, request: Request) -> Resu
     let (head, body) = request.into_parts();
     let Authenticated { access, region, body } = authenticate(state, &endpoint.unverified, &head, body).await?;
     let freshness = requested_freshness(&head.headers)?;
-    let query = QueryRequest::parse(head.uri.query().unwrap_or_default().as_bytes(), &body)?;
+    let query = params::parse(head.uri.query().unwrap_or_default().as_bytes(), &body)?;
     current_request::note_action(&query.action);
 
     let named_cloud = cloud_in(head.uri.path());

@@ -4,36 +4,28 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::error::Ec2Error;
 use super::xml::VERSION;
+use crate::model::ec2::Ec2Request;
 use crate::model::instance::{FilterSet, InstanceId};
 use crate::service::instances::MAX_IDS;
 use crate::text::quoted;
 
 const PAGE_SIZES: std::ops::RangeInclusive<usize> = 5..=1000;
 
-#[derive(Debug)]
-pub struct QueryRequest {
-    pub action: String,
-    /// All but the action.
-    pub parameters: BTreeMap<String, String>,
-}
-
-impl QueryRequest {
-    /// From the query string and the body together, as EC2 reads them.
-    pub fn parse(query: &[u8], body: &[u8]) -> Result<Self, Ec2Error> {
-        let mut parameters = BTreeMap::new();
-        for (name, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(body)) {
-            if parameters.insert(name.to_string(), value.into_owned()).is_some() {
-                return Err(Ec2Error::invalid(format!("The parameter {} is given twice", quoted(&name))));
-            }
+/// From the query string and the body together, as EC2 reads them.
+pub fn parse(query: &[u8], body: &[u8]) -> Result<Ec2Request, Ec2Error> {
+    let mut parameters = BTreeMap::new();
+    for (name, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(body)) {
+        if parameters.insert(name.to_string(), value.into_owned()).is_some() {
+            return Err(Ec2Error::invalid(format!("The parameter {} is given twice", quoted(&name))));
         }
-        let action =
-            parameters.remove("Action").ok_or_else(|| Ec2Error::new(400, "MissingAction", "No action was supplied"))?;
-        if let Some(name) = parameters.keys().find(|name| is_reserved(name)) {
-            let message = format!("The parameter {} is not recognized; sign in the Authorization header", quoted(name));
-            return Err(Ec2Error::new(400, "UnknownParameter", message));
-        }
-        Ok(Self { action, parameters })
     }
+    let action =
+        parameters.remove("Action").ok_or_else(|| Ec2Error::new(400, "MissingAction", "No action was supplied"))?;
+    if let Some(name) = parameters.keys().find(|name| is_reserved(name)) {
+        let message = format!("The parameter {} is not recognized; sign in the Authorization header", quoted(name));
+        return Err(Ec2Error::new(400, "UnknownParameter", message));
+    }
+    Ok(Ec2Request { action, parameters })
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -150,7 +142,7 @@ mod tests {
                 form.append_pair(&format!("Filter.{n}.Name"), name);
                 form.extend_pairs((1..).zip(values).map(|(m, value)| (format!("Filter.{n}.Value.{m}"), value)));
             }
-            let query = QueryRequest::parse(b"Action=DescribeInstances", form.finish().as_bytes()).unwrap();
+            let query = super::parse(b"Action=DescribeInstances", form.finish().as_bytes()).unwrap();
             prop_assert_eq!(DescribeInstances::parse(&query.parameters).unwrap().unwrap().filters, FilterSet::new(filters).unwrap());
         }
 

@@ -9,13 +9,13 @@ use futures::future::try_join_all;
 use roxmltree::Document;
 
 use super::error::Ec2Error;
-use super::params::QueryRequest;
 use super::xml;
 use crate::api::access::Access;
 use crate::cloud::CloudError;
 use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::cache::{Provenance, Served};
+use crate::model::ec2::Ec2Request;
 use crate::service::{AwsServices, Cloud};
 
 pub const ACTION: &str = "DescribeRegions";
@@ -24,7 +24,7 @@ pub const ACTION: &str = "DescribeRegions";
 pub async fn describe(
     access: &Access,
     named_cloud: Option<&str>,
-    query: &QueryRequest,
+    query: &Ec2Request,
     reader_of: impl Fn(&Cloud) -> Reader,
 ) -> Result<Response, Ec2Error> {
     let names = match named_cloud {
@@ -57,7 +57,7 @@ fn one_cloud_per_region(access: &Access) -> Vec<&str> {
 }
 
 /// The cloud's own region as EC2 wrote it, unless the request's filters leave it out.
-async fn own_region(aws: &AwsServices, query: &QueryRequest, reader: Reader) -> Result<Served<Option<String>>, Error> {
+async fn own_region(aws: &AwsServices, query: &Ec2Request, reader: Reader) -> Result<Served<Option<String>>, Error> {
     let reply = aws.forwarder.forward(ACTION, &query.parameters, reader).await?;
     let text = std::str::from_utf8(&reply.value).map_err(CloudError::unreadable)?;
     let document = Document::parse(text).map_err(CloudError::unreadable)?;

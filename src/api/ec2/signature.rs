@@ -49,6 +49,10 @@ impl<'a> Signature<'a> {
         })
     }
 
+    pub fn covers(&self, header: &str) -> bool {
+        self.signed_headers.split(';').any(|name| name == header)
+    }
+
     pub fn verify(&self, request: &Parts, body: &[u8], secret: &str, signed_at: DateTime<Utc>) -> Result<(), Ec2Error> {
         let expected = self.expected(request, body, secret, signed_at).ok_or_else(bad_credentials)?;
         let is_valid = bool::from(expected.as_bytes().ct_eq(self.digest.as_bytes()));

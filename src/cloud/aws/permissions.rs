@@ -4,11 +4,13 @@ use super::capacity::CapacityClient;
 use super::ec2::{DESCRIBE_INSTANCES, Ec2};
 use super::images::ImageClient;
 use crate::cloud::aws_sdk::{Sdk, classify};
-use crate::cloud::{Action, CloudError, Connection, PermissionCheck};
+use crate::cloud::{Action, CloudError, Connection, Kind, PermissionCheck};
 use crate::flow::budget::Priority;
 use crate::model::image::{ImageId, ImageQuery};
 use crate::model::reservation::{ReservationId, ReservationQuery};
 
+/// From AWS's documentation.
+const EXAMPLE_KEY: &str = "AKIAIOSFODNN7EXAMPLE";
 const PUBLIC_PARAMETER: &str =
     "/aws/service/eks/optimized-ami/1.32/amazon-linux-2023/x86_64/standard/recommended/image_id";
 
@@ -27,12 +29,20 @@ pub async fn check_permissions(connection: &Connection, sdk: &Sdk) -> Vec<Permis
     let (images, parameter) =
         tokio::join!(client.describe(&query, 1, priority), client.parameter(PUBLIC_PARAMETER, priority));
 
-    vec![
+    let mut checks = vec![
         PermissionCheck::new("ec2:DescribeInstances", instances),
         PermissionCheck::new("ec2:DescribeCapacityReservations", reservations),
         PermissionCheck::new("ec2:DescribeImages", images),
         PermissionCheck::new("ssm:GetParameter", parameter),
-    ]
+    ];
+    if connection.settings.proxy.is_some() {
+        let account = sdk.account_of_key(&connection.upstream, EXAMPLE_KEY, priority.into()).await;
+        // Any answer about the key proves the permission.
+        let denial =
+            account.err().filter(|error| error.kind != Kind::Rejected && !error.has_code("InvalidClientTokenId"));
+        checks.push(PermissionCheck::new("sts:GetAccessKeyInfo", denial.map_or(Ok(()), Err)));
+    }
+    checks
 }
 
 /// Asks EC2 whether it would allow an action, without running it.

@@ -38,7 +38,7 @@ pub fn is_connection_failure(error: &(dyn Error + 'static)) -> bool {
     find_cause::<ConnectorError>(error).is_some()
 }
 
-fn without_reply(error: &(dyn Error + 'static)) -> CloudError {
+pub fn without_reply(error: &(dyn Error + 'static)) -> CloudError {
     let never_connected = find_cause(error).is_some_and(hyper_util::client::legacy::Error::is_connect);
     let kind = if never_connected { Kind::Unreachable } else { Kind::Unavailable };
     CloudError::new(kind, with_causes(error))

@@ -7,6 +7,7 @@ mod error;
 mod http;
 mod identity;
 mod profiles;
+mod verbatim;
 mod whole_response;
 
 use std::sync::Arc;
@@ -20,10 +21,11 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
 
 use self::credentials::{CredentialCache, Issuer, Selection};
-pub use self::error::classify;
+pub use self::error::{classify, kind_of};
 use self::http::LimitedConnector;
 pub use self::http::MAX_REPLY_BYTES;
 use self::profiles::DEFAULT_PROFILE;
+pub use self::verbatim::Verbatim;
 use self::whole_response::WholeResponse;
 pub use self::whole_response::parse_response;
 use crate::clock::Clock;
@@ -37,6 +39,8 @@ pub struct Sdk {
     pub ec2: aws_sdk_ec2::Client,
     pub autoscaling: aws_sdk_autoscaling::Client,
     pub ssm: aws_sdk_ssm::Client,
+    /// Present where the proxy is on.
+    pub verbatim_ec2: Option<Verbatim>,
     sts: aws_sdk_sts::Client,
     credentials: CredentialCache,
 }
@@ -54,6 +58,10 @@ impl Sdk {
         let connector = LimitedConnector::new(settings, environment, &selection.profile)?;
         let unsigned = unsigned_config(settings, environment, &selection, &region, &connector).await;
 
+        let mut verbatim_ec2 = None;
+        if settings.proxy.is_some() {
+            verbatim_ec2 = Some(Verbatim::to_ec2(&unsigned, connector.clone()).await?);
+        }
         let issuer = Issuer::new(settings, &unsigned, connector.for_small_replies(), upstream);
         issuer.check_set_up(&chain.current()).await?;
         let credentials = CredentialCache::new(chain, issuer, clock.clone(), settings.timeout);
@@ -71,9 +79,20 @@ impl Sdk {
             ec2: aws_sdk_ec2::Client::from_conf(ec2.build()),
             autoscaling: aws_sdk_autoscaling::Client::from_conf(autoscaling.build()),
             ssm: aws_sdk_ssm::Client::from_conf(ssm.build()),
+            verbatim_ec2,
             sts: aws_sdk_sts::Client::from_conf(sts.build()),
             credentials,
         })
+    }
+
+    /// The account that an access key belongs to.
+    pub async fn account_of_key(
+        &self,
+        upstream: &Upstream,
+        key: &str,
+        options: CallOptions,
+    ) -> Result<String, CloudError> {
+        identity::account_of_key(upstream, &self.sts, key, options).await
     }
 
     /// Also ties the credentials to this account. See [`CredentialCache::pin_account`].

@@ -56,7 +56,7 @@ pub struct Upstream {
     pub gate: CallGate,
     settings: Arc<CloudSettings>,
     clock: Clock,
-    /// Keyed by names from the code and the settings, never from a request.
+    /// Keyed by names from the code and the settings, or that the cloud has recognised.
     budgets: Mutex<BTreeMap<Cow<'static, str>, Arc<Budget>>>,
     log: Mutex<CallLog>,
     latency: Histogram,
@@ -127,7 +127,18 @@ impl Upstream {
         conditions: WriteConditions<'_>,
         call: impl Future<Output = Result<T, CloudError>>,
     ) -> Result<T, CloudError> {
-        let ticket = self.admit(action, Priority::Write, conditions.send_by).await?;
+        self.call_once(action, Priority::Write, conditions, call).await
+    }
+
+    /// As [`Self::write`], at any priority.
+    pub async fn call_once<T>(
+        &self,
+        action: &Action,
+        priority: Priority,
+        conditions: WriteConditions<'_>,
+        call: impl Future<Output = Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        let ticket = self.admit(action, priority, conditions.send_by).await?;
         if !(conditions.is_allowed)() {
             return Err(CloudError::new(Kind::Busy, "the write was no longer allowed when the budget admitted it"));
         }

@@ -1,5 +1,6 @@
 //! EC2 instances: their ids, their records, and EC2's rules for selecting them.
 
+mod attachments;
 mod attributes;
 mod details;
 mod filter;
@@ -15,6 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 
+pub use self::attachments::Attachments;
 pub use self::attributes::{Attributes, Field};
 pub use self::details::{BlockDevice, Details, NetworkInterface, SecurityGroup, StateReason};
 pub use self::filter::{FilterError, FilterSet, LocalFilters};
@@ -22,6 +24,7 @@ pub use self::id::InstanceId;
 pub use self::inventory::Inventory;
 pub use self::listing::Listing;
 pub use self::packed_xml::{PackedXml, Packer};
+pub use self::pattern::Pattern;
 pub use self::records::Records;
 use crate::fingerprint::Fingerprint;
 

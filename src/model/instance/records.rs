@@ -7,10 +7,12 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::{Instance, InstanceId, Packer};
+use super::{Attachments, Instance, InstanceId, Packer};
 
 pub struct Records {
     pub packer: Packer,
+    /// Kept only where writes pass through the proxy.
+    pub attachments: Option<Attachments>,
     latest: Mutex<HashMap<InstanceId, Weak<Instance>>>,
     /// Outlasts the records, since an instance never changes its zone.
     zones: quick_cache::sync::Cache<InstanceId, ZoneKey>,
@@ -22,7 +24,11 @@ pub type ZoneKey = u32;
 impl Records {
     pub fn new(max_instances: usize) -> Self {
         let zones = quick_cache::sync::Cache::with_weighter(1024, max_instances as u64, quick_cache::UnitWeighter);
-        Self { packer: Packer::default(), latest: Mutex::default(), zones }
+        Self { packer: Packer::default(), attachments: None, latest: Mutex::default(), zones }
+    }
+
+    pub fn with_attachments(self, attachments: Option<Attachments>) -> Self {
+        Self { attachments, ..self }
     }
 
     pub fn zone_of(&self, id: InstanceId) -> Option<ZoneKey> {

@@ -154,7 +154,7 @@ impl OperationState {
     }
 }
 
-fn new_id(prefix: &str) -> String {
+pub(super) fn new_id(prefix: &str) -> String {
     let mut random = [0; 12];
     getrandom::fill(&mut random).expect("the system has randomness");
     format!("{prefix}-{}", hex::encode(random))

@@ -11,6 +11,7 @@
 //! | `by_id`, `batch` | Instances by id, many to a call |
 //! | `inventory`, `crawl` | The latest read of every instance |
 //! | `changes` | The ids that are known to have changed |
+//! | `holders` | The instance that a volume or an interface is attached to |
 //! | `source` | The calls to EC2 |
 
 mod batch;
@@ -20,6 +21,7 @@ mod change_log;
 mod changes;
 mod crawl;
 mod crawler;
+mod holders;
 mod inventory;
 mod listings;
 mod matching;
@@ -35,6 +37,7 @@ use self::by_id::ById;
 use self::changes::RecentChanges;
 pub use self::changes::Written;
 use self::crawler::Crawler;
+use self::holders::Holders;
 use self::inventory::InventoryCache;
 use self::listings::Listings;
 use self::matching::Matching;
@@ -57,6 +60,7 @@ pub const MAX_IDS: usize = 10_000;
 const PRUNING_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Instances {
+    pub holders: Holders,
     by_id: Arc<ById>,
     listings: Arc<Listings>,
     /// `None` unless the `inventory` setting asks for crawls.
@@ -101,7 +105,7 @@ impl Instances {
         let batcher = Batcher::new(LookupExecutor::new(source.clone(), settings.max_attempts, clock.clone()), limits);
         let by_id = Arc::new(ById::new(batcher, policy, inventory.clone(), changes.clone(), matching.clone(), clock));
         let listings = Arc::new(Listings::new(policy, source.clone(), by_id.clone(), changes.clone(), matching, clock));
-        Self { by_id, listings, inventory, changes }
+        Self { holders: Holders::new(source.clone()), by_id, listings, inventory, changes }
     }
 
     pub async fn lookup(&self, id: InstanceId, filters: &FilterSet, reader: Reader) -> Result<Served<Lookup>, Error> {

@@ -8,7 +8,7 @@ use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2};
 use crate::cloud::paging::Pager;
 use crate::cloud::{CallOptions, CloudError, Connection, Kind, Ticket, Upstream};
 use crate::flow::cache::Observed;
-use crate::model::instance::{FilterSet, Instance, InstanceId, Records};
+use crate::model::instance::{Attachments, FilterSet, Instance, InstanceId, Records};
 
 /// EC2 filters each page after cutting it, so a large fleet can have very many short ones.
 const MAX_PAGES: usize = 20_000;
@@ -23,10 +23,11 @@ pub struct InstanceSource {
 impl InstanceSource {
     pub fn new(connection: &Connection, sdk: &Sdk) -> Self {
         let max_instances = connection.settings.cache.max_instances as usize;
+        let attachments = connection.settings.proxy.as_ref().map(|_| Attachments::new(max_instances));
         Self {
             ec2: Ec2::new(sdk),
             upstream: connection.upstream.clone(),
-            records: Arc::new(Records::new(max_instances)),
+            records: Arc::new(Records::new(max_instances).with_attachments(attachments)),
             max_instances,
         }
     }

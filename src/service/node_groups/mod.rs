@@ -52,7 +52,7 @@ use crate::flow::Reader;
 use crate::flow::budget::Priority;
 use crate::flow::cache::{CacheStats, Freshness, Served};
 use crate::flow::fair_queue::Lane;
-use crate::model::node_group::{Bounds, Node, ResourceLimits};
+use crate::model::node_group::{Bounds, Group, Node, ResourceLimits};
 use crate::model::operation::Operation;
 
 pub struct NodeGroups {
@@ -129,6 +129,11 @@ impl NodeGroups {
 
     pub fn detail(&self, id: &str) -> Option<GroupDetail> {
         self.catalog.registry.member(id).map(|entry| self.views.detail(&entry))
+    }
+
+    /// The group whose last read listed this instance.
+    pub fn last_group_of(&self, instance: &str) -> Option<Arc<Group>> {
+        self.catalog.registry.holder_of(instance)?.group()
     }
 
     /// False only if this is known not to be one of the groups.

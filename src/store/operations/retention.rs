@@ -9,7 +9,7 @@ use crate::model::operation::KEY_LIFETIME;
 use crate::store::{Store, StoreError};
 
 const RETENTION: TimeDelta = TimeDelta::days(30);
-/// Each client keeps this many rejected operations, and this many others.
+/// Each client keeps this many rejected operations, this many others, and this many proxied writes.
 const MAX_OPERATIONS: i64 = 100_000;
 /// Rows deleted in one transaction, so that writes never wait long for the clean-up.
 const PRUNE_BATCH: u32 = 2000;
@@ -35,6 +35,21 @@ impl Store {
             for rejected in [true, false] {
                 self.prune_surplus(client, rejected, keys_expired).await?;
             }
+        }
+        self.prune_proxied_writes(now).await
+    }
+
+    async fn prune_proxied_writes(&self, now: DateTime<Utc>) -> Result<(), StoreError> {
+        let old = "DELETE FROM proxied_writes WHERE sequence IN \
+             (SELECT sequence FROM proxied_writes WHERE created_at <= ? LIMIT ?)";
+        self.delete_in_batches(|| sqlx::query(old).bind((now - RETENTION).timestamp_millis())).await?;
+        let over_the_limit =
+            sqlx::query_scalar("SELECT client FROM proxied_writes GROUP BY client HAVING count(*) > ?");
+        let clients: Vec<String> = over_the_limit.bind(MAX_OPERATIONS).fetch_all(&self.readers).await?;
+        let surplus = "DELETE FROM proxied_writes WHERE sequence IN \
+             (SELECT sequence FROM proxied_writes WHERE client = ?1 ORDER BY sequence DESC LIMIT ?3 OFFSET ?2)";
+        for client in &clients {
+            self.delete_in_batches(|| sqlx::query(surplus).bind(client).bind(MAX_OPERATIONS)).await?;
         }
         Ok(())
     }

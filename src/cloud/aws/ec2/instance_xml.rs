@@ -44,11 +44,22 @@ fn instance(
     {
         return Ok(held);
     }
+    if let Some(attachments) = &records.attachments {
+        for attached in attached_ids(item) {
+            attachments.add(&attached, id);
+        }
+    }
     let xml = records.packer.pack(item.source());
     let details = details(id, item, reservation)?;
     let is_hidden = item.child("operator").and_then(|operator| operator.parsed("hiddenByDefault"));
     let record = Instance::new(id, reservation_xml.clone(), xml, &details, is_hidden.unwrap_or(false));
     Ok(records.add(record.map_err(CloudError::unreadable)?))
+}
+
+fn attached_ids(item: Element) -> impl Iterator<Item = String> {
+    let of_interface = |it: Element| [it.text("networkInterfaceId"), it.text_in("attachment", "attachmentId")];
+    let volumes = item.items("blockDeviceMapping").map(|device| device.text_in("ebs", "volumeId"));
+    item.items("networkInterfaceSet").flat_map(of_interface).chain(volumes).flatten()
 }
 
 fn details(id: InstanceId, item: Element, reservation: Element) -> Result<Details, CloudError> {

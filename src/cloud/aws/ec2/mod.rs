@@ -2,8 +2,10 @@
 //!
 //! Each method is one attempt, which its caller makes through `Upstream`.
 
+mod action_names;
 mod instance_xml;
 mod raw_body;
+mod relay;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,8 +14,10 @@ use aws_sdk_ec2::types::Filter;
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 
+pub use self::action_names::ActionNames;
 pub use self::instance_xml::Page;
 use self::raw_body::RawBody;
+pub use self::relay::{Relay, Relayed};
 pub use crate::cloud::aws_sdk::MAX_REPLY_BYTES;
 use crate::cloud::aws_sdk::{Sdk, classify, parse_response};
 use crate::cloud::{Action, CloudError, run_blocking};

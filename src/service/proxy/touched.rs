@@ -1,0 +1,59 @@
+//! Which instances a write touches: those that it names, that hold what it names, and that its
+//! reply names.
+
+use tokio::time::Instant;
+
+use super::Proxy;
+use crate::cloud::CallOptions;
+use crate::flow::budget::Priority;
+use crate::flow::fair_queue::Lane;
+use crate::model::ec2::{Attachment, Ec2Request};
+use crate::model::instance::InstanceId;
+use crate::service::instances::Written;
+
+/// No action names more, so the rest of a longer list is not looked up.
+const MAX_ATTACHMENTS: usize = 3;
+
+impl Proxy {
+    /// Asked before the write is sent, since afterwards a detached thing has no holder.
+    pub(super) async fn touched_by(&self, request: &Ec2Request, lane: Lane) -> Written {
+        let mut touched = Written { ids: request.instances(), ..Written::default() };
+        if !request.is_indirect() {
+            return touched;
+        }
+        let names_its_instance = !touched.ids.is_empty();
+        let holders = &self.instances.holders;
+        // The write must not wait long for this, and can do without.
+        let deadline = Some(Instant::now() + self.connection.settings.timeout / 5);
+        let options = CallOptions { priority: Priority::Read(lane), deadline, attempts: Some(2) };
+        for attachment in request.attachments().take(MAX_ATTACHMENTS) {
+            if names_its_instance && !attachment.is_address() {
+                continue;
+            }
+            match holders.last_seen(attachment) {
+                Some(holder) => touched.ids.push(holder),
+                None => match holders.ask_ec2(attachment, options).await {
+                    Ok(found) => touched.ids.extend(found),
+                    Err(_) => touched.may_have_changed_any = true,
+                },
+            }
+        }
+        touched.may_have_changed_any |= request.may_take_from_another();
+        touched
+    }
+
+    /// Adds what a successful reply shows. `ids` are those in it.
+    pub(super) fn add_reply(&self, touched: &mut Written, request: &Ec2Request, ids: &[String]) {
+        touched.ids.extend(ids.iter().filter_map(|id| id.parse::<InstanceId>().ok()));
+        touched.ids.sort_unstable();
+        touched.ids.dedup();
+        // EC2 may be slow to show a new attachment, and the next write may name only that.
+        if let [instance] = touched.ids[..]
+            && (request.action.starts_with("Attach") || request.is_launch())
+        {
+            let in_reply = ids.iter().filter_map(|id| Attachment::parse(id));
+            let named = request.attachments().filter(|_| !request.is_launch());
+            named.chain(in_reply).for_each(|attachment| self.instances.holders.remember(attachment, instance));
+        }
+    }
+}
