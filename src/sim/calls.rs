@@ -22,6 +22,10 @@ pub struct Call {
     /// AWS's access key id, Tencent's secret id or OCI's key id.
     pub access_key_id: Option<String>,
     pub region: Option<String>,
+    /// The `Host` header.
+    pub host: Option<String>,
+    /// In lower case. Values are left out, as some are secret.
+    pub header_names: Vec<String>,
     pub request_id: String,
     pub at: DateTime<Utc>,
     /// Absent until the call is evaluated, and when it gets no reply.
@@ -49,6 +53,8 @@ impl Calls {
             params: request.params.clone(),
             access_key_id: access_key_id.map(str::to_owned),
             region: region.map(str::to_owned),
+            host: request.header("host").map(str::to_owned),
+            header_names: request.head.headers.keys().map(ToString::to_string).collect(),
             request_id: request.id.clone(),
             at,
             status: None,

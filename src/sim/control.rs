@@ -63,6 +63,7 @@ fn route(sim: &Sim, method: &str, path: &[&str], body: &[u8]) -> Result<Value, F
             let PublicKey { key_id, public_key_pem } = parse(body)?;
             sim.register_oci_key(&key_id, &public_key_pem).map_err(invalid)?;
         }
+        ("POST", ["aws-keys"]) => sim.state.world().aws_keys.add(parse(body)?),
         ("GET", ["credentials"]) => return credentials(sim),
         (_, ["instances", rest @ ..]) => return instances(sim, method, rest, body),
         (_, ["groups", rest @ ..]) => return groups(sim, method, rest, body),

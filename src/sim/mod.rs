@@ -31,12 +31,13 @@
 //! | Instances, reservations, images | [`Sim::ec2`], [`Ec2Switches`] |
 //! | Node groups of any [`Provider`] | [`Sim::groups`], [`GroupSpec`], [`GroupSwitches`] |
 //! | SSM parameters | [`Sim::ssm`] |
-//! | Credentials | [`Sim::write_tencent_credentials`], [`Sim::write_oci_config`]; AWS takes any |
+//! | Credentials | [`Sim::write_tencent_credentials`], [`Sim::write_oci_config`]; AWS takes any, until [`Sim::add_aws_key`] |
 //!
 //! An action is named as on the wire, or by its operation name on OCI; `"*"` means every action.
 //! Methods that steer a named thing panic if it does not exist, as that is a mistake in the test.
 
 mod autoscaling;
+mod aws_keys;
 mod calls;
 mod control;
 mod ec2;
@@ -90,7 +91,7 @@ pub use self::wire::Service;
 use self::world::World;
 use crate::clock::Clock;
 
-/// The simulated AWS account. Any AWS credentials are accepted.
+/// The simulated AWS account.
 pub const AWS_ACCOUNT: &str = "123456789012";
 /// The simulated AWS region, whose zones end in `a`, `b` and `c`.
 pub const AWS_REGION: &str = "us-east-1";

@@ -57,6 +57,26 @@ impl Params {
         })
     }
 
+    pub(super) fn required(&self, name: &str) -> Result<&str, Refusal> {
+        self.get(name).filter(|value| !value.is_empty()).ok_or_else(|| Refusal::missing(name))
+    }
+
+    pub(super) fn flag(&self, name: &str) -> Option<bool> {
+        self.get(name).map(|flag| flag.eq_ignore_ascii_case("true"))
+    }
+
+    /// The parameters below `name`, without that prefix.
+    pub(super) fn structure(&self, name: &str) -> Self {
+        let prefix = format!("{name}.");
+        let below = self.0.range(prefix.clone()..);
+        below.map_while(|(key, value)| Some((key.strip_prefix(&prefix)?.to_owned(), value.clone()))).collect()
+    }
+
+    /// The structures `name.N`, in order.
+    pub(super) fn structures(&self, name: &str) -> Vec<Self> {
+        self.members(name).into_iter().map(|member| self.structure(member)).collect()
+    }
+
     /// The distinct prefixes `name.N`, by rising N.
     fn members(&self, name: &str) -> Vec<&str> {
         let prefix = format!("{name}.");

@@ -18,6 +18,7 @@ pub(super) fn answer(world: &World, request: &Request) -> Answer {
     match request.action.as_str() {
         "AssumeRole" | "AssumeRoleWithWebIdentity" => assume_role(world.now, request),
         "GetCallerIdentity" => caller_identity(world, request),
+        "GetAccessKeyInfo" => access_key_info(world, request),
         "GetRoleCredentials" => Ok(sign_in::role_credentials(world.now)),
         "CreateToken" => Ok(sign_in::sso_token()),
         "CreateOAuth2Token" => Ok(sign_in::login_token()),
@@ -31,6 +32,15 @@ fn caller_identity(world: &World, request: &Request) -> Answer {
     let arn = session.unwrap_or(&user);
     Ok(Xml::query_reply(request, NAMESPACE, |xml| {
         xml.text("Arn", arn).text("UserId", "SIMULATED").text("Account", account_of(arn));
+    }))
+}
+
+fn access_key_info(world: &World, request: &Request) -> Answer {
+    let key_id = request.params.get("AccessKeyId");
+    let key_id = key_id.ok_or_else(|| Refusal::new("ValidationError", "AccessKeyId is required."))?;
+    let account = world.aws_keys.account(key_id).or(world.account.as_deref()).unwrap_or(AWS_ACCOUNT);
+    Ok(Xml::query_reply(request, NAMESPACE, |xml| {
+        xml.text("Account", account);
     }))
 }
 

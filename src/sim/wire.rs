@@ -205,6 +205,10 @@ impl Refusal {
         Self { status, ..self }
     }
 
+    pub fn missing(parameter: &str) -> Self {
+        Self::new("MissingParameter", format!("The request must contain the parameter {parameter}"))
+    }
+
     pub fn unknown_action(action: &str) -> Self {
         Self::new("InvalidAction", format!("The action {action} is not valid for this web service."))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::wire::{Answer, Request, Service};
-use super::{autoscaling, ec2, groups, oci, ssm, sts, tencent};
+use super::{autoscaling, aws_keys, ec2, groups, oci, ssm, sts, tencent};
 use crate::clock::Clock;
 
 pub type Time = DateTime<Utc>;
@@ -17,7 +17,10 @@ pub(super) struct World {
     pub fleet: ec2::Fleet,
     pub reservations: ec2::Shelf<ec2::ReservationSpec>,
     pub images: ec2::Shelf<ec2::ImageSpec>,
+    pub launch_templates: ec2::Shelf<ec2::LaunchTemplate>,
+    pub client_tokens: ec2::ClientTokens,
     pub ec2: ec2::Ec2Switches,
+    pub aws_keys: aws_keys::AwsKeys,
     /// Every version of each SSM parameter, oldest first.
     pub parameters: HashMap<String, Vec<String>>,
     pub groups: groups::Registry,
@@ -30,6 +33,7 @@ pub(super) struct World {
 impl World {
     pub fn advance_to(&mut self, now: Time) {
         self.now = self.now.max(now);
+        self.fleet.advance_to(self.now, self.ec2.read_lag);
         self.groups.advance_to(self.now, &mut self.fleet);
         self.fleet.forget_terminated(self.now);
     }
@@ -64,6 +68,12 @@ pub fn scramble(serial: u64) -> u64 {
     (mixed ^ (mixed >> 29)).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }
 
+fn unscramble(scrambled: u64) -> u64 {
+    // The factors are the inverses of those in `scramble`, modulo 2 to the 64th.
+    let mixed = scrambled.wrapping_mul(0xcfee_444d_8b59_a89b);
+    (mixed ^ (mixed >> 29) ^ (mixed >> 58)).wrapping_mul(0xf1de_83e1_9937_733d).wrapping_sub(1)
+}
+
 pub fn hash(text: &str) -> u64 {
     text.bytes().fold(0, |hash, byte| scramble(hash ^ u64::from(byte)))
 }
@@ -71,6 +81,13 @@ pub fn hash(text: &str) -> u64 {
 /// An id such as `vol-0123456789abcdef0`, the same on every run.
 pub fn aws_id(prefix: &str, serial: u64) -> String {
     format!("{prefix}-0{:016x}", scramble(serial ^ hash(prefix)))
+}
+
+/// The inverse of [`aws_id`], which spares an index of ids.
+pub fn aws_serial(prefix: &str, id: &str) -> Option<u64> {
+    let digits = id.strip_prefix(prefix)?.strip_prefix("-0")?;
+    let serial = unscramble(u64::from_str_radix(digits, 16).ok()?) ^ hash(prefix);
+    (aws_id(prefix, serial) == id).then_some(serial)
 }
 
 /// An id such as `asg-3k9x0a1b`. Serial numbers below 36 to the 8th give distinct ids.

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::devices::{Device, Interface, Volume};
 use super::filter::{Field, Filterable, Filters, is_literal, values};
-use super::fleet::{Instance, private_dns_name, public_dns_name};
+use super::instance::{Instance, private_dns_name, public_dns_name};
 use super::network::zone_id;
 use super::paging::Page;
 use super::{is_well_formed, render};
@@ -28,12 +29,13 @@ pub fn describe(world: &mut World, request: &Request) -> Answer {
     let named = if ids.is_empty() { &filtered_ids } else { &ids };
     check_ids(world, &ids)?;
     check_zone(world, if world.ec2.id_filter_avoids_impaired_zone { named } else { &ids })?;
-    check_existence(world, if world.ec2.id_filter_reports_not_found { named } else { &ids })?;
+    let is_shown = |id: &str| world.fleet.shown(id).is_some_and(|instance| instance.is_visible(world.now));
+    check_existence(world, if world.ec2.id_filter_reports_not_found { named } else { &ids }, is_shown)?;
 
     let candidates: Box<dyn Iterator<Item = &Instance>> = if named.is_empty() {
-        Box::new(world.fleet.from(page.start))
+        Box::new(world.fleet.shown_from(page.start))
     } else {
-        let found = named.iter().filter_map(|id| world.fleet.get(id));
+        let found = named.iter().filter_map(|id| world.fleet.shown(id));
         Box::new(found.map(|instance| (instance.serial, instance)).collect::<BTreeMap<_, _>>().into_values())
     };
     // Only `InstanceId.N` gets past the hiding of managed instances; an `instance-id` filter is a listing.
@@ -52,6 +54,18 @@ pub fn describe(world: &mut World, request: &Request) -> Answer {
     }))
 }
 
+/// The instances as they truly are, whatever reads show. One unknown id fails them all.
+pub fn find_all(world: &World, ids: &[&str]) -> Result<Vec<Instance>, Refusal> {
+    check_ids(world, ids)?;
+    check_existence(world, ids, |id| world.fleet.get(id).is_some())?;
+    let mut seen = HashSet::new();
+    Ok(ids.iter().filter(|id| seen.insert(**id)).filter_map(|id| world.fleet.get(id).cloned()).collect())
+}
+
+pub fn find(world: &World, id: &str) -> Result<Instance, Refusal> {
+    Ok(find_all(world, &[id])?.remove(0))
+}
+
 fn check_ids(world: &World, ids: &[&str]) -> Result<(), Refusal> {
     if ids.len() > MAX_IDS {
         return Err(Refusal::new("InvalidParameterValue", format!("At most {MAX_IDS} instance IDs may be specified.")));
@@ -68,9 +82,8 @@ fn check_zone(world: &World, ids: &[&str]) -> Result<(), Refusal> {
     if ids.is_empty() || ids.iter().any(is_impaired) { Err(Service::Ec2.unavailable()) } else { Ok(()) }
 }
 
-fn check_existence(world: &World, ids: &[&str]) -> Result<(), Refusal> {
+fn check_existence(world: &World, ids: &[&str], exists: impl Fn(&str) -> bool) -> Result<(), Refusal> {
     let mut seen = HashSet::new();
-    let exists = |id: &str| world.fleet.get(id).is_some_and(|instance| instance.is_visible(world.now));
     let missing: Vec<&str> = ids.iter().copied().filter(|id| !exists(id) && seen.insert(*id)).collect();
     let message = match missing[..] {
         [] => return Ok(()),
@@ -107,11 +120,16 @@ fn field(name: &str) -> Option<Field<Instance>> {
         "dns-name" => |i| values(i.public_ip().map(public_dns_name)),
         "instance.group-id" | "network-interface.group-id" => |i| values(i.security_groups().iter().map(|g| &g.0)),
         "instance.group-name" | "network-interface.group-name" => |i| values(i.security_groups().iter().map(|g| &g.1)),
-        "network-interface.network-interface-id" => |i| values(i.interfaces().map(|(id, _)| id)),
-        "network-interface.addresses.private-ip-address" | "network-interface.private-ip-address" => {
-            |i| values(i.interfaces().map(|(_, address)| address))
+        "network-interface.network-interface-id" => |i| values(Interface::of(i).iter().map(Device::id)),
+        "network-interface.attachment.attachment-id" => {
+            |i| values(Interface::of(i).iter().filter_map(Interface::attachment_id))
         }
-        "network-interface.private-dns-name" => |i| values(i.interfaces().map(|(_, ip)| private_dns_name(ip))),
+        "network-interface.addresses.private-ip-address" | "network-interface.private-ip-address" => {
+            |i| values(Interface::of(i).iter().flat_map(Interface::addresses))
+        }
+        "network-interface.private-dns-name" => {
+            |i| values(Interface::of(i).iter().map(|it| private_dns_name(it.address)))
+        }
         "capacity-reservation-id" => |i| values(&i.spec.capacity_reservation_id),
         "reservation-id" => |i| values([aws_id("r", i.reservation)]),
         "owner-id" => |_| values([AWS_ACCOUNT]),
@@ -120,7 +138,7 @@ fn field(name: &str) -> Option<Field<Instance>> {
         "tenancy" => |i| values([&i.spec.tenancy]),
         "launch-time" => |i| values([timestamp(i.launch_time())]),
         "iam-instance-profile.arn" => |i| values(i.profile_arn()),
-        "block-device-mapping.volume-id" => |i| values(i.volume_id()),
+        "block-device-mapping.volume-id" => |i| values(Volume::of(i).iter().map(Device::id)),
         "state-reason-code" => |i| values(i.state_reason()),
         "root-device-type" => |_| values(["ebs"]),
         "virtualization-type" => |_| values(["hvm"]),

@@ -1,30 +1,49 @@
-//! EC2: its steering handle, its switches and the dispatch of its actions.
+//! EC2: its steering handle and its switches.
 
+mod actions;
+mod addresses;
+mod client_tokens;
+mod create_fleet;
+mod devices;
 mod filter;
 mod fleet;
+mod history;
 mod images;
+mod instance;
 mod instances;
+mod interfaces;
+mod launch;
+mod launch_templates;
+mod lifecycle;
 mod network;
 mod paging;
 mod render;
 mod reservations;
 mod seed;
 mod shelf;
+mod status;
+mod tags;
 mod templates;
+mod volumes;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
+pub(super) use self::actions::answer;
+pub(super) use self::client_tokens::ClientTokens;
 pub(super) use self::fleet::Fleet;
-pub use self::fleet::{InstanceSpec, InstanceState};
 pub use self::images::ImageSpec;
+pub use self::instance::{InstanceSpec, InstanceState};
+pub(super) use self::launch_templates::LaunchTemplate;
 pub(super) use self::network::ZONES;
 pub use self::reservations::ReservationSpec;
 pub(super) use self::shelf::Shelf;
 use super::State;
-use super::wire::{Answer, Refusal, Request};
-use super::world::World;
+use super::control::seconds;
+use super::wire::{Answer, Request};
+use super::xml::Xml;
 
 /// Behaviour of EC2 that is rare or unverified. Everything is off by default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,6 +73,21 @@ pub struct Ec2Switches {
     pub id_filter_avoids_impaired_zone: bool,
     /// `DescribeInstanceTypes` leaves out unknown names instead of failing.
     pub omit_unknown_instance_types: bool,
+    /// `DescribeInstances` shows each later change to an instance this late. Seeded instances show at once.
+    #[serde(rename = "read_lag_seconds", deserialize_with = "seconds", serialize_with = "as_seconds")]
+    pub read_lag: Duration,
+    /// How long an instance is `pending` after a write launches or starts it.
+    #[serde(rename = "boot_seconds", deserialize_with = "seconds", serialize_with = "as_seconds")]
+    pub boot: Duration,
+    /// How long an instance is `stopping` or `shutting-down` after a write.
+    #[serde(rename = "stop_seconds", deserialize_with = "seconds", serialize_with = "as_seconds")]
+    pub stop: Duration,
+    /// Instance types and zones in which `RunInstances` and `CreateFleet` find no capacity; `*` means all.
+    pub out_of_capacity: BTreeSet<String>,
+}
+
+fn as_seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
 }
 
 /// Steers EC2.
@@ -80,7 +114,7 @@ impl Ec2<'_> {
     }
 
     pub fn instance(&self, id: &str) -> Option<InstanceSpec> {
-        self.0.world().fleet.get(id).map(fleet::Instance::to_spec)
+        self.0.world().fleet.get(id).map(instance::Instance::to_spec)
     }
 
     /// Every instance's id, in the order of listings.
@@ -138,30 +172,15 @@ impl Ec2<'_> {
     }
 }
 
-pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
-    let describe = match request.action.as_str() {
-        "DescribeInstances" => instances::describe,
-        "DescribeCapacityReservations" => reservations::describe,
-        "DescribeImages" => images::describe,
-        "DescribeInstanceTypes" => templates::describe_types,
-        "DescribeLaunchTemplateVersions" => templates::describe_versions,
-        "DescribeTags" => instances::describe_tags,
-        "DescribeAvailabilityZones" => network::describe_zones,
-        "DescribeRegions" => network::describe_regions,
-        "DescribeSubnets" => network::describe_subnets,
-        "DescribeVpcs" => network::describe_vpcs,
-        "DescribeSecurityGroups" => network::describe_security_groups,
-        action => return Err(Refusal::unknown_action(action)),
-    };
-    if request.params.get("DryRun").is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
-        let message = "Request would have succeeded, but DryRun flag is set.";
-        return Err(Refusal::new("DryRunOperation", message).status(412));
-    }
-    describe(world, request)
-}
-
 /// Whether `id` is `prefix`, a hyphen and 8 or 17 lower-case hexadecimal digits.
 fn is_well_formed(id: &str, prefix: &str) -> bool {
     let digits = id.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('-')).unwrap_or_default();
     matches!(digits.len(), 8 | 17) && digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// The reply to a write that has no result.
+fn acknowledge(request: &Request) -> Answer {
+    Ok(Xml::ec2_reply(request, |xml| {
+        xml.text("return", true);
+    }))
 }

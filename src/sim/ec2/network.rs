@@ -22,6 +22,28 @@ pub fn subnet_id(vpc: &str, zone: &str) -> String {
     aws_id("subnet", hash(vpc) ^ hash(zone))
 }
 
+/// The VPC and the zone of a subnet.
+pub fn find_subnet(id: &str) -> Result<(&'static str, &'static str), Refusal> {
+    let mut subnets = VPCS.into_iter().flat_map(|vpc| ZONES.map(|zone| (vpc, zone)));
+    let found = subnets.find(|(vpc, zone)| subnet_id(vpc, zone) == id);
+    found.ok_or_else(|| Refusal::new("InvalidSubnetID.NotFound", format!("The subnet ID '{id}' does not exist")))
+}
+
+/// A zone's name, from its name or its id.
+pub fn find_zone(name: &str) -> Result<&'static str, Refusal> {
+    let found = ZONES.into_iter().find(|zone| *zone == name || zone_id(zone) == name);
+    found.ok_or_else(|| Refusal::new("InvalidParameterValue", format!("Invalid availability zone: [{name}]")))
+}
+
+/// Each group's id and name. No ids mean the default group.
+pub fn find_security_groups(ids: &[&str]) -> Result<Vec<(String, String)>, Refusal> {
+    let find = |id: &&str| match SECURITY_GROUPS.iter().find(|(known, _)| known == id) {
+        Some(&(id, name)) => Ok((id.to_owned(), name.to_owned())),
+        None => Err(Refusal::new("InvalidGroup.NotFound", format!("The security group '{id}' does not exist"))),
+    };
+    if ids.is_empty() { [SECURITY_GROUPS[0].0].iter().map(find).collect() } else { ids.iter().map(find).collect() }
+}
+
 pub fn zone_id(zone: &str) -> String {
     format!("use1-az{}", zone.bytes().last().unwrap_or_default() % 32)
 }

@@ -2,7 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use super::fleet::{Instance, private_dns_name, public_dns_name};
+use super::devices::{Device, Interface, Volume};
+use super::instance::{Instance, InstanceState, private_dns_name, public_dns_name};
 use super::network::zone_id;
 use crate::sim::AWS_ACCOUNT;
 use crate::sim::world::{aws_id, scramble, uuid};
@@ -35,8 +36,9 @@ pub fn reservation(xml: &mut Xml, instances: &[&Instance], hides_managed: bool) 
 fn instance(xml: &mut Xml, instance: &Instance, hides_managed: bool) {
     let spec = &instance.spec;
     let launched = timestamp(instance.launch_time());
+    let interfaces = Interface::of(instance);
     xml.text("instanceId", &instance.id).text("imageId", &spec.image_id);
-    xml.fields("instanceState", &[("code", &(spec.state as u8)), ("name", &spec.state.name())]);
+    state(xml, "instanceState", spec.state);
     xml.text("privateDnsName", instance.private_ip().map(private_dns_name).unwrap_or_default());
     xml.text("dnsName", instance.public_ip().map(public_dns_name).unwrap_or_default());
     xml.text("reason", instance.state_reason().map_or("", |_| "User initiated"));
@@ -49,26 +51,19 @@ fn instance(xml: &mut Xml, instance: &Instance, hides_managed: bool) {
     xml.markup("<monitoring><state>disabled</state></monitoring>");
     xml.optional("subnetId", instance.subnet_id()).optional("vpcId", instance.vpc_id());
     xml.optional("privateIpAddress", instance.private_ip()).optional("ipAddress", instance.public_ip());
-    xml.optional("sourceDestCheck", instance.is_attached().then_some(true));
-    security_groups(xml, instance);
+    xml.optional("sourceDestCheck", interfaces.first().map(|primary| primary.source_dest_check));
+    security_groups(xml, instance.security_groups());
     if let Some(code) = instance.state_reason() {
         xml.fields("stateReason", &[("code", &code), ("message", &format!("{code}: User initiated shutdown"))]);
     }
     xml.text("architecture", &spec.architecture);
     xml.markup("<rootDeviceType>ebs</rootDeviceType><rootDeviceName>/dev/xvda</rootDeviceName>");
-    xml.items("blockDeviceMapping", instance.volume_id(), |xml, volume| {
-        xml.markup(format_args!(
-            "<deviceName>/dev/xvda</deviceName><ebs><volumeId>{volume}</volumeId><status>attached</status>\
-             <attachTime>{launched}</attachTime><deleteOnTermination>true</deleteOnTermination></ebs>"
-        ));
-    });
+    xml.items("blockDeviceMapping", Volume::of(instance), block_device);
     xml.optional("instanceLifecycle", spec.lifecycle.as_ref());
-    xml.markup("<virtualizationType>hvm</virtualizationType>").text("clientToken", uuid(instance.reservation));
+    xml.markup("<virtualizationType>hvm</virtualizationType>");
+    xml.text("clientToken", spec.client_token.clone().unwrap_or_else(|| uuid(instance.reservation)));
     xml.tag_set(instance.tags());
-    xml.items("networkInterfaceSet", (0..).zip(instance.interfaces()), |xml, (index, (id, address))| {
-        xml.text("networkInterfaceId", id);
-        interface(xml, instance, index, address, &launched);
-    });
+    xml.items("networkInterfaceSet", &interfaces, |xml, it| interface(xml, it, instance.public_ip(), false));
     if let Some(arn) = instance.profile_arn() {
         xml.fields("iamInstanceProfile", &[("arn", &arn), ("id", &"AIPASIMULATEDPROFILE0")]);
     }
@@ -79,37 +74,72 @@ fn instance(xml: &mut Xml, instance: &Instance, hides_managed: bool) {
     xml.markup(SETTINGS).text("usageOperationUpdateTime", &launched);
 }
 
-fn security_groups(xml: &mut Xml, instance: &Instance) {
-    xml.items("groupSet", instance.security_groups(), |xml, (id, name)| {
+pub fn state(xml: &mut Xml, element: &str, state: InstanceState) {
+    xml.fields(element, &[("code", &(state as u8)), ("name", &state.name())]);
+}
+
+fn security_groups(xml: &mut Xml, groups: &[(String, String)]) {
+    xml.items("groupSet", groups, |xml, (id, name)| {
         xml.text("groupId", id).text("groupName", name);
     });
 }
 
-fn interface(xml: &mut Xml, instance: &Instance, index: u64, address: Ipv4Addr, attached: &str) {
-    let serial = instance.serial * 2 + index;
-    let [a, b, c, d, e, ..] = scramble(serial).to_be_bytes();
-    let (name, attachment) = (private_dns_name(address), aws_id("eni-attach", serial));
-    let association = instance.public_ip().filter(|_| index == 0).map_or_else(String::new, |ip| {
+fn block_device(xml: &mut Xml, volume: Volume) {
+    let Some(attachment) = &volume.attachment else { return };
+    xml.text("deviceName", &attachment.slot).markup(format_args!(
+        "<ebs><volumeId>{}</volumeId><status>attached</status><attachTime>{}</attachTime>\
+         <deleteOnTermination>{}</deleteOnTermination></ebs>",
+        volume.id(),
+        timestamp(attachment.at),
+        attachment.delete_on_termination
+    ));
+}
+
+/// `public_ip` is that of the instance. Outside an instance's own element, the attachment `names_instance`.
+pub fn interface(xml: &mut Xml, interface: &Interface, public_ip: Option<Ipv4Addr>, names_instance: bool) {
+    let [a, b, c, d, e, ..] = scramble(interface.serial).to_be_bytes();
+    let address = interface.address;
+    let status = interface.status();
+    let association = public_ip.filter(|_| interface.is_primary()).map_or_else(String::new, |ip| {
         format!(
             "<association><publicIp>{ip}</publicIp><publicDnsName>{}</publicDnsName>\
              <ipOwnerId>amazon</ipOwnerId></association>",
             public_dns_name(ip)
         )
     });
-    xml.optional("subnetId", instance.subnet_id()).optional("vpcId", instance.vpc_id());
-    xml.markup(format_args!(
-        "<description/><ownerId>{AWS_ACCOUNT}</ownerId><status>in-use</status>\
+    xml.text("networkInterfaceId", interface.id());
+    xml.text("subnetId", &interface.subnet_id).text("vpcId", &interface.vpc_id);
+    xml.text("description", &interface.description).markup(format_args!(
+        "<ownerId>{AWS_ACCOUNT}</ownerId><status>{status}</status>\
          <macAddress>02:{a:02x}:{b:02x}:{c:02x}:{d:02x}:{e:02x}</macAddress>\
-         <privateIpAddress>{address}</privateIpAddress><privateDnsName>{name}</privateDnsName>\
-         <sourceDestCheck>true</sourceDestCheck>"
+         <privateIpAddress>{address}</privateIpAddress><privateDnsName>{}</privateDnsName>\
+         <sourceDestCheck>{}</sourceDestCheck>",
+        private_dns_name(address),
+        interface.source_dest_check
     ));
-    security_groups(xml, instance);
-    xml.markup(format_args!(
-        "<attachment><attachmentId>{attachment}</attachmentId><deviceIndex>{index}</deviceIndex>\
-         <status>attached</status><attachTime>{attached}</attachTime><deleteOnTermination>true</deleteOnTermination>\
-         <networkCardIndex>0</networkCardIndex></attachment>{association}\
-         <privateIpAddressesSet><item><privateIpAddress>{address}</privateIpAddress>\
-         <privateDnsName>{name}</privateDnsName><primary>true</primary>{association}</item></privateIpAddressesSet>\
-         <ipv6AddressesSet/><interfaceType>interface</interfaceType>"
-    ));
+    security_groups(xml, &interface.security_groups);
+    if let Some(attachment) = &interface.attachment {
+        xml.nest("attachment", |xml| {
+            xml.optional("attachmentId", interface.attachment_id()).markup(format_args!(
+                "<deviceIndex>{}</deviceIndex><status>attached</status><attachTime>{}</attachTime>\
+                 <deleteOnTermination>{}</deleteOnTermination><networkCardIndex>0</networkCardIndex>",
+                attachment.slot,
+                timestamp(attachment.at),
+                attachment.delete_on_termination
+            ));
+            if names_instance {
+                xml.text("instanceId", &attachment.instance).text("instanceOwnerId", AWS_ACCOUNT);
+            }
+        });
+    }
+    xml.markup(&association).items("privateIpAddressesSet", interface.addresses(), |xml, each| {
+        let is_primary = each == address;
+        xml.markup(format_args!(
+            "<privateIpAddress>{each}</privateIpAddress><privateDnsName>{}</privateDnsName>\
+             <primary>{is_primary}</primary>{}",
+            private_dns_name(each),
+            if is_primary { association.as_str() } else { "" }
+        ));
+    });
+    xml.markup("<ipv6AddressesSet/><interfaceType>interface</interfaceType>");
 }

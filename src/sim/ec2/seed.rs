@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use super::fleet::{Fleet, InstanceSpec, InstanceState};
+use super::fleet::Fleet;
+use super::instance::{InstanceSpec, InstanceState};
 use super::network::{SECURITY_GROUPS, VPCS, ZONES};
 use crate::sim::world::{Time, aws_id, scramble};
 
@@ -33,7 +34,7 @@ pub fn seed(fleet: &mut Fleet, count: usize, now: Time) -> Vec<String> {
         let launched_at = now - TimeDelta::minutes(10 + (dice >> 8) as i64 % 40_000);
         for _ in 0..usize::min(size, count - ids.len()) {
             let name = (!spec.tags.is_empty()).then(|| format!("node-{}", fleet.next_serial()));
-            ids.push(fleet.insert(spec.clone(), reservation, name, launched_at));
+            ids.push(fleet.insert_unlagged(spec.clone(), reservation, name, launched_at));
         }
     }
     ids

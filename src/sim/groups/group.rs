@@ -261,7 +261,7 @@ impl Group {
         node.due = Some(later(now, self.spec.terminate_delay));
         node.wire_state = None;
         node.is_marked = false;
-        fleet.update(&node.id, |instance| instance.state = InstanceState::ShuttingDown);
+        fleet.update_at(&node.id, now, |instance| instance.state = InstanceState::ShuttingDown);
         push_bounded(&mut self.removals, Removal { node: node.id.clone(), cause }, MAX_RECORDS);
     }
 
@@ -276,7 +276,7 @@ impl Group {
             match node.state {
                 NodeState::Creating | NodeState::Running => {
                     node.state = NodeState::Running;
-                    fleet.update(&node.id, |instance| instance.state = InstanceState::Running);
+                    fleet.update_at(&node.id, now, |instance| instance.state = InstanceState::Running);
                 }
                 NodeState::Stopping | NodeState::Stopped => node.state = NodeState::Stopped,
                 NodeState::Retained => {}

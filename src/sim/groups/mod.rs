@@ -163,6 +163,16 @@ impl Registry {
         self.by_id.values_mut().for_each(|group| group.advance_to(now, fleet));
     }
 
+    /// EC2 was told to terminate this instance, so its group replaces it.
+    pub fn lose_instance(&mut self, id: &str, now: Time, fleet: &mut Fleet) {
+        for group in self.by_id.values_mut().filter(|group| group.provider == Provider::Aws) {
+            if let Some(index) = group.live.nodes.iter().position(|node| node.id == id && node.is_active()) {
+                group.dismiss(index, RemovalCause::Outside, now, fleet);
+                group.settle(now, fleet);
+            }
+        }
+    }
+
     pub fn of(&self, provider: Provider) -> impl Iterator<Item = &Group> {
         self.by_id.values().filter(move |group| group.provider == provider)
     }

@@ -1,8 +1,12 @@
 //! The simulator's own promises, checked over the wire. The official SDKs check its formats in `tests/interop`.
 
 mod control;
+mod devices;
 mod groups;
 mod instances;
+mod launches;
+mod read_lag;
+mod signatures;
 mod steering;
 
 use std::time::Duration;
@@ -35,6 +39,25 @@ impl Bench {
 
     async fn describe(&self, params: &str) -> String {
         self.query(format!("Action=DescribeInstances&{params}")).await.unwrap()
+    }
+
+    async fn ec2(&self, action: &str, params: &str) -> String {
+        self.query(format!("Action={action}&{params}")).await.unwrap()
+    }
+
+    /// The error's code, or nothing after a success.
+    async fn code(&self, action: &str, params: &str) -> String {
+        texts(&self.ec2(action, params).await, "Code").concat()
+    }
+
+    /// The state that `DescribeInstances` shows, or its error's code.
+    async fn state(&self, id: &str) -> String {
+        let reply = self.describe(&format!("InstanceId.1={id}")).await;
+        [texts(&reply, "name"), texts(&reply, "Code")].concat().concat()
+    }
+
+    async fn run_instance(&self) -> String {
+        texts(&self.ec2("RunInstances", "ImageId=ami-0000000a&MinCount=1&MaxCount=1").await, "instanceId").remove(0)
     }
 
     async fn scaling(&self, action: &str, params: &str) -> Option<String> {
