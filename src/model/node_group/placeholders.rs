@@ -16,8 +16,8 @@ const LISTING_DELAY: TimeDelta = TimeDelta::minutes(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placeholders {
-    /// In nodes, at the last update. Zero while none is awaited.
-    target: u32,
+    /// The group's target at the last update. Zero while none is awaited.
+    units: u32,
     /// The oldest first.
     awaited: Vec<Placeholder>,
 }
@@ -25,6 +25,8 @@ pub struct Placeholders {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placeholder {
     pub id: u64,
+    /// When a read last showed the group without this capacity. None if no read did.
+    asked_after: Option<DateTime<Utc>>,
     pub listed_from: DateTime<Utc>,
     pub state: PlaceholderState,
 }
@@ -35,7 +37,7 @@ pub enum PlaceholderState {
     Awaited,
     /// Named by the latest deletion, so it is the one to go when the target falls.
     Deleting,
-    /// Stands for capacity that a deletion could not cancel. It is never shown as failed, or the
+    /// Stands for capacity that the group's minimum keeps. It is never shown as failed, or the
     /// autoscaler would delete it again in every loop.
     Kept,
 }
@@ -45,54 +47,65 @@ impl Placeholders {
         self.awaited.iter()
     }
 
-    /// Follows the group. The oldest `failed` placeholders are listed from now on.
-    pub fn update(&mut self, count: &Headcount, failed: usize, now: DateTime<Utc>) {
+    /// Follows the group. `previous_read` is when the read behind the last update began.
+    pub fn update(&mut self, count: &Headcount, previous_read: Option<DateTime<Utc>>, now: DateTime<Utc>) {
+        // A deletion that has lowered the target is over, even if a node has died meanwhile.
+        self.drop_deleted(self.units.saturating_sub(count.units).div_ceil(count.weight) as usize);
         // Capacity that was just asked for is new, even if as much arrived meanwhile.
-        let growth = count.target.saturating_sub(self.target);
-        self.shrink_to(count.awaited.saturating_sub(growth) as usize);
+        let growth = count.units.saturating_sub(self.units).div_ceil(count.weight);
+        let surplus = self.awaited.len().saturating_sub(count.awaited.saturating_sub(growth) as usize);
+        let dropped = self.drop_deleted(surplus);
+        self.awaited.drain(..surplus - dropped);
         let wanted = count.awaited.min(MAX_PLACEHOLDERS) as usize;
-        self.awaited.resize_with(wanted, || Placeholder::new(PlaceholderState::Awaited, now));
-        for placeholder in self.awaited.iter_mut().take(failed) {
+        self.awaited.resize_with(wanted, || Placeholder::new(PlaceholderState::Awaited, previous_read, now));
+        self.units = if self.awaited.is_empty() { 0 } else { count.units };
+    }
+
+    /// Returns how many of the oldest have failed, and lists those from now on. A launch that
+    /// `began` before some capacity was asked for says nothing about that capacity.
+    pub fn blame(&mut self, failures: usize, began: Option<DateTime<Utc>>, now: DateTime<Utc>) -> usize {
+        let is_concerned = |it: &&mut Placeholder| began.is_none() || it.asked_after <= began;
+        let mut failed = 0;
+        for placeholder in self.awaited.iter_mut().take(failures).take_while(is_concerned) {
             placeholder.listed_from = placeholder.listed_from.min(now);
+            failed += 1;
         }
-        self.target = if self.awaited.is_empty() { 0 } else { count.target };
+        failed
     }
 
     /// Returns how many of `ids` are still awaited.
     pub fn begin_deletion(&mut self, ids: &[u64]) -> u32 {
+        self.abandon_deletion();
         let mut named = 0;
-        for placeholder in &mut self.awaited {
-            if ids.contains(&placeholder.id) {
-                placeholder.state = PlaceholderState::Deleting;
-                named += 1;
-            } else if placeholder.state == PlaceholderState::Deleting {
-                placeholder.state = PlaceholderState::Awaited;
-            }
+        for placeholder in self.awaited.iter_mut().filter(|it| ids.contains(&it.id)) {
+            placeholder.state = PlaceholderState::Deleting;
+            named += 1;
         }
         named
     }
 
-    /// After a deletion that cancelled what it could. What is left of it gets new ids.
-    pub fn end_deletion(&mut self, now: DateTime<Utc>) {
+    pub fn abandon_deletion(&mut self) {
         for placeholder in self.awaited.iter_mut().filter(|it| it.state == PlaceholderState::Deleting) {
-            *placeholder = Placeholder::new(PlaceholderState::Kept, now);
+            placeholder.state = PlaceholderState::Awaited;
         }
     }
 
-    fn shrink_to(&mut self, length: usize) {
-        let mut surplus = self.awaited.len().saturating_sub(length);
-        self.awaited.retain(|placeholder| {
-            let goes = surplus > 0 && placeholder.state == PlaceholderState::Deleting;
-            surplus -= usize::from(goes);
-            !goes
-        });
-        self.awaited.drain(..surplus);
+    /// After a deletion that cancelled what it could. What is left of it gets new ids, in `state`.
+    pub fn end_deletion(&mut self, state: PlaceholderState, now: DateTime<Utc>) {
+        for placeholder in self.awaited.iter_mut().filter(|it| it.state == PlaceholderState::Deleting) {
+            *placeholder = Placeholder::new(state, placeholder.asked_after, now);
+        }
+    }
+
+    /// Returns how many it dropped.
+    fn drop_deleted(&mut self, at_most: usize) -> usize {
+        self.awaited.extract_if(.., |it| it.state == PlaceholderState::Deleting).take(at_most).count()
     }
 }
 
 impl Placeholder {
-    fn new(state: PlaceholderState, now: DateTime<Utc>) -> Self {
-        Self { id: fastrand::u64(..), listed_from: now + LISTING_DELAY, state }
+    fn new(state: PlaceholderState, asked_after: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Self {
+        Self { id: fastrand::u64(..), asked_after, listed_from: now + LISTING_DELAY, state }
     }
 }
 
@@ -103,7 +116,7 @@ mod tests {
     use super::*;
 
     fn update(placeholders: &mut Placeholders, target: u32, awaited: u32) -> Vec<u64> {
-        placeholders.update(&Headcount { weight: 1, target, awaited, units: target }, 0, DateTime::UNIX_EPOCH);
+        placeholders.update(&Headcount { weight: 1, target, awaited, units: target }, None, DateTime::UNIX_EPOCH);
         placeholders.iter().map(|placeholder| placeholder.id).collect()
     }
 
@@ -132,6 +145,15 @@ mod tests {
     }
 
     #[test]
+    fn a_deleted_one_goes_with_the_target_even_if_a_node_has_died_meanwhile() {
+        let mut placeholders = Placeholders::default();
+        let ids = update(&mut placeholders, 5, 3);
+        placeholders.begin_deletion(&ids[..1]);
+        let after = update(&mut placeholders, 4, 3);
+        assert!(after[..2] == ids[1..] && after[2] != ids[0]);
+    }
+
+    #[test]
     fn a_huge_target_keeps_its_first_thousand() {
         let mut placeholders = Placeholders::default();
         let ids = update(&mut placeholders, 5000, 5000);
@@ -142,8 +164,8 @@ mod tests {
     #[test]
     fn the_stored_form_stays() {
         let awaited = ["awaited", "deleting", "kept"]
-            .map(|state| json!({ "id": u64::MAX, "listed_from": "2026-01-02T03:04:05Z", "state": state }));
-        let stored = json!({ "target": 4, "awaited": awaited });
+            .map(|state| json!({ "id": u64::MAX, "asked_after": null, "listed_from": "2026-01-02T03:04:05Z", "state": state }));
+        let stored = json!({ "units": 4, "awaited": awaited });
         assert_eq!(json!(serde_json::from_value::<Placeholders>(stored.clone()).unwrap()), stored);
     }
 }

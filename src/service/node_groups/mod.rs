@@ -26,7 +26,7 @@ mod views;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::autoscaler::Autoscaler;
+use self::autoscaler::{Autoscaler, Selectors};
 use self::catalog::Catalog;
 pub use self::catalog::SizeSample;
 use self::changed_nodes::ChangedNodes;
@@ -63,6 +63,7 @@ pub struct NodeGroups {
     views: Arc<Views>,
     registrations: Arc<Registrations>,
     resizer: Arc<Resizer>,
+    autoscaler_selectors: Selectors,
 }
 
 impl NodeGroups {
@@ -89,7 +90,16 @@ impl NodeGroups {
         catalog.start_background_work();
         templates.start_background_work();
         resizer.start_background_work();
-        Ok(Arc::new(Self { context, catalog, templates, owners, views, registrations, resizer }))
+        Ok(Arc::new(Self {
+            context,
+            catalog,
+            templates,
+            owners,
+            views,
+            registrations,
+            resizer,
+            autoscaler_selectors: Selectors::default(),
+        }))
     }
 
     pub async fn group(&self, id: &str, reader: Reader) -> Result<Served<GroupView>, Error> {
@@ -198,7 +208,14 @@ impl NodeGroups {
     }
 
     pub fn serve_autoscaler(&self, settings: AutoscalerSettings) -> Arc<Autoscaler> {
-        Autoscaler::new(settings, &self.context, &self.catalog, &self.templates, &self.resizer)
+        Autoscaler::new(
+            settings,
+            &self.context,
+            &self.catalog,
+            &self.templates,
+            &self.resizer,
+            &self.autoscaler_selectors,
+        )
     }
 
     pub fn resource_limits(&self) -> Result<ResourceLimits, Error> {

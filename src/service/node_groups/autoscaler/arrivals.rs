@@ -51,7 +51,7 @@ async fn read_while_awaited(context: &CloudContext, catalog: &Catalog, entry: Ar
     for seconds in PAUSES {
         context.clock.sleep(Duration::from_secs(seconds)).await;
         let Some(known) = entry.known() else { return };
-        let is_awaited = known.census.undelivered > Some(0) && known.census.launch_error.is_none();
+        let is_awaited = known.placeholders.iter().count() > known.failed_placeholders;
         // A cloud that is failing gets no more calls than the refresh makes.
         if !is_awaited || entry.failure().is_some() {
             return;

@@ -22,14 +22,16 @@ pub enum InstanceState {
 }
 
 /// Stopped instances are left out: one that is listed and has no node would be deleted.
-pub fn list(offer: &Offer, provider_ids: &ProviderIds, now: DateTime<Utc>) -> Vec<Instance> {
+///
+/// Without `reports_failures`, failed launches are listed as still under way.
+pub fn list(offer: &Offer, provider_ids: &ProviderIds, reports_failures: bool, now: DateTime<Utc>) -> Vec<Instance> {
     let group = offer.group();
     let mut removable = offer.count.target.saturating_sub(offer.min_size);
     let mut instances = Vec::new();
     for node in group.nodes.iter().filter(|node| !group.is_stopped(node)) {
         let Some(id) = provider_ids.of_instance(node) else { continue };
         let state = match (group.failure_of(node), &node.error) {
-            (Some(NodeFailure::NeverStarted), Some(fault)) if removable > 0 => {
+            (Some(NodeFailure::NeverStarted), Some(fault)) if reports_failures && removable > 0 => {
                 removable -= 1;
                 InstanceState::LaunchFailed(fault.clone())
             }
@@ -39,9 +41,9 @@ pub fn list(offer: &Offer, provider_ids: &ProviderIds, now: DateTime<Utc>) -> Ve
         instances.push(Instance { id, state });
     }
 
-    let mut failures = offer.known.census.launch_failures();
+    let mut failures = offer.known.census.launch_failures().take(offer.known.failed_placeholders);
     for placeholder in offer.known.placeholders.iter() {
-        let can_be_deleted = offer.terms.is_writable && placeholder.state != PlaceholderState::Kept;
+        let can_be_deleted = reports_failures && placeholder.state != PlaceholderState::Kept;
         let state = match failures.next() {
             Some(fault) if can_be_deleted => InstanceState::LaunchFailed(fault.clone()),
             _ if placeholder.listed_from <= now => InstanceState::Creating,

@@ -9,6 +9,8 @@ mod deletion;
 mod instances;
 mod offer;
 mod provider_ids;
+mod refusals;
+mod removals;
 mod report;
 mod writes;
 
@@ -17,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep};
 
 use self::arrivals::Arrivals;
@@ -26,6 +28,8 @@ pub use self::offer::Offer;
 use self::offer::{LeftOut, Terms};
 pub use self::provider_ids::ClusterNode;
 use self::provider_ids::{Named, ProviderIds};
+use self::refusals::Refusals;
+use self::removals::RemovalQueues;
 pub use self::report::{AutoscalerReport, GroupReport};
 use super::catalog::{Catalog, Entry, STALE_LIMIT};
 use super::context::CloudContext;
@@ -40,6 +44,8 @@ use crate::text::quoted;
 const STARTUP_WAIT: Duration = Duration::from_secs(3);
 const STARTUP_POLL: Duration = Duration::from_millis(20);
 
+pub type Selectors = Arc<RwLock<Vec<Arc<GroupSelector>>>>;
+
 pub struct Autoscaler {
     settings: AutoscalerSettings,
     groups: Arc<GroupSelector>,
@@ -49,6 +55,10 @@ pub struct Autoscaler {
     resizer: Arc<Resizer>,
     provider_ids: ProviderIds,
     arrivals: Arrivals,
+    refusals: Refusals,
+    removals: RemovalQueues,
+    /// Of every autoscaler of this cloud, itself included.
+    all_selectors: Selectors,
     /// By id, what it was last told of each group. It holds a listing for a whole loop, so these go
     /// on answering for a group that is left out meanwhile.
     offers: Mutex<HashMap<String, Arc<Offer>>>,
@@ -64,12 +74,17 @@ impl Autoscaler {
         catalog: &Arc<Catalog>,
         templates: &Arc<Templates>,
         resizer: &Arc<Resizer>,
+        all_selectors: &Selectors,
     ) -> Arc<Self> {
         let groups = Arc::new(settings.groups());
         templates.keep_ready(groups.clone());
+        all_selectors.write().push(groups.clone());
         Arc::new(Self {
             provider_ids: ProviderIds::new(context, settings.provider_id_prefix.clone()),
             arrivals: Arrivals::new(context, catalog),
+            refusals: Refusals::new(context.clock.clone()),
+            removals: RemovalQueues::default(),
+            all_selectors: all_selectors.clone(),
             settings,
             groups,
             context: context.clone(),
@@ -113,20 +128,22 @@ impl Autoscaler {
 
     /// A stopped instance is in no group, so that it is neither counted nor deleted.
     pub fn group_of(&self, node: &ClusterNode) -> Option<Arc<Offer>> {
-        match self.provider_ids.parse(&node.provider_id)? {
+        let (instance, is_foreign) = match self.provider_ids.parse(&node.provider_id)? {
             // Also one that is no longer awaited: the autoscaler may hold an older listing.
-            Named::Placeholder { group, .. } => self.group(group).ok(),
-            Named::Instance(instance) => {
-                let offer = self.group(self.catalog.registry.holder_of(instance)?.id()).ok()?;
-                let member = offer.group().node(instance).filter(|member| !offer.group().is_stopped(member))?;
-                self.provider_ids.compare(node, member);
-                Some(offer)
-            }
-        }
+            Named::Placeholder { group, .. } => return self.group(group).ok(),
+            Named::Instance(instance) => (instance, false),
+            Named::Foreign(lookalike) => (lookalike, true),
+        };
+        let offer = self.group(self.catalog.registry.holder_of(instance)?.id()).ok()?;
+        let member = offer.member(instance).filter(|member| !offer.group().is_stopped(member))?;
+        self.provider_ids.compare(node, member);
+        (!is_foreign).then_some(offer)
     }
 
     pub fn instances(&self, id: &str) -> Result<Vec<Instance>, Error> {
-        Ok(instances::list(&*self.group(id)?, &self.provider_ids, self.context.clock.now()))
+        let offer = self.group(id)?;
+        let reports_failures = offer.terms.is_writable && self.refusals.standing(id).is_none();
+        Ok(instances::list(&offer, &self.provider_ids, reports_failures, self.context.clock.now()))
     }
 
     pub fn template(&self, id: &str) -> Result<Arc<Template>, Error> {
@@ -145,6 +162,14 @@ impl Autoscaler {
         let entries = self.own_entries();
         let offers = entries.iter().filter_map(|entry| self.describe(entry).ok());
         offers.filter_map(|offer| offer.template.labels.get(self.gpu_label()).cloned()).collect()
+    }
+
+    /// Why an instance that this autoscaler finds no node for may have one all the same.
+    fn doubt_about_unregistered(&self, offer: &Offer) -> Option<String> {
+        let selectors = self.all_selectors.read();
+        let autoscalers = selectors.iter().filter(|groups| groups.matches(offer.id(), Some(offer.group()))).count();
+        let shared = || "its group belongs to another autoscaler too, whose cluster may have the node".to_owned();
+        self.provider_ids.mismatch().or_else(|| (autoscalers > 1).then(shared))
     }
 
     fn is_own(&self, entry: &Entry) -> bool {

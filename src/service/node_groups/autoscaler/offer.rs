@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::provider_ids::ProviderIds;
 use crate::cloud::CloudError;
-use crate::model::node_group::{Bounds, Group, Headcount, ScalingOptions, Uncountable};
+use crate::model::node_group::{Bounds, Group, Headcount, Node, ScalingOptions, Uncountable};
 use crate::service::node_groups::catalog::CorrectedGroup;
 use crate::service::node_groups::templates::{NoTemplate, Template, Templates};
 use crate::text::quoted;
@@ -91,6 +91,12 @@ impl Offer {
 
     pub(super) fn group(&self) -> &Group {
         &self.known.group
+    }
+
+    /// The catalog keeps a group's nodes in the order of their ids.
+    pub(super) fn member(&self, instance: &str) -> Option<&Node> {
+        let nodes = &self.group().nodes;
+        nodes.get(nodes.binary_search_by(|node| node.id.as_deref().cmp(&Some(instance))).ok()?)
     }
 
     pub(super) fn is_made_from(&self, known: &CorrectedGroup, terms: Terms) -> bool {

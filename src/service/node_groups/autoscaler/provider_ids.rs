@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::clock::{Clock, Moment};
 use crate::cloud::groups::is_foreign_node;
 use crate::config::Provider;
-use crate::model::node_group::{Node, instance_id_of};
+use crate::model::node_group::Node;
 use crate::service::node_groups::context::CloudContext;
 use crate::text::quoted;
 
@@ -26,7 +26,12 @@ pub struct ClusterNode {
 
 pub enum Named<'a> {
     Instance(&'a str),
-    Placeholder { group: &'a str, id: u64 },
+    /// Not in this cloud's form. Its last part may still be one of this cloud's instances.
+    Foreign(&'a str),
+    Placeholder {
+        group: &'a str,
+        id: u64,
+    },
 }
 
 pub struct ProviderIds {
@@ -54,14 +59,15 @@ impl ProviderIds {
         format!("{PLACEHOLDER_SCHEME}{group}/{id:016x}")
     }
 
-    /// None for what is neither a placeholder nor an instance of this cloud.
     pub fn parse<'a>(&self, provider_id: &'a str) -> Option<Named<'a>> {
         if let Some(path) = provider_id.strip_prefix(PLACEHOLDER_SCHEME) {
             let (group, id) = path.rsplit_once('/')?;
             return Some(Named::Placeholder { group, id: u64::from_str_radix(id, 16).ok()? });
         }
-        let rest = self.prefix.as_ref().and_then(|prefix| provider_id.strip_prefix(prefix)).unwrap_or(provider_id);
-        (!is_foreign_node(self.provider, rest)).then(|| Named::Instance(instance_id_of(rest)))
+        let after_prefix = self.prefix.as_ref().and_then(|prefix| provider_id.strip_prefix(prefix));
+        let is_own = after_prefix.is_some() || !is_foreign_node(self.provider, provider_id);
+        let last_part = after_prefix.unwrap_or(provider_id).trim().rsplit('/').next()?;
+        Some(if is_own { Named::Instance(last_part) } else { Named::Foreign(last_part) })
     }
 
     /// Remembers if the cluster knows `member` by another id than the one that is listed.
@@ -71,7 +77,8 @@ impl ProviderIds {
             return;
         }
         let words = format!(
-            "a node has the provider id {}, but its instance is listed as {}; set `provider_id_prefix` to match",
+            "a node has the provider id {}, but its instance is listed as {}; \
+             `provider_id_prefix` sets what is listed before the instance id",
             quoted(&node.provider_id),
             quoted(&listed)
         );

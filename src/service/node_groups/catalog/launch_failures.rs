@@ -57,7 +57,7 @@ impl LaunchFailures {
             let (fault, began) = latest?;
             // A failure from before the group last had all its capacity explains nothing.
             let is_current = satisfied_at.is_none_or(|at| began >= at - settings.lag_window - SKEW);
-            is_current.then_some(fault)
+            is_current.then_some((fault, began + SKEW))
         });
     }
 }

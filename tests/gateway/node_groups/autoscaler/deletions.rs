@@ -10,7 +10,7 @@ use crate::harness::grpc::FAILED_PRECONDITION;
 on_every_provider!(
     a_repeated_deletion_shrinks_once,
     a_deletion_whose_reply_was_lost_shrinks_once,
-    ten_deletions_at_once_each_shrink_once,
+    deletions_that_wait_together_share_one_write,
     nodes_that_have_gone_do_not_stop_a_deletion,
     a_stranger_stops_the_whole_deletion,
     a_node_that_lowers_the_size_late_is_not_awaited_capacity,
@@ -43,13 +43,30 @@ async fn a_deletion_whose_reply_was_lost_shrinks_once(provider: Provider) {
     assert_eq!((blue.size(&group).await, group.desired(), group.writes()), (2, 2, 1));
 }
 
-async fn ten_deletions_at_once_each_shrink_once(provider: Provider) {
-    let (_app, blue, group) = one(provider, GroupSpec::sized(12)).await;
+async fn deletions_that_wait_together_share_one_write(provider: Provider) {
+    let (app, blue, group) = one(provider, GroupSpec::sized(12)).await;
     let ids = blue.ids(&group).await;
-    for result in join_all(ids[..10].chunks(1).map(|id| blue.delete(&group, id))).await {
-        result.unwrap();
-    }
-    assert_eq!((blue.size(&group).await, group.desired(), group.writes(), group.victims()), (2, 2, 10, 0));
+    let first = app.sim.hold_next(provider.remove_action());
+    let deletions = join_all(ids[..10].chunks(1).map(|id| blue.delete(&group, id)));
+    let release = async {
+        first.arrived().await;
+        // Calls on one connection arrive in order, so all ten are waiting once this is answered.
+        blue.size(&group).await;
+        first.release();
+    };
+    let (results, ()) = tokio::join!(deletions, release);
+    assert!(results.iter().all(Result::is_ok), "{results:?}");
+    assert_eq!((blue.size(&group).await, group.desired(), group.victims()), (2, 2, 0));
+    assert_eq!(app.sim.groups().removals(&group.id).len(), 10);
+    assert!(group.operations().await.len() <= 2);
+}
+
+#[tokio::test]
+async fn a_shared_write_that_the_minimum_refuses_is_tried_one_by_one() {
+    let (_app, blue, group) = one(Provider::Aws, GroupSpec::sized(6).bounds(2, 9)).await;
+    let ids = blue.ids(&group).await;
+    let results = join_all(ids.chunks(1).map(|id| blue.delete(&group, id))).await;
+    assert_eq!((results.iter().flatten().count(), group.desired(), group.writes()), (4, 2, 4));
 }
 
 async fn nodes_that_have_gone_do_not_stop_a_deletion(provider: Provider) {

@@ -141,11 +141,32 @@ async fn a_wrong_prefix_gets_no_working_node_deleted() {
     let in_cluster = format!("oci://{listed}");
     assert_eq!(blue.group_of(&in_cluster).await, Some(group.id.clone()));
     let deleted = blue.delete_nodes(&group, [unregistered(&listed)]).await;
-    assert_refused(deleted, FAILED_PRECONDITION, "set `provider_id_prefix`");
+    assert_refused(deleted, FAILED_PRECONDITION, "`provider_id_prefix`");
     assert_eq!(group.writes(), 0);
     // A node that the autoscaler has drained is another matter.
     blue.delete(&group, &[in_cluster]).await.unwrap();
     assert_eq!(group.desired(), 1);
+}
+
+#[tokio::test]
+async fn a_mismatch_is_noticed_whatever_the_prefix_or_the_scheme() {
+    for (lines, scheme) in [("provider_id_prefix = \"aws:///\"", "aws"), ("", "ec2")] {
+        let (_app, blue, [group]) = start_with(Provider::Aws, [GroupSpec::sized(1)], "", lines, 1).await;
+        blue.group_of(&format!("{scheme}:///us-east-1a/{}", group.members()[0])).await;
+        let deleted = blue.delete_nodes(&group, [unregistered(&blue.ids(&group).await[0])]).await;
+        assert_refused(deleted, FAILED_PRECONDITION, "may be a working node");
+        assert_eq!(group.writes(), 0);
+    }
+}
+
+#[tokio::test]
+async fn in_a_group_of_two_autoscalers_neither_deletes_what_may_be_the_others_node() {
+    let green = "[autoscalers.green]\ncloud = \"aws\"\nlisten = \"127.0.0.1:0\"";
+    let (_app, blue, [group]) = start_with(Provider::Aws, [GroupSpec::sized(2)], "", green, 1).await;
+    let ids = blue.ids(&group).await;
+    assert_refused(blue.delete_nodes(&group, [unregistered(&ids[0])]).await, FAILED_PRECONDITION, "another autoscaler");
+    blue.delete(&group, &ids[..1]).await.unwrap();
+    assert_eq!((group.desired(), group.writes()), (1, 1));
 }
 
 #[tokio::test]

@@ -165,3 +165,44 @@ async fn a_failure_that_cannot_be_deleted_is_not_reported() {
     app.post("/v1/freezes", json!({"reason": "incident"})).await.expect(201);
     assert_eq!(blue.instances(&group).await, [Instance { error: None, ..failed }]);
 }
+
+#[tokio::test]
+async fn an_old_failure_is_not_put_on_new_capacity() {
+    let provider = Provider::Aws;
+    let (app, blue, group) =
+        one(provider, GroupSpec { launches: out_of_capacity(provider), ..GroupSpec::sized(0) }).await;
+    blue.increase(&group, 1).await.unwrap();
+    let failed = failures(&app, &blue, &group).await;
+    app.advance(30);
+    app.sim.groups().set_launches(&group.id, Launches::Stall);
+    blue.increase(&group, 2).await.unwrap();
+    group.refresh().await.ok();
+    assert_eq!(blue.instances(&group).await, failed);
+
+    app.sim.groups().set_launches(&group.id, out_of_capacity(provider));
+    group.refresh().await.ok();
+    assert_eq!(blue.instances(&group).await.iter().filter(|it| it.error.is_some()).count(), 3);
+}
+
+#[tokio::test]
+async fn a_deletion_that_the_cloud_keeps_refusing_is_paused() {
+    let provider = Provider::Aws;
+    let (app, blue, group) =
+        one(provider, GroupSpec { launches: out_of_capacity(provider), ..GroupSpec::sized(0) }).await;
+    blue.increase(&group, 1).await.unwrap();
+    let failed = failures(&app, &blue, &group).await;
+    let ids = blue.ids(&group).await;
+    app.sim.fail(provider.resize_action(), Fault::Denied);
+    app.sim.reset_calls();
+    for _ in 0..10 {
+        blue.delete(&group, &ids).await.unwrap_err();
+    }
+    assert_eq!(group.writes(), 3);
+    assert_eq!(blue.instances(&group).await, [Instance { error: None, ..failed[0].clone() }]);
+
+    app.sim.heal();
+    app.advance(180);
+    assert_eq!(blue.instances(&group).await, failed);
+    blue.delete(&group, &ids).await.unwrap();
+    assert_eq!(group.desired(), 0);
+}

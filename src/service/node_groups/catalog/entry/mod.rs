@@ -26,7 +26,7 @@ pub struct Entry {
     state: Mutex<EntryState>,
     /// Updated under the lock of `state`, so that it takes the group's reads in the same order.
     index: Arc<InstanceIndex>,
-    placeholder_turn: tokio::sync::Mutex<()>,
+    deletion_turn: tokio::sync::Mutex<()>,
 }
 
 /// An entry at one moment.
@@ -61,7 +61,7 @@ pub struct ReadChange {
 
 impl Entry {
     pub(super) fn new(id: &str, index: Arc<InstanceIndex>) -> Arc<Self> {
-        Arc::new(Self { id: id.into(), state: Mutex::default(), index, placeholder_turn: Default::default() })
+        Arc::new(Self { id: id.into(), state: Mutex::default(), index, deletion_turn: Default::default() })
     }
 
     pub fn id(&self) -> &str {
@@ -120,9 +120,9 @@ impl Entry {
         result
     }
 
-    /// Held through a deletion of placeholders, so that each counts from what the last one left.
-    pub async fn take_placeholder_turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.placeholder_turn.lock().await
+    /// Held through an autoscaler's deletion, so that each counts from what the last one left.
+    pub async fn take_deletion_turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.deletion_turn.lock().await
     }
 
     /// Readers see the effect at once. It is saved with the group's next write or read.
@@ -254,7 +254,7 @@ impl Entry {
         &self,
         asked_at: Moment,
         now: DateTime<Utc>,
-        failure: impl FnOnce(Option<DateTime<Utc>>) -> Option<Fault>,
+        failure: impl FnOnce(Option<DateTime<Utc>>) -> Option<(Fault, DateTime<Utc>)>,
     ) {
         let mut state = self.state.lock();
         let failure = failure(state.launches.satisfied_at);

@@ -31,6 +31,8 @@ pub struct CorrectedGroup {
     pub census: Arc<Census>,
     pub headcount: Result<Headcount, Uncountable>,
     pub placeholders: Arc<Placeholders>,
+    /// How many of them, from the oldest, stand for launches that have failed.
+    pub failed_placeholders: usize,
 }
 
 #[derive(Default)]
@@ -56,7 +58,8 @@ pub(super) struct EntryState {
 
 #[derive(Default)]
 pub(super) struct LaunchStatus {
-    pub failure: Option<Fault>,
+    /// With the latest time at which the launch may have begun.
+    pub failure: Option<(Fault, DateTime<Utc>)>,
     /// When the latest lookup of `failure` began.
     pub asked_at: Option<Moment>,
     /// When the group last had all its capacity.
@@ -102,13 +105,20 @@ impl EntryState {
             self.launches = LaunchStatus { satisfied_at: Some(read.observed_at), ..LaunchStatus::default() };
         }
         let group = self.recent_writes.correct(&read.group, read.observed_at);
-        let census = Arc::new(Census::of(&group, self.launches.failure.as_ref()));
+        let census = Arc::new(Census::of(&group, self.launches.failure.as_ref().map(|(fault, _)| fault)));
         self.history.record(SizeSample { at: now, target_size: group.target_size, running: census.counts.running });
         let headcount = Headcount::of(&group, self.recent_writes.pending_decrement(&group, group.target_size));
-        if let Ok(count) = &headcount {
-            self.edit_placeholders(|placeholders| placeholders.update(count, census.launch_failures().count(), now));
-        }
-        self.known = Some(CorrectedGroup { read, group, census, headcount, placeholders: self.placeholders.clone() });
+        let failed_placeholders = headcount.map_or(0, |count| {
+            let previous_read = self.observed_at();
+            let began =
+                self.launches.failure.as_ref().map(|(_, began)| *began).filter(|_| group.launch_block.is_none());
+            self.edit_placeholders(|placeholders| {
+                placeholders.update(&count, previous_read, now);
+                placeholders.blame(census.launch_failures().count(), began, now)
+            })
+        });
+        let placeholders = self.placeholders.clone();
+        self.known = Some(CorrectedGroup { read, group, census, headcount, placeholders, failed_placeholders });
     }
 
     pub fn edit_placeholders<T>(&mut self, edit: impl FnOnce(&mut Placeholders) -> T) -> T {
@@ -123,8 +133,8 @@ impl EntryState {
 
     /// After a change of the recent writes, the placeholders or the launch failure.
     pub fn reapply_read(&mut self, now: DateTime<Utc>) {
-        if let Some(known) = self.known.take() {
-            self.apply_read(known.read, now);
+        if let Some(known) = &self.known {
+            self.apply_read(known.read.clone(), now);
         }
     }
 
