@@ -30,6 +30,7 @@ const AWS: &[InstanceType] = &[
     x86("c5.xlarge", 4, 8, 0),
     x86("c5.2xlarge", 8, 16, 0),
     x86("r5.large", 2, 16, 0),
+    x86("g4ad.xlarge", 4, 16, 1),
     x86("g4dn.xlarge", 4, 16, 1),
     x86("g6f.large", 2, 8, 1),
     x86("p4d.24xlarge", 96, 1152, 8),
@@ -42,6 +43,7 @@ const TENCENT: &[InstanceType] = &[
     x86("S5.MEDIUM8", 2, 8, 0),
     x86("S5.LARGE8", 4, 8, 0),
     x86("S5.LARGE16", 4, 16, 0),
+    x86("GA2.2XLARGE16", 8, 16, 1),
     x86("GN7.2XLARGE32", 8, 32, 1),
     arm("SR1.MEDIUM4", 2, 4),
 ];

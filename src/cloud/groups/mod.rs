@@ -12,6 +12,7 @@ use chrono::{DateTime, Utc};
 
 pub use self::foreign_nodes::is_foreign_node;
 use crate::cloud::{CallOptions, CloudError, Kind, PermissionCheck, WriteConditions};
+use crate::model::node_group::labels::Labels;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 use crate::text::quoted;
 
@@ -134,6 +135,10 @@ pub trait GroupProvider: Send + Sync {
     async fn zone_label(&self, _zone: &str, _options: CallOptions) -> Result<String, CloudError> {
         Err(unsupported("look up the label of a zone"))
     }
+
+    /// Adds the region and the provider's own labels to those of a new node of `group` in `zone`.
+    /// A label that real nodes lack can make an autoscaler add nodes that its pods never fit.
+    fn add_node_labels(&self, labels: &mut Labels, group: &Group, zone: Option<&str>);
 
     /// The label by which Cluster Autoscaler knows a node with GPUs. Empty where there is none.
     fn gpu_label(&self) -> &'static str;

@@ -31,6 +31,7 @@ use crate::cloud::{
     CallOptions, CloudError, Connection, Identity, Kind, PermissionCheck, WriteConditions, run_blocking,
 };
 use crate::config::{CloudSettings, Environment};
+use crate::model::node_group::labels::{self, Labels};
 use crate::model::node_group::{Group, Machine};
 
 /// Checks the settings and the config file, and gives the region that they name.
@@ -110,6 +111,12 @@ impl GroupProvider for Oci {
         options: CallOptions,
     ) -> Result<Machine, CloudError> {
         shapes::fixed(&self.api, self.compartment(scope)?, instance_type, options).await
+    }
+
+    fn add_node_labels(&self, labels: &mut Labels, group: &Group, _zone: Option<&str>) {
+        // OKE spells the region as ids do: `iad` for Ashburn, but `eu-frankfurt-1`.
+        labels.add(labels::REGION, ids::region(&group.id));
+        labels.add_beta_names();
     }
 
     fn gpu_label(&self) -> &'static str {

@@ -16,6 +16,7 @@ use crate::text::quoted;
 
 /// Cluster Autoscaler's convention on OCI, where the key of a tag cannot hold a dot.
 const STORAGE_TAG: &str = "cluster-autoscaler/node-ephemeral-storage";
+const FAULT_DOMAIN_LABEL: &str = "oci.oraclecloud.com/fault-domain";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +28,7 @@ struct Pool {
     node_shape: Option<String>,
     node_shape_config: Option<shapes::Size>,
     node_config_details: Option<NodeConfig>,
+    node_source_details: Option<NodeSource>,
     quantity_per_subnet: Option<u32>,
     subnet_ids: Option<Vec<String>>,
     nodes: Option<Vec<PoolNode>>,
@@ -48,12 +50,26 @@ struct PoolTags {
 struct NodeConfig {
     size: Option<u32>,
     placement_configs: Option<Vec<Placement>>,
+    node_pool_pod_network_option_details: Option<PodNetwork>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodNetwork {
+    max_pods_per_node: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct NodeSource {
+    #[serde(rename = "bootVolumeSizeInGBs")]
+    boot_volume_gib: Option<u32>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Placement {
     availability_domain: Option<String>,
+    fault_domains: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -180,7 +196,21 @@ impl Pool {
         {
             hints.warn_of_tag(STORAGE_TAG, storage, advice);
         }
-        hints
+        if let Some(domain) = self.only_fault_domain() {
+            hints.labels.entry(FAULT_DOMAIN_LABEL.to_owned()).or_insert_with(|| domain.to_owned());
+        }
+        let config = self.node_config_details.as_ref();
+        let network = config.and_then(|config| config.node_pool_pod_network_option_details.as_ref());
+        let max_pods = network.and_then(|network| network.max_pods_per_node).filter(|pods| *pods > 0);
+        let disk_gib = self.node_source_details.as_ref().and_then(|source| source.boot_volume_gib);
+        hints.or(Hints { max_pods, disk_gib: disk_gib.filter(|size| *size > 0), ..Hints::default() })
+    }
+
+    /// None if OKE has a choice.
+    fn only_fault_domain(&self) -> Option<&str> {
+        let (first, others) = self.node_config_details.as_ref()?.placement_configs.as_ref()?.split_first()?;
+        let [domain] = first.fault_domains.as_deref()? else { return None };
+        others.iter().all(|other| other.fault_domains == first.fault_domains).then_some(domain.as_str())
     }
 
     fn size(&self) -> Option<u32> {

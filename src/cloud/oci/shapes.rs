@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::api::Api;
 use super::error::not_found_as_denied;
 use crate::cloud::{CallOptions, CloudError, Kind};
-use crate::model::node_group::{Launch, Machine};
+use crate::model::node_group::{GpuMaker, Launch, Machine};
 use crate::text::quoted;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -52,6 +52,11 @@ pub fn has_gpus(shape: &str) -> bool {
     shape.contains("GPU")
 }
 
+/// AMD's cards are the Instinct MI series.
+pub fn gpu_maker(shape: &str) -> GpuMaker {
+    if shape.contains(".MI") { GpuMaker::Amd } else { GpuMaker::Nvidia }
+}
+
 fn machine(shape: &str, Size { ocpus, memory_gib }: Size, gpu: u32) -> Option<Machine> {
     let (ocpus, memory_gib) = ocpus.zip(memory_gib).filter(|(ocpus, memory)| *ocpus > 0.0 && *memory > 0.0)?;
     let arm = shape.split('.').find_map(|part| arm_cpus_per_ocpu(shape, part));
@@ -60,6 +65,7 @@ fn machine(shape: &str, Size { ocpus, memory_gib }: Size, gpu: u32) -> Option<Ma
         threads_per_core: None,
         memory_mib: (memory_gib * 1024.0).round() as u64,
         gpu,
+        gpu_maker: (gpu > 0).then(|| gpu_maker(shape)),
         architecture: Some(if arm.is_some() { "arm64" } else { "amd64" }.to_owned()),
     })
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::api::Api;
+use super::labels;
 use super::listing::{GROUPS, Item, MAX_FILTERS, filter};
 use crate::cloud::{CallOptions, CloudError};
 use crate::model::node_group::{Fault, Group, Hints, Launch, Node, NodeFailure, NodeState, ScalingMode, Tags};
@@ -87,7 +88,7 @@ impl ScalingGroup {
             launch: non_empty(self.launch_configuration_id).map_or(Launch::Unknown, Launch::Configuration),
             zone: first(self.zone_set),
             subnet: first(self.subnet_id_set),
-            hints: Hints::from_tags(tags.iter()),
+            hints: Hints::from_tags(tags.iter()).with_label_tags(labels::TAG_PREFIX, tags.iter()),
             tags,
             failures: nodes.iter().filter_map(failed_launch).collect(),
             nodes,

@@ -8,6 +8,7 @@ mod credentials;
 mod envelope;
 mod group;
 mod identity;
+mod labels;
 mod listing;
 mod members;
 mod offset_paging;
@@ -32,6 +33,7 @@ use crate::cloud::groups::{BatchSizes, Discovered, GroupProvider, InvalidId, Pro
 use crate::cloud::{CallOptions, CloudError, Connection, PermissionCheck, WriteConditions};
 use crate::config::CloudSettings;
 use crate::flow::budget::Priority;
+use crate::model::node_group::labels::Labels;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine};
 
 pub fn region(settings: &CloudSettings) -> anyhow::Result<String> {
@@ -40,12 +42,13 @@ pub fn region(settings: &CloudSettings) -> anyhow::Result<String> {
 
 pub struct Tencent {
     api: Api,
+    region: String,
     zones: Zones,
 }
 
 impl Tencent {
     pub fn new(connection: &Connection) -> anyhow::Result<Self> {
-        Ok(Self { api: Api::new(connection)?, zones: Zones::new(connection) })
+        Ok(Self { api: Api::new(connection)?, region: connection.region.clone(), zones: Zones::new(connection) })
     }
 }
 
@@ -120,6 +123,10 @@ impl GroupProvider for Tencent {
 
     async fn zone_label(&self, zone: &str, options: CallOptions) -> Result<String, CloudError> {
         self.zones.number(&self.api, zone, options).await
+    }
+
+    fn add_node_labels(&self, labels: &mut Labels, group: &Group, zone: Option<&str>) {
+        labels::add(labels, group, &self.region, zone);
     }
 
     fn gpu_label(&self) -> &'static str {

@@ -8,7 +8,7 @@ use super::group::non_empty;
 use super::listing::{CONFIGURATIONS, Item, filter};
 use super::offset_paging::PAGE_SIZE;
 use crate::cloud::{CallOptions, CloudError, Kind};
-use crate::model::node_group::{Hints, Launch, LaunchDetails, Machine, MachineSpec};
+use crate::model::node_group::{GpuMaker, Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
 
 pub const TYPES: ApiAction = ApiAction::cvm("DescribeInstanceTypeConfigs");
@@ -16,6 +16,9 @@ pub const SUBNETS: ApiAction = ApiAction::vpc("DescribeSubnets");
 
 /// The API does not give a type's architecture, so it goes by the family's name.
 const ARM_FAMILIES: [&str; 2] = ["SR", "SK"];
+/// Nor does it give the maker of a GPU. Some families have cards of neither of these two.
+const NVIDIA_FAMILIES: [&str; 7] = ["GN", "GT", "GI3", "PNV", "BMG5", "HCCG5", "HCCPNV"];
+const AMD_FAMILIES: [&str; 1] = ["GA"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -23,6 +26,15 @@ struct Configuration {
     instance_type: Option<String>,
     instance_types: Option<Vec<String>>,
     user_data: Option<String>,
+    system_disk: Option<Disk>,
+    data_disks: Option<Vec<Disk>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Disk {
+    /// In GiB.
+    disk_size: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -83,15 +95,18 @@ fn configuration_id(launch: &Launch) -> Option<&String> {
 fn details_of(launch: &Launch, listed: &[Item]) -> Result<LaunchDetails, CloudError> {
     let id = configuration_id(launch).map_or("", String::as_str);
     let item = listed.iter().find(|item| item.key == id).ok_or_else(|| missing("launch configuration", id))?;
-    let Configuration { instance_type, instance_types, user_data } = item.read()?;
+    let Configuration { instance_type, instance_types, user_data, system_disk, data_disks } = item.read()?;
     let mut names: Vec<String> = instance_types.into_iter().flatten().filter(|name| !name.is_empty()).collect();
     if names.is_empty() {
         let untyped = || CloudError::unreadable(format_args!("launch configuration {} has no type", quoted(id)));
         names.push(non_empty(instance_type).ok_or_else(untyped)?);
     }
+    // A data disk is often mounted for the kubelet. One of size zero is not bought.
+    let has_data_disk = data_disks.iter().flatten().any(|disk| disk.disk_size != Some(0));
+    let disk_gib = system_disk.and_then(|disk| disk.disk_size).filter(|size| *size > 0 && !has_data_disk);
     Ok(LaunchDetails {
         machines: names.into_iter().map(MachineSpec::Type).collect(),
-        hints: Hints::from_user_data(&user_data.unwrap_or_default()),
+        hints: Hints { disk_gib, ..Hints::from_user_data(&user_data.unwrap_or_default()) },
         ..LaunchDetails::default()
     })
 }
@@ -105,14 +120,29 @@ pub async fn machine(api: &Api, name: &str, options: CallOptions) -> Result<Mach
     let found = types.instance_type_config_set.into_iter().find(|it| it.instance_type == name);
     let InstanceType { cpu, memory, gpu, gpu_count, .. } = found.ok_or_else(|| missing("instance type", name))?;
     let cards = gpu_count.map(|count| count.ceil() as u32).filter(|cards| *cards > 0);
-    let is_arm = ARM_FAMILIES.iter().any(|family| name.starts_with(family));
+    let gpu = cards.or(gpu).unwrap_or(0);
     Ok(Machine {
         cpu,
         threads_per_core: None,
         memory_mib: u64::from(memory) * 1024,
-        gpu: cards.or(gpu).unwrap_or(0),
-        architecture: Some(if is_arm { "arm64" } else { "amd64" }.to_owned()),
+        gpu,
+        gpu_maker: (gpu > 0).then(|| gpu_maker(name)),
+        architecture: Some(if is_of(&ARM_FAMILIES, name) { "arm64" } else { "amd64" }.to_owned()),
     })
+}
+
+fn gpu_maker(name: &str) -> GpuMaker {
+    if is_of(&NVIDIA_FAMILIES, name) {
+        GpuMaker::Nvidia
+    } else if is_of(&AMD_FAMILIES, name) {
+        GpuMaker::Amd
+    } else {
+        GpuMaker::Unknown
+    }
+}
+
+fn is_of(families: &[&str], name: &str) -> bool {
+    families.iter().any(|family| name.starts_with(family))
 }
 
 pub async fn subnet_zone(api: &Api, id: &str, options: CallOptions) -> Result<String, CloudError> {

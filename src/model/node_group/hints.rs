@@ -11,6 +11,9 @@ use crate::text::quoted;
 /// Cluster Autoscaler's convention.
 const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 const GPU: &str = "nvidia.com/gpu";
+const PODS: &str = "pods";
+/// The kubelet's own default.
+const DEFAULT_PODS: u32 = 110;
 const MIB: f64 = 1024.0 * 1024.0;
 const MAX_TAINTS: usize = 100;
 const MAX_WARNINGS: usize = 100;
@@ -23,6 +26,12 @@ pub struct Hints {
     pub taints: Vec<Taint>,
     /// Each value is a valid Kubernetes quantity.
     pub resources: BTreeMap<String, String>,
+    /// From the kubelet's flags or the group's settings. A `pods` among the resources replaces it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_pods: Option<u32>,
+    /// The size of the disk that holds the pods, where that is beyond doubt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_gib: Option<u32>,
     pub warnings: Vec<String>,
 }
 
@@ -37,6 +46,16 @@ impl Hints {
             }
         }
         hints
+    }
+
+    /// Adds the label `NAME` for each tag `{prefix}NAME`, unless it is declared already.
+    pub fn with_label_tags<'a>(mut self, prefix: &str, tags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        for (key, value) in tags {
+            if let Some(name) = key.strip_prefix(prefix).filter(|name| !name.is_empty()) {
+                self.labels.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+            }
+        }
+        self
     }
 
     fn add_tag(&mut self, hint: &str, value: &str) -> Result<(), &'static str> {
@@ -61,8 +80,12 @@ impl Hints {
     pub fn add_resource(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
         let value = value.replace(char::is_whitespace, "");
         let amount = quantity::parse(&value).ok_or("write a Kubernetes quantity, such as 4, 1500m or 100Gi")?;
-        if name == GPU && amount.fract() != 0.0 {
-            return Err("write a whole number of GPUs");
+        if amount.fract() != 0.0 {
+            match name {
+                GPU | "amd.com/gpu" => return Err("write a whole number of GPUs"),
+                PODS => return Err("write a whole number of pods"),
+                _ => {}
+            }
         }
         self.resources.insert(name.to_owned(), value);
         Ok(())
@@ -93,9 +116,17 @@ impl Hints {
     pub fn or(mut self, fallback: Self) -> Self {
         self.labels = fallback.labels.into_iter().chain(self.labels).collect();
         self.resources = fallback.resources.into_iter().chain(self.resources).collect();
+        self.max_pods = self.max_pods.or(fallback.max_pods);
+        self.disk_gib = self.disk_gib.or(fallback.disk_gib);
         fallback.taints.into_iter().for_each(|taint| self.add_taint(taint));
         fallback.warnings.into_iter().for_each(|warning| self.warn(warning));
         self
+    }
+
+    /// The most pods that a node runs.
+    pub fn pods(&self) -> u32 {
+        let tagged = self.resources.get(PODS).and_then(|pods| quantity::parse(pods));
+        tagged.map(|pods| pods as u32).or(self.max_pods).unwrap_or(DEFAULT_PODS)
     }
 
     /// Replaces the sizes that the resources state, rounded up.
@@ -106,6 +137,20 @@ impl Hints {
             memory_mib: amount("memory").map_or(machine.memory_mib, |bytes| (bytes / MIB).ceil() as u64),
             gpu: amount(GPU).map_or(machine.gpu, |gpu| gpu as u32),
             ..machine
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_of_pods_counts_only_if_it_is_whole() {
+        for (value, pods, warnings) in [("58", 58, 0), ("1k", 1000, 0), ("1.5", 29, 1), ("many", 29, 1)] {
+            let hints = Hints::from_tags([(format!("{TAG_PREFIX}resources/pods").as_str(), value)]);
+            let hints = hints.or(Hints { max_pods: Some(29), ..Hints::default() });
+            assert_eq!((hints.pods(), hints.warnings.len()), (pods, warnings), "{value}");
         }
     }
 }

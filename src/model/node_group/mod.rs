@@ -5,6 +5,7 @@ mod census;
 mod composition;
 mod hints;
 mod kubelet;
+pub mod labels;
 mod launch;
 mod limits;
 mod plan;
@@ -27,13 +28,14 @@ pub use self::bounds::Bounds;
 pub use self::census::{Census, NodeCounts};
 pub use self::composition::{Composition, Estimate, NodeSize};
 pub use self::hints::Hints;
+pub use self::kubelet::boot_script;
 pub use self::launch::{CpuOptions, LaunchChoice, LaunchDetails, MachineSpec, TargetUnit};
 pub use self::limits::{Footprint, Resource, ResourceLimits};
 pub use self::plan::{Change, Plan, PlanError, PlanInput};
 pub use self::recent_writes::RecentWrites;
 pub use self::selector::{GroupSelector, Tags};
 pub use self::step::{NodeRemoval, Step};
-pub use self::template::{Launch, Machine, Taint};
+pub use self::template::{GpuMaker, Launch, Machine, Taint};
 pub use self::verdict::Verdict;
 
 /// One group as one read of the cloud showed it.

@@ -30,8 +30,31 @@ pub struct Machine {
     pub threads_per_core: Option<u32>,
     pub memory_mib: u64,
     pub gpu: u32,
+    /// None without GPUs, and in records that were stored before makers were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_maker: Option<GpuMaker>,
     /// As Kubernetes spells it: `amd64` or `arm64`.
     pub architecture: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GpuMaker {
+    Nvidia,
+    Amd,
+    /// Another maker, or one that the cloud does not tell.
+    Unknown,
+}
+
+impl GpuMaker {
+    /// The resource under which its device plugin offers the cards.
+    pub fn resource(self) -> Option<&'static str> {
+        match self {
+            Self::Nvidia => Some("nvidia.com/gpu"),
+            Self::Amd => Some("amd.com/gpu"),
+            Self::Unknown => None,
+        }
+    }
 }
 
 /// A Kubernetes taint.

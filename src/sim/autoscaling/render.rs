@@ -126,5 +126,8 @@ pub fn configuration(xml: &mut Xml, group: &Group) {
     xml.text("LaunchConfigurationName", group.launch_name()).text("InstanceType", group.instance_type());
     xml.text("ImageId", aws_id("ami", 0)).text("CreatedTime", timestamp(group.created_at));
     xml.optional("UserData", group.encoded_user_data());
-    xml.markup("<SecurityGroups/><BlockDeviceMappings/><EbsOptimized>false</EbsOptimized>");
+    xml.list("BlockDeviceMappings", "member", group.spec.block_devices(), |xml, (name, size)| {
+        xml.text("DeviceName", name).fields("Ebs", &[("VolumeSize", &size)]);
+    });
+    xml.markup("<SecurityGroups/><EbsOptimized>false</EbsOptimized>");
 }

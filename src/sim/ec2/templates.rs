@@ -64,7 +64,8 @@ fn render_type(xml: &mut Xml, it: &InstanceType) {
             xml.items("gpus", [it.gpus], |xml, count| {
                 // A g6f instance has a slice of a card, which is one device and no whole GPU.
                 let whole = if it.name.starts_with("g6f.") { 0 } else { count };
-                xml.text("manufacturer", "NVIDIA").text("count", whole).text("logicalGpuCount", count);
+                let maker = if it.name.starts_with("g4ad.") { "AMD" } else { "NVIDIA" };
+                xml.text("manufacturer", maker).text("count", whole).text("logicalGpuCount", count);
             });
         });
     }
@@ -138,6 +139,9 @@ fn render_version(xml: &mut Xml, (users, number): (&[&Group], u32)) {
 fn render_options(xml: &mut Xml, group: &Group) {
     let spec = &group.spec;
     xml.optional("userData", group.encoded_user_data()).fields("enclaveOptions", &[("enabled", &spec.enclave)]);
+    xml.items("blockDeviceMappingSet", spec.block_devices(), |xml, (name, size)| {
+        xml.text("deviceName", name).fields("ebs", &[("volumeSize", &size)]);
+    });
     xml.nest("cpuOptions", |xml| {
         xml.optional("coreCount", spec.core_count).optional("threadsPerCore", spec.threads_per_core);
     });

@@ -80,6 +80,10 @@ pub struct GroupSpec {
     pub taints: BTreeMap<String, String>,
     /// The boot script of new nodes, as text.
     pub user_data: Option<String>,
+    /// The size of the root, system or boot disk. When absent, the cloud does not state it.
+    pub disk_gib: Option<u32>,
+    /// AWS and Tencent: the size of a second disk.
+    pub data_disk_gib: Option<u32>,
 
     pub launches: Launches,
     /// Tencent and OCI: the code of a failed launch, in place of the one for exhausted capacity.
@@ -142,6 +146,10 @@ pub struct GroupSpec {
     pub bounds_as_tags: bool,
     /// OCI: the OCPUs and gigabytes of a flexible shape.
     pub shape_config: (f64, f64),
+    /// OCI: the fault domains of every placement.
+    pub fault_domains: Vec<String>,
+    /// OCI: the pool has VCN-native pod networking, with this limit.
+    pub max_pods_per_node: Option<u32>,
     /// OCI: a legacy pool, sized by `quantityPerSubnet`, which refuses to be resized.
     pub legacy: bool,
 }
@@ -158,6 +166,8 @@ impl Default for GroupSpec {
             labels: BTreeMap::new(),
             taints: BTreeMap::new(),
             user_data: None,
+            disk_gib: None,
+            data_disk_gib: None,
             launches: Launches::Deliver,
             launch_failure_code: None,
             launch_delay: Duration::ZERO,
@@ -186,6 +196,8 @@ impl Default for GroupSpec {
             defined_tags: BTreeMap::new(),
             bounds_as_tags: true,
             shape_config: (1.0, 8.0),
+            fault_domains: Vec::new(),
+            max_pods_per_node: None,
             legacy: false,
         }
     }
@@ -203,6 +215,12 @@ impl GroupSpec {
 
     pub fn bounds(self, min_size: u32, max_size: u32) -> Self {
         Self { min_size, max_size, ..self }
+    }
+
+    /// AWS: each mapped device with its size.
+    pub(in crate::sim) fn block_devices(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        let devices = [("/dev/xvda", self.disk_gib), ("/dev/xvdb", self.data_disk_gib)];
+        devices.into_iter().filter_map(|(name, size)| Some((name, size?)))
     }
 
     pub fn tag(mut self, key: &str, value: &str) -> Self {

@@ -20,6 +20,7 @@ pub fn summary(group: &Group, view: &View) -> Value {
         "kubernetesVersion": "v1.33.1",
         "lifecycleState": spec.status.as_deref().unwrap_or(if group.is_scaling() { "UPDATING" } else { "ACTIVE" }),
         "nodeShape": group.instance_type(),
+        "nodeSourceDetails": { "sourceType": "IMAGE", "imageId": oci_id("image", 0), "bootVolumeSizeInGBs": spec.disk_gib },
         "initialNodeLabels": labels,
         "quantityPerSubnet": if spec.legacy { view.desired } else { 0 },
         "subnetIds": [oci_id("subnet", 0)],
@@ -39,9 +40,15 @@ pub fn summary(group: &Group, view: &View) -> Value {
         pool["nodeShapeConfig"] = json!({ "ocpus": spec.shape_config.0, "memoryInGBs": spec.shape_config.1 });
     }
     if !spec.malformed {
-        let placement = |zone| json!({ "availabilityDomain": zone, "subnetId": oci_id("subnet", 0) });
+        let placement = |zone| json!({ "availabilityDomain": zone, "subnetId": oci_id("subnet", 0), "faultDomains": spec.fault_domains });
         let placements = Provider::Oci.zones().map(placement);
         pool["nodeConfigDetails"] = json!({ "size": view.desired, "placementConfigs": placements });
+        pool["nodeConfigDetails"]["nodePoolPodNetworkOptionDetails"] = match spec.max_pods_per_node {
+            Some(pods) => {
+                json!({ "cniType": "OCI_VCN_IP_NATIVE", "podSubnetIds": [oci_id("subnet", 0)], "maxPodsPerNode": pods })
+            }
+            None => json!({ "cniType": "FLANNEL_OVERLAY" }),
+        };
     }
     pool
 }
@@ -60,7 +67,7 @@ pub fn pool(group: &Group, view: &View, switches: &GroupSwitches) -> Value {
     pool["nodes"] = nodes.into();
     pool["nodeMetadata"] = match taints.join(",") {
         taints if taints.is_empty() => json!({}),
-        taints => json!({ "kubelet-extra-args": format!("--max-pods=110 --register-with-taints={taints}") }),
+        taints => json!({ "kubelet-extra-args": format!("--v=2 --register-with-taints={taints}") }),
     };
     if let Some(user_data) = group.encoded_user_data() {
         pool["nodeMetadata"]["user_data"] = user_data.into();

@@ -85,6 +85,7 @@ pub fn configuration(group: &Group) -> Value {
     if types.is_empty() {
         types.push(group.instance_type());
     }
+    let disk = |size: u32| json!({ "DiskType": "CLOUD_PREMIUM", "DiskSize": size });
     json!({
         "LaunchConfigurationId": configuration_id(group),
         "LaunchConfigurationName": group.launch_name(),
@@ -92,6 +93,8 @@ pub fn configuration(group: &Group) -> Value {
         "InstanceType": types[0],
         "InstanceTypes": types,
         "UserData": group.encoded_user_data(),
+        "SystemDisk": group.spec.disk_gib.map(disk),
+        "DataDisks": group.spec.data_disk_gib.map(disk).as_slice(),
         "VersionNumber": 1,
     })
 }

@@ -46,5 +46,6 @@ mod removals;
 mod resizes;
 mod soak;
 mod stored_templates;
+mod template_content;
 mod templates;
 mod weights;

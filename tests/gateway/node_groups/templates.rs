@@ -17,16 +17,16 @@ async fn serve<const N: usize>(provider: Provider, specs: [GroupSpec; N]) -> (Te
     (app, groups)
 }
 
-async fn template_of(provider: Provider, spec: GroupSpec) -> Value {
+pub async fn template_of(provider: Provider, spec: GroupSpec) -> Value {
     let (_app, [group]) = serve(provider, [spec]).await;
     group.get("/template").await.ok()
 }
 
-fn of_type(name: &str) -> GroupSpec {
+pub fn of_type(name: &str) -> GroupSpec {
     GroupSpec { instance_type: Some(name.into()), ..GroupSpec::default() }
 }
 
-fn hinted(hints: &[(&str, &str)]) -> GroupSpec {
+pub fn hinted(hints: &[(&str, &str)]) -> GroupSpec {
     hints.iter().fold(GroupSpec::default(), |spec, (key, value)| spec.tag(&format!("{HINT}/{key}"), value))
 }
 

@@ -3,7 +3,7 @@
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LaunchTemplateOverrides, LaunchTemplateSpecification};
 
 use super::requirements::Requirements;
-use super::suspension;
+use super::{labels, suspension};
 use crate::model::node_group::{Fault, Group, Hints, Launch, LaunchChoice, Node, NodeState, Tags, TargetUnit};
 
 /// None if a size or a member makes no sense.
@@ -24,7 +24,7 @@ pub fn read(name: &str, group: &AutoScalingGroup) -> Option<Group> {
         launch_block: suspension::launch_block(group),
         launch: launch(group, &overrides),
         zone: group.availability_zones().first().cloned(),
-        hints: Hints::from_tags(tags.clone()),
+        hints: Hints::from_tags(tags.clone()).with_label_tags(labels::TAG_PREFIX, tags.clone()),
         tags: Tags::new(tags),
         nodes: nodes.collect::<Option<_>>()?,
         overrides,

@@ -2,8 +2,10 @@
 
 mod activities;
 mod describe;
+mod disks;
 mod failures;
 mod group;
+mod labels;
 mod requirements;
 mod suspension;
 mod templates;
@@ -23,6 +25,7 @@ use crate::cloud::paging::{Page, Pager};
 use crate::cloud::{Action, CallOptions, CloudError, Connection, Kind, PermissionCheck, Upstream, WriteConditions};
 use crate::flow::budget::Priority;
 use crate::model::instance::InstanceId;
+use crate::model::node_group::labels::Labels;
 use crate::model::node_group::{Fault, Group, Launch, LaunchDetails, Machine, NodeState};
 
 const MAX_NAME_CHARS: usize = 255;
@@ -119,6 +122,10 @@ impl GroupProvider for AutoScaling {
         options: CallOptions,
     ) -> Result<Machine, CloudError> {
         self.describe_type(instance_type, options).await
+    }
+
+    fn add_node_labels(&self, labels: &mut Labels, group: &Group, _zone: Option<&str>) {
+        labels::add(labels, group, &self.sdk.region);
     }
 
     fn gpu_label(&self) -> &'static str {

@@ -1,12 +1,14 @@
 //! Instance requirements, which a group or a launch template gives in place of a type.
 
-use crate::model::node_group::Machine;
+use crate::model::node_group::{GpuMaker, Machine};
 
 /// A minimum of zero means none, but no instance type is smaller than this.
 const SMALLEST_CPU: u32 = 1;
 const SMALLEST_MEMORY_MIB: u64 = 512;
 const GPU_MAKERS: [&str; 2] = ["nvidia", "amd"];
-const NOT_GPUS: [&str; 3] = ["vu9p", "inferentia", "u30"];
+const NOT_GPUS: [&str; 7] = ["vu9p", "inferentia", "inferentia2", "trainium", "trainium2", "u30", "gaudi-hl-205"];
+const NVIDIA_GPUS: [&str; 11] = ["a100", "a10g", "h100", "k520", "k80", "l4", "l40s", "m60", "t4", "t4g", "v100"];
+const AMD_GPUS: [&str; 1] = ["radeon-pro-v520"];
 
 pub struct Requirements<'a> {
     min_cpu: Option<i32>,
@@ -49,7 +51,13 @@ impl Requirements<'_> {
         let cpu = at_least_zero(self.min_cpu).max(SMALLEST_CPU);
         let by_ratio = (self.min_gib_per_cpu.unwrap_or(0.0) * f64::from(cpu) * 1024.0) as u64;
         let memory_mib = u64::from(at_least_zero(self.min_memory_mib)).max(by_ratio).max(SMALLEST_MEMORY_MIB);
-        let with_gpus = |gpu| Machine { cpu, memory_mib, gpu, ..Machine::default() };
+        let with_gpus = |gpu: u32| Machine {
+            cpu,
+            memory_mib,
+            gpu,
+            gpu_maker: (gpu > 0).then(|| self.gpu_maker()),
+            ..Machine::default()
+        };
         match self.accelerators() {
             count if count == 0 || !self.allows_gpus() => vec![with_gpus(0)],
             count if self.allows_only_gpus() => vec![with_gpus(count)],
@@ -62,6 +70,18 @@ impl Requirements<'_> {
         let lists = [&self.accelerator_types, &self.accelerator_makers, &self.accelerator_names];
         let names_a_kind = lists.iter().any(|list| !list.is_empty()) && self.max_accelerators != Some(0);
         at_least_zero(self.min_accelerators).max(names_a_kind.into())
+    }
+
+    /// Known only where the requirements allow no other.
+    fn gpu_maker(&self) -> GpuMaker {
+        let only = |list: &[&str], allowed: &[&str]| !list.is_empty() && list.iter().all(|it| allowed.contains(it));
+        if only(&self.accelerator_makers, &["nvidia"]) || only(&self.accelerator_names, &NVIDIA_GPUS) {
+            GpuMaker::Nvidia
+        } else if only(&self.accelerator_makers, &["amd"]) || only(&self.accelerator_names, &AMD_GPUS) {
+            GpuMaker::Amd
+        } else {
+            GpuMaker::Unknown
+        }
     }
 
     fn allows_gpus(&self) -> bool {
@@ -96,6 +116,18 @@ mod tests {
     fn minimums(given: InstanceRequirementsBuilder) -> Vec<(u32, u64, u32)> {
         let machines = Requirements::from(&given.build()).minimums();
         machines.iter().map(|machine| (machine.cpu, machine.memory_mib, machine.gpu)).collect()
+    }
+
+    #[test]
+    fn a_gpus_maker_is_known_only_where_no_other_is_allowed() {
+        let none = InstanceRequirements::builder;
+        let maker = |given: InstanceRequirementsBuilder| Requirements::from(&given.build()).minimums()[0].gpu_maker;
+        let nvidia = || none().accelerator_manufacturers("nvidia".into());
+        assert_eq!(maker(nvidia()), Some(GpuMaker::Nvidia));
+        assert_eq!(maker(none().accelerator_names("t4".into())), Some(GpuMaker::Nvidia));
+        assert_eq!(maker(none().accelerator_names("radeon-pro-v520".into())), Some(GpuMaker::Amd));
+        assert_eq!(maker(nvidia().accelerator_manufacturers("amd".into())), Some(GpuMaker::Unknown));
+        assert_eq!(maker(none().accelerator_names("trainium".into())), None);
     }
 
     #[test]

@@ -7,10 +7,11 @@ use aws_sdk_ec2::types::{GpuDeviceInfo, InstanceTypeInfo, ResponseLaunchTemplate
 use futures::{FutureExt, StreamExt, stream};
 
 use super::AutoScaling;
+use super::disks::{self, Disk};
 use super::requirements::Requirements;
 use crate::cloud::aws_sdk::classify;
 use crate::cloud::{Action, CallOptions, CloudError, Kind};
-use crate::model::node_group::{CpuOptions, Hints, Launch, LaunchDetails, Machine, MachineSpec};
+use crate::model::node_group::{CpuOptions, GpuMaker, Hints, Launch, LaunchDetails, Machine, MachineSpec};
 use crate::text::quoted;
 
 const CONFIGURATIONS_PER_CALL: usize = 50;
@@ -108,10 +109,16 @@ fn configuration_name(launch: &Launch) -> Option<&String> {
 
 fn configuration_details(configuration: &LaunchConfiguration) -> LaunchDetails {
     let instance_type = configuration.instance_type().filter(|name| !name.is_empty());
+    let user_data = configuration.user_data().unwrap_or_default();
+    let attached = configuration.block_device_mappings().iter().filter(|mapping| mapping.no_device() != Some(true));
+    let attached = Vec::from_iter(attached.map(|mapping| Disk {
+        device: mapping.device_name(),
+        size_gib: mapping.ebs().and_then(|ebs| ebs.volume_size()),
+    }));
     LaunchDetails {
         machines: instance_type.map(|name| MachineSpec::Type(name.to_owned())).into_iter().collect(),
         cpu_options: CpuOptions::default(),
-        hints: Hints::from_user_data(configuration.user_data().unwrap_or_default()),
+        hints: Hints { disk_gib: disks::root_gib(&attached, user_data), ..Hints::from_user_data(user_data) },
     }
 }
 
@@ -128,7 +135,13 @@ fn template_details(data: &ResponseLaunchTemplateData) -> LaunchDetails {
         cores: positive(options.core_count()),
         threads_per_core: positive(options.threads_per_core()),
     });
-    let mut hints = Hints::from_user_data(data.user_data().unwrap_or_default());
+    let user_data = data.user_data().unwrap_or_default();
+    let attached = data.block_device_mappings().iter().filter(|mapping| mapping.no_device().is_none());
+    let attached = Vec::from_iter(attached.map(|mapping| Disk {
+        device: mapping.device_name(),
+        size_gib: mapping.ebs().and_then(|ebs| ebs.volume_size()),
+    }));
+    let mut hints = Hints { disk_gib: disks::root_gib(&attached, user_data), ..Hints::from_user_data(user_data) };
     if data.enclave_options().and_then(|options| options.enabled()) == Some(true) {
         hints.warn("Nitro Enclaves are enabled, and the CPUs and memory that a node sets aside for them are not known");
     }
@@ -144,6 +157,14 @@ fn devices(gpu: &GpuDeviceInfo) -> u32 {
     positive(gpu.logical_gpu_count()).or(positive(gpu.count())).unwrap_or(1)
 }
 
+fn maker(gpu: &GpuDeviceInfo) -> GpuMaker {
+    match gpu.manufacturer().unwrap_or_default().to_ascii_lowercase().as_str() {
+        "nvidia" => GpuMaker::Nvidia,
+        "amd" => GpuMaker::Amd,
+        _ => GpuMaker::Unknown,
+    }
+}
+
 fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
     let gpus = info.gpu_info().map(|info| info.gpus()).unwrap_or_default().iter();
     let architectures = info.processor_info().map(|info| info.supported_architectures()).unwrap_or_default();
@@ -156,7 +177,8 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
         cpu: info.v_cpu_info()?.default_v_cpus()?.try_into().ok()?,
         threads_per_core: positive(info.v_cpu_info()?.default_threads_per_core()),
         memory_mib: info.memory_info()?.size_in_mib()?.try_into().ok()?,
-        gpu: gpus.map(devices).fold(0, u32::saturating_add),
+        gpu: gpus.clone().map(devices).fold(0, u32::saturating_add),
+        gpu_maker: gpus.map(maker).reduce(|one, other| if one == other { one } else { GpuMaker::Unknown }),
         architecture: architecture.map(str::to_owned),
     })
 }

@@ -1,5 +1,6 @@
 //! What a new node of a group would be.
 
+mod capacity;
 mod composition;
 mod gather;
 mod keep_ready;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::capacity;
 use crate::cloud::groups::GroupProvider;
+use crate::model::node_group::labels::{self, Labels};
 use crate::model::node_group::{Group, Hints, LaunchDetails, Machine, Taint};
-
-const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 /// What a new node of the group would be.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -32,7 +32,7 @@ pub struct Template {
     /// The group's first zone.
     #[schema(required, example = "us-east-1a")]
     pub zone: Option<String>,
-    /// The group's own, and Kubernetes' well-known labels for the architecture, type and zone.
+    /// The group's own, Kubernetes' well-known labels, and those that the provider gives its nodes.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     /// Kubernetes quantities that the group's tags state. `cpu`, `memory` and `nvidia.com/gpu` also replace the sizes
@@ -60,30 +60,33 @@ pub struct Placement {
     pub zone_label: Option<String>,
 }
 
-pub fn compose(_provider: &dyn GroupProvider, group: &Group, node: NewNode, placement: Placement) -> Template {
+pub fn compose(provider: &dyn GroupProvider, group: &Group, node: NewNode, placement: Placement) -> Template {
     let NewNode { instance_type, machine, details } = node;
     let Placement { zone, zone_label } = placement;
-    let machine = group.hints.apply(details.cpu_options.apply(machine));
+    let machine = details.cpu_options.apply(machine);
     let mut hints = group.hints.clone().or(details.hints);
-    if zone.is_some() && zone_label.is_none() && !hints.labels.contains_key(ZONE_LABEL) {
-        hints.warn(format!("the label {ZONE_LABEL} is left out, because the cloud has not given the zone's id"));
+
+    let mut labels = Labels::new(std::mem::take(&mut hints.labels));
+    labels.add(labels::OS, Some("linux"));
+    labels.add(labels::ARCH, machine.architecture.as_deref());
+    labels.add(labels::INSTANCE_TYPE, instance_type.as_deref());
+    labels.add(labels::ZONE, zone_label.as_deref());
+    // The group's own label may name another of its zones.
+    let labelled_zone = zone.as_deref().filter(|_| labels.get(labels::ZONE) == zone_label.as_deref());
+    provider.add_node_labels(&mut labels, group, labelled_zone);
+
+    if zone.is_some() && labels.get(labels::ZONE).is_none() {
+        hints.warn(format!("the label {} is left out, because the cloud has not given the zone's id", labels::ZONE));
     }
-    let well_known = [
-        ("kubernetes.io/arch", machine.architecture.clone()),
-        ("node.kubernetes.io/instance-type", instance_type.clone()),
-        (ZONE_LABEL, zone_label),
-    ];
-    for (key, value) in well_known {
-        if let Some(value) = value {
-            hints.labels.entry(key.to_owned()).or_insert(value);
-        }
+    if capacity::omits_gpus(&machine, &hints) {
+        hints.warn("the GPUs are left out of the capacity, because their maker is not known; state them in a tag");
     }
 
-    let Machine { cpu, memory_mib, gpu, architecture, .. } = machine;
-    let Hints { labels, taints, resources, warnings } = hints;
-    let pods = 110;
-    let sizes = [("cpu", cpu.to_string()), ("memory", format!("{memory_mib}Mi")), ("pods", pods.to_string())];
-    let capacity = sizes.into_iter().map(|(name, size)| (name.to_owned(), size)).chain(resources.clone()).collect();
+    let capacity = capacity::of(&machine, &hints);
+    let pods = hints.pods();
+    let Machine { cpu, memory_mib, gpu, architecture, .. } = hints.apply(machine);
+    let Hints { taints, resources, warnings, .. } = hints;
+    let labels = labels.into_map();
     Template {
         instance_type,
         cpu,

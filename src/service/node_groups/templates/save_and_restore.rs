@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 use super::parts::{Part, PartCache, Parts, STALE_LIMIT};
 use crate::clock::{Clock, Moment};
 use crate::flow::cache::Observed;
+use crate::model::node_group::Machine;
 use crate::model::unreadable_row::UnreadableRow;
 use crate::service::node_groups::context::CloudContext;
 use crate::store::{PartId, StoreError, TemplatePart};
@@ -45,10 +46,10 @@ impl PartSaver {
         let mut saved = PartTimes::new();
         for part in context.store.template_parts(cloud).await? {
             let restored = match part.id.kind.as_str() {
-                LAUNCH => restore_part(&parts.launches, &part, clock),
-                MACHINE => restore_part(&parts.machines, &part, clock),
-                SUBNET => restore_part(&parts.subnet_zones, &part, clock),
-                ZONE_LABEL => restore_part(&parts.zone_labels, &part, clock),
+                LAUNCH => restore_part(&parts.launches, &part, clock, |_| false),
+                MACHINE => restore_part(&parts.machines, &part, clock, lacks_gpu_maker),
+                SUBNET => restore_part(&parts.subnet_zones, &part, clock, |_| false),
+                ZONE_LABEL => restore_part(&parts.zone_labels, &part, clock, |_| false),
                 _ => Ok(None),
             };
             let read_at = restored.unwrap_or_else(|row| {
@@ -96,11 +97,17 @@ impl PartSaver {
     }
 }
 
-/// Returns when the part was read, or `None` if it is too old to use.
+fn lacks_gpu_maker(machine: &Machine) -> bool {
+    machine.gpu > 0 && machine.gpu_maker.is_none()
+}
+
+/// Returns when the part was read, or `None` if it is too old to use. One that an earlier release
+/// left incomplete comes back expired, so that it only stands in for a failed lookup.
 fn restore_part<K, V>(
     cache: &PartCache<K, V>,
     part: &TemplatePart,
     clock: &Clock,
+    is_incomplete: fn(&V) -> bool,
 ) -> Result<Option<Moment>, UnreadableRow>
 where
     K: Clone + Eq + Hash + Send + Sync + DeserializeOwned + 'static,
@@ -110,9 +117,10 @@ where
     if age >= cache.ttl() + STALE_LIMIT {
         return Ok(None);
     }
-    let Some(at) = clock.moment().checked_sub(age) else { return Ok(None) };
     let key = UnreadableRow::parse("template_parts", &part.id.key, &part.id.key)?;
     let value = UnreadableRow::parse("template_parts", &part.id.key, &part.value)?;
+    let age = if is_incomplete(&value) { age.max(cache.ttl()) } else { age };
+    let Some(at) = clock.moment().checked_sub(age) else { return Ok(None) };
     cache.offer(key, Observed { value: Part(value), at });
     Ok(Some(at))
 }
