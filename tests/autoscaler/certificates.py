@@ -21,6 +21,7 @@ def create(folder: Path, name: str, subject: str, *options: str | Path) -> Pair:
 
 class Authority:
     def __init__(self, folder: Path) -> None:
+        folder.mkdir()
         self.folder = folder
         extensions = ["-addext", "basicConstraints=critical,CA:TRUE", "-addext", "keyUsage=critical,keyCertSign"]
         self.own = create(folder, "authority", "/CN=authority", *extensions)

@@ -73,7 +73,7 @@ def start_gateway(processes: Processes, binary: Path, sim: Api, provider: str, t
         f'listen = "{client["address"]}"',
     ]
     if tls:
-        authority = Authority(processes.folder)
+        authority = Authority(processes.folder / "gateway-tls")
         server, own = authority.server(), authority.client("real")
         files = f'cert_file = "{server.cert}", key_file = "{server.key}", client_ca_file = "{authority.own.cert}"'
         lines += ['certificate_name = "real"', f"tls = {{ {files} }}"]

@@ -36,7 +36,7 @@ def start_etcd(processes: Processes, program: Path) -> str:
 
 
 def start_cluster(processes: Processes, programs: dict[str, Path]) -> Cluster:
-    authority, address = Authority(processes.folder), free_address()
+    authority, address = Authority(processes.folder / "cluster-tls"), free_address()
     server, admin = authority.server(), authority.client("admin", "system:masters")
     processes.start(
         "kube-apiserver",
