@@ -6,6 +6,7 @@ mod composition;
 mod headcount;
 mod hints;
 mod kubelet;
+pub mod labels;
 mod launch;
 mod limits;
 mod placeholders;
@@ -31,6 +32,7 @@ pub use self::census::{Census, NodeCounts};
 pub use self::composition::{Composition, Estimate, NodeSize};
 pub use self::headcount::{Headcount, Uncountable};
 pub use self::hints::Hints;
+pub use self::kubelet::boot_script;
 pub use self::launch::{CpuOptions, LaunchChoice, LaunchDetails, MachineSpec, TargetUnit};
 pub use self::limits::{Footprint, Resource, ResourceLimits};
 pub use self::placeholders::{PlaceholderState, Placeholders};
@@ -39,7 +41,7 @@ pub use self::recent_writes::RecentWrites;
 pub use self::scaling_options::ScalingOptions;
 pub use self::selector::{GroupSelector, Tags};
 pub use self::step::{NodeRemoval, Step};
-pub use self::template::{Launch, Machine, Taint};
+pub use self::template::{GpuMaker, Launch, Machine, Taint};
 pub use self::verdict::Verdict;
 
 /// One group as one read of the cloud showed it.
