@@ -11,5 +11,6 @@ mod instances;
 mod listener;
 mod node_groups;
 mod providers;
+mod proxy;
 mod reservations;
 mod suggestions;

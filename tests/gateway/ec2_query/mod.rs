@@ -2,6 +2,7 @@
 
 mod agreement;
 mod denials;
+mod other_reads;
 mod regions;
 pub mod signatures;
 
