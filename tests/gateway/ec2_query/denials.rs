@@ -66,7 +66,8 @@ fn the_shipped_policy_allows_every_action_that_is_forwarded_by_default() {
     let policy: Value = serde_json::from_str(include_str!("../../../docs/iam/aws-read.json")).unwrap();
     let statements = policy["Statement"].as_array().unwrap();
     let allowed: Vec<_> = statements.iter().flat_map(|statement| statement["Action"].as_array().unwrap()).collect();
-    let mut forwarded = Settings::load(None).unwrap().clouds["aws"].ec2_actions.clone();
+    let settings = Settings::load(None).unwrap();
+    let mut forwarded = Vec::from_iter(settings.clouds["aws"].ec2_actions.names());
     assert!(!forwarded.is_empty());
     forwarded.retain(|action| !allowed.contains(&&json!(format!("ec2:{action}"))));
     assert_eq!(forwarded, [""; 0]);
