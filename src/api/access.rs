@@ -1,4 +1,5 @@
-//! The one way in for every door: authenticate the caller, check its quota and role, and keep it to its clouds.
+//! The one way in for every door: authenticate the caller, check its quota and role, and keep it to its clouds
+//! and node groups.
 
 use std::sync::Arc;
 
@@ -14,9 +15,10 @@ use crate::error::{Code, Error};
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
 use crate::flow::cache::Freshness;
-use crate::model::operation::{IdempotencyKey, Precondition};
+use crate::model::operation::{IdempotencyKey, Precondition, Visibility};
 use crate::service::Cloud;
 use crate::service::author::Author;
+use crate::service::node_groups::ScopedGroups;
 use crate::text::quoted;
 
 // Indexes into `Role::ALL`, for extractors that name their role: a const parameter cannot be an enum.
@@ -65,8 +67,18 @@ impl Access {
         self.find_cloud(name)
     }
 
+    /// The caller's own node groups in `cloud`.
+    pub fn groups_of<'a>(&'a self, cloud: &'a Cloud) -> ScopedGroups<'a> {
+        cloud.node_groups.scoped(&self.caller.groups)
+    }
+
+    /// Which operations and freezes the caller may see.
+    pub fn visibility(&self) -> Visibility {
+        self.state.fleet.visibility(&self.caller.name, self.scope(), &self.caller.groups)
+    }
+
     /// The names of the caller's clouds, or `None` if it may see them all.
-    pub fn scope(&self) -> Option<Vec<String>> {
+    fn scope(&self) -> Option<Vec<String>> {
         if self.caller.sees_every_cloud() {
             return None;
         }

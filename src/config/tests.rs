@@ -49,6 +49,25 @@ fn the_example_is_valid_with_every_line_switched_on_and_shows_the_true_defaults(
 }
 
 #[test]
+fn a_client_is_limited_by_tags_or_by_ids_but_not_by_both_or_by_nothing() {
+    let client = |lines: &str| format!("{AWS}[clients.ci]\ntoken_env = \"T\"\n{lines}");
+    let groups = |lines| Settings::parse(&client(lines), "f.toml").unwrap().clients["ci"].groups();
+    assert_eq!(groups(""), GroupSelector::All);
+    assert_eq!(groups("node_groups = [\" a \", \"b\"]"), GroupSelector::Ids(["a".into(), "b".into()].into()));
+    assert_eq!(groups("tags = { \"a/b \" = \" *\" }"), GroupSelector::Tags([("a/b".into(), "*".into())].into()));
+    for (lines, line, names) in [
+        ("tags = {}", 5, "this is empty"),
+        ("node_groups = []", 5, "this is empty"),
+        ("tags = { a = \"b\" }\nnode_groups = [\"a\"]", 6, "not both"),
+        ("node_groups = [{ id = \"a\" }]", 5, "string"),
+        ("node_group = [\"a\"]", 5, "did you mean `node_groups`"),
+    ] {
+        let error = parse(&client(lines)).unwrap_err();
+        assert!(error.starts_with(&format!("f.toml, line {line}: ")) && error.contains(names), "{lines}: {error}");
+    }
+}
+
+#[test]
 fn origins_are_read_as_a_browser_writes_them() {
     let origins = |list: &str| Settings::parse(&format!("cors_origins = [{list}]\n{AWS}"), "f.toml");
     let pasted = r#"" HTTPS://Tool.Example:443/ ", "http://localhost:3000", "https://bücher.example""#;

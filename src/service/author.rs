@@ -44,8 +44,3 @@ impl Author {
         Operation { state: OperationState::Applied, ..operation }
     }
 }
-
-/// What concerns no one cloud is in every scope.
-pub fn is_in_scope(cloud: Option<&String>, scope: Option<&[String]>) -> bool {
-    cloud.zip(scope).is_none_or(|(cloud, scope)| scope.contains(cloud))
-}

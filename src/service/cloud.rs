@@ -16,6 +16,7 @@ use crate::cloud::aws::Sdk;
 use crate::config::CloudSettings;
 use crate::error::{Code, Error};
 use crate::flow::cache::CacheStats;
+use crate::model::node_group::GroupSelector;
 use crate::text::quoted;
 
 pub struct Cloud {
@@ -73,13 +74,15 @@ impl Cloud {
         })
     }
 
-    /// Makes the next read ask the cloud: of one kind or all, and of one id or all.
-    pub fn invalidate(&self, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
+    /// Makes the next read ask the cloud: of one kind or all, and of one id or all. Of the node groups,
+    /// only `groups`.
+    pub fn invalidate(&self, groups: &GroupSelector, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
+        let groups = self.node_groups.scoped(groups);
         match kind {
             Some(CacheKind::Instances) => self.aws()?.invalidate_instances(id),
             Some(CacheKind::Reservations) => self.aws()?.reservations.invalidate(id),
             Some(CacheKind::Images) => self.aws()?.images.invalidate(id),
-            Some(kind) => self.node_groups.invalidate(Some(kind), id),
+            Some(kind) => groups.invalidate(Some(kind), id),
             None if id.is_some() => Err(Error::invalid("`id` needs `kind`, to say what it is the id of")),
             None => {
                 if let Some(aws) = &self.aws {
@@ -87,13 +90,13 @@ impl Cloud {
                     aws.reservations.invalidate(None)?;
                     aws.images.invalidate(None)?;
                 }
-                self.node_groups.invalidate(None, None)
+                groups.invalidate(None, None)
             }
         }
     }
 
-    /// Reads everything that is kept about this cloud again, now.
-    pub async fn refresh(&self) -> Result<(), Error> {
+    /// Reads everything that is kept about this cloud again, now. Of the node groups, only `groups`.
+    pub async fn refresh(&self, groups: &GroupSelector) -> Result<(), Error> {
         let aws = async {
             let Some(aws) = &self.aws else { return Ok(()) };
             aws.invalidate_instances(None)?;
@@ -102,7 +105,7 @@ impl Cloud {
             aws.node_classes.reconcile_all_soon();
             synced
         };
-        let (groups, aws) = tokio::join!(self.node_groups.refresh_all(), aws);
+        let (groups, aws) = tokio::join!(self.node_groups.scoped(groups).refresh_all(), aws);
         groups.and(aws)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::author::{Author, is_in_scope};
+use super::author::Author;
 use super::freezes::{FreezeRequest, Freezes};
 use super::node_groups::autoscaler::Autoscaler;
 use super::operations::Operations;
@@ -13,7 +13,8 @@ use super::{Cloud, Shared, stored_clouds};
 use crate::cloud::Connection;
 use crate::config::{AutoscalerSettings, CloudSettings, Environment};
 use crate::error::{Code, Error, Remedy};
-use crate::model::operation::Freeze;
+use crate::model::node_group::GroupSelector;
+use crate::model::operation::{Freeze, OwnGroups, Visibility};
 use crate::text::quoted;
 
 pub struct Fleet {
@@ -56,6 +57,17 @@ impl Fleet {
         Ok(Self { shared, operations, freezes, clouds, autoscalers, orphans })
     }
 
+    /// For a client that is kept to `clouds` and `groups`. It goes by the groups as last seen, and asks no cloud.
+    pub fn visibility(&self, client: &str, clouds: Option<Vec<String>>, groups: &GroupSelector) -> Visibility {
+        let mut visibility = Visibility { clouds, groups: None };
+        if groups.is_limited() {
+            let visible = self.clouds.iter().filter(|(name, _)| visibility.has_cloud(name));
+            let by_cloud = visible.map(|(name, cloud)| (name.clone(), cloud.node_groups.scoped(groups).ids()));
+            visibility.groups = Some(OwnGroups { client: client.to_owned(), by_cloud: by_cloud.collect() });
+        }
+        visibility
+    }
+
     pub async fn freeze(
         &self,
         author: Author,
@@ -63,14 +75,19 @@ impl Fleet {
         node_group: Option<&str>,
         reason: &str,
     ) -> Result<Freeze, Error> {
-        let scope = author.scope.clone();
         let request = FreezeRequest { cloud, node_group, reason };
-        self.freezes.add(author, request, |freeze| self.check_target(freeze, scope.as_deref())).await
+        self.freezes.add(author.clone(), request, |freeze| self.check_target(freeze, &author)).await
+    }
+
+    pub async fn lift_freeze(&self, author: Author, id: &str) -> Result<(), Error> {
+        let visibility = self.visibility(&author.client, author.scope.clone(), &author.groups);
+        self.freezes.lift(author, visibility, id).await
     }
 
     /// A mistyped name would make a freeze that stops nothing, and nobody would notice until it mattered.
-    fn check_target(&self, freeze: &Freeze, scope: Option<&[String]>) -> Result<(), Error> {
-        let mut clouds: Vec<_> = self.clouds.iter().filter(|(name, _)| is_in_scope(Some(name), scope)).collect();
+    fn check_target(&self, freeze: &Freeze, author: &Author) -> Result<(), Error> {
+        let is_in_scope = |name| author.scope.as_ref().is_none_or(|scope| scope.contains(name));
+        let mut clouds: Vec<_> = self.clouds.iter().filter(|(name, _)| is_in_scope(*name)).collect();
         if let Some(named) = &freeze.cloud {
             clouds.retain(|(name, _)| *name == named);
             if clouds.is_empty() {
@@ -78,12 +95,12 @@ impl Fleet {
                 return Err(Error::new(Code::UnknownCloud, detail).with_remedy(Remedy::ListClouds));
             }
         }
-        if let Some(group) = &freeze.node_group
-            && !clouds.iter().any(|(_, cloud)| cloud.node_groups.may_have(group))
-        {
-            let detail = format!("there is no node group {} to freeze; check its id", quoted(group));
-            return Err(Error::new(Code::NotFound, detail));
+        let Some(group) = &freeze.node_group else { return Ok(()) };
+        for (_, cloud) in clouds {
+            if cloud.node_groups.scoped(&author.groups).may_have(group)? {
+                return Ok(());
+            }
         }
-        Ok(())
+        Err(Error::new(Code::NotFound, format!("there is no node group {} to freeze; check its id", quoted(group))))
     }
 }

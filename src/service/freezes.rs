@@ -6,10 +6,10 @@ use anyhow::Context;
 use parking_lot::RwLock;
 
 use super::Shared;
-use super::author::{Author, is_in_scope};
+use super::author::Author;
 use super::idempotency::KeyPurpose;
 use crate::error::{Code, Error, Remedy};
-use crate::model::operation::{Freeze, Operation, OperationKind};
+use crate::model::operation::{Freeze, Operation, OperationKind, Visibility};
 use crate::text::quoted;
 
 const MAX_FREEZES_PER_CLIENT: usize = 1000;
@@ -36,10 +36,10 @@ impl Freezes {
         Ok(Arc::new(Self { shared: shared.clone(), in_force: RwLock::new(stored), changing: Default::default() }))
     }
 
-    /// Those that bear on the clouds in `scope`, oldest first.
-    pub fn list(&self, scope: Option<&[String]>) -> Vec<Freeze> {
+    /// Oldest first.
+    pub fn list(&self, visibility: &Visibility) -> Vec<Freeze> {
         let in_force = self.in_force.read();
-        in_force.iter().filter(|freeze| is_in_scope(freeze.cloud.as_ref(), scope)).cloned().collect()
+        in_force.iter().filter(|freeze| visibility.shows_freeze(freeze)).cloned().collect()
     }
 
     pub fn require_unfrozen(&self, cloud: &str, group: &str) -> Result<(), Error> {
@@ -87,18 +87,22 @@ impl Freezes {
         self.shared.idempotency.run_or_replay(key, KeyPurpose::Freeze, write).await
     }
 
-    pub async fn lift(self: &Arc<Self>, author: Author, id: &str) -> Result<(), Error> {
+    pub(super) async fn lift(self: &Arc<Self>, author: Author, visibility: Visibility, id: &str) -> Result<(), Error> {
         let this = self.clone();
         let id = id.trim().to_owned();
         let key = author.key.clone();
         let write = async move {
             let _changing = this.changing.lock().await;
-            let visible = this.list(author.scope.as_deref());
+            let visible = this.list(&visibility);
             let Some(freeze) = visible.iter().find(|freeze| freeze.id == id) else {
                 let detail = format!("there is no freeze {}", quoted(&id));
                 return Err(Error::new(Code::NotFound, detail).with_remedy(Remedy::ListFreezes));
             };
             require_scope(freeze, &author)?;
+            if !visibility.contains(freeze) {
+                let detail = "the frozen node group is not known to be this client's; ask an admin of every group";
+                return Err(Error::new(Code::Forbidden, detail));
+            }
             let operation = this.operation(OperationKind::Unfreeze, &author, freeze);
             this.shared.store.remove_freeze(&id, &operation, author.key.as_ref()).await?;
             this.in_force.write().retain(|freeze| freeze.id != id);
@@ -131,6 +135,10 @@ impl Freezes {
 }
 
 fn require_scope(freeze: &Freeze, author: &Author) -> Result<(), Error> {
+    if author.groups.is_limited() && (freeze.cloud.is_none() || freeze.node_group.is_none()) {
+        let detail = "this client is limited to some node groups, so its freezes name a `cloud` and a `node_group`";
+        return Err(Error::new(Code::Forbidden, detail));
+    }
     if freeze.cloud.is_none() && author.scope.is_some() {
         let detail = "this client is limited to some clouds, so its freezes name a `cloud`";
         return Err(Error::new(Code::Forbidden, detail));

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Shared;
-use super::author::is_in_scope;
 use crate::error::{Code, Error};
 use crate::flow::client_limit::ClientLimit;
-use crate::model::operation::{Operation, OperationFilter};
+use crate::model::operation::{Operation, OperationFilter, Visibility};
 use crate::text::quoted;
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
@@ -29,20 +28,21 @@ impl Operations {
     pub async fn list(
         &self,
         client: &str,
+        visibility: &Visibility,
         filter: &OperationFilter,
         before: Option<&str>,
         limit: u32,
     ) -> Result<Vec<Operation>, Error> {
         if let Some(before) = before {
-            self.get(before, filter.visible_clouds.as_deref()).await?;
+            self.get(before, Some(visibility)).await?;
         }
-        Ok(self.listings.run(client, self.shared.store.operations(filter, before, limit)).await?)
+        Ok(self.listings.run(client, self.shared.store.operations(visibility, filter, before, limit)).await?)
     }
 
-    /// One outside `scope` looks like one that does not exist.
-    pub async fn get(&self, id: &str, scope: Option<&[String]>) -> Result<Operation, Error> {
+    /// One that `visibility` hides looks like one that does not exist.
+    pub async fn get(&self, id: &str, visibility: Option<&Visibility>) -> Result<Operation, Error> {
         let found = self.shared.store.operation(id.trim()).await?;
-        found.filter(|operation| is_in_scope(operation.cloud.as_ref(), scope)).ok_or_else(|| {
+        found.filter(|operation| visibility.is_none_or(|visible| visible.shows_operation(operation))).ok_or_else(|| {
             let advice = "dry runs are not recorded, and other operations are kept for 30 days at most";
             Error::new(Code::NotFound, format!("there is no operation {}; {advice}", quoted(id)))
         })

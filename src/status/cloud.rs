@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::clients::Activity;
 use super::{ClientLoad, CloudSummary, Window};
+use crate::auth::Caller;
 use crate::cloud::{LastError, Outcome, UpstreamStats};
 use crate::flow::budget::BudgetStats;
 use crate::service::{Cloud, Fleet};
@@ -61,7 +62,13 @@ pub struct CloudStatus {
 }
 
 impl CloudStatus {
-    pub(super) fn new(fleet: &Fleet, cloud: &Arc<Cloud>, activity: Activity, recent: Activity) -> Self {
+    pub(super) fn new(
+        fleet: &Fleet,
+        cloud: &Arc<Cloud>,
+        reader: &Caller,
+        activity: Activity,
+        recent: Activity,
+    ) -> Self {
         let UpstreamStats { log, budgets, .. } = cloud.connection.upstream.stats();
         let now = fleet.shared.clock.now();
         let age = |at: DateTime<Utc>| (now - at).to_std().unwrap_or_default();
@@ -81,6 +88,10 @@ impl CloudStatus {
             state = state.max(CloudState::Throttled);
         }
         let troubled = by_action.iter().filter(|(_, own)| *own == state && state > CloudState::Healthy);
+        let mut last_error = log.last_error;
+        if let Some(last) = last_error.as_mut().filter(|_| reader.groups.is_limited()) {
+            last.error.message = "the message is withheld, since it may name another client's node group".to_owned();
+        }
         Self {
             cloud: cloud.clone(),
             state,
@@ -90,8 +101,8 @@ impl CloudStatus {
             recent,
             budgets,
             since_last_answer: log.last_answer.map(age),
-            last_error: log.last_error,
-            summary: CloudSummary::of(fleet, cloud),
+            last_error,
+            summary: CloudSummary::of(fleet, cloud, reader),
         }
     }
 

@@ -113,7 +113,7 @@ impl Status {
         let visible = self.fleet.clouds.values().filter(|cloud| reader.may_see(cloud.name()));
         let status = visible.map(|cloud| {
             let activity = |samples| self.activity(reader, samples, |name| name == cloud.name());
-            CloudStatus::new(&self.fleet, cloud, activity(samples), activity(recent))
+            CloudStatus::new(&self.fleet, cloud, reader, activity(samples), activity(recent))
         });
         status.collect()
     }

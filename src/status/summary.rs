@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::auth::Caller;
 use crate::model::image::{ConditionKind, Truth};
 use crate::service::node_groups::GroupView;
 use crate::service::{Cloud, Fleet};
@@ -45,16 +46,19 @@ pub struct CloudSummary {
 }
 
 impl CloudSummary {
-    pub(super) fn of(fleet: &Fleet, cloud: &Cloud) -> Self {
+    /// Of the node groups and freezes, it holds those that `reader` may see.
+    pub(super) fn of(fleet: &Fleet, cloud: &Cloud, reader: &Caller) -> Self {
         let now = fleet.shared.clock.now();
-        let groups = cloud.node_groups.overview();
+        let own = cloud.node_groups.scoped(&reader.groups);
+        let groups = own.overview();
+        let visibility = fleet.visibility(&reader.name, Some(vec![cloud.name().to_owned()]), &reader.groups);
         let mut held = Self {
-            ages: cloud.node_groups.data_age().map(|age| (Dataset::NodeGroups, age)).into_iter().collect(),
+            ages: own.data_age().map(|age| (Dataset::NodeGroups, age)).into_iter().collect(),
             groups: groups.len(),
             unreadable_groups: groups.iter().filter(|group| group.error.is_some()).count(),
             off_target: groups.into_iter().filter(is_off_target).collect(),
             unsettled_operations: cloud.node_groups.unsettled(),
-            freezes: fleet.freezes.list(Some(&[cloud.name().to_owned()])).len(),
+            freezes: fleet.freezes.list(&visibility).len(),
             ..Self::default()
         };
         if let Ok(aws) = cloud.aws() {

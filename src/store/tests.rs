@@ -2,7 +2,7 @@ use futures::future::join_all;
 
 use super::Store;
 use crate::clock::Clock;
-use crate::model::operation::{Freeze, Operation, OperationFilter, OperationKind, Tracking, WriteRecord};
+use crate::model::operation::{Freeze, Operation, OperationFilter, OperationKind, Tracking, Visibility, WriteRecord};
 
 #[tokio::test]
 async fn a_flood_of_writes_holds_back_neither_another_client_nor_a_freeze() {
@@ -25,7 +25,7 @@ async fn a_flood_of_writes_holds_back_neither_another_client_nor_a_freeze() {
     let flood = join_all((0..20).map(|_| write("greedy")));
     futures::join!(flood, write("modest"), freeze, async { drop(busy) });
 
-    let saved = store.operations(&OperationFilter::default(), None, 100).await.unwrap();
+    let saved = store.operations(&Visibility::default(), &OperationFilter::default(), None, 100).await.unwrap();
     let first: Vec<_> = saved.iter().rev().take(3).map(|it| (it.client.as_str(), it.kind)).collect();
     assert!(first.contains(&("modest", OperationKind::Increase)), "{first:?}");
     assert!(first.contains(&("greedy", OperationKind::Freeze)), "{first:?}");

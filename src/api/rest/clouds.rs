@@ -35,8 +35,9 @@ struct Invalidation {
 async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StoredResponse, Problem> {
     let key = request.key_for(&())?;
     let cloud = request.cloud.clone();
+    let groups = request.caller.groups.clone();
     let Invalidation { kind, id } = request.params.clone();
-    let invalidate = async move { cloud.invalidate(kind, id.as_deref()).map(|()| StoredResponse::NO_CONTENT) };
+    let invalidate = async move { cloud.invalidate(&groups, kind, id.as_deref()).map(|()| StoredResponse::NO_CONTENT) };
     request.once(key, invalidate).await
 }
 
@@ -50,6 +51,7 @@ async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StoredRes
 )]
 async fn refresh_cloud(request: CloudAdmin) -> Result<StoredResponse, Problem> {
     let cloud = request.cloud.clone();
-    let refresh = async move { cloud.refresh().await.map(|()| StoredResponse::NO_CONTENT) };
+    let groups = request.caller.groups.clone();
+    let refresh = async move { cloud.refresh(&groups).await.map(|()| StoredResponse::NO_CONTENT) };
     request.once(request.key_for(&())?, refresh).await
 }

@@ -19,6 +19,7 @@ use crate::flow::Reader;
 use crate::flow::cache::Freshness;
 use crate::model::operation::Precondition;
 use crate::service::Cloud;
+use crate::service::node_groups::ScopedGroups;
 
 static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -79,6 +80,12 @@ pub struct CloudRequest<const ROLE: usize, Params> {
     request: RestRequest,
     pub cloud: Arc<Cloud>,
     pub params: Params,
+}
+
+impl<const ROLE: usize, Params> CloudRequest<ROLE, Params> {
+    pub fn groups(&self) -> ScopedGroups<'_> {
+        self.groups_of(&self.cloud)
+    }
 }
 
 impl<const ROLE: usize, Params: FromQuery> FromRequestParts<AppState> for GlobalRequest<ROLE, Params> {

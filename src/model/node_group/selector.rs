@@ -54,6 +54,19 @@ pub enum GroupSelector {
 }
 
 impl GroupSelector {
+    pub fn is_limited(&self) -> bool {
+        !matches!(self, Self::All)
+    }
+
+    pub fn needs_tags(&self) -> bool {
+        matches!(self, Self::Tags(_))
+    }
+
+    /// False if the id alone rules the group out.
+    pub fn may_match(&self, id: &str) -> bool {
+        self.needs_tags() || self.matches(id, None)
+    }
+
     /// `group` is absent while it has not been read. Its tags are unknown then, and match nothing.
     pub fn matches(&self, id: &str, group: Option<&Group>) -> bool {
         match self {

@@ -6,6 +6,7 @@ mod precondition;
 #[cfg(test)]
 mod tests;
 mod tracking;
+mod visibility;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ pub use self::freeze::Freeze;
 pub use self::key::{IdempotencyKey, KEY_LIFETIME};
 pub use self::precondition::{Precondition, PreconditionFailed, Version, Versions};
 pub use self::tracking::{FollowUp, Tracking, UnconfirmedCall, WriteRecord};
+pub use self::visibility::{OwnGroups, Visibility};
 
 /// One write, as it now stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -119,8 +121,6 @@ pub struct OperationError {
 /// Selects operations. Whatever is absent matches all.
 #[derive(Clone, Debug, Default)]
 pub struct OperationFilter {
-    /// A caller's scope. Operations that concern every cloud are in every scope.
-    pub visible_clouds: Option<Vec<String>>,
     pub cloud: Option<String>,
     pub node_group: Option<String>,
     pub client: Option<String>,

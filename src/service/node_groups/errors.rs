@@ -18,6 +18,16 @@ pub fn unregistered(id: &str) -> Error {
     Error::new(Code::NotFound, detail).with_remedy(Remedy::RegisterGroup)
 }
 
+/// For a caller that may not be the group's owner, so without the cloud's message, which can describe the group.
+pub fn tags_unknown(cause: CloudError) -> CloudError {
+    let message = "a node group cannot be read, so it is not known whether it has this client's tags";
+    CloudError { message: message.to_owned(), ..cause }
+}
+
+pub fn not_read_yet() -> CloudError {
+    CloudError::new(Kind::Unavailable, "not every node group has been read, so this client's are not all known")
+}
+
 pub fn read_failed(id: &str, error: CloudError) -> Error {
     if error.kind != Kind::NotFound {
         return error.into();

@@ -8,25 +8,27 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::catalog::{AllGroups, Catalog, Entry, Event, Listener};
 use super::context::CloudContext;
 use super::errors;
+use super::selection::{Ownership, SelectedGroups, Selection};
 use crate::cloud::groups::is_foreign_node;
 use crate::cloud::{CloudError, Connection, Kind};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
 use crate::flow::batch::{Batcher, Executor, Jobs, lane_for};
 use crate::flow::budget::Priority;
-use crate::flow::cache::{Cache, CacheCounters, CacheStats, LoadError, Observed, Served, Source};
+use crate::flow::cache::{Cache, CacheCounters, CacheStats, LoadError, Observed, Provenance, Served, Source};
 use crate::flow::fair_queue::Lane;
-use crate::model::node_group::instance_id_of;
+use crate::model::node_group::{GroupSelector, instance_id_of};
 use crate::text::quoted;
 
 const CONCURRENT_LOOKUPS: usize = 4;
 
-/// The value is absent for an instance that is in no registered group.
+/// The value is absent for an instance that is in none of the caller's groups.
 type Owner = Served<Option<Arc<Entry>>>;
 
 pub struct Owners {
     context: Arc<CloudContext>,
     catalog: Arc<Catalog>,
+    selection: Arc<Selection>,
     /// What the cloud said of instances that the index lacks.
     looked_up: Arc<Cache<String, Option<String>, CloudError>>,
     /// Absent where the cloud has no such lookup.
@@ -35,7 +37,12 @@ pub struct Owners {
 }
 
 impl Owners {
-    pub fn new(context: &Arc<CloudContext>, catalog: &Arc<Catalog>, connection: &Connection) -> Arc<Self> {
+    pub fn new(
+        context: &Arc<CloudContext>,
+        catalog: &Arc<Catalog>,
+        selection: &Arc<Selection>,
+        connection: &Connection,
+    ) -> Arc<Self> {
         let policy = connection.cache_policy(context.settings.cache.max_instances);
         let batcher = context.provider.batch_sizes().owners.map(|max_items| {
             let lookups = Arc::new(Semaphore::new(CONCURRENT_LOOKUPS));
@@ -44,6 +51,7 @@ impl Owners {
         catalog.registry.subscribe(Self {
             context: context.clone(),
             catalog: catalog.clone(),
+            selection: selection.clone(),
             looked_up: Cache::new("node-owners", policy, context.clock.clone()),
             batcher,
             reads: CacheCounters::default(),
@@ -51,14 +59,19 @@ impl Owners {
     }
 
     /// `instance` is an instance id or a Kubernetes provider id.
-    pub async fn owner_of(&self, instance: &str, reader: Reader) -> Result<Served<Arc<Entry>>, Error> {
+    pub async fn owner_of(
+        &self,
+        selector: &GroupSelector,
+        instance: &str,
+        reader: Reader,
+    ) -> Result<Served<Arc<Entry>>, Error> {
         if is_foreign_node(self.context.settings.provider, instance) {
             let detail = format!("{} is not an instance of this cloud, so it is in no node group", quoted(instance));
             return Err(Error::new(Code::NoNodeGroup, detail));
         }
         let instance = instance_id_of(instance);
         self.context.provider.check_instance_id(instance).map_err(Error::invalid)?;
-        let found = self.find(instance, reader).await;
+        let found = self.find(selector, instance, reader).await;
         self.reads.record(found.as_ref().map_or(Source::Miss, |found| found.provenance.source));
         let Served { value: Some(entry), provenance } = found? else {
             let detail = format!("{} is in no registered node group", quoted(instance));
@@ -76,24 +89,41 @@ impl Owners {
         self.reads.stats("node-owners", entries)
     }
 
-    async fn find(&self, instance: &str, reader: Reader) -> Result<Owner, CloudError> {
+    async fn find(&self, selector: &GroupSelector, instance: &str, reader: Reader) -> Result<Owner, CloudError> {
         let registry = &self.catalog.registry;
         if let Some(entry) = registry.holder_of(instance) {
-            let read = self.catalog.serving.read_group(&entry, reader).await;
-            // The read may have shown that the instance has left, or that its group is gone.
-            if registry.holder_of(instance).is_some_and(|holder| Arc::ptr_eq(&holder, &entry)) {
-                return Ok(Served { value: Some(entry), provenance: read? });
+            if self.selection.is_own(selector, &entry, reader).await? {
+                let read = self.catalog.serving.read_group(&entry, reader).await;
+                // The read may have shown that the instance has left, or that its group is gone.
+                if registry.holder_of(instance).is_some_and(|holder| Arc::ptr_eq(&holder, &entry)) {
+                    return Ok(Served { provenance: read?, value: self.if_still_own(selector, entry) });
+                }
+            } else if let Some(provenance) = self.fresh_enough(&entry, reader) {
+                return Ok(Served { value: None, provenance });
             }
         }
         match &self.batcher {
-            Some(batcher) => self.look_up(batcher.clone(), instance, reader).await,
-            None => self.search_all_groups(instance, reader).await,
+            Some(batcher) => self.look_up(batcher.clone(), selector, instance, reader).await,
+            None => self.search_all_groups(selector, instance, reader).await,
         }
+    }
+
+    /// The read that was just made may have shown that the group has lost its tags.
+    fn if_still_own(&self, selector: &GroupSelector, entry: Arc<Entry>) -> Option<Arc<Entry>> {
+        (self.selection.ownership(selector, &entry) == Ownership::Own).then_some(entry)
+    }
+
+    /// Another's group is not read again. If its last read is too old, the instance is sought like any stranger.
+    fn fresh_enough(&self, entry: &Entry, reader: Reader) -> Option<Provenance> {
+        let age = self.context.clock.since(entry.known()?.read.at);
+        let hit = Provenance { age, ..self.context.nothing_read() };
+        (age < hit.lifetime && reader.freshness.accepts(age)).then_some(hit)
     }
 
     async fn look_up(
         &self,
         batcher: Arc<Batcher<LookUpOwners>>,
+        selector: &GroupSelector,
         instance: &str,
         reader: Reader,
     ) -> Result<Owner, CloudError> {
@@ -116,17 +146,29 @@ impl Owners {
         let Some(entry) = owner.value.as_ref().and_then(|group| self.catalog.registry.member(group)) else {
             return Ok(owner.map(|_| None));
         };
+        if !self.selection.is_own(selector, &entry, reader).await? {
+            return Ok(owner.map(|_| None));
+        }
         let read = self.catalog.serving.read_group(&entry, reader).await?;
-        Ok(Served { value: Some(entry), provenance: owner.provenance.and(read) })
+        Ok(Served { value: self.if_still_own(selector, entry), provenance: owner.provenance.and(read) })
     }
 
     /// Without a lookup, an instance is in no group only if a fresh read of every group lacks it.
-    async fn search_all_groups(&self, instance: &str, reader: Reader) -> Result<Owner, CloudError> {
-        let AllGroups { discovery, groups } = self.catalog.serving.read_all_groups(reader).await?;
+    async fn search_all_groups(
+        &self,
+        selector: &GroupSelector,
+        instance: &str,
+        reader: Reader,
+    ) -> Result<Owner, CloudError> {
+        let SelectedGroups { own, undecided } = self.selection.read_all(selector, reader).await?;
+        let AllGroups { discovery, groups } = own;
         if let Some(holder) = self.catalog.registry.holder_of(instance)
             && let Some((entry, read)) = groups.iter().find(|(entry, _)| entry.id() == holder.id())
         {
             return Ok(Served { value: Some(entry.clone()), provenance: read.clone()? });
+        }
+        if let Some(error) = undecided {
+            return Err(error);
         }
         let mut provenance = discovery.unwrap_or_else(|| self.context.nothing_read());
         for (entry, read) in groups {

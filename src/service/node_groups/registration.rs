@@ -9,13 +9,15 @@ use utoipa::ToSchema;
 use super::catalog::{Catalog, Entry, Membership, Registered};
 use super::context::CloudContext;
 use super::errors;
+use super::selection::Selection;
 use super::templates::Templates;
 use super::views::Views;
 use crate::cloud::{CallOptions, CloudError, Kind};
 use crate::error::{Code, Error};
+use crate::flow::Reader;
 use crate::flow::budget::Priority;
-use crate::flow::cache::Observed;
-use crate::model::node_group::{Bounds, Group};
+use crate::flow::cache::{Freshness, Observed};
+use crate::model::node_group::{Bounds, Group, GroupSelector};
 use crate::model::operation::OperationKind;
 use crate::service::author::Author;
 use crate::text::quoted;
@@ -43,6 +45,7 @@ pub struct Registrations {
     context: Arc<CloudContext>,
     catalog: Arc<Catalog>,
     templates: Arc<Templates>,
+    selection: Arc<Selection>,
     views: Arc<Views>,
     /// Keeps changes in the same order in memory as on disk.
     changing: Mutex<()>,
@@ -55,19 +58,22 @@ impl Registrations {
         context: &Arc<CloudContext>,
         catalog: &Arc<Catalog>,
         templates: &Arc<Templates>,
+        selection: &Arc<Selection>,
         views: &Arc<Views>,
     ) -> Arc<Self> {
         Arc::new(Self {
             context: context.clone(),
             catalog: catalog.clone(),
             templates: templates.clone(),
+            selection: selection.clone(),
             views: views.clone(),
             changing: Mutex::default(),
         })
     }
 
-    pub fn get(&self, id: &str) -> Result<Registration, Error> {
+    pub async fn get(&self, selector: &GroupSelector, id: &str, priority: Priority) -> Result<Registration, Error> {
         let id = self.context.group_id(id)?;
+        self.require_own(selector, id, priority).await?;
         let membership = self.membership(id);
         match membership.api {
             Some(Registered::With(Bounds { min, max })) => {
@@ -93,7 +99,7 @@ impl Registrations {
         let key = author.key.clone();
         let this = self.clone();
         let write = async move {
-            let first_read = this.read_if_new(&id, priority).await?;
+            let first_read = this.read_if_new(&author.groups, &id, priority).await?;
             let (entry, before) = this.save(&author, &id, bounds).await?;
             if let Some(read) = first_read {
                 let _ = this.catalog.registry.store_result(&entry, read.value, read.at);
@@ -107,16 +113,28 @@ impl Registrations {
         self.context.idempotency.run_then_record(key, write).await
     }
 
-    /// A mistyped id is refused, but a cloud that is down does not stop a registration.
-    async fn read_if_new(&self, id: &str, priority: Priority) -> Result<Option<FirstRead>, Error> {
-        if self.catalog.registry.member(id).is_some() {
-            return Ok(None);
+    /// A mistyped id is refused, and so is a group that `selector` does not pick. A cloud that is down
+    /// stops a registration only if the group's tags are needed.
+    async fn read_if_new(
+        &self,
+        selector: &GroupSelector,
+        id: &str,
+        priority: Priority,
+    ) -> Result<Option<FirstRead>, Error> {
+        if !selector.may_match(id) {
+            return Err(not_own(id));
+        }
+        if let Some(entry) = self.catalog.registry.member(id) {
+            return if self.is_own(selector, &entry, priority).await? { Ok(None) } else { Err(not_own(id)) };
         }
         self.catalog.registry.require_room()?;
         let at = self.context.clock.moment();
         let options = CallOptions { attempts: Some(1), ..priority.into() };
         match self.catalog.fetcher.read_without_storing(id, options).await {
+            Ok(group) if !selector.matches(id, Some(&group)) => Err(not_own(id)),
+            Err(error) if error.kind == Kind::NotFound && selector.needs_tags() => Err(not_own(id)),
             Err(error) if error.kind == Kind::NotFound => Err(errors::read_failed(id, error)),
+            Err(error) if selector.needs_tags() => Err(errors::tags_unknown(error).into()),
             result => Ok(Some(Observed { value: result, at })),
         }
     }
@@ -136,11 +154,15 @@ impl Registrations {
         Ok((self.catalog.registry.edit_membership(id, register), before.api))
     }
 
-    pub async fn unregister(self: &Arc<Self>, author: Author, id: &str) -> Result<(), Error> {
+    pub async fn unregister(self: &Arc<Self>, author: Author, id: &str, priority: Priority) -> Result<(), Error> {
         let id = self.context.group_id(id)?.to_owned();
         let key = author.key.clone();
         let this = self.clone();
-        self.context.idempotency.run_then_record(key, async move { this.delete(&author, &id).await }).await
+        let write = async move {
+            this.require_own(&author.groups, &id, priority).await?;
+            this.delete(&author, &id).await
+        };
+        self.context.idempotency.run_then_record(key, write).await
     }
 
     async fn delete(&self, author: &Author, id: &str) -> Result<(), Error> {
@@ -160,9 +182,27 @@ impl Registrations {
         Ok(())
     }
 
+    /// Fails for another's group just as for one that is not served.
+    async fn require_own(&self, selector: &GroupSelector, id: &str, priority: Priority) -> Result<(), Error> {
+        match self.catalog.registry.member(id) {
+            Some(entry) if self.is_own(selector, &entry, priority).await? => Ok(()),
+            _ => Err(not_registered(id, Membership::default())),
+        }
+    }
+
+    async fn is_own(&self, selector: &GroupSelector, entry: &Arc<Entry>, priority: Priority) -> Result<bool, Error> {
+        Ok(self.selection.is_own(selector, entry, Reader { freshness: Freshness::ANY, priority }).await?)
+    }
+
     fn membership(&self, id: &str) -> Membership {
         self.catalog.registry.entry(id).map(|entry| entry.membership()).unwrap_or_default()
     }
+}
+
+/// The same whether the group is another's, nobody's, or missing.
+fn not_own(id: &str) -> Error {
+    let advice = "check its id, and that it has this client's `tags` or is in its `node_groups`";
+    Error::new(Code::NotFound, format!("node group {} was not found; {advice}", quoted(id)))
 }
 
 fn not_registered(id: &str, membership: Membership) -> Error {

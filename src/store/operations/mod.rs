@@ -1,14 +1,13 @@
 //! The audit trail, and what is left to find out about each write in it.
 
+mod listing;
 mod retention;
 
 use chrono::{DateTime, Utc};
-use sqlx::{QueryBuilder, SqliteConnection};
+use sqlx::SqliteConnection;
 
 use super::{Store, StoreError, from_json, idempotency, to_json};
-use crate::model::operation::{
-    IdempotencyKey, Operation, OperationError, OperationFilter, OperationState, Tracking, WriteRecord,
-};
+use crate::model::operation::{IdempotencyKey, Operation, OperationError, OperationState, Tracking, WriteRecord};
 use crate::model::unreadable_row::UnreadableRow;
 
 /// A write's group, and the write if its row can be read.
@@ -19,38 +18,6 @@ impl Store {
         let query = sqlx::query_scalar("SELECT operation FROM operations WHERE id = ?").bind(id);
         let found: Option<String> = query.fetch_optional(&self.readers).await?;
         found.as_deref().map(from_json).transpose()
-    }
-
-    /// Newest first, beginning after the operation `before`.
-    pub async fn operations(
-        &self,
-        filter: &OperationFilter,
-        before: Option<&str>,
-        limit: u32,
-    ) -> Result<Vec<Operation>, StoreError> {
-        let mut query = QueryBuilder::new("SELECT operation FROM operations WHERE true");
-        let conditions = [
-            ("node_group", filter.node_group.as_deref()),
-            ("client", filter.client.as_deref()),
-            ("state", filter.state.map(OperationState::as_str)),
-            ("cloud", filter.cloud.as_deref()),
-        ];
-        let given = conditions.into_iter().filter_map(|(column, wanted)| Some((column, wanted?)));
-        for (position, (column, wanted)) in given.enumerate() {
-            // The first is the narrowest. A `+` keeps SQLite from choosing the index of another.
-            let and = if position == 0 { " AND " } else { " AND +" };
-            query.push(and).push(column).push(" = ").push_bind(wanted);
-        }
-        if let Some(clouds) = &filter.visible_clouds {
-            query.push(" AND (cloud IS NULL OR cloud IN (SELECT value FROM json_each(");
-            query.push_bind(to_json(clouds)?).push(")))");
-        }
-        if let Some(before) = before {
-            query.push(" AND sequence < (SELECT sequence FROM operations WHERE id = ").push_bind(before).push(")");
-        }
-        query.push(" ORDER BY sequence DESC LIMIT ").push_bind(limit);
-        let rows: Vec<String> = query.build_query_scalar().fetch_all(&self.readers).await?;
-        rows.iter().map(|row| from_json(row)).collect()
     }
 
     /// The writes of a cloud about which something is left to find out, oldest first.

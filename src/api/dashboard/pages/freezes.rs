@@ -27,7 +27,10 @@ impl Freezes {
         if request.caller.sees_every_cloud() {
             clouds.insert(0, Choice { label: "All clouds".to_owned(), value: String::new(), chosen: false });
         }
-        Self::new(request, FormData::default(), clouds, |_| true)
+        let mut freezes = Self::new(request, FormData::default(), clouds, |_| true);
+        // This form freezes whole clouds.
+        freezes.offer.take_if(|_| request.caller.groups.is_limited());
+        freezes
     }
 
     pub fn of_group(request: &PageRequest, cloud: &str, id: &str) -> Self {
@@ -36,13 +39,13 @@ impl Freezes {
     }
 
     fn new(request: &PageRequest, place: FormData, clouds: Vec<Choice>, applies: impl Fn(&Freeze) -> bool) -> Self {
-        let mut freezes = request.state.fleet.freezes.list(request.scope().as_deref());
+        let visibility = request.visibility();
+        let mut freezes = request.state.fleet.freezes.list(&visibility);
         freezes.retain(applies);
         freezes.sort_by_key(|freeze| (freeze.node_group.is_some(), freeze.cloud.is_some()));
         let more = freezes.len().saturating_sub(MAX_SHOWN);
         let describe = |freeze: Freeze| {
-            let may_lift =
-                request.has_role(Role::Admin) && (freeze.cloud.is_some() || request.caller.sees_every_cloud());
+            let may_lift = request.has_role(Role::Admin) && visibility.contains(&freeze);
             let lift = may_lift.then(|| place.clone().with("freeze", &freeze.id).with("key", new_key()));
             let age = words::from_now(freeze.created_at, request.now());
             (freeze, age, lift)
@@ -60,7 +63,7 @@ pub async fn freeze(request: AdminPage, form: FormData) -> PageResult {
 }
 
 pub async fn unfreeze(request: AdminPage, form: FormData) -> PageResult {
-    request.state.fleet.freezes.lift(request.author(&form)?, form.get("freeze")).await?;
+    request.state.fleet.lift_freeze(request.author(&form)?, form.get("freeze")).await?;
     go_back(&form)
 }
 

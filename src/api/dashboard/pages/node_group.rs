@@ -46,7 +46,9 @@ struct NodeGroup<'a> {
 pub async fn show(request: ReadPage) -> PageResult {
     let cloud = request.find_cloud(request.param("cloud"))?;
     let id = request.param("id");
-    let Some(GroupDetail { group, nodes, history }) = cloud.node_groups.detail(id) else {
+    let Some(GroupDetail { group, nodes, history }) = request.groups_of(cloud).detail(id) else {
+        // Fails if the group may yet turn out to be the caller's.
+        request.groups_of(cloud).may_have(id)?;
         let detail = format!("the gateway serves no node group {} here", quoted(id));
         return Err(Error::new(Code::NotFound, detail).into());
     };
@@ -106,7 +108,7 @@ fn node_table(request: &PageRequest, group: &GroupView, mut nodes: Vec<Node>, ma
 async fn notices(request: &PageRequest, group: &GroupView) -> Vec<Notice> {
     let mut notices = Vec::new();
     if let Some(id) = request.address.query.non_empty("done")
-        && let Ok(operation) = request.state.fleet.operations.get(id, request.scope().as_deref()).await
+        && let Ok(operation) = request.state.fleet.operations.get(id, Some(&request.visibility())).await
         && operation.node_group.as_ref() == Some(&group.id)
     {
         notices.push(operations::outcome(&operation));
@@ -174,6 +176,6 @@ fn node_row(node: &Node, may_remove: bool) -> Row {
 
 pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {
     let cloud = request.find_cloud(form.get("cloud"))?;
-    cloud.node_groups.refresh_group(form.get("id"), request.priority()).await?;
+    request.groups_of(cloud).refresh_group(form.get("id"), request.priority()).await?;
     redirect_to(&Address::of_group(cloud.name(), form.get("id")))
 }

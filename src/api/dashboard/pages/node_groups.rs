@@ -25,7 +25,7 @@ pub async fn list(request: ReadPage) -> PageResult {
     let is_frozen = |cloud: &Cloud, id: &str| request.state.fleet.freezes.require_unfrozen(cloud.name(), id).is_err();
     let mut groups = Vec::new();
     for cloud in request.chosen_clouds()? {
-        groups.extend(cloud.node_groups.overview().into_iter().map(|group| (&**cloud, group)));
+        groups.extend(request.groups_of(cloud).overview().into_iter().map(|group| (&**cloud, group)));
     }
     groups.retain(|(_, group)| {
         let names = [Some(&group.id), group.name.as_ref(), group.instance_type.as_ref()];
@@ -49,8 +49,12 @@ pub async fn list(request: ReadPage) -> PageResult {
         Row::new(format!("{}/{}", cloud.name(), group.id), cells)
     };
     let columns = &["Node group", "Type", "Running of target", "Bounds", "Read", "State"];
-    let advice = "No node group is known yet. Name some under node_groups in the settings, find them with \
-                  discover_tags, or register one with PUT /v1/clouds/{cloud}/node-groups/{id}/registration.";
+    let advice = if request.caller.groups.is_limited() {
+        "No node group is known to match this client's tags or node_groups."
+    } else {
+        "No node group is known yet. Name some under node_groups in the settings, find them with \
+         discover_tags, or register one with PUT /v1/clouds/{cloud}/node-groups/{id}/registration."
+    };
     let filter = Filter::new(&request).text(&request, "q", "Name or instance type").clouds(&request);
     render(&NodeGroups {
         frame: Frame::live(&request, "Node groups"),

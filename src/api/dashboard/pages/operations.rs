@@ -23,16 +23,20 @@ pub async fn list(request: ReadPage) -> PageResult {
     let non_empty = |name: &str| Some(request.param(name).trim().to_owned()).filter(|value| !value.is_empty());
     let state = non_empty("state").map(|state| serde_json::from_value(state.into())).transpose();
     let filter = OperationFilter {
-        visible_clouds: request.scope(),
         cloud: non_empty("cloud"),
         node_group: non_empty("group"),
         client: non_empty("client"),
         state: state.map_err(|_| Error::invalid(format!("the state is one of {}", STATES.join(", "))))?,
     };
     let before = request.address.query.non_empty("before");
+    let visibility = request.visibility();
     // One more than a page shows whether another page follows.
-    let mut operations =
-        request.state.fleet.operations.list(&request.caller.name, &filter, before, PER_PAGE as u32 + 1).await?;
+    let mut operations = request
+        .state
+        .fleet
+        .operations
+        .list(&request.caller.name, &visibility, &filter, before, PER_PAGE as u32 + 1)
+        .await?;
     let older = operations.get(PER_PAGE).map(|_| request.address.clone().with("before", &operations[PER_PAGE - 1].id));
     operations.truncate(PER_PAGE);
     let pager = Pager {
@@ -65,8 +69,8 @@ pub async fn list(request: ReadPage) -> PageResult {
 
 /// A short table for another page, which a failing database must not take down with it.
 pub async fn recent(request: &PageRequest, filter: OperationFilter, limit: u32) -> Table {
-    let filter = OperationFilter { visible_clouds: request.scope(), ..filter };
-    let listed = request.state.fleet.operations.list(&request.caller.name, &filter, None, limit).await;
+    let listed =
+        request.state.fleet.operations.list(&request.caller.name, &request.visibility(), &filter, None, limit).await;
     let columns = &["Operation", "When", "State"];
     let operations = match listed {
         Ok(operations) => operations,
@@ -98,7 +102,7 @@ struct OperationPage {
 }
 
 pub async fn show(request: ReadPage) -> PageResult {
-    let operation = request.state.fleet.operations.get(request.param("id"), request.scope().as_deref()).await?;
+    let operation = request.state.fleet.operations.get(request.param("id"), Some(&request.visibility())).await?;
     let error_codes = operation.error.iter().flat_map(|error| [&error.code].into_iter().chain(&error.cloud_code));
     let properties = Properties(vec![
         ("State", state_of(&operation)),
@@ -162,7 +166,7 @@ impl Titles {
         for cloud in request.clouds() {
             let here = operations.iter().filter(|operation| operation.cloud.as_deref() == Some(cloud.name()));
             let ids: BTreeSet<_> = here.filter_map(|operation| operation.node_group.as_ref()).collect();
-            let groups = ids.into_iter().filter_map(|id| cloud.node_groups.last_seen(id));
+            let groups = ids.into_iter().filter_map(|id| request.groups_of(cloud).last_seen(id));
             named.extend(groups.map(|group| (cloud.name().to_owned(), group)));
         }
         Self(named)

@@ -70,7 +70,7 @@ async fn dry_run(request: &PageRequest, form: &FormData) -> Result<Operation, Wr
         expected_target_size: None,
         dry_run: true,
     };
-    cloud.node_groups.write(request.author_with(None, Precondition::default()), write).await
+    request.groups_of(cloud).write(request.author_with(None, Precondition::default()), write).await
 }
 
 async fn write(request: &PageRequest, form: &FormData) -> Result<Operation, WriteError> {
@@ -81,7 +81,7 @@ async fn write(request: &PageRequest, form: &FormData) -> Result<Operation, Writ
         expected_target_size: Some(number_in(form, "expected", "preview the change first")?),
         dry_run: false,
     };
-    cloud.node_groups.write(request.author(form)?, write).await
+    request.groups_of(cloud).write(request.author(form)?, write).await
 }
 
 fn change_in(form: &FormData) -> Result<Change, Error> {
@@ -103,7 +103,7 @@ fn number_in(form: &FormData, name: &str, advice: &str) -> Result<u32, Error> {
 fn show(request: &PageRequest, form: &FormData, result: Result<&Operation, &Error>) -> PageResult {
     let cloud = request.find_cloud(form.get("cloud"))?;
     let id = form.get("id");
-    let group = cloud.node_groups.detail(id).map(|detail| detail.group);
+    let group = request.groups_of(cloud).last_seen(id);
     let title = format!("Change {} on {}", group.as_ref().map_or(id, title_of), cloud.name());
     let notice = match result {
         Ok(planned) => warning(form, planned).map(|text| Notice::new(Tone::Warn, text)),

@@ -33,7 +33,7 @@ pub struct RegisterNodeGroup {
     responses((status = 200, description = "The bounds as they were registered.", body = Registration))
 )]
 pub async fn get_registration(request: CloudRead) -> Result<Response, Problem> {
-    let registration = request.cloud.node_groups.registration(request.segment("id"))?;
+    let registration = request.groups().registration(request.segment("id"), request.priority()).await?;
     reply_versioned(&registration, &registration.bounds(), None)
 }
 
@@ -54,7 +54,7 @@ pub async fn register_node_group(
 ) -> Result<(StatusCode, Json<Registration>), Problem> {
     let author = request.author(&body)?;
     let bounds = Bounds { min: body.min_size, max: body.max_size };
-    let groups = &request.cloud.node_groups;
+    let groups = request.groups();
     let (registration, is_new) = groups.register(author, request.segment("id"), bounds, request.priority()).await?;
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(registration)))
@@ -68,7 +68,7 @@ pub async fn register_node_group(
     responses((status = 204, description = "Unregistered."))
 )]
 pub async fn unregister_node_group(request: CloudAdmin) -> Result<StatusCode, Problem> {
-    request.cloud.node_groups.unregister(request.author(&())?, request.segment("id")).await?;
+    request.groups().unregister(request.author(&())?, request.segment("id"), request.priority()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -81,9 +81,13 @@ pub async fn unregister_node_group(request: CloudAdmin) -> Result<StatusCode, Pr
 )]
 pub async fn refresh_node_group(request: CloudAdmin) -> Result<StoredResponse, Problem> {
     let groups = request.cloud.node_groups.clone();
+    let own = request.caller.groups.clone();
     let id = request.segment("id").to_owned();
     let priority = request.priority();
-    let refresh = async move { StoredResponse::json(StatusCode::OK, &groups.refresh_group(&id, priority).await?) };
+    let refresh = async move {
+        let group = groups.scoped(&own).refresh_group(&id, priority).await?;
+        StoredResponse::json(StatusCode::OK, &group)
+    };
     request.once(request.key_for(&())?, refresh).await
 }
 
@@ -101,7 +105,8 @@ pub async fn get_resource_limits(request: CloudRead) -> Result<Response, Problem
 
 /// Set the resource limits
 ///
-/// Replaces them all. They stop writes that would cross them, and never resize a group themselves. Needs the admin role.
+/// Replaces them all. They stop writes that would cross them, and never resize a group themselves. Needs the admin role,
+/// and a client that is not limited to some groups.
 #[utoipa::path(
     put, path = "/v1/clouds/{cloud}/resource-limits", tag = "node-groups",
     request_body(content = ResourceLimits, description = "The limits; `{}` removes them."),
@@ -111,6 +116,6 @@ pub async fn set_resource_limits(
     request: CloudAdmin,
     NonEmptyBody(limits): NonEmptyBody<ResourceLimits>,
 ) -> Result<Json<ResourceLimits>, Problem> {
-    request.cloud.node_groups.set_resource_limits(request.author(&limits)?, limits).await?;
+    request.groups().set_resource_limits(request.author(&limits)?, limits).await?;
     Ok(Json(limits))
 }

@@ -36,7 +36,7 @@ struct TargetSize {
 )]
 pub async fn list_node_groups(request: CloudRead<Paging>) -> Result<Response, Problem> {
     let snapshot = async {
-        let groups = request.cloud.node_groups.list(request.reader()).await?;
+        let groups = request.groups().list(request.reader()).await?;
         Snapshot::of(groups.value, Some(groups.provenance))
     };
     request.list(&request.params, snapshot).await
@@ -50,7 +50,7 @@ pub async fn list_node_groups(request: CloudRead<Paging>) -> Result<Response, Pr
     responses((status = 200, description = "The group.", body = GroupView))
 )]
 pub async fn get_node_group(request: CloudRead) -> Result<Response, Problem> {
-    let group = request.cloud.node_groups.group(request.segment("id"), request.reader()).await?;
+    let group = request.groups().group(request.segment("id"), request.reader()).await?;
     reply(&group.value, Some(group.provenance))
 }
 
@@ -63,7 +63,7 @@ pub async fn get_node_group(request: CloudRead) -> Result<Response, Problem> {
 )]
 pub async fn list_nodes(request: CloudRead<Paging>) -> Result<Response, Problem> {
     let snapshot = async {
-        let nodes = request.cloud.node_groups.nodes(request.segment("id"), request.reader()).await?;
+        let nodes = request.groups().nodes(request.segment("id"), request.reader()).await?;
         Snapshot::of(nodes.value, Some(nodes.provenance))
     };
     request.list(&request.params, snapshot).await
@@ -77,8 +77,7 @@ pub async fn list_nodes(request: CloudRead<Paging>) -> Result<Response, Problem>
     responses((status = 200, description = "What a new node would be.", body = Template))
 )]
 pub async fn get_node_template(request: CloudRead) -> Result<Response, Problem> {
-    let groups = &request.cloud.node_groups;
-    let template = groups.template(request.segment("id"), request.reader()).await?;
+    let template = request.groups().template(request.segment("id"), request.reader()).await?;
     reply(&template.value, Some(template.provenance))
 }
 
@@ -90,8 +89,7 @@ pub async fn get_node_template(request: CloudRead) -> Result<Response, Problem> 
     responses((status = 200, description = "The target size.", body = TargetSize))
 )]
 pub async fn get_target_size(request: CloudRead) -> Result<Response, Problem> {
-    let groups = &request.cloud.node_groups;
-    let group = groups.target_size(request.segment("id"), request.reader()).await?;
+    let group = request.groups().target_size(request.segment("id"), request.reader()).await?;
     let size = TargetSize { target_size: group.value.target_size, observed_at: group.value.observed_at };
     reply_versioned(&size, &size.target_size, Some(group.provenance))
 }
@@ -108,6 +106,6 @@ pub async fn get_target_size(request: CloudRead) -> Result<Response, Problem> {
     responses((status = 200, description = "The group that holds it.", body = GroupView))
 )]
 pub async fn get_node_group_of_instance(request: CloudRead) -> Result<Response, Problem> {
-    let group = request.cloud.node_groups.group_of(request.segment("id"), request.reader()).await?;
+    let group = request.groups().group_of(request.segment("id"), request.reader()).await?;
     reply(&group.value, Some(group.provenance))
 }

@@ -145,7 +145,7 @@ async fn write(
     dry_run: bool,
 ) -> Result<Json<Operation>, Problem> {
     let write = WriteRequest { group: request.segment("id").to_owned(), change, expected_target_size, dry_run };
-    match request.cloud.node_groups.write(request.author(body)?, write).await {
+    match request.groups().write(request.author(body)?, write).await {
         Ok(operation) => {
             note_operation(&operation);
             Ok(Json(operation))

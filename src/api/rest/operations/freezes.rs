@@ -35,13 +35,14 @@ pub struct CreateFreeze {
     responses((status = 200, description = "One page of freezes.", body = FreezeList))
 )]
 pub async fn list_freezes(request: GlobalRead<Paging>) -> Result<Response, Problem> {
-    let snapshot = async { Snapshot::of(request.state.fleet.freezes.list(request.scope().as_deref()), None) };
+    let snapshot = async { Snapshot::of(request.state.fleet.freezes.list(&request.visibility()), None) };
     request.list(&request.params, snapshot).await
 }
 
 /// Freeze writes
 ///
-/// Resizes and removals are refused while any freeze covers them. It survives restarts. Needs the admin role.
+/// Resizes and removals are refused while any freeze covers them. It survives restarts. A client that is
+/// limited to some groups names a cloud and one of them. Needs the admin role.
 #[utoipa::path(
     post, path = "/v1/freezes", tag = "operations",
     request_body(content = CreateFreeze, description = "What to freeze."),
@@ -67,6 +68,6 @@ pub async fn create_freeze(
     responses((status = 204, description = "Lifted."))
 )]
 pub async fn delete_freeze(request: GlobalAdmin) -> Result<StatusCode, Problem> {
-    request.state.fleet.freezes.lift(request.author(&())?, request.segment("id")).await?;
+    request.state.fleet.lift_freeze(request.author(&())?, request.segment("id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }

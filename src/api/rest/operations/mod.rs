@@ -71,7 +71,6 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     let operations = &request.state.fleet.operations;
     let trimmed = |text: &Option<String>| text.as_deref().map(|text| text.trim().to_owned());
     let filter = OperationFilter {
-        visible_clouds: request.scope(),
         cloud: trimmed(&query.cloud),
         node_group: trimmed(&query.node_group),
         client: trimmed(&query.client),
@@ -84,8 +83,9 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     let client = &request.caller.name;
     let query_digest = hex::encode(Fingerprint::of(format!("{client} {filter:?} {:?}", query.before).as_bytes()));
 
+    let visibility = request.visibility();
     // One more than a page shows whether another page follows.
-    let list = async |before| operations.list(client, &filter, before, limit as u32 + 1).await;
+    let list = async |before| operations.list(client, &visibility, &filter, before, limit as u32 + 1).await;
     let mut items = match query.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
         Some(cursor) => match list(Some(last_operation_of(cursor, &query_digest)?)).await {
             Err(error) if error.code == Code::NotFound => return Err(cursor_expired().into()),
@@ -121,6 +121,6 @@ fn cursor_expired() -> Error {
     responses((status = 200, description = "The operation.", body = Operation))
 )]
 async fn get_operation(request: GlobalRead) -> Result<Response, Problem> {
-    let operation = request.state.fleet.operations.get(request.segment("id"), request.scope().as_deref()).await?;
+    let operation = request.state.fleet.operations.get(request.segment("id"), Some(&request.visibility())).await?;
     reply(&operation, None)
 }

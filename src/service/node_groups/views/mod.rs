@@ -12,13 +12,14 @@ pub use self::group_view::{GroupDetail, GroupView};
 use super::catalog::{AllGroups, Catalog, Entry, Snapshot};
 use super::context::CloudContext;
 use super::errors;
+use super::selection::{SelectedGroups, Selection};
 use super::templates::Templates;
 use crate::cloud::{CloudError, Kind};
 use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
 use crate::flow::cache::{CacheCounters, CacheStats, Freshness, Provenance, Served, Source};
-use crate::model::node_group::Node;
+use crate::model::node_group::{GroupSelector, Node};
 
 /// How long [`Views::load_details`] waits.
 const DETAILS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -27,16 +28,23 @@ pub struct Views {
     context: Arc<CloudContext>,
     catalog: Arc<Catalog>,
     templates: Arc<Templates>,
+    selection: Arc<Selection>,
     group_reads: CacheCounters,
     size_reads: CacheCounters,
 }
 
 impl Views {
-    pub fn new(context: &Arc<CloudContext>, catalog: &Arc<Catalog>, templates: &Arc<Templates>) -> Arc<Self> {
+    pub fn new(
+        context: &Arc<CloudContext>,
+        catalog: &Arc<Catalog>,
+        templates: &Arc<Templates>,
+        selection: &Arc<Selection>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             context: context.clone(),
             catalog: catalog.clone(),
             templates: templates.clone(),
+            selection: selection.clone(),
             group_reads: CacheCounters::default(),
             size_reads: CacheCounters::default(),
         })
@@ -77,16 +85,17 @@ impl Views {
     }
 
     /// A group that cannot be read is listed with its error. The listing fails only if none can be.
-    pub async fn list(&self, reader: Reader) -> Result<Served<Vec<GroupView>>, Error> {
-        let listing = self.catalog.serving.read_all_groups(reader).await.and_then(|all| self.listing(all));
+    pub async fn list(&self, selector: &GroupSelector, reader: Reader) -> Result<Served<Vec<GroupView>>, Error> {
+        let listing = self.selection.read_all(selector, reader).await.and_then(|selected| self.listing(selected));
         self.group_reads.record(listing.as_ref().map_or(Source::Miss, |served| served.provenance.source));
         Ok(listing?)
     }
 
-    fn listing(&self, AllGroups { discovery, groups }: AllGroups) -> Result<Served<Vec<GroupView>>, CloudError> {
+    fn listing(&self, selected: SelectedGroups) -> Result<Served<Vec<GroupView>>, CloudError> {
+        let AllGroups { discovery, groups } = selected.own;
         let reads = groups.iter().filter_map(|(_, result)| result.as_ref().ok());
         let read = reads.copied().reduce(Provenance::and);
-        let mut failures = groups.iter().filter_map(|(_, result)| result.as_ref().err());
+        let mut failures = groups.iter().filter_map(|(_, result)| result.as_ref().err()).chain(&selected.undecided);
         if read.is_none()
             && let Some(failure) = failures.find(|error| error.kind != Kind::NotFound)
         {
