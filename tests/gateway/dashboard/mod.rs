@@ -2,6 +2,7 @@
 
 mod actions;
 mod browsers;
+mod client_groups;
 mod clients;
 mod figures;
 mod pages;

@@ -29,6 +29,7 @@ mod abandoned_listings;
 mod autoscaler;
 mod aws;
 mod changed_instances;
+mod client_groups;
 mod crashes;
 mod database;
 mod fixture;
