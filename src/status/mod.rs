@@ -2,6 +2,7 @@
 //!
 //! A [`Report`] holds only what lies in its reader's scope, and making one calls no cloud.
 
+mod autoscalers;
 mod clients;
 mod cloud;
 mod health;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+pub use self::autoscalers::{AutoscalerStatus, Autoscalers, GroupState, GroupStatus};
 use self::clients::Activity;
 pub use self::clients::ClientLoad;
 pub use self::cloud::{CloudState, CloudStatus};
@@ -35,6 +37,7 @@ use crate::tasks::Restarted;
 const RECENT: Duration = Duration::from_secs(30);
 
 pub struct Status {
+    pub autoscalers: Arc<Autoscalers>,
     fleet: Arc<Fleet>,
     auth: Arc<Auth>,
     meters: Meters,
@@ -49,6 +52,8 @@ pub struct Report {
     pub clouds: Vec<CloudStatus>,
     /// The busiest first.
     pub clients: Vec<ClientLoad>,
+    /// Up to a few seconds old.
+    pub autoscalers: Vec<AutoscalerStatus>,
     pub restarted: Vec<Restarted>,
     /// Requests that name no cloud, since the start. Only for readers who see every cloud.
     pub unaddressed: Option<Unaddressed>,
@@ -63,7 +68,13 @@ impl Status {
     pub fn start(fleet: &Arc<Fleet>, auth: &Arc<Auth>) -> Arc<Self> {
         let origin = Sample { at: fleet.shared.clock.moment(), totals: Vec::new(), rate_limited: Vec::new() };
         let history = Mutex::new(History::new(origin));
-        let status = Arc::new(Self { fleet: fleet.clone(), auth: auth.clone(), meters: Meters::new(fleet), history });
+        let status = Arc::new(Self {
+            autoscalers: Autoscalers::start(fleet),
+            fleet: fleet.clone(),
+            auth: auth.clone(),
+            meters: Meters::new(fleet),
+            history,
+        });
         let sampler = status.clone();
         fleet.shared.tasks.supervise("history", move || sampler.clone().keep_history());
         status
@@ -105,8 +116,9 @@ impl Status {
                 Some(Unaddressed { by_region: self.meters.by_region.read(), other: self.meters.other.read() });
             orphans = &self.fleet.orphans;
         }
-        let health = Health::of(&clouds, &restarted, orphans);
-        Report { uptime, health, window, clouds, clients, restarted, unaddressed }
+        let autoscalers = self.autoscalers.recent(reader);
+        let health = Health::of(&clouds, &autoscalers, &restarted, orphans);
+        Report { uptime, health, window, clouds, clients, autoscalers, restarted, unaddressed }
     }
 
     fn visible_clouds(&self, reader: &Caller, samples: &Samples, recent: &Samples) -> Vec<CloudStatus> {

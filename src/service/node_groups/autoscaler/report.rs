@@ -1,13 +1,16 @@
 //! What an operator needs to know about an autoscaler. Making a report changes nothing.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 
 use super::Autoscaler;
-use super::offer::Offer;
-use crate::model::node_group::{GroupSelector, ScalingOptions};
+use super::offer::{LeftOut, Offer};
+use crate::model::node_group::{Group, GroupSelector, ScalingOptions, Tags};
 use crate::service::node_groups::catalog::Entry;
 
 const NOT_SERVED: &str = "the gateway does not serve it; add it to the cloud's `node_groups` or tag it for discovery";
+const NOT_DISCOVERED: &str = "the cloud's groups have not been listed yet";
 const OPTIONS_WARNING: &str = "its tags set autoscaling options, so from Cluster Autoscaler 1.35 on its new nodes \
      get no time to start, and count as broken until they are ready";
 
@@ -21,8 +24,9 @@ pub struct AutoscalerReport {
 
 pub struct GroupReport {
     pub id: String,
-    /// The error says why the group is left out.
-    pub sizes: Result<Sizes, String>,
+    /// Absent while it has not been read.
+    pub group: Option<Arc<Group>>,
+    pub sizes: Result<Sizes, Omission>,
     pub warnings: Vec<String>,
 }
 
@@ -34,35 +38,47 @@ pub struct Sizes {
     pub target: u32,
 }
 
+/// Why the autoscaler is not told of a group.
+pub struct Omission {
+    pub reason: String,
+    /// False if it only waits for an answer from the cloud.
+    pub is_lasting: bool,
+}
+
 impl Autoscaler {
+    /// Its cost grows with the groups of the cloud and their nodes.
     pub fn report(&self) -> AutoscalerReport {
+        // Asked first: a listing that ends meanwhile adds its groups before it stops being pending.
+        let is_discovering = self.catalog.discovery.is_pending();
         let mut groups: Vec<_> = self.own_entries().iter().map(|entry| self.report_on(entry)).collect();
         if let GroupSelector::Ids(ids) = &*self.groups {
-            let unserved = ids.iter().filter(|id| self.catalog.registry.member(id).is_none());
-            let left_out =
-                |id: &String| GroupReport { id: id.clone(), sizes: Err(NOT_SERVED.into()), warnings: vec![] };
-            groups.extend(unserved.map(left_out));
+            let unserved = ids.iter().filter(|id| groups.binary_search_by(|group| group.id.cmp(id)).is_err());
+            let unserved: Vec<_> = unserved.map(|id| GroupReport::unserved(id, is_discovering)).collect();
+            groups.extend(unserved);
             groups.sort_by(|a, b| a.id.cmp(&b.id));
         }
         AutoscalerReport { last_call: *self.last_call.lock(), groups, id_mismatch: self.provider_ids.mismatch() }
     }
 
+    /// None unless the group is served and is its own.
+    pub fn report_on_group(&self, id: &str) -> Option<GroupReport> {
+        let entry = self.catalog.registry.member(id).filter(|entry| self.is_own(entry))?;
+        Some(self.report_on(&entry))
+    }
+
     fn report_on(&self, entry: &Entry) -> GroupReport {
-        let id = entry.id().to_owned();
-        match self.describe(entry) {
+        let (sizes, warnings) = match self.describe(entry) {
             Ok(offer) => {
                 let sizes = Sizes { min: offer.min_size, max: offer.max_size, target: offer.count.target };
-                GroupReport { id, sizes: Ok(sizes), warnings: self.warnings(&offer) }
+                (Ok(sizes), self.warnings(&offer))
             }
-            Err(reason) => GroupReport { id, sizes: Err(reason.to_string()), warnings: Vec::new() },
-        }
+            Err(reason) => (Err(Omission { reason: reason.to_string(), is_lasting: is_lasting(&reason) }), Vec::new()),
+        };
+        GroupReport { id: entry.id().to_owned(), group: entry.group(), sizes, warnings }
     }
 
     fn warnings(&self, offer: &Offer) -> Vec<String> {
-        let (_, mut warnings) = ScalingOptions::from_tags(&offer.group().tags);
-        if !offer.options.is_empty() {
-            warnings.push(OPTIONS_WARNING.into());
-        }
+        let mut warnings = GroupReport::option_warnings(&offer.group().tags);
         if !self.context.settings.allow_writes {
             warnings.push("its cloud has no `allow_writes`, so it is shown as fixed in size".into());
         } else if !offer.terms.is_writable {
@@ -73,5 +89,30 @@ impl Autoscaler {
         }
         warnings.extend(offer.template.warnings.iter().cloned());
         warnings
+    }
+}
+
+impl GroupReport {
+    /// About the tags that set autoscaling options: each one that is ignored, and what the others cost.
+    pub fn option_warnings(tags: &Tags) -> Vec<String> {
+        let (options, mut warnings) = ScalingOptions::from_tags(tags);
+        if !options.is_empty() {
+            warnings.push(OPTIONS_WARNING.into());
+        }
+        warnings
+    }
+
+    fn unserved(id: &str, is_discovering: bool) -> Self {
+        let reason = if is_discovering { NOT_DISCOVERED } else { NOT_SERVED };
+        let omission = Omission { reason: reason.into(), is_lasting: !is_discovering };
+        Self { id: id.to_owned(), group: None, sizes: Err(omission), warnings: Vec::new() }
+    }
+}
+
+fn is_lasting(reason: &LeftOut) -> bool {
+    match reason {
+        LeftOut::NotRead | LeftOut::TemplatePending => false,
+        LeftOut::Unreadable(error) | LeftOut::NoTemplate(error) => !error.is_transient(),
+        LeftOut::Uncountable(_) | LeftOut::TooLarge | LeftOut::UnknownProviderId(_) => true,
     }
 }

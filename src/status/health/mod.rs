@@ -1,11 +1,13 @@
 //! What is wrong right now, in words, the worst first.
 
+mod autoscalers;
+
 use std::cmp::Reverse;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ClientLoad, CloudState, CloudStatus};
+use super::{AutoscalerStatus, ClientLoad, CloudState, CloudStatus};
 use crate::cloud::Kind;
 use crate::tasks::Restarted;
 
@@ -47,11 +49,17 @@ pub struct Concern {
 }
 
 impl Health {
-    pub(super) fn of(clouds: &[CloudStatus], restarted: &[Restarted], orphans: &[String]) -> Self {
+    pub(super) fn of(
+        clouds: &[CloudStatus],
+        autoscalers: &[AutoscalerStatus],
+        restarted: &[Restarted],
+        orphans: &[String],
+    ) -> Self {
         let mut concerns: Vec<_> = clouds.iter().filter_map(trouble).collect();
         concerns.sort_by_key(|concern| Reverse(concern.status));
         let troubles = concerns.len();
         concerns.extend(symptoms(clouds));
+        concerns.extend(autoscalers::concerns(autoscalers));
         for dead in restarted.iter().filter(|dead| dead.recently) {
             concerns.push(Concern::of_gateway(format!("the background task {} died and was restarted", dead.task)));
         }
@@ -191,7 +199,7 @@ mod tests {
     #[test]
     fn only_a_recent_restart_degrades_health() {
         let health =
-            |recently| Health::of(&[], &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }], &[]);
+            |recently| Health::of(&[], &[], &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }], &[]);
         assert_eq!((health(true).status, health(false).status), (Severity::Degraded, Severity::Ok));
         assert_eq!(health(true).summary, "the background task aws/inventory died and was restarted.");
     }
