@@ -67,6 +67,14 @@ groups:
         annotations:
           summary: "A write to {{ $labels.cloud }} has an unknown outcome, and its group takes no other."
 
+      - alert: FleetgateAutoscalerSilent
+        # The time is 0 until the first call, so this also fires for one that stays away after a restart of the gateway.
+        expr: time() - fleetgate_autoscaler_last_call_timestamp_seconds > 60
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The autoscaler {{ $labels.autoscaler }} has not called for five minutes, so its cluster does not scale."
+
       - alert: FleetgateFreezeForgotten
         expr: fleetgate_freezes > 0
         for: 4h

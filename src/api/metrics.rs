@@ -16,7 +16,7 @@ use super::query::{FromQuery, NoParams};
 use super::{AppState, Problem};
 use crate::error::Error;
 use crate::meter::Distribution;
-use crate::status::{CACHE_RESULTS, CloudState, CloudStatus, Report, Requests, Totals};
+use crate::status::{AutoscalerStatus, CACHE_RESULTS, CloudState, CloudStatus, GroupState, Report, Requests, Totals};
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -89,6 +89,9 @@ impl Families {
             }
             all.state(status);
             all.clients(status);
+        }
+        for status in &report.autoscalers {
+            all.autoscaler(status);
         }
         if let Some(unaddressed) = &report.unaddressed {
             all.requests("(by region)", &unaddressed.by_region);
@@ -188,6 +191,23 @@ impl Families {
             let help = "Cloud calls made for one client's reads alone.";
             self.counter("client_own_calls", help, &labels, client.own_calls);
         }
+    }
+
+    fn autoscaler(&mut self, status: &AutoscalerStatus) {
+        let settings = status.settings();
+        let labels = [("cloud", settings.cloud.as_str()), ("autoscaler", &settings.name)];
+        let help = "When the autoscaler last called; 0 if it has not since the gateway started.";
+        let last_call = status.last_call.map_or(0, |at| at.timestamp());
+        self.gauge("autoscaler_last_call_timestamp_seconds", help, &labels, last_call as f64);
+        for (state, name) in
+            [(GroupState::Offered, "offered"), (GroupState::Pending, "pending"), (GroupState::LeftOut, "left-out")]
+        {
+            let help = "The autoscaler's node groups. It is told only of those that are offered.";
+            let labels = [labels[0], labels[1], ("state", name)];
+            self.gauge("autoscaler_node_groups", help, &labels, status.count(state) as f64);
+        }
+        let help = "The autoscaler's node groups that another autoscaler has too.";
+        self.gauge("autoscaler_shared_node_groups", help, &labels, status.count_shared() as f64);
     }
 
     fn counter(&mut self, name: &'static str, help: &'static str, labels: Labels, count: u64) {

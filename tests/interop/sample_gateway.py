@@ -42,6 +42,9 @@ def start(sim, serve, folder):
         compartment_id = "{oci["compartment_id"]}"
         endpoint = "{sim.url}"
         {COMMON}
+        [autoscalers.blue]
+        cloud = "aws"
+        listen = "127.0.0.1:0"
         [clients.tester]
         token_env = "TESTER_TOKEN"
         role = "admin"

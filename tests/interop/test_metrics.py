@@ -24,7 +24,8 @@ def promtool(*arguments, text=None):
 @pytest.fixture
 def metrics(sim, serve):
     """What a gateway exposes once it has batched a lookup and read a node group."""
-    gateway = serve(sim, 'node_groups = [{ id = "workers" }]')
+    autoscaler = 'autoscalers.blue = { cloud = "aws", listen = "127.0.0.1:0" }'
+    gateway = serve(sim, 'node_groups = [{ id = "workers" }]', top=autoscaler)
     gateway.ok("GET", f"/v1/clouds/aws/instances/{sim.ok('GET', '/_sim/instances')['ids'][0]}")
     gateway.ok("GET", "/v1/clouds/aws/node-groups/workers")
     return gateway.ok("GET", "/metrics")

@@ -1,5 +1,6 @@
 //! The REST API: a module per resource, and beside them the conventions that all resources share.
 
+mod autoscalers;
 mod clouds;
 mod idempotency;
 mod images;
@@ -37,6 +38,7 @@ fn documented_routes() -> OpenApiRouter<AppState> {
         .merge(operations::routes())
         .merge(reservations::routes())
         .merge(images::routes())
+        .merge(autoscalers::routes())
         .merge(status::routes())
 }
 
