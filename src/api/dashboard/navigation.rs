@@ -5,11 +5,12 @@ use super::view::{Choice, Frame, Notice, words};
 use crate::status::{Period, Severity};
 
 /// Each section's title, its address, and how the addresses of its pages begin.
-const SECTIONS: [(&str, &str, &str); 8] = [
+const SECTIONS: [(&str, &str, &str); 9] = [
     ("Overview", "/", "/overview"),
     ("Caches", "/caches", "/caches"),
     ("Instances", "/instances", "/instance"),
     ("Node groups", "/node-groups", "/node-group"),
+    ("Autoscalers", "/autoscalers", "/autoscaler"),
     ("Reservations", "/reservations", "/reservation"),
     ("Node classes", "/node-classes", "/node-class"),
     ("Operations", "/operations", "/operation"),

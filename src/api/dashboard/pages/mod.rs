@@ -1,5 +1,6 @@
 //! A module for each section of the dashboard.
 
+mod autoscalers;
 mod caches;
 mod filter;
 mod freezes;
@@ -36,6 +37,8 @@ pub fn routes() -> Router<AppState> {
         .route("/node-group/refresh", post(node_group::refresh))
         .route("/node-group/preview", post(resize::preview))
         .route("/node-group/apply", post(resize::apply))
+        .route("/autoscalers", get(autoscalers::list))
+        .route("/autoscaler", get(autoscalers::show))
         .route("/operations", get(operations::list))
         .route("/operation", get(operations::show))
         .route("/reservations", get(reservations::list))

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use super::filter::{Filter, matches_search, when_empty};
 use super::freezes::Freezes;
 use super::node_groups::{bounds, condition, observed, title_of};
-use super::operations;
+use super::{autoscalers, operations};
 use crate::api::dashboard::request::{AdminPage, PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, redirect_to, render};
 use crate::api::dashboard::view::{
@@ -36,6 +36,7 @@ struct NodeGroup<'a> {
     tiles: [Tile; 5],
     sizes: Chart,
     properties: Properties,
+    autoscalers: Option<Table>,
     may_resize: bool,
     may_refresh: bool,
     filter: Filter,
@@ -68,6 +69,7 @@ pub async fn show(request: ReadPage) -> PageResult {
         tiles: tiles(&group),
         sizes: sizes(&history, request.now(), request.period().length()),
         properties: properties(cloud, &group, request.now()),
+        autoscalers: autoscalers::of_group(&request, cloud.name(), id),
         may_resize,
         may_refresh: request.has_role(Role::Admin),
         filter,

@@ -7,6 +7,7 @@ mod outages;
 mod placeholders;
 mod port;
 mod resizes;
+mod status;
 mod stopped;
 
 use fleetgate::sim::{GroupSpec, Launches, Provider};
