@@ -14,14 +14,14 @@ use super::{check, save, with_cloud};
 use crate::harness::Setup;
 
 /// Signed by itself, for 127.0.0.1.
-struct Certificate {
+pub struct Certificate {
     der: Vec<u8>,
-    key: Vec<u8>,
+    pub key: Vec<u8>,
 }
 
 impl Certificate {
     /// Valid from the start of one year to the start of another, both before 2050.
-    fn valid(from: u32, until: u32) -> Self {
+    pub fn valid(from: u32, until: u32) -> Self {
         let pair = Ed25519KeyPair::generate().unwrap();
         let sequence = |parts: &[&[u8]]| der(0x30, &parts.concat());
         let bits = |bytes: &[u8]| der(0x03, &[&[0], bytes].concat());
@@ -41,7 +41,7 @@ impl Certificate {
         Self { der, key: pair.to_pkcs8v1().unwrap().as_ref().to_vec() }
     }
 
-    fn pem(&self) -> String {
+    pub fn pem(&self) -> String {
         pem("CERTIFICATE", &self.der)
     }
 }

@@ -8,6 +8,7 @@ mod aws_sources;
 mod call_spans;
 mod certificates;
 mod check;
+mod check_autoscalers;
 mod check_settings;
 mod credentials;
 mod fixture;

@@ -1,15 +1,18 @@
 //! `fleetgate check`: finds what would stop or hamper `serve`, without changing anything.
 
+mod autoscalers;
+mod groups;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
 use anyhow::ensure;
 
+use self::groups::Groups;
 use super::print;
 use crate::auth::Auth;
 use crate::clock::Clock;
-use crate::cloud::groups::GroupProvider;
 use crate::cloud::{self, CloudError, Connection, Identity, Kind, PermissionCheck, aws};
 use crate::config::{CloudSettings, Environment, Settings};
 use crate::flow::budget::Priority;
@@ -17,7 +20,6 @@ use crate::model::stored_cloud::{CloudIdentity, StoredCloud, mismatches};
 use crate::server::tls;
 use crate::service::stored_clouds::identity_of;
 use crate::store::Store;
-use crate::text::quoted;
 
 /// A person is waiting, so a cloud that is down is reported rather than waited for.
 const ATTEMPTS: u32 = 2;
@@ -44,12 +46,17 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         Err(cause) => report.fail(cause)?,
     }
     let mut identities = BTreeMap::new();
-    for cloud in settings.clouds.into_values() {
+    let mut served = BTreeMap::new();
+    for cloud in settings.clouds.values() {
         print(format_args!("\n{} ({})", cloud.name, cloud.provider.as_str()))?;
-        let cloud = Arc::new(CloudSettings { max_attempts: cloud.max_attempts.min(ATTEMPTS), ..cloud });
+        let cloud = Arc::new(CloudSettings { max_attempts: cloud.max_attempts.min(ATTEMPTS), ..cloud.clone() });
         let name = cloud.name.clone();
-        match check_cloud(cloud, &environment, &clock, &mut report).await {
-            Ok(identity) => drop(identities.insert(name, identity)),
+        let has_autoscaler = settings.autoscalers.values().any(|autoscaler| autoscaler.cloud == name);
+        match check_cloud(cloud, has_autoscaler, &environment, &clock, &mut report).await {
+            Ok(CheckedCloud { identity, groups }) => {
+                served.extend(groups.map(|groups| (name.clone(), groups)));
+                identities.insert(name, identity);
+            }
             Err(cause) => {
                 // There is nothing to compare its stored state with.
                 stored.retain(|cloud| cloud.name != name);
@@ -57,17 +64,25 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
             }
         }
     }
+    autoscalers::check(&settings, &served, &stored, clock.now(), &mut report)?;
     check_stored_state(&stored, &identities, &mut report)?;
     ensure!(report.failures == 0, "{} of the checks failed", report.failures);
     Ok(())
 }
 
+struct CheckedCloud {
+    identity: CloudIdentity,
+    /// The groups that it would serve. They are looked for only if an autoscaler needs them.
+    groups: Option<Groups>,
+}
+
 async fn check_cloud(
     settings: Arc<CloudSettings>,
+    has_autoscaler: bool,
     environment: &Environment,
     clock: &Clock,
     report: &mut Report,
-) -> anyhow::Result<CloudIdentity> {
+) -> anyhow::Result<CheckedCloud> {
     let connection = Connection::open(settings.clone(), environment.clone(), clock.clone()).await?;
     let identity = connection.identity(Priority::Background).await;
     line(format_args!("Region {}, {}", connection.region, describe_account(&identity)))?;
@@ -76,16 +91,20 @@ async fn check_cloud(
     if let Some(sdk) = &connection.aws {
         checks = aws::check_permissions(&connection, sdk).await;
     }
-    let groups = cloud::group_provider(&connection)?;
-    let group_checks = groups.check_permissions().await;
+    let provider = cloud::group_provider(&connection)?;
+    let group_checks = provider.check_permissions().await;
     let can_read_groups = group_checks.iter().all(|check| check.result.is_ok());
     checks.extend(group_checks);
     for PermissionCheck { permission, result } in &checks {
         report.permission(permission, result)?;
     }
     check_forwarded_actions(&connection, &checks, report).await?;
+    let mut served = None;
     if can_read_groups {
-        check_groups(&*groups, &settings, report).await?;
+        let named = groups::check_named(&*provider, &settings, report).await?;
+        if has_autoscaler {
+            served = groups::with_discovered(named, &*provider, &settings, report).await?;
+        }
     } else if !settings.node_groups.is_empty() {
         line("The node groups are checked once their permissions pass.")?;
     }
@@ -93,7 +112,7 @@ async fn check_cloud(
         line("Permissions to write are not checked: no read proves them.")?;
     }
     let account = identity.ok().flatten().map(|identity| identity.account);
-    Ok(identity_of(&connection, account))
+    Ok(CheckedCloud { identity: identity_of(&connection, account), groups: served })
 }
 
 fn check_stored_state(
@@ -109,7 +128,7 @@ fn check_stored_state(
         if mismatch.prevents_serving() {
             report.fail(mismatch)?;
         } else {
-            line(format_args!("warning  {mismatch}"))?;
+            warn(mismatch)?;
         }
     }
     Ok(())
@@ -147,32 +166,6 @@ async fn check_forwarded_actions(
     Ok(())
 }
 
-async fn check_groups(groups: &dyn GroupProvider, settings: &CloudSettings, report: &mut Report) -> anyhow::Result<()> {
-    let mut ids = Vec::new();
-    for group in &settings.node_groups {
-        match groups.check_group_id(&group.id) {
-            Ok(()) => ids.push(group.id.clone()),
-            Err(cause) => report.fail(cause)?,
-        }
-    }
-    let mut found = 0;
-    for batch in ids.chunks(groups.batch_sizes().groups) {
-        let read = groups.read_groups(batch, Priority::Background.into()).await;
-        for id in batch {
-            let name = quoted(id);
-            match read.as_ref().map(|groups| groups.get(id)) {
-                Ok(Some(Ok(_))) => found += 1,
-                Ok(None) => report.fail(format_args!("node group {name}: this account and region have none"))?,
-                Ok(Some(Err(error))) | Err(error) => report.fail(format_args!("node group {name}: {error}"))?,
-            }
-        }
-    }
-    if !settings.node_groups.is_empty() {
-        line(format_args!("Found {found} of the {} node groups in the settings.", settings.node_groups.len()))?;
-    }
-    Ok(())
-}
-
 /// Prints verdicts, and counts those that fail the check.
 #[derive(Default)]
 struct Report {
@@ -195,6 +188,11 @@ impl Report {
         self.failures += 1;
         line(format_args!("FAILED   {cause:#}"))
     }
+}
+
+/// Fails no check.
+fn warn(cause: impl Display) -> anyhow::Result<()> {
+    line(format_args!("warning  {cause}"))
 }
 
 /// Keeps a cloud's text on one line, and its control characters away from the terminal.
