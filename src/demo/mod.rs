@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod client;
+mod cluster;
 mod launcher;
 mod readers;
 mod welcome;
@@ -23,6 +24,7 @@ use crate::sim::{DISCOVERY_TAG, OCI_COMPARTMENT, Provider, Sim, SimOptions, Thro
 /// About what EC2 gives an account, so that batching and the budget have something to show.
 const LATENCY: Duration = Duration::from_millis(50);
 const THROTTLE: Throttle = Throttle { burst: 100, rate: 20.0 };
+const OTHER_PORTS_TO_TRY: usize = 2;
 
 const CLIENTS: [(&str, Role); 4] =
     [("node-agents", Role::Read), ("discovery", Role::Read), ("autoscaler", Role::Write), ("launcher", Role::Admin)];
@@ -46,19 +48,31 @@ impl Demo {
         let text = settings(&sim, folder.path()).map_err(no_files)?;
         // Visitors need no token. Where other machines can reach the demo, they may only look.
         let visitor = if listen.ip().is_loopback() { Role::Admin } else { Role::Read };
-        let settings = Settings {
-            listen,
-            database: folder.path().join("demo.db"),
-            anonymous_role: Some(visitor),
-            ..Settings::parse(&text, "the demo's settings")?
-        };
 
         let secret = crate::auth::new_token()?;
         let token = |name| format!("{secret}-{name}");
         let tokens = CLIENTS.map(|(name, _)| (token_variable(name), token(name)));
         let aws_keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.to_owned(), "fake".to_owned()));
         let environment = Environment::isolated(tokens.into_iter().chain(aws_keys));
-        let gateway = Gateway::start(settings, environment, Clock::default()).await?;
+        let start_gateway = async |cluster_address| {
+            let settings = Settings {
+                listen,
+                database: folder.path().join("demo.db"),
+                anonymous_role: Some(visitor),
+                ..Settings::parse(&(text.clone() + &cluster::settings(cluster_address)), "the demo's settings")?
+            };
+            Gateway::start(settings, environment.clone(), Clock::default()).await
+        };
+        let mut cluster_address = cluster::USUAL_ADDRESS;
+        let mut started = start_gateway(cluster_address).await;
+        // Only binding a port shows that it is free. A failure with another cause just repeats.
+        for _ in 0..OTHER_PORTS_TO_TRY {
+            if started.is_err() {
+                cluster_address = cluster::free_address()?;
+                started = start_gateway(cluster_address).await;
+            }
+        }
+        let gateway = started?;
 
         // An address that means "every interface" cannot be visited.
         let url = gateway.url().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
@@ -66,12 +80,13 @@ impl Demo {
         let [agents, discovery, autoscaler, launcher] = CLIENTS.map(|(name, _)| Client::new(&http, &url, token(name)));
         launcher::declare_node_classes(&launcher).await;
         let ids = sim.ec2().instance_ids();
-        let welcome = welcome::demo(&url, &ids[0], visitor);
+        let welcome = welcome::demo(&url, cluster_address, &ids[0], visitor);
         let mut traffic = JoinSet::new();
         if with_traffic {
             traffic.spawn(readers::look_up_instances(agents, ids));
             traffic.spawn(readers::list_instances(discovery));
             traffic.spawn(autoscaler::run(autoscaler));
+            traffic.spawn(cluster::run(cluster_address));
             traffic.spawn(launcher::run(launcher, sim.clone()));
         }
         Ok(Self { traffic, gateway, welcome, _sim: sim, _folder: folder })

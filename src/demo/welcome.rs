@@ -1,13 +1,18 @@
 //! What `demo` and `sim` print. Every command in it works as pasted.
 
+use std::net::SocketAddr;
+
+use super::cluster;
 use crate::config::Role;
 use crate::sim::AWS_REGION;
 
-pub fn demo(url: &str, instance: &str, visitor: Role) -> String {
+pub fn demo(url: &str, cluster_address: SocketAddr, instance: &str, visitor: Role) -> String {
     let aws = format!("{url}/v1/clouds/aws");
+    let cluster = cluster::NAME;
     let mut text = format!(
         "Dashboard: {url}/
 API explorer: {url}/docs
+Cluster Autoscaler (externalgrpc): {cluster_address}, as {cluster} on aws
 
 The clouds aws, tencent and oci are simulated, and nothing is kept. Ctrl-C stops the demo.
 
@@ -19,6 +24,9 @@ curl '{aws}/instances?filter=instance-state-name=running&limit=2'
 
 # Node groups, the same on every cloud
 curl {url}/v1/clouds/oci/node-groups
+
+# The autoscaler, its groups and its last call
+curl {url}/v1/autoscalers
 
 # Reserved capacity, and the images that a node class resolves to
 curl {aws}/reservations

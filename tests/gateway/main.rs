@@ -4,6 +4,7 @@ mod commands;
 mod conditional_writes;
 mod conventions;
 mod dashboard;
+mod demo;
 mod ec2_query;
 mod harness;
 mod images;
