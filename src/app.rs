@@ -1,6 +1,5 @@
 //! Puts a gateway together, and takes it apart without losing a write.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +24,6 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// A running gateway.
 pub struct Gateway {
     address: SocketAddr,
-    autoscaler_addresses: BTreeMap<String, SocketAddr>,
     state: AppState,
     connections: TaskTracker,
     listening: DropGuard,
@@ -47,7 +45,8 @@ impl Gateway {
         let store = Store::open(&environment.expand_home(&settings.database)).await?;
         let shared = Shared::new(clock, store);
         let clouds = settings.clouds.into_values();
-        let fleet = match Fleet::start(shared.clone(), clouds, settings.autoscalers.into_values(), &environment).await {
+        let autoscalers = ports.iter().flat_map(AutoscalerPort::bound_settings).collect();
+        let fleet = match Fleet::start(shared.clone(), clouds, autoscalers, &environment).await {
             Ok(fleet) => Arc::new(fleet),
             Err(cause) => {
                 finish_writes_and_close(&shared).await;
@@ -78,12 +77,10 @@ impl Gateway {
             stop: stop.clone(),
             connections: connections.clone(),
         });
-        let mut autoscaler_addresses = BTreeMap::new();
         for port in ports {
-            autoscaler_addresses.extend(port.autoscalers.iter().map(|entry| (entry.name.clone(), port.address)));
             port.open(&serving, workers.round_robin())?;
         }
-        Ok(Self { address, autoscaler_addresses, state, connections, listening: stop.drop_guard(), _workers: workers })
+        Ok(Self { address, state, connections, listening: stop.drop_guard(), _workers: workers })
     }
 
     /// The base URL, without a trailing slash.
@@ -93,7 +90,7 @@ impl Gateway {
 
     /// Where the autoscaler with this name calls.
     pub fn autoscaler_address(&self, name: &str) -> Option<SocketAddr> {
-        self.autoscaler_addresses.get(name).copied()
+        self.state.fleet.autoscalers.get(name).map(|autoscaler| autoscaler.settings().listen)
     }
 
     pub async fn shutdown(self) {

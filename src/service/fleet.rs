@@ -32,7 +32,7 @@ impl Fleet {
     pub async fn start(
         shared: Shared,
         settings: impl Iterator<Item = CloudSettings>,
-        autoscalers: impl Iterator<Item = AutoscalerSettings>,
+        autoscalers: Vec<AutoscalerSettings>,
         environment: &Environment,
     ) -> anyhow::Result<Self> {
         let mut connections = Vec::new();
@@ -53,7 +53,7 @@ impl Fleet {
             let cloud: &Arc<Cloud> = clouds.get(&settings.cloud).context("an autoscaler names no configured cloud")?;
             Ok((settings.name.clone(), cloud.node_groups.serve_autoscaler(settings)))
         };
-        let autoscalers = autoscalers.map(serve).collect::<anyhow::Result<_>>()?;
+        let autoscalers = autoscalers.into_iter().map(serve).collect::<anyhow::Result<_>>()?;
         Ok(Self { shared, operations, freezes, clouds, autoscalers, orphans })
     }
 

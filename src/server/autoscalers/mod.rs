@@ -30,9 +30,9 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Bound, and not yet accepting.
 pub struct AutoscalerPort {
-    pub address: SocketAddr,
+    address: SocketAddr,
     /// Never empty.
-    pub autoscalers: Vec<AutoscalerSettings>,
+    autoscalers: Vec<AutoscalerSettings>,
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
 }
@@ -70,6 +70,11 @@ impl AutoscalerPort {
         let listener = super::bind(autoscaler.listen).map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
         Ok(Self { address, autoscalers: vec![autoscaler.clone()], listener, tls })
+    }
+
+    /// Its autoscalers, each with the port that it got in place of port 0.
+    pub fn bound_settings(&self) -> impl Iterator<Item = AutoscalerSettings> {
+        self.autoscalers.iter().map(|settings| AutoscalerSettings { listen: self.address, ..settings.clone() })
     }
 
     pub fn max_connections(&self) -> usize {

@@ -13,6 +13,8 @@ const NOT_SERVED: &str = "the gateway does not serve it; add it to the cloud's `
 const NOT_DISCOVERED: &str = "the cloud's groups have not been listed yet";
 const OPTIONS_WARNING: &str = "its tags set autoscaling options, so from Cluster Autoscaler 1.35 on its new nodes \
      get no time to start, and count as broken until they are ready";
+const WAKE_UP_WARNING: &str = "a deletion only stops its instances; unless their Kubernetes nodes are then deleted, \
+     they wake with the autoscaler's taint and take no pods";
 
 pub struct AutoscalerReport {
     pub last_call: Option<DateTime<Utc>>,
@@ -86,6 +88,9 @@ impl Autoscaler {
         }
         if offer.terms.bounds.max.is_none() {
             warnings.push("it has no maximum size, so it is never grown".into());
+        }
+        if offer.group().stops_nodes() {
+            warnings.push(WAKE_UP_WARNING.into());
         }
         warnings.extend(offer.template.warnings.iter().cloned());
         warnings
