@@ -85,7 +85,8 @@ impl Calls {
     }
 }
 
-/// `*` leaves out the account lookup, which every start of a gateway makes at a moment of its own.
+/// `*` leaves out the account lookup and the reading of a queue, which a gateway does at moments of its own.
 fn is_counted_as(pattern: &str, action: &str) -> bool {
-    covers(pattern, action) && (pattern, action) != ("*", "GetCallerIdentity")
+    let is_unprompted = matches!(action, "GetCallerIdentity" | "ReceiveMessage" | "DeleteMessageBatch");
+    covers(pattern, action) && !(pattern == "*" && is_unprompted)
 }

@@ -66,6 +66,7 @@ fn route(sim: &Sim, method: &str, path: &[&str], body: &[u8]) -> Result<Value, F
         ("GET", ["credentials"]) => return credentials(sim),
         (_, ["instances", rest @ ..]) => return instances(sim, method, rest, body),
         (_, ["groups", rest @ ..]) => return groups(sim, method, rest, body),
+        (_, ["queues", name, rest @ ..]) => return queues(sim, method, name, rest, body),
         (_, ["reservations", rest @ ..]) => return reservations(sim, method, rest, body),
         _ => return Err(no_route()),
     }
@@ -147,6 +148,22 @@ fn reservations(sim: &Sim, method: &str, path: &[&str], body: &[u8]) -> Result<V
         }
         _ => Err(no_route()),
     }
+}
+
+fn queues(sim: &Sim, method: &str, name: &str, path: &[&str], body: &[u8]) -> Result<Value, Failure> {
+    let sqs = sim.sqs();
+    match (method, path) {
+        ("PUT", []) => return Ok(json!({ "url": sqs.create(name) })),
+        _ if sqs.messages(name).is_none() => return Err(not_found("queue")),
+        ("GET", []) => {}
+        ("DELETE", []) => sqs.delete(name),
+        ("POST", ["messages"]) => {
+            let text = |message: Value| message.as_str().map_or_else(|| message.to_string(), str::to_owned);
+            sqs.send(name, parse::<Vec<Value>>(body)?.into_iter().map(text));
+        }
+        _ => return Err(no_route()),
+    }
+    Ok(json!({ "messages": sqs.messages(name) }))
 }
 
 fn credentials(sim: &Sim) -> Result<Value, Failure> {

@@ -31,6 +31,7 @@
 //! | Instances, reservations, images | [`Sim::ec2`], [`Ec2Switches`] |
 //! | Node groups of any [`Provider`] | [`Sim::groups`], [`GroupSpec`], [`GroupSwitches`] |
 //! | SSM parameters | [`Sim::ssm`] |
+//! | SQS queues | [`Sim::sqs`] |
 //! | Credentials | [`Sim::write_tencent_credentials`], [`Sim::write_oci_config`]; AWS takes any |
 //!
 //! An action is named as on the wire, or by its operation name on OCI; `"*"` means every action.
@@ -48,6 +49,7 @@ mod params;
 mod populate;
 mod server;
 mod sign_in;
+mod sqs;
 mod ssm;
 mod sts;
 mod tencent;
@@ -80,6 +82,7 @@ pub use self::oci::{OCI_CLUSTER, OCI_COMPARTMENT, OCI_FINGERPRINT, OCI_REGION, O
 pub use self::params::Params;
 pub use self::populate::{DISCOVERY_TAG, KUBERNETES_VERSION};
 pub use self::sign_in::SIGNED_IN_ACCESS_KEY_ID;
+pub use self::sqs::Sqs;
 pub use self::ssm::Ssm;
 pub use self::sts::ASSUMED_ACCESS_KEY_ID;
 pub use self::tencent::{
@@ -181,6 +184,10 @@ impl Sim {
         Groups(&self.state)
     }
 
+    pub fn sqs(&self) -> Sqs<'_> {
+        Sqs(&self.state)
+    }
+
     pub fn ssm(&self) -> Ssm<'_> {
         Ssm(&self.state)
     }
@@ -216,7 +223,7 @@ impl Sim {
     }
 
     /// Limits `action`, starting from a full bucket. With `"*"` each of the clouds' own buckets gets the limit:
-    /// one for each action of EC2 and Tencent, and one for each other service.
+    /// one for each action of EC2 and Tencent, and one for each other service but SQS.
     pub fn set_throttle(&self, action: &str, throttle: Option<Throttle>) {
         self.state.pace.lock().set_throttle(action, throttle);
     }

@@ -17,9 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::faults::Fault;
 use super::gate::Stage;
-use super::wire::{Refusal, Reply, Request};
+use super::wire::{Refusal, Reply, Request, Service};
 use super::world::uuid;
-use super::{State, control};
+use super::{State, control, sqs};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 
@@ -84,7 +84,12 @@ async fn process(state: Arc<State>, request: Request) -> Outcome {
     if let Some(hold) = &hold {
         hold.wait_at(Stage::Request).await;
     }
-    let outcome = evaluate(&state, &request);
+    let outcome = match evaluate(&state, &request) {
+        Outcome::Reply(reply) if request.service == Service::Sqs => {
+            Outcome::Reply(sqs::long_poll(&state, &request, reply).await)
+        }
+        outcome => outcome,
+    };
     if let Some(hold) = &hold {
         hold.wait_at(Stage::Reply).await;
         hold.finish();

@@ -48,7 +48,9 @@ impl Pace {
 
     pub fn admit(&mut self, request: &Request, now: Moment) -> bool {
         let own = self.throttles.get(&request.action);
-        let Some(&Throttle { burst, rate }) = own.or(self.throttles.get("*")) else { return true };
+        // SQS's standard queues have next to no limit.
+        let general = self.throttles.get("*").filter(|_| request.service != Service::Sqs);
+        let Some(&Throttle { burst, rate }) = own.or(general) else { return true };
         let name = if own.is_some() || request.service.throttles_by_action() { &request.action } else { "*" };
         if self.buckets.len() > MAX_BUCKETS {
             self.buckets.clear();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::params::{Params, flatten};
 use super::xml::Escaped;
-use super::{oci, sign_in, ssm, tencent};
+use super::{oci, sign_in, sqs, ssm, tencent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,6 +15,7 @@ pub enum Service {
     Ec2,
     Sts,
     AutoScaling,
+    Sqs,
     Ssm,
     Tencent,
     Oci,
@@ -54,6 +55,8 @@ impl Request {
             form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         let named = if let Some(action) = header("x-tc-action") {
             Some((Service::Tencent, action))
+        } else if let Some(action) = header("x-amz-target").and_then(|target| target.strip_prefix("AmazonSQS.")) {
+            Some((Service::Sqs, action))
         } else if let Some(target) = header("x-amz-target") {
             Some((Service::Ssm, target.strip_prefix("AmazonSSM.").unwrap_or(target)))
         } else if let Some((action, in_path)) = oci::route(&head) {
@@ -112,6 +115,7 @@ impl Request {
                      <RequestId>{id}</RequestId></ErrorResponse>"
                 ))
             }
+            Service::Sqs => sqs::refuse(refusal),
             Service::Ssm => Reply::new(ssm::CONTENT_TYPE, json!({ "__type": code, "message": message }).to_string()),
             Service::Tencent => {
                 Reply::json(&json!({ "Response": { "Error": { "Code": code, "Message": message }, "RequestId": id } }))
@@ -139,6 +143,7 @@ impl Service {
         match self {
             Self::Ec2 => Refusal::new("RequestLimitExceeded", "Request limit exceeded.").status(503),
             Self::Sts | Self::AutoScaling => Refusal::new("Throttling", "Rate exceeded"),
+            Self::Sqs => Refusal::new("RequestThrottled", "Rate exceeded").status(403),
             Self::Ssm => Refusal::new("ThrottlingException", "Rate exceeded"),
             Self::Tencent => tencent::refusal("RequestLimitExceeded", "The request rate exceeds the limit."),
             Self::Oci => Refusal::new("TooManyRequests", "Too many requests for the tenant.").status(429),
@@ -157,7 +162,7 @@ impl Service {
     pub(super) fn internal_error(self) -> Refusal {
         let (status, code) = match self {
             Self::Ec2 => (500, "InternalError"),
-            Self::Sts | Self::AutoScaling => (500, "InternalFailure"),
+            Self::Sts | Self::AutoScaling | Self::Sqs => (500, "InternalFailure"),
             Self::Ssm | Self::Oci => (500, "InternalServerError"),
             Self::Tencent => (200, "InternalError"),
         };
@@ -167,7 +172,7 @@ impl Service {
     pub(super) fn denied(self, action: &str) -> Refusal {
         let (status, code) = match self {
             Self::Ec2 => (403, "UnauthorizedOperation"),
-            Self::Sts | Self::AutoScaling => (403, "AccessDenied"),
+            Self::Sts | Self::AutoScaling | Self::Sqs => (403, "AccessDenied"),
             Self::Ssm => (400, "AccessDeniedException"),
             Self::Tencent => (200, "AuthFailure.UnauthorizedOperation"),
             Self::Oci => return oci::not_found(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::wire::{Answer, Request, Service};
-use super::{autoscaling, ec2, groups, oci, ssm, sts, tencent};
+use super::{autoscaling, ec2, groups, oci, sqs, ssm, sts, tencent};
 use crate::clock::Clock;
 
 pub type Time = DateTime<Utc>;
@@ -20,6 +20,7 @@ pub(super) struct World {
     pub ec2: ec2::Ec2Switches,
     /// Every version of each SSM parameter, oldest first.
     pub parameters: HashMap<String, Vec<String>>,
+    pub queues: sqs::Queues,
     pub groups: groups::Registry,
     /// Public keys as DER, by key id.
     pub oci_keys: HashMap<String, Vec<u8>>,
@@ -39,6 +40,7 @@ impl World {
             Service::Ec2 => ec2::answer(self, request),
             Service::Sts => sts::answer(self, request),
             Service::AutoScaling => autoscaling::answer(self, request),
+            Service::Sqs => sqs::answer(self, request),
             Service::Ssm => ssm::answer(self, request),
             Service::Tencent => tencent::answer(self, request),
             Service::Oci => oci::answer(self, request),
