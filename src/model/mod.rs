@@ -1,5 +1,6 @@
 //! Ids, records and pure rules. Nothing here knows of clouds, HTTP or SQL.
 
+pub mod event;
 pub mod image;
 pub mod instance;
 pub mod node_group;
