@@ -1,5 +1,7 @@
 //! `/metrics`: a status report in Prometheus's text format. Every label comes from the settings or the code.
 
+mod events;
+
 use std::fmt;
 
 use axum::Router;
@@ -88,6 +90,7 @@ impl Families {
                 all.counters(status.name(), totals);
             }
             all.state(status);
+            all.events(status);
             all.clients(status);
         }
         if let Some(unaddressed) = &report.unaddressed {

@@ -18,7 +18,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::autoscaler::{AutoscalerSettings, MutualTlsSettings};
-pub use self::cloud::{CloudSettings, Provider};
+pub use self::cloud::{BudgetSettings, CloudSettings, Provider};
 pub use self::environment::{Environment, read_text};
 use self::location::SettingsText;
 pub use self::pem::{read_certificates, read_private_key};

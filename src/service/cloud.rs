@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::events::{Events, QueueStatus, Targets};
 use super::forwarder::Forwarder;
 use super::freezes::Freezes;
 use super::images::Images;
@@ -22,6 +23,7 @@ pub struct Cloud {
     pub connection: Connection,
     pub node_groups: Arc<NodeGroups>,
     aws: Option<AwsServices>,
+    events: Option<Events>,
 }
 
 pub struct AwsServices {
@@ -49,7 +51,8 @@ impl Cloud {
             None => Box::new(|_| {}),
         };
         let node_groups = NodeGroups::start(shared, &connection, operations, freezes, on_nodes_changed).await?;
-        Ok(Self { connection, node_groups, aws })
+        let events = aws.as_ref().and_then(|aws| aws.start_events(shared, &connection, &node_groups));
+        Ok(Self { connection, node_groups, aws, events })
     }
 
     pub fn settings(&self) -> &CloudSettings {
@@ -71,6 +74,11 @@ impl Cloud {
                 format!("only AWS clouds have this, and the provider of {} is {provider}", quoted(self.name()));
             Error::new(Code::Unsupported, detail)
         })
+    }
+
+    /// `None` without `events_queue`.
+    pub fn event_queue(&self) -> Option<QueueStatus> {
+        self.events.as_ref().map(Events::status)
     }
 
     /// Makes the next read ask the cloud: of one kind or all, and of one id or all.
@@ -121,6 +129,18 @@ impl AwsServices {
         let instances = Instances::start(shared, connection, sdk);
         let forwarder = Forwarder::new(connection, sdk, instances.clone());
         Ok(Self { region: sdk.region.clone(), instances, forwarder, reservations, images, node_classes })
+    }
+
+    fn start_events(&self, shared: &Shared, connection: &Connection, node_groups: &Arc<NodeGroups>) -> Option<Events> {
+        let url = connection.settings.events_queue.as_ref()?;
+        let targets = Targets {
+            instances: self.instances.clone(),
+            node_groups: node_groups.clone(),
+            reservations: self.reservations.clone(),
+            images: self.images.clone(),
+            node_classes: self.node_classes.clone(),
+        };
+        Some(Events::start(shared, connection, connection.aws.as_ref()?, url, targets))
     }
 
     /// Has the instance caches read again the nodes that a group has changed.

@@ -3,6 +3,7 @@
 pub mod author;
 mod cache_kind;
 mod cloud;
+pub mod events;
 mod fleet;
 pub mod forwarder;
 pub mod freezes;

@@ -1,5 +1,7 @@
 //! What is wrong right now, in words, the worst first.
 
+mod events;
+
 use std::cmp::Reverse;
 
 use serde::Serialize;
@@ -52,6 +54,7 @@ impl Health {
         concerns.sort_by_key(|concern| Reverse(concern.status));
         let troubles = concerns.len();
         concerns.extend(symptoms(clouds));
+        concerns.extend(clouds.iter().filter_map(events::concern));
         for dead in restarted.iter().filter(|dead| dead.recently) {
             concerns.push(Concern::of_gateway(format!("the background task {} died and was restarted", dead.task)));
         }

@@ -5,6 +5,7 @@ mod conditional_writes;
 mod conventions;
 mod dashboard;
 mod ec2_query;
+mod events;
 mod harness;
 mod images;
 mod instances;

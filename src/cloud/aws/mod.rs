@@ -6,6 +6,7 @@ pub mod ec2;
 pub mod images;
 mod listing;
 mod permissions;
+pub mod queue;
 
 pub(super) use self::autoscaling::AutoScaling;
 pub use self::permissions::{check_permissions, dry_run};

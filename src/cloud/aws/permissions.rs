@@ -3,6 +3,7 @@
 use super::capacity::CapacityClient;
 use super::ec2::{DESCRIBE_INSTANCES, Ec2};
 use super::images::ImageClient;
+use super::queue::QueueClient;
 use crate::cloud::aws_sdk::{Sdk, classify};
 use crate::cloud::{Action, CloudError, Connection, PermissionCheck};
 use crate::flow::budget::Priority;
@@ -27,12 +28,18 @@ pub async fn check_permissions(connection: &Connection, sdk: &Sdk) -> Vec<Permis
     let (images, parameter) =
         tokio::join!(client.describe(&query, 1, priority), client.parameter(PUBLIC_PARAMETER, priority));
 
-    vec![
+    let mut checks = vec![
         PermissionCheck::new("ec2:DescribeInstances", instances),
         PermissionCheck::new("ec2:DescribeCapacityReservations", reservations),
         PermissionCheck::new("ec2:DescribeImages", images),
         PermissionCheck::new("ssm:GetParameter", parameter),
-    ]
+    ];
+    if let Some(url) = &connection.settings.events_queue {
+        // A queue that does not exist fails the check, unlike the unused ids above.
+        let result = QueueClient::new(connection, sdk, url).probe().await;
+        checks.push(PermissionCheck { permission: "sqs:GetQueueAttributes", result });
+    }
+    checks
 }
 
 /// Asks EC2 whether it would allow an action, without running it.

@@ -27,7 +27,7 @@ use crate::cloud::credential_files::Profile;
 use crate::cloud::upstream::{note_request_id, require_in_time};
 use crate::config::{CloudSettings, Environment, read_certificates};
 
-/// For EC2 and Auto Scaling, whose pages list instances.
+/// For EC2 and Auto Scaling, whose pages list instances, and for a batch of SQS messages.
 pub const MAX_REPLY_BYTES: usize = 64 << 20;
 /// For a parameter, or a set of credentials.
 const MAX_SMALL_REPLY_BYTES: usize = 1 << 20;

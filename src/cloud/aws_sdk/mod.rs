@@ -37,6 +37,7 @@ pub struct Sdk {
     pub ec2: aws_sdk_ec2::Client,
     pub autoscaling: aws_sdk_autoscaling::Client,
     pub ssm: aws_sdk_ssm::Client,
+    pub sqs: aws_sdk_sqs::Client,
     sts: aws_sdk_sts::Client,
     credentials: CredentialCache,
 }
@@ -64,6 +65,7 @@ impl Sdk {
         let large = small.to_builder().http_client(http::client(connector)).build();
         let ec2 = aws_sdk_ec2::config::Builder::from(&large).interceptor(WholeResponse);
         let autoscaling = aws_sdk_autoscaling::config::Builder::from(&large).interceptor(WholeResponse);
+        let sqs = aws_sdk_sqs::config::Builder::from(&large).interceptor(WholeResponse);
         let ssm = aws_sdk_ssm::config::Builder::from(&small).interceptor(WholeResponse);
         let sts = aws_sdk_sts::config::Builder::from(&small).interceptor(WholeResponse);
         Ok(Self {
@@ -71,9 +73,15 @@ impl Sdk {
             ec2: aws_sdk_ec2::Client::from_conf(ec2.build()),
             autoscaling: aws_sdk_autoscaling::Client::from_conf(autoscaling.build()),
             ssm: aws_sdk_ssm::Client::from_conf(ssm.build()),
+            sqs: aws_sdk_sqs::Client::from_conf(sqs.build()),
             sts: aws_sdk_sts::Client::from_conf(sts.build()),
             credentials,
         })
+    }
+
+    /// `None` until STS has named it. Makes no call.
+    pub fn confirmed_account(&self) -> Option<&str> {
+        self.credentials.pinned_account()
     }
 
     /// Also ties the credentials to this account. See [`CredentialCache::pin_account`].

@@ -9,7 +9,7 @@ use crate::cloud::{CloudError, Kind};
 /// These are the calls that find out which account it is.
 const ALWAYS_ALLOWED: [&str; 3] = ["AssumeRole", "AssumeRoleWithWebIdentity", "GetCallerIdentity"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CallGate(watch::Sender<GateState>);
 
 #[derive(Default, PartialEq)]

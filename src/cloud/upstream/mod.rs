@@ -74,6 +74,19 @@ impl Upstream {
         })
     }
 
+    /// Behind the same gate, with its own limits, budgets and counters. Its calls count in neither
+    /// the cloud's figures nor its health.
+    pub fn beside(&self, settings: CloudSettings) -> Arc<Self> {
+        Arc::new(Self {
+            gate: self.gate.clone(),
+            settings: Arc::new(settings),
+            clock: self.clock.clone(),
+            budgets: Mutex::default(),
+            log: Mutex::default(),
+            latency: Histogram::new(SECONDS),
+        })
+    }
+
     pub fn clock(&self) -> &Clock {
         &self.clock
     }

@@ -8,15 +8,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{try_join, try_join_all};
+use parking_lot::Mutex;
 
 use super::Shared;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::images::{ImageClient, Parameter};
 use crate::cloud::{CloudError, Connection};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
-use crate::flow::cache::{Cache, CacheStats, Cacheable, Freshness, Observed, Policy, Provenance, Served};
+use crate::flow::cache::{
+    Cache, CacheStats, Cacheable, Freshness, Observed, Policy, Provenance, Served, WaitLimits, or_stale,
+};
 use crate::model::image::{Choice, Image, ImageId, ImageQuery, ImageSelector, SelectedImage, Variant, choose};
 
 const LISTING_TTL: Duration = Duration::from_secs(60);
@@ -97,6 +100,8 @@ pub struct Images {
     client: Arc<ImageClient>,
     listings: Arc<Cache<ImageQuery, Matches, CloudError>>,
     parameters: Arc<Cache<String, SsmImageRef, CloudError>>,
+    /// Listings from before this time are outdated.
+    changed_at: Mutex<Option<Moment>>,
 }
 
 impl Images {
@@ -107,6 +112,7 @@ impl Images {
             client: Arc::new(ImageClient::new(connection, sdk)),
             listings: Cache::new("images", policy(LISTING_TTL, CACHED_IMAGES), shared.clock.clone()),
             parameters: Cache::new("ssm-parameters", policy(PARAMETER_TTL, CACHED_PARAMETERS), shared.clock.clone()),
+            changed_at: Mutex::default(),
         })
     }
 
@@ -164,6 +170,19 @@ impl Images {
         Ok(())
     }
 
+    /// Whether a cached listing names this image, or is a search that it could enter.
+    pub fn may_answer_with(&self, id: &ImageId) -> bool {
+        self.listings.entries().any(|(query, _)| match query {
+            ImageQuery::Ids(ids) => ids.contains(id),
+            ImageQuery::Matching { .. } => true,
+        })
+    }
+
+    /// Has each listing read again when it is next asked for. It stays, to stand in if that fails.
+    pub fn mark_changed(&self) {
+        *self.changed_at.lock() = Some(self.clock.moment());
+    }
+
     pub fn cache_stats(&self) -> Vec<CacheStats> {
         vec![self.listings.stats(), self.parameters.stats()]
     }
@@ -177,7 +196,11 @@ impl Images {
             let listing = client.describe(&wanted, MAX_IMAGES, reader.priority).await?;
             Ok(Observed { value: Matches(listing.items.map(Arc::from)), at: listing.began.0 })
         };
-        Ok(self.listings.get(query, freshness, load).await?)
+        let changed_at = *self.changed_at.lock();
+        let read = self.listings.get(query, freshness.not_before(changed_at), load);
+        let before_change = changed_at.and_then(|_| self.listings.stale(query, freshness.into()));
+        let stale = || before_change.clone().map(Served::into_stale);
+        Ok(or_stale(read, WaitLimits::from_now(), stale).await?)
     }
 
     async fn parameter(

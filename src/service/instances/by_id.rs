@@ -105,6 +105,16 @@ impl ById {
         self.filter_locally(&local, try_join_all(asked).await?, reader.lane()).await
     }
 
+    /// The latest that is held of this id, whatever its age. Never loads.
+    pub fn peek(&self, id: InstanceId) -> Option<Observed<Presence>> {
+        let crawl = self.inventory.as_ref().and_then(|inventory| inventory.latest());
+        let crawled = crawl.map(|Observed { value: crawl, at }| {
+            let value = crawl.inventory().get(id).cloned().map_or(Presence::Absent, Presence::Found);
+            Observed { value, at }
+        });
+        crawled.into_iter().chain(self.cache.peek(&id)).max_by_key(|read| read.at)
+    }
+
     /// Keeps the records of a listing that began `at`.
     pub fn offer_all(&self, listing: &Listing, at: Moment) {
         for instance in listing.instances() {

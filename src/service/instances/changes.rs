@@ -156,9 +156,9 @@ impl RecentChanges {
         lagging.forgotten_until().or(lagging.oldest())
     }
 
-    /// The time is taken under the lock, so a reader that has seen one mark has seen every earlier
-    /// one.
-    fn log_now(&self, ids: &[InstanceId]) -> Moment {
+    /// Counts a change once. The time is taken under the lock, so a reader that has seen one mark
+    /// has seen every earlier one.
+    pub fn log_now(&self, ids: &[InstanceId]) -> Moment {
         let mut log = self.log.write();
         let now = self.clock.moment();
         for id in ids {

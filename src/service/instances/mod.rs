@@ -6,6 +6,7 @@
 //!
 //! | Part | Job |
 //! |---|---|
+//! | `events`, `announced` | Has the instances that events name read again |
 //! | `listings`, `overlay` | Instances by filters, corrected for recent changes |
 //! | `crawler` | Fills the inventory in the background |
 //! | `by_id`, `batch` | Instances by id, many to a call |
@@ -13,6 +14,7 @@
 //! | `changes` | The ids that are known to have changed |
 //! | `source` | The calls to EC2 |
 
+mod announced;
 mod batch;
 mod by_id;
 mod cached_listing;
@@ -20,6 +22,7 @@ mod change_log;
 mod changes;
 mod crawl;
 mod crawler;
+mod events;
 mod inventory;
 mod listings;
 mod matching;
@@ -35,6 +38,7 @@ use self::by_id::ById;
 use self::changes::RecentChanges;
 pub use self::changes::Written;
 use self::crawler::Crawler;
+use self::events::EventRounds;
 use self::inventory::InventoryCache;
 use self::listings::Listings;
 use self::matching::Matching;
@@ -62,6 +66,7 @@ pub struct Instances {
     /// `None` unless the `inventory` setting asks for crawls.
     inventory: Option<Arc<InventoryCache>>,
     changes: Arc<RecentChanges>,
+    events: EventRounds,
 }
 
 impl Instances {
@@ -72,6 +77,11 @@ impl Instances {
 
         let follower = this.clone();
         shared.tasks.supervise(task_name("changed instances"), move || follower.clone().follow_changes());
+
+        if connection.settings.events_queue.is_some() {
+            let follower = this.clone();
+            shared.tasks.supervise(task_name("instance events"), move || follower.clone().follow_events());
+        }
 
         let records = source.records().clone();
         let clock = shared.clock.clone();
@@ -101,7 +111,8 @@ impl Instances {
         let batcher = Batcher::new(LookupExecutor::new(source.clone(), settings.max_attempts, clock.clone()), limits);
         let by_id = Arc::new(ById::new(batcher, policy, inventory.clone(), changes.clone(), matching.clone(), clock));
         let listings = Arc::new(Listings::new(policy, source.clone(), by_id.clone(), changes.clone(), matching, clock));
-        Self { by_id, listings, inventory, changes }
+        let events = EventRounds::new(clock.clone(), settings.lag_window, batch.max_items);
+        Self { by_id, listings, inventory, changes, events }
     }
 
     pub async fn lookup(&self, id: InstanceId, filters: &FilterSet, reader: Reader) -> Result<Served<Lookup>, Error> {

@@ -1,6 +1,7 @@
 //! Node classes of one cloud: stored terms whose images and reservations are kept resolved in the
 //! background.
 
+mod events;
 mod reconcile;
 mod registry;
 mod saving;

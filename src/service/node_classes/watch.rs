@@ -62,6 +62,10 @@ impl Watch {
         }
     }
 
+    fn resolved(&self) -> Option<&Resolved> {
+        self.latest.as_ref()?.result.as_ref().ok()
+    }
+
     /// One that is running stays, so that a class that comes back meanwhile starts no second
     /// reconcile.
     fn is_unused(&self) -> bool {
@@ -111,8 +115,17 @@ impl Watches {
         self.drop_if_unused(selector);
     }
 
+    /// `test` is given each selector with what it last resolved to.
+    pub fn any(&self, test: impl Fn(&Selector, Option<&Resolved>) -> bool) -> bool {
+        self.all.iter().any(|(selector, watch)| test(selector, watch.resolved()))
+    }
+
     pub fn make_all_due(&mut self) {
-        for watch in self.all.values_mut() {
+        self.make_due_if(|_, _| true);
+    }
+
+    pub fn make_due_if(&mut self, test: impl Fn(&Selector, Option<&Resolved>) -> bool) {
+        for (_, watch) in self.all.iter_mut().filter(|(selector, watch)| test(selector, watch.resolved())) {
             watch.requested = self.clock.moment();
             watch.schedule(Duration::ZERO, &self.clock);
         }

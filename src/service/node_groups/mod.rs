@@ -137,6 +137,17 @@ impl NodeGroups {
         may_be_discovered || self.catalog.registry.member(id).is_some()
     }
 
+    pub fn serves(&self, id: &str) -> bool {
+        self.catalog.registry.member(id).is_some()
+    }
+
+    /// Reads those of these groups that are served, in batches. It outdates nothing, so no reader
+    /// waits for it or fails with it.
+    pub async fn read_again(&self, ids: &[String]) {
+        let members: Vec<_> = ids.iter().filter_map(|id| self.catalog.registry.member(id)).collect();
+        self.catalog.fetcher.load_all(&members, Reader::background(Freshness::NO_CACHE)).await;
+    }
+
     /// Reads every group again. Fails if discovery does, or if no group that exists can be read.
     pub async fn refresh_all(&self) -> Result<(), Error> {
         let reader = Reader::client(Lane::SHARED, Freshness::NO_CACHE);

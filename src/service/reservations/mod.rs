@@ -1,6 +1,7 @@
 //! Capacity reservations of one cloud: counts that follow launches without asking EC2, and claims
 //! that never oversell.
 
+mod events;
 mod ledger;
 mod sync;
 

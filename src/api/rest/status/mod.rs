@@ -1,5 +1,6 @@
 //! Routes that say how the gateway and its clouds are doing. None of them calls a cloud.
 
+mod events;
 mod stats;
 
 use std::collections::BTreeMap;

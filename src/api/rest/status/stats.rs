@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::events::EventQueueStats;
 use crate::cloud::Outcome;
 use crate::config::Provider;
 use crate::flow::batch::Reason;
@@ -102,6 +103,9 @@ struct CloudStats {
     node_groups_off_target: usize,
     /// Writes in the state `unknown`: their reply was lost, and no read has settled them yet.
     unsettled_operations: usize,
+    /// Null without `events_queue`.
+    #[schema(required)]
+    events: Option<EventQueueStats>,
 }
 
 /// The reads of one cache.
@@ -224,6 +228,7 @@ impl From<&CloudStatus> for CloudStats {
             node_groups: held.groups,
             node_groups_off_target: held.off_target.len(),
             unsettled_operations: held.unsettled_operations,
+            events: status.cloud.event_queue().map(EventQueueStats::from),
         }
     }
 }

@@ -82,6 +82,10 @@ impl CredentialCache {
         self.0.account.get_or_init(|| account.to_owned());
     }
 
+    pub fn pinned_account(&self) -> Option<&str> {
+        self.0.account.get().map(String::as_str)
+    }
+
     async fn get(&self) -> Result<Credentials, CloudError> {
         let chain = self.0.chain.latest().await;
         let renewal = {

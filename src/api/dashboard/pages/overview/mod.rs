@@ -2,6 +2,7 @@
 //! old the data is.
 
 mod clouds;
+mod events;
 mod tiles;
 
 use std::cmp::Reverse;
@@ -33,6 +34,7 @@ struct Overview {
     calls: Chart,
     batch_sizes: Option<Histogram>,
     clouds: Table,
+    events: Option<Table>,
     clients: Table,
     freezes: Freezes,
     off_target: Table,
@@ -63,6 +65,7 @@ pub async fn show(request: ReadPage) -> PageResult {
             .stacked(),
         batch_sizes: batch_sizes(window),
         clouds: clouds::table(&report.clouds, request.now()),
+        events: events::table(&report.clouds, request.now()),
         clients: top_clients(&report.clients),
         freezes: Freezes::all(&request),
         off_target: off_target(&report),
