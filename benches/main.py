@@ -6,6 +6,7 @@ import platform
 import sys
 from pathlib import Path
 
+import events
 import fleet
 import groups
 import hits
@@ -13,7 +14,7 @@ import ledger
 import lookups
 import overload
 
-BENCHMARKS = {module.__name__: module.run for module in (lookups, fleet, groups, ledger, overload, hits)}
+BENCHMARKS = {module.__name__: module.run for module in (lookups, fleet, events, groups, ledger, overload, hits)}
 
 
 def hardware() -> str:

@@ -53,6 +53,13 @@ groups:
         annotations:
           summary: "Some {{ $labels.kind }} data of {{ $labels.cloud }} has not been read for five minutes."
 
+      - alert: FleetgateEventQueueFailing
+        expr: sum without (state) (fleetgate_event_queue_state{state=~"failing|denied|missing"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The event queue of {{ $labels.cloud }} fails, so changes show only with the next refresh."
+
       - alert: FleetgateBudgetExhausted
         expr: min_over_time(fleetgate_budget_queued_calls[5m]) > 0
         for: 5m

@@ -24,7 +24,9 @@ def promtool(*arguments, text=None):
 @pytest.fixture
 def metrics(sim, serve):
     """What a gateway exposes once it has batched a lookup and read a node group."""
-    gateway = serve(sim, 'node_groups = [{ id = "workers" }]')
+    queue = sim.ok("PUT", "/_sim/queues/events")["url"]
+    gateway = serve(sim, f'events_queue = "{queue}"\nnode_groups = [{{ id = "workers" }}]')
+    eventually(lambda: gateway.ok("GET", "/v1/stats")["clouds"][0]["events"]["state"] == "healthy")
     gateway.ok("GET", f"/v1/clouds/aws/instances/{sim.ok('GET', '/_sim/instances')['ids'][0]}")
     gateway.ok("GET", "/v1/clouds/aws/node-groups/workers")
     return gateway.ok("GET", "/metrics")
