@@ -81,7 +81,7 @@ impl Announced {
     pub fn next_round(&mut self, now: Moment, held: impl Fn(InstanceId) -> Option<Seen>) -> Vec<InstanceId> {
         let mut round = HashSet::new();
         for wave in &mut self.waves {
-            wave.take_in_reads(&held);
+            wave.take_in_reads(now, &held);
         }
         if let Some(Gathered { events, instances, .. }) = self.gathered.take() {
             round.extend(instances.keys().copied());

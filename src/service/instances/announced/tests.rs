@@ -71,8 +71,8 @@ fn a_lagging_change_is_read_within_one_round_of_showing() {
 }
 
 #[test]
-fn a_read_that_does_not_end_is_not_repeated_before_the_last() {
-    assert_eq!(play(&[0], |_| NEVER, false).rounds.len(), 2);
+fn a_read_that_fails_is_repeated_only_every_three_seconds() {
+    assert_eq!(play(&[0], |_| NEVER, false).rounds, [100, 3100, 6100, 9100, 10_300].map(|at| (at, 1)));
 }
 
 #[test]

@@ -14,6 +14,8 @@ use crate::service::instances::presence::Presence;
 /// A wave takes new events until they pause for this long, and for [`MAX_LENGTH`] at most.
 const MAX_GAP: Duration = Duration::from_millis(1500);
 const MAX_LENGTH: Duration = Duration::from_secs(4);
+/// A read that has not ended by then is taken to have failed, and is made again.
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
 /// Up to this many events and instances, those that lag are read in every round.
 const MAX_SMALL_WAVE: usize = 100;
 /// For all reads of a large wave of up to two batches. It keeps a thousand events within ten calls,
@@ -48,8 +50,7 @@ pub struct Followed {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
     Gathered,
-    /// No read since this time has ended. It is not marked again meanwhile, so neither an outage nor
-    /// an instance that nobody reads costs further calls.
+    /// No read since this time has ended. Marking it in every round would pile reads up in an outage.
     Marked(Moment),
     Lagging,
     Shown,
@@ -113,12 +114,17 @@ impl Wave {
     }
 
     /// Judges each instance that has been read since it was marked.
-    pub fn take_in_reads(&mut self, held: impl Fn(InstanceId) -> Option<Seen>) {
+    pub fn take_in_reads(&mut self, now: Moment, held: impl Fn(InstanceId) -> Option<Seen>) {
         let mut read = 0;
         let mut unknown = 0;
         for (id, followed) in &mut self.instances {
             let Progress::Marked(marked_at) = followed.progress else { continue };
-            let Some(seen) = held(*id).filter(|seen| seen.at >= marked_at) else { continue };
+            let Some(seen) = held(*id).filter(|seen| seen.at >= marked_at) else {
+                if now - marked_at >= READ_TIMEOUT {
+                    followed.progress = Progress::Lagging;
+                }
+                continue;
+            };
             let has_changed = followed.before.get_or_insert(seen).fingerprint != seen.fingerprint;
             let is_shown = followed.expected.is_met(seen.state, has_changed);
             followed.progress = if is_shown { Progress::Shown } else { Progress::Lagging };
