@@ -1,5 +1,7 @@
 //! Events about instances, and what they cost in calls.
 
+use std::time::Duration;
+
 use super::*;
 
 /// The ids that each call named.
@@ -43,7 +45,7 @@ async fn a_cached_listing_follows_a_tag_that_ec2_shows_late_without_an_inventory
 #[tokio::test]
 async fn a_launch_that_ec2_denies_at_first_is_listed_once_it_is_known() {
     let (app, _) = fleet(0).await;
-    let visible_after = std::time::Duration::from_secs(70);
+    let visible_after = Duration::from_secs(70);
     let ids = [app.sim.ec2().launch(InstanceSpec { visible_after, ..InstanceSpec::default() })];
     send(&app, [state_change(&ids[0], "pending")]);
     until_calls(&app, DESCRIBE, 1).await;
@@ -77,37 +79,57 @@ async fn a_false_event_is_not_believed_and_makes_nothing_younger() {
 }
 
 #[tokio::test]
-async fn a_burst_of_a_thousand_costs_at_most_ten_calls_in_all_while_a_listing_is_polled() {
-    for ec2_lags in [false, true] {
-        let (app, ids) = fleet(1000).await;
-        let stop_all = || ids.iter().for_each(|id| stop(&app, id));
-        let reads_of_each = || ids_asked(&app).concat().len() / ids.len();
-        let poll_until_read = async |times| {
-            let poll = async || (app.get(STOPPED).await.status, reads_of_each());
-            eventually(poll, |(status, reads)| *status == 200 && *reads >= times).await;
-        };
-        if !ec2_lags {
-            stop_all();
-        }
-        send(&app, ids.iter().map(|id| state_change(id, "stopped")));
-        poll_until_read(1).await;
-        if ec2_lags {
-            // Through the whole window, in steps, so that every read that is allowed is made.
-            for _ in 0..LAG_WINDOW - 20 {
-                app.advance(1);
-                until_listed(&app, STOPPED, &[]).await;
-            }
-            stop_all();
-        } else {
-            until_listed(&app, STOPPED, &ids).await;
-        }
-        app.advance(LAG_WINDOW);
-        poll_until_read(2).await;
-        until_listed(&app, STOPPED, &ids).await;
-        assert!(app.sim.calls(DESCRIBE) <= 10, "{:?}", ids_asked(&app).iter().map(Vec::len).collect::<Vec<_>>());
-        until_drained(&app).await;
-        assert_eq!((counts(&app).await, app.sim.calls(DELETE)), ([1000, 0, 0], 100));
+async fn a_change_that_ec2_shows_late_is_listed_long_before_the_lag_window_ends() {
+    let (app, ids) = fleet(2).await;
+    app.sim.ec2().configure(|ec2| ec2.read_lag = Duration::from_secs(30));
+    stop(&app, &ids[0]);
+    send(&app, [state_change(&ids[0], "stopped")]);
+    until_calls(&app, DESCRIBE, 2).await;
+    until_listed(&app, STOPPED, &[]).await;
+    app.advance(30);
+    until_listed(&app, STOPPED, &ids[..1]).await;
+    assert!(ids_asked(&app).iter().all(|asked| *asked == ids[..1]));
+}
+
+/// Announces that all have stopped, and polls their listing through the whole lag window.
+async fn assert_burst_is_cheap(app: &TestApp, ids: &[String]) {
+    let sizes = || ids_asked(app).iter().map(Vec::len).collect::<Vec<_>>();
+    let poll_until_asked = async |at_least: usize| {
+        let poll = async || (app.get(STOPPED).await.status, sizes().iter().sum::<usize>());
+        eventually(poll, |(status, asked)| *status == 200 && *asked >= at_least).await;
+    };
+    send(app, ids.iter().map(|id| state_change(id, "stopped")));
+    until_drained(app).await;
+    poll_until_asked(ids.len()).await;
+    // In steps, so that every read that the gateway allows itself is made.
+    for _ in 0..(LAG_WINDOW + 20) / 4 {
+        app.advance(4);
+        app.get(STOPPED).await.ok();
     }
+    poll_until_asked(ids.len() * 2).await;
+    until_listed(app, STOPPED, ids).await;
+    assert!(app.sim.calls(DESCRIBE) <= 10, "{:?}", sizes());
+    assert_eq!((counts(app).await, app.sim.calls(DELETE)), ([1000, 0, 0], 100));
+}
+
+#[tokio::test]
+async fn a_burst_of_a_thousand_costs_at_most_ten_calls_in_all_while_a_listing_is_polled() {
+    for lag in [0, 90] {
+        let (app, ids) = fleet(1000).await;
+        app.sim.ec2().configure(|ec2| ec2.read_lag = Duration::from_secs(lag));
+        ids.iter().for_each(|id| stop(&app, id));
+        assert_burst_is_cheap(&app, &ids).await;
+    }
+}
+
+#[tokio::test]
+async fn so_does_a_burst_of_launches_of_which_ec2_denies_half_at_first() {
+    let (app, _) = fleet(0).await;
+    let launch = |n: u64| {
+        let visible_after = Duration::from_secs(n % 2 * 90);
+        app.sim.ec2().launch(InstanceSpec { state: InstanceState::Stopped, visible_after, ..InstanceSpec::default() })
+    };
+    assert_burst_is_cheap(&app, &sorted((0..1000).map(launch).collect())).await;
 }
 
 #[tokio::test]
