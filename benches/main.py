@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import autoscalers
+import events
 import fleet
 import groups
 import hits
@@ -14,7 +15,9 @@ import ledger
 import lookups
 import overload
 
-BENCHMARKS = {module.__name__: module.run for module in (lookups, fleet, groups, autoscalers, ledger, overload, hits)}
+BENCHMARKS = {
+    module.__name__: module.run for module in (lookups, fleet, events, groups, autoscalers, ledger, overload, hits)
+}
 
 
 def hardware() -> str:

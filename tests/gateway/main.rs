@@ -6,6 +6,7 @@ mod conventions;
 mod dashboard;
 mod demo;
 mod ec2_query;
+mod events;
 mod harness;
 mod images;
 mod instances;

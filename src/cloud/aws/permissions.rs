@@ -3,6 +3,7 @@
 use super::capacity::CapacityClient;
 use super::ec2::{DESCRIBE_INSTANCES, Ec2};
 use super::images::ImageClient;
+use super::queue::QueueClient;
 use crate::cloud::aws_sdk::{Sdk, classify};
 use crate::cloud::{Action, CloudError, Connection, Kind, PermissionCheck};
 use crate::flow::budget::Priority;
@@ -41,6 +42,11 @@ pub async fn check_permissions(connection: &Connection, sdk: &Sdk) -> Vec<Permis
         let denial =
             account.err().filter(|error| error.kind != Kind::Rejected && !error.has_code("InvalidClientTokenId"));
         checks.push(PermissionCheck::new("sts:GetAccessKeyInfo", denial.map_or(Ok(()), Err)));
+    }
+    if let Some(url) = &connection.settings.events_queue {
+        // A queue that does not exist fails the check, unlike the unused ids above.
+        let result = QueueClient::new(connection, sdk, url).probe().await;
+        checks.push(PermissionCheck { permission: "sqs:GetQueueAttributes", result });
     }
     checks
 }

@@ -53,7 +53,8 @@ use super::operations::Operations;
 use crate::cloud::Connection;
 use crate::config::AutoscalerSettings;
 use crate::error::Error;
-use crate::flow::cache::CacheStats;
+use crate::flow::Reader;
+use crate::flow::cache::{CacheStats, Freshness};
 use crate::model::node_group::{Group, ResourceLimits};
 use crate::model::operation::Operation;
 
@@ -105,6 +106,17 @@ impl NodeGroups {
             resizer,
             autoscaler_selectors: Selectors::default(),
         }))
+    }
+
+    pub fn serves(&self, id: &str) -> bool {
+        self.catalog.registry.member(id).is_some()
+    }
+
+    /// Reads those of these groups that are served, in batches. It outdates nothing, so no reader
+    /// waits for it or fails with it.
+    pub async fn read_again(&self, ids: &[String]) {
+        let members: Vec<_> = ids.iter().filter_map(|id| self.catalog.registry.member(id)).collect();
+        self.catalog.fetcher.load_all(&members, Reader::background(Freshness::NO_CACHE)).await;
     }
 
     /// Changes a group's size. It ends, and is recorded, even if the caller stops waiting.

@@ -1,6 +1,7 @@
 //! What is wrong right now, in words, the worst first.
 
 mod autoscalers;
+mod events;
 
 use std::cmp::Reverse;
 
@@ -60,6 +61,7 @@ impl Health {
         let troubles = concerns.len();
         concerns.extend(symptoms(clouds));
         concerns.extend(autoscalers::concerns(autoscalers));
+        concerns.extend(clouds.iter().filter_map(events::concern));
         for dead in restarted.iter().filter(|dead| dead.recently) {
             concerns.push(Concern::of_gateway(format!("the background task {} died and was restarted", dead.task)));
         }
