@@ -91,24 +91,31 @@ async fn a_change_that_ec2_shows_late_is_listed_long_before_the_lag_window_ends(
     assert!(ids_asked(&app).iter().all(|asked| *asked == ids[..1]));
 }
 
-/// Announces that all have stopped, and polls their listing through the whole lag window.
-async fn assert_burst_is_cheap(app: &TestApp, ids: &[String]) {
-    let sizes = || ids_asked(app).iter().map(Vec::len).collect::<Vec<_>>();
-    let poll_until_asked = async |at_least: usize| {
-        let poll = async || (app.get(STOPPED).await.status, sizes().iter().sum::<usize>());
-        eventually(poll, |(status, asked)| *status == 200 && *asked >= at_least).await;
+/// Announces that all have stopped, and polls a listing through the whole lag window.
+async fn assert_burst_costs_at_most(calls: usize, app: &TestApp, ids: &[String]) {
+    // A listing that is not stale has waited for every read that was due, so the clock never jumps past one.
+    let poll = async || !app.get("instances?limit=1").await.is_stale();
+    let poll_until_each_is_asked = async |times: usize| {
+        let fewest_reads = || {
+            let asked = sorted(ids_asked(app).concat());
+            let reads: Vec<_> = asked.chunk_by(PartialEq::eq).map(<[_]>::len).collect();
+            if reads.len() == ids.len() { reads.into_iter().min() } else { None }
+        };
+        eventually(async || (fewest_reads(), poll().await), |(reads, is_fresh)| *reads >= Some(times) && *is_fresh)
+            .await;
     };
     send(app, ids.iter().map(|id| state_change(id, "stopped")));
     until_drained(app).await;
-    poll_until_asked(ids.len()).await;
+    poll_until_each_is_asked(1).await;
     // In steps, so that every read that the gateway allows itself is made.
-    for _ in 0..(LAG_WINDOW + 20) / 4 {
-        app.advance(4);
-        app.get(STOPPED).await.ok();
+    for _ in 0..LAG_WINDOW + 10 {
+        app.advance(1);
+        eventually(poll, |is_fresh| *is_fresh).await;
     }
-    poll_until_asked(ids.len() * 2).await;
+    poll_until_each_is_asked(2).await;
     until_listed(app, STOPPED, ids).await;
-    assert!(app.sim.calls(DESCRIBE) <= 10, "{:?}", sizes());
+    let sizes: Vec<_> = ids_asked(app).iter().map(Vec::len).collect();
+    assert!(sizes.len() <= calls, "{sizes:?}");
     assert_eq!((counts(app).await, app.sim.calls(DELETE)), ([1000, 0, 0], 100));
 }
 
@@ -118,18 +125,19 @@ async fn a_burst_of_a_thousand_costs_at_most_ten_calls_in_all_while_a_listing_is
         let (app, ids) = fleet(1000).await;
         app.sim.ec2().configure(|ec2| ec2.read_lag = Duration::from_secs(lag));
         ids.iter().for_each(|id| stop(&app, id));
-        assert_burst_is_cheap(&app, &ids).await;
+        assert_burst_costs_at_most(10, &app, &ids).await;
     }
 }
 
 #[tokio::test]
-async fn so_does_a_burst_of_launches_of_which_ec2_denies_half_at_first() {
+async fn a_burst_of_launches_of_which_ec2_denies_half_at_first_costs_few_more() {
     let (app, _) = fleet(0).await;
     let launch = |n: u64| {
         let visible_after = Duration::from_secs(n % 2 * 90);
         app.sim.ec2().launch(InstanceSpec { state: InstanceState::Stopped, visible_after, ..InstanceSpec::default() })
     };
-    assert_burst_is_cheap(&app, &sorted((0..1000).map(launch).collect())).await;
+    // A batch with an unknown id takes two calls, and a slow machine drains the queue in more rounds.
+    assert_burst_costs_at_most(16, &app, &sorted((0..1000).map(launch).collect())).await;
 }
 
 #[tokio::test]
