@@ -33,11 +33,25 @@ const CATALOGS: [&str; 5] = [
     "DescribeSpotPriceHistory",
 ];
 /// No change to an instance shows in these. The reply to any other action is outdated by one.
-const UNRELATED_TO_INSTANCES: [&str; 5] = [
+const UNRELATED_TO_INSTANCES: [&str; 19] = [
+    "DescribeAccountAttributes",
+    "DescribeDhcpOptions",
     "DescribeImages",
+    "DescribeInternetGateways",
+    "DescribeKeyPairs",
     "DescribeLaunchTemplates",
+    "DescribeManagedPrefixLists",
+    "DescribeNatGateways",
+    "DescribeNetworkAcls",
+    "DescribePlacementGroups",
+    "DescribeReservedInstances",
     "DescribeSecurityGroupRules",
     "DescribeSecurityGroups",
+    "DescribeSnapshots",
+    "DescribeTransitGateways",
+    "DescribeVpcAttribute",
+    "DescribeVpcEndpoints",
+    "DescribeVpcPeeringConnections",
     "DescribeVpcs",
 ];
 

@@ -7,13 +7,12 @@ use crate::text::quoted;
 const DEFAULTS_ITEM: &str = "defaults";
 
 /// The common reads. None returns a secret, user data or a password.
-const DEFAULTS: [&str; 36] = [
+const DEFAULTS: [&str; 35] = [
     "DescribeAccountAttributes",
     "DescribeAddresses",
     "DescribeAvailabilityZones",
     "DescribeCapacityReservations",
     "DescribeDhcpOptions",
-    "DescribeIamInstanceProfileAssociations",
     "DescribeImages",
     "DescribeInstanceCreditSpecifications",
     "DescribeInstanceStatus",

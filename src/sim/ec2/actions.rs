@@ -2,7 +2,7 @@
 
 use super::{
     addresses, client_tokens, create_fleet, images, instances, interfaces, launch, launch_templates, lifecycle,
-    network, reservations, status, tags, templates, volumes,
+    network, reservations, status, tags, templates, unmodelled, volumes,
 };
 use crate::sim::wire::{Answer, Refusal, Request};
 use crate::sim::world::World;
@@ -70,6 +70,7 @@ fn route(action: &str) -> Option<(Kind, Handler)> {
         "DetachNetworkInterface" => (Write, interfaces::detach),
         "AssignPrivateIpAddresses" => (WriteWithoutDryRun, addresses::assign),
         "UnassignPrivateIpAddresses" => (WriteWithoutDryRun, addresses::unassign),
+        _ if unmodelled::READS.contains(&action) => (Read, unmodelled::refuse),
         _ => return None,
     })
 }

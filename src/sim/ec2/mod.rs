@@ -24,6 +24,7 @@ mod shelf;
 mod status;
 mod tags;
 mod templates;
+mod unmodelled;
 mod volumes;
 
 use std::collections::BTreeSet;

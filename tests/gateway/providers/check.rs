@@ -11,9 +11,12 @@ use crate::harness::Setup;
 async fn with_a_group(provider: Provider) -> (Setup, String) {
     let setup = Setup::new().await;
     let id = setup.sim.groups().create(provider, GroupSpec::sized(2));
-    let compartment =
-        if provider == Provider::Oci { format!("compartment_id = {OCI_COMPARTMENT:?}") } else { "".into() };
-    let lines = format!("allow_writes = true\nnode_groups = [{{ id = {id:?} }}]\n{compartment}");
+    let extra = match provider {
+        Provider::Aws => "proxy = {}".into(),
+        Provider::Tencent => String::new(),
+        Provider::Oci => format!("compartment_id = {OCI_COMPARTMENT:?}"),
+    };
+    let lines = format!("allow_writes = true\nnode_groups = [{{ id = {id:?} }}]\n{extra}");
     (with_cloud(setup, provider, &lines), id)
 }
 
