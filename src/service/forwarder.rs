@@ -81,7 +81,14 @@ pub struct Forwarder {
     replies: Replies,
     /// The same, kept only briefly.
     polled_replies: Replies,
-    last_proxied_write: Mutex<Option<Moment>>,
+    proxied_writes: Mutex<LastWrites>,
+}
+
+/// When tools last wrote through the proxy.
+#[derive(Clone, Copy, Default)]
+struct LastWrites {
+    any: Option<Moment>,
+    beyond_instances: Option<Moment>,
 }
 
 type Replies = Arc<Cache<Bytes, CachedReply, CloudError>>;
@@ -98,7 +105,7 @@ impl Forwarder {
             names: Arc::new(ActionNames::new("", named)),
             replies: Cache::new("ec2-actions", policy, connection.clock.clone()),
             polled_replies: Cache::new("polled-ec2-actions", brief, connection.clock.clone()),
-            last_proxied_write: Mutex::default(),
+            proxied_writes: Mutex::default(),
         }
     }
 
@@ -125,9 +132,9 @@ impl Forwarder {
                 result => Ok(Observed { value: CachedReply { result, request_bytes: sent.len() }, at }),
             }
         };
-        let is_polled = is_polled(name, |parameter| parameters.contains_key(parameter));
-        let replies = if is_polled { &self.polled_replies } else { &self.replies };
-        let last_change = self.last_change_to(name);
+        let (last_change, may_lag) = self.last_change_to(name);
+        let is_brief = may_lag || is_polled(name, |parameter| parameters.contains_key(parameter));
+        let replies = if is_brief { &self.polled_replies } else { &self.replies };
         let read = replies.get(&form, reader.freshness.not_before(last_change), load);
         // The cache refuses a reply from before the change, but it is better than none.
         let before_change = last_change.and_then(|_| replies.stale(&form, reader.freshness.into()));
@@ -136,9 +143,13 @@ impl Forwarder {
         Ok(Served { value: value.result?, provenance })
     }
 
-    /// Any reply but a catalog's may show what a tool has just written.
-    pub fn note_proxied_write(&self) {
-        *self.last_proxied_write.lock() = Some(self.connection.clock.moment());
+    pub fn note_proxied_write(&self, concerns_only_instances: bool) {
+        let now = Some(self.connection.clock.moment());
+        let mut writes = self.proxied_writes.lock();
+        writes.any = now;
+        if !concerns_only_instances {
+            writes.beyond_instances = now;
+        }
     }
 
     pub fn invalidate(&self) {
@@ -150,9 +161,19 @@ impl Forwarder {
         [self.replies.stats(), self.polled_replies.stats()]
     }
 
-    fn last_change_to(&self, action: &str) -> Option<Moment> {
-        let to_an_instance = self.instances.last_change().filter(|_| !UNRELATED_TO_INSTANCES.contains(&action));
-        to_an_instance.max(*self.last_proxied_write.lock()).filter(|_| !CATALOGS.contains(&action))
+    /// Also says whether EC2 may not show a tool's write yet. A reply is then kept only briefly.
+    fn last_change_to(&self, action: &str) -> (Option<Moment>, bool) {
+        if CATALOGS.contains(&action) {
+            return (None, false);
+        }
+        let writes = *self.proxied_writes.lock();
+        let (written, changed) = if UNRELATED_TO_INSTANCES.contains(&action) {
+            (writes.beyond_instances, None)
+        } else {
+            (writes.any, self.instances.last_change())
+        };
+        let may_lag = written.is_some_and(|at| self.connection.clock.since(at) < self.connection.settings.lag_window);
+        (written.max(changed), may_lag)
     }
 
     fn allowed(&self, name: &str) -> Result<Action, Error> {

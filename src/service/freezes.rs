@@ -51,6 +51,11 @@ impl Freezes {
         self.require_none(|freeze| freeze.node_group.is_none() && freeze.covers(cloud, ""))
     }
 
+    /// For a write whose group is not known.
+    pub fn require_no_group_frozen(&self, cloud: &str) -> Result<(), Error> {
+        self.require_none(|freeze| freeze.cloud.as_deref().is_none_or(|frozen| frozen == cloud))
+    }
+
     fn require_none(&self, applies: impl Fn(&Freeze) -> bool) -> Result<(), Error> {
         let in_force = self.in_force.read();
         let Some(freeze) = in_force.iter().find(|freeze| applies(freeze)) else {

@@ -6,6 +6,9 @@ use chrono::{DateTime, Utc};
 use crate::model::instance::InstanceId;
 use crate::model::operation::new_id;
 
+/// As many as EC2 takes in one call.
+const MAX_INSTANCES: usize = 1000;
+
 #[derive(Clone, Debug)]
 pub struct ProxiedWrite {
     pub id: String,
@@ -32,7 +35,7 @@ pub enum ProxiedWriteState {
 }
 
 impl ProxiedWrite {
-    pub fn new(cloud: &str, client: &str, action: &str, instances: Vec<InstanceId>, now: DateTime<Utc>) -> Self {
+    pub fn new(cloud: &str, client: &str, action: &str, now: DateTime<Utc>) -> Self {
         Self {
             id: new_id("pw"),
             cloud: cloud.to_owned(),
@@ -40,9 +43,13 @@ impl ProxiedWrite {
             action: action.to_owned(),
             created_at: now,
             state: ProxiedWriteState::Unknown,
-            instances,
+            instances: Vec::new(),
             error_code: None,
             cloud_request_id: None,
         }
+    }
+
+    pub fn set_instances(&mut self, ids: &[InstanceId]) {
+        self.instances = ids.iter().copied().take(MAX_INSTANCES).collect();
     }
 }

@@ -10,12 +10,14 @@ const LAUNCHES: [&str; 3] = ["CreateFleet", "RunInstances", "RunScheduledInstanc
 /// AWS promises that a repeat has no second effect, as it does for any request with a `ClientToken`.
 const IDEMPOTENT: [&str; 3] = ["AssociateAddress", "DisassociateAddress", "TerminateInstances"];
 /// They change what an instance's record shows, and need not name the instance.
-const INDIRECT: [&str; 14] = [
+const INDIRECT: [&str; 16] = [
     "AssignIpv6Addresses",
     "AssignPrivateIpAddresses",
     "AssociateAddress",
     "AttachNetworkInterface",
     "AttachVolume",
+    "CancelSpotFleetRequests",
+    "DeleteFleets",
     "DetachNetworkInterface",
     "DetachVolume",
     "DisassociateAddress",
@@ -100,8 +102,16 @@ impl<'a> Attachment<'a> {
 impl Ec2Request {
     /// An action that is not known to be a read is a write.
     pub fn is_write(&self) -> bool {
-        let is_dry_run = self.is_set("DryRun") && !WITHOUT_DRY_RUN.contains(&self.action.as_str());
-        !is_dry_run && !READ_VERBS.iter().any(|verb| self.action.starts_with(verb))
+        !self.is_dry_run() && !READ_VERBS.iter().any(|verb| self.action.starts_with(verb))
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.is_set("DryRun") && !WITHOUT_DRY_RUN.contains(&self.action.as_str())
+    }
+
+    /// Whether it makes something else from the instance that it names, such as an image.
+    pub fn creates_a_resource(&self) -> bool {
+        self.action.starts_with("Create") && self.action != "CreateTags" && !self.is_launch()
     }
 
     pub fn is_launch(&self) -> bool {
@@ -121,7 +131,7 @@ impl Ec2Request {
         ids
     }
 
-    /// Whether it changes an instance through something that is attached to it.
+    /// Whether it may change an instance that it does not name.
     pub fn is_indirect(&self) -> bool {
         INDIRECT.contains(&self.action.as_str())
     }

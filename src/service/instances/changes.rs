@@ -27,10 +27,13 @@ pub struct RecentChanges {
     marked: Notify,
     /// When EC2 will show the last launch whose ids are not known.
     unknown_launch: RwLock<Option<Moment>>,
+    listings_outdated: Notify,
+    /// Of any change but a tool's write.
+    latest: Mutex<Option<Moment>>,
 }
 
 /// The instances that a tool's write has touched, or may have.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Written {
     pub ids: Vec<InstanceId>,
     /// It may have launched instances whose ids are not known, so no listing can be corrected.
@@ -43,6 +46,8 @@ pub struct ChangedIds {
     pub ids: Vec<InstanceId>,
     /// When the last of them changed, or now if one is still changing.
     pub until: Moment,
+    /// A tool has just written one, and must not be shown a listing without that.
+    pub has_written: bool,
 }
 
 impl RecentChanges {
@@ -54,6 +59,8 @@ impl RecentChanges {
             lagging: Mutex::default(),
             marked: Notify::new(),
             unknown_launch: RwLock::default(),
+            listings_outdated: Notify::new(),
+            latest: Mutex::default(),
         }
     }
 
@@ -78,6 +85,22 @@ impl RecentChanges {
         if written.may_have_launched_more {
             *self.unknown_launch.write() = Some(visible_by);
         }
+        if written.may_have_changed_any || written.may_have_launched_more {
+            self.listings_outdated.notify_one();
+        }
+    }
+
+    /// Completes once a write has outdated every listing that began by `began`, and a new one would last.
+    pub async fn until_listings_are_outdated(&self, began: Moment) {
+        loop {
+            self.listings_outdated.notified().await;
+            while let Some(until) = self.complete_since().filter(|until| *until > began) {
+                if until <= self.clock.moment() {
+                    return;
+                }
+                self.clock.sleep_until(until).await;
+            }
+        }
     }
 
     /// What a lookup of this id may be answered with.
@@ -100,6 +123,7 @@ impl RecentChanges {
     /// Notes a change that a read from `seen_at` already shows, so there is no lag to wait for.
     pub fn note_seen(&self, id: InstanceId, seen_at: Moment) {
         self.log.write().add(id, seen_at);
+        self.note_latest(seen_at);
     }
 
     /// What was read of this id before this time is outdated.
@@ -107,9 +131,14 @@ impl RecentChanges {
         self.log.read().changed_at(id)
     }
 
-    /// The time of the latest change to any id.
+    /// The time of the latest change to any id, apart from tools' writes.
     pub fn latest(&self) -> Option<Moment> {
-        self.log.read().newest().map(|newest| newest.min(self.clock.moment()))
+        *self.latest.lock()
+    }
+
+    fn note_latest(&self, at: Moment) {
+        let mut latest = self.latest.lock();
+        *latest = latest.max(Some(at));
     }
 
     /// A listing from before this time cannot be corrected, since not all that has changed since is
@@ -119,10 +148,17 @@ impl RecentChanges {
         forgotten_until.max(*self.unknown_launch.read())
     }
 
-    pub fn after(&self, time: Moment) -> Option<ChangedIds> {
+    /// A listing that `is_new`, because its reader asked EC2 for it, is as fresh as a lookup of the
+    /// ids that were just written would be.
+    pub fn after(&self, time: Moment, is_new: bool) -> Option<ChangedIds> {
         let log = self.log.read();
-        let until = log.newest().filter(|newest| *newest > time)?;
-        Some(ChangedIds { ids: log.after(time), until: until.min(self.clock.moment()) })
+        let newest = log.newest().filter(|newest| *newest > time)?;
+        let now = self.clock.moment();
+        let mut ids = log.after(time);
+        if is_new {
+            ids.retain(|id| log.changed_at(*id) <= Some(now));
+        }
+        Some(ChangedIds { ids, until: newest.min(now), has_written: newest > now })
     }
 
     /// Waits until some marks are `lag_window` old, counts them again and returns their ids.
@@ -164,6 +200,7 @@ impl RecentChanges {
         for id in ids {
             log.add(*id, now);
         }
+        self.note_latest(now);
         now
     }
 }

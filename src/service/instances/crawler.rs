@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::by_id::ById;
+use super::changes::RecentChanges;
 use super::crawl::Crawl;
 use super::inventory::InventoryCache;
 use super::source::InstanceSource;
@@ -21,6 +22,7 @@ pub struct Crawler {
     pub source: Arc<InstanceSource>,
     pub inventory: Arc<InventoryCache>,
     pub by_id: Arc<ById>,
+    pub changes: Arc<RecentChanges>,
     pub clock: Clock,
 }
 
@@ -45,7 +47,10 @@ impl Crawler {
                 }
             }
             let due_early = async {
-                self.inventory.invalidated().await;
+                tokio::select! {
+                    () = self.inventory.invalidated() => {}
+                    () = self.changes.until_listings_are_outdated(began) => {}
+                }
                 self.clock.sleep_until(began + MIN_CRAWL_PAUSE).await;
             };
             tokio::select! {

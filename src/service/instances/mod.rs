@@ -94,7 +94,13 @@ impl Instances {
         if let Some(interval) = connection.settings.inventory
             && let Some(inventory) = this.inventory.clone()
         {
-            let crawler = Crawler { source, inventory, by_id: this.by_id.clone(), clock: shared.clock.clone() };
+            let crawler = Crawler {
+                source,
+                inventory,
+                by_id: this.by_id.clone(),
+                changes: this.changes.clone(),
+                clock: shared.clock.clone(),
+            };
             shared.tasks.supervise(task_name("inventory"), move || crawler.clone().run(interval));
         }
         this
@@ -116,7 +122,7 @@ impl Instances {
         let by_id = Arc::new(ById::new(batcher, policy, inventory.clone(), changes.clone(), matching.clone(), clock));
         let listings = Arc::new(Listings::new(policy, source.clone(), by_id.clone(), changes.clone(), matching, clock));
         let events = EventRounds::new(clock.clone(), settings.lag_window, batch.max_items);
-        Self { holders: Holders::new(source.clone()), by_id, listings, inventory, changes, events }
+        Self { holders: Holders::new(source.clone(), policy, clock), by_id, listings, inventory, changes, events }
     }
 
     pub async fn lookup(&self, id: InstanceId, filters: &FilterSet, reader: Reader) -> Result<Served<Lookup>, Error> {
@@ -183,7 +189,7 @@ impl Instances {
         self.changes.mark_written(written);
     }
 
-    /// When any instance was last known to change.
+    /// When any instance was last known to change, other than through the proxy.
     pub fn last_change(&self) -> Option<Moment> {
         self.changes.latest()
     }

@@ -57,11 +57,12 @@ impl Overlay {
         reader: Reader,
     ) -> Result<Served<Arc<Listing>>, CloudError> {
         let Served { value: cached, provenance } = served;
-        let Some(changed) = self.changes.after(cached.corrected_until) else {
+        let is_new = matches!(origin, Origin::Ec2(_)) && provenance.source == Source::Miss;
+        let Some(changed) = self.changes.after(cached.corrected_until, is_new) else {
             return Ok(Served { value: cached.listing, provenance });
         };
         let lookups = Box::pin(self.by_id.get_filtered(&changed.ids, filters, reader)).map_ok(Some);
-        let uncorrected = || reader.freshness.allow_stale.then_some(None);
+        let uncorrected = || (reader.freshness.allow_stale && !changed.has_written).then_some(None);
         let Some(lookups) = or_stale(lookups, WaitLimits::from_now(), uncorrected).await? else {
             return Ok(Served { value: cached.listing, provenance }.into_stale());
         };

@@ -7,7 +7,7 @@ use super::Proxy;
 use crate::cloud::CallOptions;
 use crate::flow::budget::Priority;
 use crate::flow::fair_queue::Lane;
-use crate::model::ec2::{Attachment, Ec2Request};
+use crate::model::ec2::{Attachment, Ec2Request, ProxiedWriteState};
 use crate::model::instance::InstanceId;
 use crate::service::instances::Written;
 
@@ -40,6 +40,24 @@ impl Proxy {
         }
         touched.may_have_changed_any |= request.may_take_from_another();
         touched
+    }
+
+    /// Has every read show a write that has ended in `state`, or whose tool has stopped waiting.
+    pub(super) fn show_in_reads(&self, touched: &Written, request: &Ec2Request, state: ProxiedWriteState) {
+        let mut written = touched.clone();
+        // Only its reply would have named its instance.
+        let names_nothing = touched.ids.is_empty() && request.attachments().next().is_none();
+        written.may_have_changed_any |= request.is_indirect() && names_nothing;
+        match state {
+            ProxiedWriteState::NotSent => return,
+            // It may have acted in part on what it names, but is no reason to distrust every cache.
+            ProxiedWriteState::Failed => written.may_have_changed_any = false,
+            ProxiedWriteState::Unknown => written.may_have_launched_more = request.is_launch(),
+            ProxiedWriteState::Applied => {}
+        }
+        self.instances.mark_written(&written);
+        let has_instances = request.is_launch() || !touched.ids.is_empty();
+        self.forwarder.note_proxied_write(has_instances && !request.creates_a_resource());
     }
 
     /// Adds what a successful reply shows. `ids` are those in it.

@@ -1,36 +1,41 @@
 //! One proxied write: checked, recorded, sent once, and then shown in every read.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
 use super::{Proxy, ToolRequest, outcome_unknown};
 use crate::cloud::aws::ec2::Relayed;
-use crate::cloud::{CloudError, WriteConditions};
+use crate::cloud::WriteConditions;
 use crate::error::{Code, Error};
-use crate::model::ec2::{ProxiedWrite, ProxiedWriteState};
-use crate::model::instance::InstanceId;
+use crate::model::ec2::{Ec2Request, ProxiedWrite, ProxiedWriteState};
 use crate::service::author::{Author, CallerDeadline};
+use crate::service::instances::Written;
+
+/// Between marks of a write that is still out after its tool has left.
+const MARK_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Proxy {
     pub(super) async fn write(&self, request: ToolRequest) -> Result<Relayed, Error> {
         let ToolRequest { signed, meaning, author, lane } = request;
         let send_by = self.connection.upstream.deadline();
-        self.require_permission(&author, &[])?;
+        self.require_permission(&author, &Written::default())?;
         let mut touched = self.touched_by(&meaning, lane).await;
-        self.require_permission(&author, &touched.ids)?;
+        self.require_permission(&author, &touched)?;
 
         let cloud = &self.connection.settings.name;
-        let now = self.shared.clock.now();
-        let mut record = ProxiedWrite::new(cloud, &author.client, &meaning.action, touched.ids.clone(), now);
+        let mut record = ProxiedWrite::new(cloud, &author.client, &meaning.action, self.shared.clock.now());
+        record.set_instances(&touched.ids);
         self.shared.store.save_proxied_write(&record).await?;
 
-        let is_allowed = || {
-            let is_allowed = self.require_permission(&author, &touched.ids).is_ok();
-            if is_allowed {
-                // The tool may give up on the reply, and read while the call is still out.
-                self.instances.mark_written(&touched);
-            }
-            is_allowed
+        let sent = Notify::new();
+        let is_allowed = || self.require_permission(&author, &touched).inspect(|()| sent.notify_one()).is_ok();
+        let conditions = WriteConditions { send_by, is_allowed: &is_allowed };
+        let result = tokio::select! {
+            result = self.relay.send(&meaning, signed, lane, conditions) => result,
+            never = self.show_if_abandoned(&sent, &author, &touched, &meaning) => match never {},
         };
-        let result =
-            self.relay.send(&meaning, signed, lane, WriteConditions { send_by, is_allowed: &is_allowed }).await;
 
         let error = result.as_ref().map_or_else(Some, |relayed| relayed.error.as_ref());
         record.state = match (&result, error) {
@@ -39,35 +44,60 @@ impl Proxy {
             (Ok(_), Some(_)) => ProxiedWriteState::Failed,
             (Err(_), Some(_)) => ProxiedWriteState::NotSent,
         };
-        if let Ok(relayed @ Relayed { error: None, .. }) = &result {
-            self.add_reply(&mut touched, &meaning, &relayed.ids);
+        if let Ok(Relayed { error: None, ids, .. }) = &result {
+            self.add_reply(&mut touched, &meaning, ids);
         }
-        if record.state != ProxiedWriteState::NotSent {
-            let is_unknown = record.state == ProxiedWriteState::Unknown;
-            touched.may_have_launched_more = is_unknown && meaning.is_launch();
-            // Only its reply would have named its instance.
-            let names_nothing = touched.ids.is_empty() && meaning.attachments().next().is_none();
-            touched.may_have_changed_any |= meaning.is_indirect() && names_nothing;
-            self.instances.mark_written(&touched);
-            self.forwarder.note_proxied_write();
-        }
+        self.show_in_reads(&touched, &meaning, record.state);
 
-        record.instances.clone_from(&touched.ids);
+        record.set_instances(&touched.ids);
         record.error_code = error.and_then(|error| error.code.clone());
         record.cloud_request_id = result.as_ref().ok().and_then(request_id);
         self.save_outcome(&record).await;
-        result.map_err(|error| self.explain(error, &author, &touched.ids))
+        match result {
+            // EC2's own server error would have the SDK send it again.
+            Ok(Relayed { error: Some(error), .. }) if error.may_have_applied() && !meaning.is_safe_to_repeat() => {
+                Err(outcome_unknown(&error))
+            }
+            Ok(relayed) => Ok(relayed),
+            Err(error) if error.may_have_applied() => Err(outcome_unknown(&error)),
+            Err(error) => Err(self.require_permission(&author, &touched).err().unwrap_or_else(|| error.into())),
+        }
+    }
+
+    /// A tool that has given up on the reply may read while the call is still out.
+    async fn show_if_abandoned(
+        &self,
+        sent: &Notify,
+        author: &Author,
+        touched: &Written,
+        request: &Ec2Request,
+    ) -> Infallible {
+        let Some(deadline) = &author.deadline else { return std::future::pending().await };
+        sent.notified().await;
+        deadline.left.cancelled().await;
+        loop {
+            self.show_in_reads(touched, request, ProxiedWriteState::Unknown);
+            self.shared.clock.sleep(MARK_INTERVAL).await;
+        }
     }
 
     /// A freeze of one group, and a client's limit to some groups, bind a write that touches a node.
-    fn require_permission(&self, author: &Author, instances: &[InstanceId]) -> Result<(), Error> {
+    fn require_permission(&self, author: &Author, touched: &Written) -> Result<(), Error> {
         let cloud = &self.connection.settings.name;
         if !self.connection.settings.allow_writes {
             let detail = format!("this cloud is read-only; set `allow_writes = true` under [clouds.{cloud}]");
             return Err(Error::new(Code::WritesDisabled, detail));
         }
         self.freezes.require_cloud_unfrozen(cloud)?;
-        for instance in instances {
+        if touched.may_have_changed_any {
+            self.freezes.require_no_group_frozen(cloud)?;
+            if author.groups.is_limited() {
+                let detail =
+                    "this client is limited to some node groups, and the write's instance could not be found out";
+                return Err(Error::new(Code::CloudUnavailable, detail));
+            }
+        }
+        for instance in &touched.ids {
             let Some(group) = self.node_groups.last_group_of(instance.as_str()) else { continue };
             if !author.groups.matches(&group.id, Some(&group)) {
                 let detail = format!("{instance} is a node of a group that `{}` may not change", author.client);
@@ -95,13 +125,6 @@ impl Proxy {
             cloud_request_id = record.cloud_request_id,
             "write"
         );
-    }
-
-    fn explain(&self, error: CloudError, author: &Author, instances: &[InstanceId]) -> Error {
-        if error.may_have_applied() {
-            return outcome_unknown(&error);
-        }
-        self.require_permission(author, instances).err().unwrap_or_else(|| error.into())
     }
 }
 

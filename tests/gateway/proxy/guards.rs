@@ -83,7 +83,7 @@ async fn keys_of_another_account_or_region_are_refused() {
         Tool { region: "eu-west-1", ..tool.clone() }.call(form).await.assert_error(401, "AuthFailure", "eu-west-1");
     }
     app.sim.fail("GetAccessKeyInfo", Fault::Denied);
-    tool.call(RUN).await.assert_error(403, "UnauthorizedOperation", "sts:GetAccessKeyInfo");
+    tool.call(RUN).await.assert_error(503, "Unavailable", "sts:GetAccessKeyInfo");
     assert_eq!((app.sim.calls("RunInstances") + app.sim.calls(DESCRIBE), app.sim.calls("GetAccessKeyInfo")), (0, 2));
 }
 
@@ -126,4 +126,9 @@ async fn a_groups_freeze_and_a_clients_groups_bind_writes_to_its_nodes() {
     cluster.call(&ours).await.assert_error(400, "WritesFrozen", "incident");
     cluster.launch().await;
     assert_eq!(app.sim.calls("RebootInstances"), 1);
+
+    // A volume whose instance cannot be found out may be a frozen node's.
+    app.sim.fail(DESCRIBE, Fault::Denied);
+    Tool::new(&app, "tool").call("DetachVolume&VolumeId=vol-0000000a").await.assert_error(400, "WritesFrozen", "");
+    assert_eq!(app.sim.calls("DetachVolume"), 0);
 }

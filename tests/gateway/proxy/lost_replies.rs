@@ -34,3 +34,12 @@ async fn a_read_whose_reply_was_lost_is_left_to_the_tool_to_repeat() {
     tool.call("DescribeVolumes").await.assert_error(503, "Unavailable", "");
     assert_eq!(app.sim.calls("DescribeVolumes"), 1);
 }
+
+#[tokio::test]
+async fn ec2s_own_server_error_is_passed_on_only_where_a_repeat_is_safe() {
+    let (app, tool) = start("").await;
+    app.sim.fail("RunInstances", Fault::ErrorAfterApply);
+    tool.call(RUN).await.assert_error(400, "OutcomeUnknown", "may have taken effect");
+    assert!(tool.call(&format!("{RUN}&ClientToken=token")).await.status >= 500);
+    assert_eq!(app.sim.calls("RunInstances"), 2);
+}

@@ -3,7 +3,7 @@
 use fleetgate::sim::{Fault, InstanceSpec};
 
 use super::{EC2_LAG, LAG_WINDOW, RUN, Tool, lag, prepare, start};
-use crate::harness::TestApp;
+use crate::harness::{TestApp, eventually};
 use crate::instances::DESCRIBE;
 
 const STATE: &str = "instance-state-name";
@@ -152,10 +152,67 @@ async fn a_write_just_before_a_restart_shows_too() {
 #[tokio::test]
 async fn readers_on_the_other_doors_see_it_too() {
     let (app, tool, id) = warm("").await;
-    let groups = async || app.as_client("reader").get("/ec2?Action=DescribeSecurityGroups").await.status;
-    assert_eq!(groups().await, 200);
+    let reader = app.as_client("reader");
+    let calls_after_reading = async |action: &str| {
+        assert_eq!(reader.get(format!("/ec2?Action={action}")).await.status, 200);
+        app.sim.calls(action)
+    };
+    assert_eq!((calls_after_reading("DescribeTags").await, calls_after_reading("DescribeVpcs").await), (1, 1));
     tool.ok(&format!("TerminateInstances&InstanceId.1={id}")).await;
+    assert_eq!(calls_after_reading("DescribeTags").await, 2);
     app.advance(EC2_LAG + 1);
-    assert_eq!(app.as_client("reader").get(format!("instances/{id}")).await.ok()["state"], "terminated");
-    assert_eq!((groups().await, app.sim.calls("DescribeSecurityGroups")), (200, 2));
+    assert_eq!(reader.get(format!("instances/{id}")).await.ok()["state"], "terminated");
+    assert_eq!((calls_after_reading("DescribeTags").await, calls_after_reading("DescribeVpcs").await), (3, 1));
+}
+
+#[tokio::test]
+async fn a_launch_that_the_tool_gave_up_on_is_listed_while_its_call_is_still_out() {
+    let (app, tool, _) = warm("timeout = \"1h\"").await;
+    let reply = app.sim.hold_next("RunInstances");
+    tokio::select! {
+        _ = tool.call(RUN) => panic!("its reply is held"),
+        _ = reply.arrived() => {}
+    }
+    app.advance(EC2_LAG + 1);
+    eventually(async || tool.list(STATE, "running").await.len(), |listed| *listed == 2).await;
+    reply.release();
+}
+
+#[tokio::test]
+async fn a_listing_that_cannot_show_a_write_fails_even_where_stale_answers_are_allowed() {
+    let (app, tool, _) = warm("max_attempts = 1\ncache = { ttl = \"1h\", stale_over_ec2 = true }").await;
+    tool.launch().await;
+    app.sim.fail(DESCRIBE, Fault::Unavailable);
+    let listing = format!("DescribeInstances&Filter.1.Name={STATE}&Filter.1.Value.1=running");
+    assert!(tool.call(&listing).await.status >= 500);
+    assert!(app.as_client("reader").get(format!("/ec2?Action={listing}")).await.status >= 500);
+}
+
+#[tokio::test]
+async fn a_refused_write_or_a_new_listing_costs_no_further_call() {
+    let (app, tool, _) = warm("").await;
+    assert_eq!(
+        Tool { secret: "wrong", ..tool.clone() }.call("DisassociateAddress&PublicIp=192.0.2.1").await.status,
+        400
+    );
+    tool.list(STATE, "running").await;
+    assert_eq!(app.sim.calls(DESCRIBE), 0);
+    tool.launch().await;
+    tool.list("tag:never", "listed").await;
+    assert_eq!(app.sim.calls(DESCRIBE), 1);
+    // That a thing is attached to nothing is remembered too.
+    for _ in 0..3 {
+        tool.call("DetachVolume&VolumeId=vol-0000000a").await;
+    }
+    assert_eq!(app.sim.calls(DESCRIBE), 2);
+}
+
+#[tokio::test]
+async fn an_inventory_that_a_lost_launch_outdated_is_replaced_after_the_window() {
+    let (app, tool, _) = warm(BOTH_WAYS[1]).await;
+    app.sim.fail_next("RunInstances", 1, Fault::DropReply);
+    tool.call(RUN).await;
+    app.advance(LAG_WINDOW + 1);
+    eventually(async || listings(&app), |crawls| *crawls == 1).await;
+    assert_eq!((tool.ok(DESCRIBE).await.all("instanceId").len(), app.sim.calls(DESCRIBE)), (2, 1));
 }

@@ -10,7 +10,6 @@ use crate::api::access::Access;
 use crate::api::ec2::error::Ec2Error;
 use crate::api::ec2::signature::Signature;
 use crate::cloud::{CloudError, Kind};
-use crate::error::Error;
 use crate::service::Cloud;
 use crate::service::proxy::Proxy;
 use crate::text::quoted;
@@ -94,9 +93,9 @@ async fn is_in_account(
     Ok(proxy.accounts.own(access.priority()).await?.as_ref() == Some(account))
 }
 
-/// STS's own code would read as EC2's verdict on the tool.
+/// Never a denial, which the tool would take for EC2's verdict on its own permissions.
 fn unchecked(error: CloudError) -> Ec2Error {
     let advice = if error.kind == Kind::Denied { "; the gateway needs sts:GetAccessKeyInfo" } else { "" };
     let detail = format!("fleetgate could not find out whose key signed the request ({error}){advice}");
-    Error::new(Error::from(error).code, detail).into()
+    Ec2Error::new(503, "Unavailable", detail)
 }

@@ -27,7 +27,6 @@ use crate::api::cache_headers::requested_freshness;
 use crate::api::{AppState, ServedCloud, current_request};
 use crate::config::Role;
 use crate::error::Code;
-use crate::flow::cache::Freshness;
 use crate::model::ec2::Ec2Request;
 use crate::model::operation::Precondition;
 use crate::service::author::{Author, CallerDeadline};
@@ -79,8 +78,8 @@ async fn serve(
     if meaning.action == "DescribeInstances"
         && let Some(request) = DescribeInstances::parse(&meaning.parameters)?
     {
-        let allow_stale = cloud.settings().cache.stale_over_ec2;
-        let reader = access.reader_with(Freshness { allow_stale, ..requested_freshness(signed.headers())? });
+        // Whatever the settings say: these tools delete what a listing lacks.
+        let reader = access.reader_with(requested_freshness(signed.headers())?.never_stale());
         return instances::describe(cloud, page_tokens, request, reader).await;
     }
     if meaning.is_write() {

@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 
 use crate::cloud::{Action, CloudError};
 
-/// EC2 has fewer.
+/// EC2 has fewer, even with a dry run of each.
 const MAX_NAMES: usize = 2000;
 
 pub struct ActionNames {

@@ -7,7 +7,7 @@ use hyper::{Request, Response};
 
 use super::action_names::ActionNames;
 use crate::cloud::aws_sdk::{Verbatim, kind_of, parse_response};
-use crate::cloud::{CloudError, Upstream, WriteConditions, run_blocking};
+use crate::cloud::{CloudError, Kind, Upstream, WriteConditions, run_blocking};
 use crate::flow::budget::Priority;
 use crate::flow::fair_queue::Lane;
 use crate::model::ec2::Ec2Request;
@@ -53,9 +53,11 @@ impl Relay {
             let relayed = answered.insert(run_blocking(move || read(response, is_write)).await??);
             relayed.error.clone().map_or(Ok(()), Err)
         };
-        let action = self.names.action(&meaning.action, is_write);
+        // Anyone who may read can send dry runs, and they must not delay the real thing.
+        let name = if meaning.is_dry_run() { format!("{}DryRun", meaning.action) } else { meaning.action.clone() };
+        let action = self.names.action(&name, is_write);
         let result = self.upstream.call_once(&action, Priority::Read(lane), conditions, call).await;
-        self.names.learn(&meaning.action, result.as_ref().err());
+        self.names.learn(&name, result.as_ref().err());
         answered.ok_or_else(|| result.err().unwrap_or_else(|| CloudError::unreadable("there is none")))
     }
 }
@@ -83,6 +85,8 @@ fn refusal(response: &Response<Bytes>) -> Result<CloudError, CloudError> {
     let document = parse_response(body, "Response").map_err(|_| foreign())?;
     let text = |name| document.descendants().find(|node| node.has_tag_name(name))?.text().map(str::to_owned);
     let code = text("Code").ok_or_else(foreign)?;
-    let error = CloudError::new(kind_of(&code, status), text("Message").unwrap_or_default());
+    // EC2 says that it is out of capacity with a server error, and has then done nothing.
+    let kind = if code.starts_with("Insufficient") { Kind::Rejected } else { kind_of(&code, status) };
+    let error = CloudError::new(kind, text("Message").unwrap_or_default());
     Ok(CloudError { code: Some(code), status: Some(status), request_id: text("RequestID"), ..error })
 }
