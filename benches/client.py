@@ -37,8 +37,11 @@ class Connection:
         """`headers` are whole lines. Without `keep`, the body is only counted."""
         payload = b"" if body is None else json.dumps(body).encode()
         head = f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}Content-Length: {len(payload)}\r\n\r\n"
+        return await self.send(head.encode() + payload, keep)
+
+    async def send(self, request: bytes, keep: bool = True) -> Reply:
         started = time.perf_counter()
-        self.writer.write(head.encode() + payload)
+        self.writer.write(request)
         async with asyncio.timeout(TIMEOUT_SECONDS):
             fields = (await self.reader.readuntil(b"\r\n\r\n")).lower()
             parts, size = [], 0

@@ -11,13 +11,13 @@ import events
 import fleet
 import groups
 import hits
+import karpenter
 import ledger
 import lookups
 import overload
 
-BENCHMARKS = {
-    module.__name__: module.run for module in (lookups, fleet, events, groups, autoscalers, ledger, overload, hits)
-}
+MODULES = (lookups, fleet, events, groups, autoscalers, karpenter, ledger, overload, hits)
+BENCHMARKS = {module.__name__: module.run for module in MODULES}
 
 
 def hardware() -> str:
