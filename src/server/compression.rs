@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::future::ready;
 
 use axum::body::{Body, HttpBody};
-use axum::http::{HeaderMap, HeaderValue, Request, header};
+use axum::http::{HeaderMap, HeaderValue, Method, Request, header};
 use axum::response::Response;
 use futures::StreamExt;
 use tower::{ServiceExt, service_fn};
@@ -18,17 +18,23 @@ const MIN_BYTES: u64 = 8 * 1024;
 const MIN_STATIC_FILE_BYTES: u64 = 512;
 
 /// The encodings that the caller accepts, as it wrote them.
-pub struct AcceptEncoding(Vec<HeaderValue>);
+pub struct AcceptEncoding {
+    values: Vec<HeaderValue>,
+    is_head: bool,
+}
 
 impl AcceptEncoding {
     pub fn of<B>(request: &Request<B>) -> Self {
-        Self(request.headers().get_all(header::ACCEPT_ENCODING).iter().cloned().collect())
+        Self {
+            values: request.headers().get_all(header::ACCEPT_ENCODING).iter().cloned().collect(),
+            is_head: request.method() == Method::HEAD,
+        }
     }
 
     /// Only a large reply meets the compressor. As a layer around the router, it would negotiate
     /// for every cached read too, which costs a tenth of one.
     pub async fn encode(self, response: Response) -> Response {
-        if !is_worth_compressing(&response) {
+        if !is_worth_compressing(&response, self.is_head) {
             return response;
         }
         Box::pin(self.compress(response)).await
@@ -37,7 +43,7 @@ impl AcceptEncoding {
     async fn compress(self, response: Response) -> Response {
         let mut request = Request::new(response);
         let status = request.body().status();
-        for value in self.0 {
+        for value in self.values {
             request.headers_mut().append(header::ACCEPT_ENCODING, value);
         }
         let unwrap = service_fn(|request: Request<Response>| ready(Ok::<_, Infallible>(request.into_body())));
@@ -55,10 +61,11 @@ impl AcceptEncoding {
     }
 }
 
-/// The stated length comes first, so that `HEAD` gets the headers of `GET`.
-fn is_worth_compressing(response: &Response) -> bool {
+/// `HEAD` gets the headers of `GET`, so its empty body says nothing of the length.
+fn is_worth_compressing(response: &Response, is_head: bool) -> bool {
     let stated = response.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    let Some(length) = stated.or(response.body().size_hint().exact()) else {
+    let measured = response.body().size_hint().exact().filter(|_| !is_head);
+    let Some(length) = stated.or(measured) else {
         // Only large bodies are streamed.
         return true;
     };

@@ -108,6 +108,8 @@ impl Server {
             .keep_alive(!peer.is_past_limit)
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
+            // The buffer's limit alone lets a larger head through if one read completes it.
+            .max_header_size(MAX_HEAD_BYTES)
             .max_buf_size(MAX_HEAD_BYTES)
             // Copying a small reply next to its headers is cheaper than a vectored write.
             .writev(false)

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::{Proxy, ToolRequest, outcome_unknown};
-use crate::cloud::aws::ec2::Relayed;
 use crate::cloud::WriteConditions;
+use crate::cloud::aws::ec2::Relayed;
 use crate::error::{Code, Error};
 use crate::model::ec2::{Ec2Request, ProxiedWrite, ProxiedWriteState};
 use crate::service::author::{Author, CallerDeadline};
