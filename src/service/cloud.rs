@@ -57,7 +57,9 @@ impl Cloud {
         let node_groups = NodeGroups::start(shared, &connection, operations, freezes, on_nodes_changed).await?;
         let events = aws.as_ref().and_then(|aws| aws.start_events(shared, &connection, &node_groups));
         let proxy = match &aws {
-            Some(aws) => Proxy::start(shared, &connection, aws, &node_groups, freezes).await?,
+            Some(aws) => {
+                Proxy::start(shared, &connection, &aws.instances, &aws.forwarder, &node_groups, freezes).await?
+            }
             None => None,
         };
         Ok(Self { connection, node_groups, proxy, aws, events })

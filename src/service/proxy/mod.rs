@@ -13,12 +13,12 @@ use bytes::Bytes;
 use hyper::Request;
 
 use self::accounts::Accounts;
+use super::Shared;
 use super::author::Author;
 use super::forwarder::Forwarder;
 use super::freezes::Freezes;
 use super::instances::{Instances, Written};
 use super::node_groups::NodeGroups;
-use super::{AwsServices, Shared};
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::{Relay, Relayed};
 use crate::cloud::{CloudError, Connection, WriteConditions};
@@ -58,7 +58,8 @@ impl Proxy {
     pub async fn start(
         shared: &Shared,
         connection: &Connection,
-        aws: &AwsServices,
+        instances: &Arc<Instances>,
+        forwarder: &Arc<Forwarder>,
         node_groups: &Arc<NodeGroups>,
         freezes: &Arc<Freezes>,
     ) -> anyhow::Result<Option<Arc<Self>>> {
@@ -71,7 +72,7 @@ impl Proxy {
         let since = shared.clock.now() - 2 * settings.timeout - settings.lag_window;
         let was_written = shared.store.has_proxied_write_since(&settings.name, since).await;
         if was_written.context("cannot read the proxied writes")? {
-            aws.instances.mark_written(&Written { may_have_changed_any: true, ..Written::default() });
+            instances.mark_written(&Written { may_have_changed_any: true, ..Written::default() });
         }
         Ok(Some(Arc::new(Self {
             accounts: Accounts::new(connection, sdk),
@@ -79,8 +80,8 @@ impl Proxy {
             connection: connection.clone(),
             shared: shared.clone(),
             relay: Relay::new(verbatim.clone(), connection.upstream.clone()),
-            instances: aws.instances.clone(),
-            forwarder: aws.forwarder.clone(),
+            instances: instances.clone(),
+            forwarder: forwarder.clone(),
             node_groups: node_groups.clone(),
             freezes: freezes.clone(),
             reads: ClientLimit::new(MAX_READS),
