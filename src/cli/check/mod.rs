@@ -163,6 +163,9 @@ async fn check_forwarded_actions(
             Err(error) if matches!(error.kind, Kind::Rejected | Kind::NotFound) && !is_mistyped(&error) => {
                 line(format_args!("unknown  {permission}: {error}"))?;
             }
+            Err(error) if error.kind == Kind::Denied && allowed.is_optional(action) => {
+                warn(format_args!("{permission} is not granted, so /ec2 cannot answer it"))?;
+            }
             result => report.permission(&permission, &result)?,
         }
     }

@@ -3,21 +3,30 @@
 use crate::model::instance::Pattern;
 use crate::text::quoted;
 
-/// Stands for [`DEFAULTS`] in a list.
+/// Stands for all the defaults in a list.
 const DEFAULTS_ITEM: &str = "defaults";
 
-/// The common reads. None returns a secret, user data or a password.
-const DEFAULTS: [&str; 35] = [
-    "DescribeAccountAttributes",
-    "DescribeAddresses",
+/// The defaults that discovery tools need. No default returns a secret, user data or a password.
+const BASIC_DEFAULTS: [&str; 9] = [
     "DescribeAvailabilityZones",
     "DescribeCapacityReservations",
-    "DescribeDhcpOptions",
     "DescribeImages",
+    "DescribeInstanceTypes",
+    "DescribeRegions",
+    "DescribeSecurityGroups",
+    "DescribeSubnets",
+    "DescribeTags",
+    "DescribeVpcs",
+];
+
+/// The other common reads. A policy written for the first release lacks them, and must still pass `check`.
+const OPTIONAL_DEFAULTS: [&str; 26] = [
+    "DescribeAccountAttributes",
+    "DescribeAddresses",
+    "DescribeDhcpOptions",
     "DescribeInstanceCreditSpecifications",
     "DescribeInstanceStatus",
     "DescribeInstanceTypeOfferings",
-    "DescribeInstanceTypes",
     "DescribeInternetGateways",
     "DescribeKeyPairs",
     "DescribeLaunchTemplates",
@@ -26,15 +35,11 @@ const DEFAULTS: [&str; 35] = [
     "DescribeNetworkAcls",
     "DescribeNetworkInterfaces",
     "DescribePlacementGroups",
-    "DescribeRegions",
     "DescribeReservedInstances",
     "DescribeRouteTables",
     "DescribeSecurityGroupRules",
-    "DescribeSecurityGroups",
     "DescribeSnapshots",
     "DescribeSpotPriceHistory",
-    "DescribeSubnets",
-    "DescribeTags",
     "DescribeTransitGateways",
     "DescribeVolumeStatus",
     "DescribeVolumes",
@@ -42,7 +47,6 @@ const DEFAULTS: [&str; 35] = [
     "DescribeVpcAttribute",
     "DescribeVpcEndpoints",
     "DescribeVpcPeeringConnections",
-    "DescribeVpcs",
 ];
 
 /// Every read whose reply, by EC2's API model, can hold user data, a password, a key, a signed URL
@@ -147,12 +151,18 @@ impl AllowedReads {
 
     /// Those that are allowed by name. One may come twice.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.names.iter().map(String::as_str).chain(DEFAULTS.into_iter().filter(|_| self.has_defaults))
+        let defaults = BASIC_DEFAULTS.into_iter().chain(OPTIONAL_DEFAULTS).filter(|_| self.has_defaults);
+        self.names.iter().map(String::as_str).chain(defaults)
     }
 
     /// Whether the settings spell it out.
     pub fn lists(&self, action: &str) -> bool {
         self.names.iter().any(|name| name == action)
+    }
+
+    /// Whether the gateway's policy may leave it out.
+    pub fn is_optional(&self, action: &str) -> bool {
+        OPTIONAL_DEFAULTS.contains(&action) && !self.lists(action)
     }
 }
 

@@ -79,6 +79,22 @@ async fn exactly_the_missing_permission_is_named() {
 }
 
 #[tokio::test]
+async fn a_missing_read_fails_only_if_the_first_release_or_the_settings_ask_for_it() {
+    for (action, lines, is_required) in [
+        ("DescribeVolumes", "", false),
+        ("DescribeVolumes", "ec2_actions = ['defaults', 'DescribeVolumes']", true),
+        ("DescribeVpcs", "", true),
+    ] {
+        let setup = with_cloud(Setup::new().await, Provider::Aws, lines);
+        setup.sim.fail(action, Fault::Denied);
+        let (passed, output) = check(&setup).await;
+        let verdict = if is_required { "MISSING" } else { "warning" };
+        assert_eq!(passed, !is_required, "{output}");
+        assert!(output.contains(&format!("{verdict}  ec2:{action}")), "{output}");
+    }
+}
+
+#[tokio::test]
 async fn a_cloud_that_is_down_or_talks_nonsense_proves_nothing() {
     for provider in [Provider::Tencent, Provider::Oci] {
         for fault in [Fault::Unavailable, Fault::Garbled] {
