@@ -19,8 +19,8 @@ GPU_LABELS = {"aws": "k8s.amazonaws.com/accelerator", "tencent": "cloud.tencent.
 # The type, region and zone of a new node
 PLACES = {
     "aws": ("m5.large", "us-east-1", "us-east-1a"),
-    "tencent": ("S5.MEDIUM8", "ap-guangzhou", "100003"),
-    "oci": ("VM.Standard.E4.Flex", "us-ashburn-1", "US-ASHBURN-AD-1"),
+    "tencent": ("S5.MEDIUM8", "gz", "100003"),
+    "oci": ("VM.Standard.E4.Flex", "iad", "US-ASHBURN-AD-1"),
 }
 FOREIGN_IDS = [
     "",
