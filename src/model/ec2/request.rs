@@ -109,9 +109,17 @@ impl Ec2Request {
         self.is_set("DryRun") && !WITHOUT_DRY_RUN.contains(&self.action.as_str())
     }
 
-    /// Whether it makes something else from the instance that it names, such as an image.
-    pub fn creates_a_resource(&self) -> bool {
-        self.action.starts_with("Create") && self.action != "CreateTags" && !self.is_launch()
+    /// Whether it tags something beside instances, or makes something from one, such as an image.
+    pub fn changes_other_resources(&self) -> bool {
+        match self.action.as_str() {
+            "CreateTags" | "DeleteTags" => self.id_values().any(|id| id.trim().parse::<InstanceId>().is_err()),
+            action => action.starts_with("Create") && !self.is_launch(),
+        }
+    }
+
+    /// Whether it may attach the volumes and interfaces that it names.
+    pub fn may_attach(&self) -> bool {
+        self.action.starts_with("Attach") || self.is_launch()
     }
 
     pub fn is_launch(&self) -> bool {
@@ -134,6 +142,11 @@ impl Ec2Request {
     /// Whether it may change an instance that it does not name.
     pub fn is_indirect(&self) -> bool {
         INDIRECT.contains(&self.action.as_str())
+    }
+
+    /// Whether it may change an instance, and names nothing by which that could be looked up.
+    pub fn has_unknown_target(&self) -> bool {
+        self.is_indirect() && self.instances().is_empty() && self.attachments().next().is_none()
     }
 
     pub fn attachments(&self) -> impl Iterator<Item = Attachment<'_>> {

@@ -27,6 +27,7 @@ pub struct RecentChanges {
     marked: Notify,
     /// When EC2 will show the last launch whose ids are not known.
     unknown_launch: RwLock<Option<Moment>>,
+    /// Wakes whoever waits for `complete_since` to move.
     listings_outdated: Notify,
     /// Of any change but a tool's write.
     latest: Mutex<Option<Moment>>,
@@ -85,20 +86,16 @@ impl RecentChanges {
         if written.may_have_launched_more {
             *self.unknown_launch.write() = Some(visible_by);
         }
-        if written.may_have_changed_any || written.may_have_launched_more {
-            self.listings_outdated.notify_one();
-        }
+        self.listings_outdated.notify_one();
     }
 
-    /// Completes once a write has outdated every listing that began by `began`, and a new one would last.
+    /// Completes once no listing that began by `began` can be corrected, and a new one would last.
     pub async fn until_listings_are_outdated(&self, began: Moment) {
         loop {
-            self.listings_outdated.notified().await;
-            while let Some(until) = self.complete_since().filter(|until| *until > began) {
-                if until <= self.clock.moment() {
-                    return;
-                }
-                self.clock.sleep_until(until).await;
+            match self.complete_since().filter(|until| *until > began) {
+                Some(until) if until <= self.clock.moment() => return,
+                Some(until) => self.clock.sleep_until(until).await,
+                None => self.listings_outdated.notified().await,
             }
         }
     }
@@ -123,7 +120,7 @@ impl RecentChanges {
     /// Notes a change that a read from `seen_at` already shows, so there is no lag to wait for.
     pub fn note_seen(&self, id: InstanceId, seen_at: Moment) {
         self.log.write().add(id, seen_at);
-        self.note_latest(seen_at);
+        self.note_change(seen_at);
     }
 
     /// What was read of this id before this time is outdated.
@@ -136,9 +133,11 @@ impl RecentChanges {
         *self.latest.lock()
     }
 
-    fn note_latest(&self, at: Moment) {
+    fn note_change(&self, at: Moment) {
         let mut latest = self.latest.lock();
         *latest = latest.max(Some(at));
+        // The log may have forgotten another change to make room.
+        self.listings_outdated.notify_one();
     }
 
     /// A listing from before this time cannot be corrected, since not all that has changed since is
@@ -200,15 +199,30 @@ impl RecentChanges {
         for id in ids {
             log.add(*id, now);
         }
-        self.note_latest(now);
+        self.note_change(now);
         now
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::super::MAX_IDS;
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crawl_is_outdated_once_more_has_changed_since_than_is_remembered() {
+        let clock = Clock::default();
+        let changes = RecentChanges::new(clock.clone(), Duration::from_secs(10));
+        let ids: Vec<InstanceId> = (0..=MAX_IDS).map(|n| format!("i-{n:08x}").parse().unwrap()).collect();
+        let mut outdated = Box::pin(changes.until_listings_are_outdated(clock.moment()));
+        clock.advance(Duration::from_secs(1));
+        changes.log_now(&ids[1..]);
+        assert!((&mut outdated).now_or_never().is_none());
+        changes.log_now(&ids[..1]);
+        assert!(outdated.now_or_never().is_some());
+    }
 
     #[tokio::test(start_paused = true)]
     async fn changes_too_many_to_remember_outdate_everything_now_and_after_the_lag() {

@@ -19,7 +19,7 @@ pub struct Holders {
 
 impl Holders {
     pub(super) fn new(source: Arc<InstanceSource>, policy: Policy, clock: &Clock) -> Self {
-        let policy = Policy { absent_ttl: policy.ttl, capacity: MAX_ASKED, ..policy };
+        let policy = Policy { capacity: MAX_ASKED, ..policy };
         Self { source, asked: Cache::new("holders", policy, clock.clone()) }
     }
 
@@ -32,6 +32,11 @@ impl Holders {
         if let Some(attachments) = self.source.records().attachments.as_ref().filter(|_| !attachment.is_address()) {
             attachments.add(attachment.id, instance);
         }
+    }
+
+    /// Drops what EC2 last said of it.
+    pub fn forget_answer(&self, attachment: Attachment) {
+        self.asked.invalidate(&attachment.id.to_owned());
     }
 
     /// One listing, by a filter. A volume may have several holders.

@@ -80,7 +80,11 @@ impl Overlay {
             let records = lookups.into_iter().map(|served| served.value.found().filter(|found| filters.shows(found)));
             let listing = cached.listing.replacing(changed.ids.into_iter().zip(records).collect());
             listing.prepare();
-            origin.put(filters, CachedListing { listing: listing.clone(), corrected_until: changed.until, ..cached });
+            // A new listing skips the written ids. A reader that joined its load later must not take it for corrected.
+            if !(is_new && changed.has_written) {
+                let corrected = CachedListing { listing: listing.clone(), corrected_until: changed.until, ..cached };
+                origin.put(filters, corrected);
+            }
             Some(listing)
         });
         Ok(Served { value: corrected.await?, provenance: Provenance { source, ..provenance } })

@@ -46,8 +46,7 @@ impl Proxy {
     pub(super) fn show_in_reads(&self, touched: &Written, request: &Ec2Request, state: ProxiedWriteState) {
         let mut written = touched.clone();
         // Only its reply would have named its instance.
-        let names_nothing = touched.ids.is_empty() && request.attachments().next().is_none();
-        written.may_have_changed_any |= request.is_indirect() && names_nothing;
+        written.may_have_changed_any |= request.has_unknown_target() && touched.ids.is_empty();
         match state {
             ProxiedWriteState::NotSent => return,
             // It may have acted in part on what it names, but is no reason to distrust every cache.
@@ -56,8 +55,11 @@ impl Proxy {
             ProxiedWriteState::Applied => {}
         }
         self.instances.mark_written(&written);
+        if request.may_attach() {
+            request.attachments().for_each(|attachment| self.instances.holders.forget_answer(attachment));
+        }
         let has_instances = request.is_launch() || !touched.ids.is_empty();
-        self.forwarder.note_proxied_write(has_instances && !request.creates_a_resource());
+        self.forwarder.note_proxied_write(has_instances && !request.changes_other_resources());
     }
 
     /// Adds what a successful reply shows. `ids` are those in it.
@@ -67,7 +69,7 @@ impl Proxy {
         touched.ids.dedup();
         // EC2 may be slow to show a new attachment, and the next write may name only that.
         if let [instance] = touched.ids[..]
-            && (request.action.starts_with("Attach") || request.is_launch())
+            && request.may_attach()
         {
             let in_reply = ids.iter().filter_map(|id| Attachment::parse(id));
             let named = request.attachments().filter(|_| !request.is_launch());

@@ -20,9 +20,9 @@ impl Proxy {
     pub(super) async fn write(&self, request: ToolRequest) -> Result<Relayed, Error> {
         let ToolRequest { signed, meaning, author, lane } = request;
         let send_by = self.connection.upstream.deadline();
-        self.require_permission(&author, &Written::default())?;
+        self.require_permission(&author, &meaning, &Written::default())?;
         let mut touched = self.touched_by(&meaning, lane).await;
-        self.require_permission(&author, &touched)?;
+        self.require_permission(&author, &meaning, &touched)?;
 
         let cloud = &self.connection.settings.name;
         let mut record = ProxiedWrite::new(cloud, &author.client, &meaning.action, self.shared.clock.now());
@@ -30,7 +30,8 @@ impl Proxy {
         self.shared.store.save_proxied_write(&record).await?;
 
         let sent = Notify::new();
-        let is_allowed = || self.require_permission(&author, &touched).inspect(|()| sent.notify_one()).is_ok();
+        let is_allowed =
+            || self.require_permission(&author, &meaning, &touched).inspect(|()| sent.notify_one()).is_ok();
         let conditions = WriteConditions { send_by, is_allowed: &is_allowed };
         let result = tokio::select! {
             result = self.relay.send(&meaning, signed, lane, conditions) => result,
@@ -60,7 +61,9 @@ impl Proxy {
             }
             Ok(relayed) => Ok(relayed),
             Err(error) if error.may_have_applied() => Err(outcome_unknown(&error)),
-            Err(error) => Err(self.require_permission(&author, &touched).err().unwrap_or_else(|| error.into())),
+            Err(error) => {
+                Err(self.require_permission(&author, &meaning, &touched).err().unwrap_or_else(|| error.into()))
+            }
         }
     }
 
@@ -81,20 +84,22 @@ impl Proxy {
         }
     }
 
-    /// A freeze of one group, and a client's limit to some groups, bind a write that touches a node.
-    fn require_permission(&self, author: &Author, touched: &Written) -> Result<(), Error> {
+    /// A freeze of one group, and a client's limit to some groups, bind a write that touches a node, or may.
+    fn require_permission(&self, author: &Author, request: &Ec2Request, touched: &Written) -> Result<(), Error> {
         let cloud = &self.connection.settings.name;
         if !self.connection.settings.allow_writes {
             let detail = format!("this cloud is read-only; set `allow_writes = true` under [clouds.{cloud}]");
             return Err(Error::new(Code::WritesDisabled, detail));
         }
         self.freezes.require_cloud_unfrozen(cloud)?;
-        if touched.may_have_changed_any {
+        // Repeating these cannot help, unlike a lookup that failed.
+        let is_unknowable = request.has_unknown_target() || request.may_take_from_another();
+        if is_unknowable || touched.may_have_changed_any {
             self.freezes.require_no_group_frozen(cloud)?;
             if author.groups.is_limited() {
                 let detail =
                     "this client is limited to some node groups, and the write's instance could not be found out";
-                return Err(Error::new(Code::CloudUnavailable, detail));
+                return Err(Error::new(if is_unknowable { Code::Forbidden } else { Code::CloudUnavailable }, detail));
             }
         }
         for instance in &touched.ids {

@@ -120,12 +120,24 @@ async fn a_groups_freeze_and_a_clients_groups_bind_writes_to_its_nodes() {
     let cluster = Tool::new(&app, "cluster");
     cluster.call(&theirs).await.assert_error(403, "UnauthorizedOperation", "may not change");
     cluster.ok(&ours).await;
+    let without_an_instance = [
+        "ReplaceIamInstanceProfileAssociation&AssociationId=iip-assoc-0000000a&IamInstanceProfile.Name=other",
+        "DisassociateAddress&PublicIp=192.0.2.1",
+        "DeleteFleets&FleetId.1=fleet-1&TerminateInstances=true",
+    ];
+    for form in without_an_instance {
+        cluster.call(form).await.assert_error(403, "UnauthorizedOperation", "could not be found out");
+    }
 
     let freeze = json!({"cloud": "aws", "node_group": "ours", "reason": "incident"});
     app.as_client("admin").post("/v1/freezes", freeze).await.expect(201);
     cluster.call(&ours).await.assert_error(400, "WritesFrozen", "incident");
     cluster.launch().await;
     assert_eq!(app.sim.calls("RebootInstances"), 1);
+    for form in without_an_instance {
+        Tool::new(&app, "tool").call(form).await.assert_error(400, "WritesFrozen", "incident");
+        assert_eq!(app.sim.calls(form.split('&').next().unwrap()), 0);
+    }
 
     // A volume whose instance cannot be found out may be a frozen node's.
     app.sim.fail(DESCRIBE, Fault::Denied);

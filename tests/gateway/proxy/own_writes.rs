@@ -216,3 +216,63 @@ async fn an_inventory_that_a_lost_launch_outdated_is_replaced_after_the_window()
     eventually(async || listings(&app), |crawls| *crawls == 1).await;
     assert_eq!((tool.ok(DESCRIBE).await.all("instanceId").len(), app.sim.calls(DESCRIBE)), (2, 1));
 }
+
+#[tokio::test]
+async fn a_crawl_inside_the_window_does_not_put_off_the_one_after_it() {
+    let (app, tool, _) = warm("inventory = \"250s\"").await;
+    app.sim.fail_next("RunInstances", 1, Fault::DropReply);
+    tool.call(RUN).await;
+    app.advance(250);
+    eventually(async || listings(&app), |crawls| *crawls == 1).await;
+    app.advance(LAG_WINDOW - 250 + 1);
+    eventually(async || listings(&app), |crawls| *crawls == 2).await;
+}
+
+#[tokio::test]
+async fn a_listing_that_joins_one_from_before_a_launch_shows_the_launch() {
+    let (app, tool) = start("timeout = \"1h\"").await;
+    let reply = app.sim.hold_next(DESCRIBE);
+    let launch_and_list = async {
+        reply.arrived().await;
+        let id = tool.launch().await;
+        let release = async {
+            let requests = async || {
+                let stats = app.as_client("admin").get("/v1/stats").await.ok();
+                let clients = stats["clients"].as_array().unwrap();
+                clients.iter().find(|client| client["name"] == "tool").unwrap()["requests"].clone()
+            };
+            eventually(requests, |count| *count == 6).await;
+            reply.release();
+        };
+        let later = futures::future::join_all((0..4).map(|_| tool.list(STATE, "running")));
+        assert_eq!(tokio::join!(later, release).0, vec![vec![id]; 4]);
+    };
+    tokio::join!(tool.list(STATE, "running"), launch_and_list);
+    assert_eq!(listings(&app), 1);
+}
+
+#[tokio::test]
+async fn a_volume_that_was_free_has_its_holder_asked_for_after_an_attach_without_a_reply() {
+    let (app, tool) = start("").await;
+    let id = tool.launch().await;
+    let zone = app.sim.ec2().instance(&id).unwrap().zone;
+    let volume = tool.ok(&format!("CreateVolume&AvailabilityZone={zone}&Size=8")).await.first("volumeId");
+    let detach = format!("DetachVolume&VolumeId={volume}");
+    assert_eq!(tool.call(&detach).await.status, 400);
+    app.sim.fail_next("AttachVolume", 1, Fault::DropReply);
+    tool.call(&format!("AttachVolume&InstanceId={id}&VolumeId={volume}&Device=/dev/sdf")).await;
+    tool.call(&detach).await;
+    assert_eq!(app.sim.calls(DESCRIBE), 2);
+}
+
+#[tokio::test]
+async fn tagging_another_resource_beside_an_instance_outdates_its_cached_reply() {
+    let (app, tool, id) = warm("").await;
+    let mut calls = Vec::new();
+    for more in ["", "", "&ResourceId.2=sg-0000000a"] {
+        tool.call(&format!("CreateTags&ResourceId.1={id}{more}&Tag.1.Key=a&Tag.1.Value=b")).await;
+        assert_eq!(app.as_client("reader").get("/ec2?Action=DescribeSecurityGroups").await.status, 200);
+        calls.push(app.sim.calls("DescribeSecurityGroups"));
+    }
+    assert_eq!(calls, [1, 1, 2]);
+}
