@@ -33,6 +33,18 @@ impl Provider {
     }
 }
 
+/// The keys that only one provider has.
+pub(super) const PROVIDER_KEYS: [(&str, Provider); 8] = [
+    ("role_arn", Provider::Aws),
+    ("external_id", Provider::Aws),
+    ("inventory", Provider::Aws),
+    ("proxy", Provider::Aws),
+    ("events_queue", Provider::Aws),
+    ("credentials_file", Provider::Tencent),
+    ("config_file", Provider::Oci),
+    ("compartment_id", Provider::Oci),
+];
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CloudSettings {

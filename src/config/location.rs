@@ -1,7 +1,7 @@
 //! Gives an error in the settings its file and line.
 
 use anyhow::anyhow;
-use toml::de::{DeTable, DeValue};
+use toml::de::DeValue;
 
 use crate::text::with_suggestion;
 
@@ -17,8 +17,8 @@ impl SettingsText<'_> {
         self.error_at(offset, &format!("{prefix}{}", with_suggestion(error.message())))
     }
 
-    pub fn key_error(&self, path: &[String], message: &str) -> anyhow::Error {
-        self.error_at(self.offset_of(path), &format!("{}: {message}", path.join(".")))
+    pub fn key_error(&self, document: &DeValue, path: &[String], message: &str) -> anyhow::Error {
+        self.error_at(offset_of(document, path), &format!("{}: {message}", path.join(".")))
     }
 
     fn error_at(&self, offset: Option<usize>, message: &str) -> anyhow::Error {
@@ -27,21 +27,20 @@ impl SettingsText<'_> {
         let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         anyhow!("{file}, line {line}: {message}")
     }
+}
 
-    /// The offset of the deepest part of `path` that the file spells out.
-    fn offset_of(&self, path: &[String]) -> Option<usize> {
-        let root = DeValue::Table(DeTable::parse(self.text).ok()?.into_inner());
-        let mut value = &root;
-        let mut offset = None;
-        for key in path {
-            let child = match value {
-                DeValue::Array(_) => key.parse::<usize>().ok().and_then(|index| value.get(index)),
-                _ => value.get(key.as_str()),
-            };
-            let Some(child) = child else { break };
-            value = child.get_ref();
-            offset = Some(child.span().start);
-        }
-        offset
+/// The offset of the deepest part of `path` that the file spells out.
+fn offset_of(document: &DeValue, path: &[String]) -> Option<usize> {
+    let mut value = document;
+    let mut offset = None;
+    for key in path {
+        let child = match value {
+            DeValue::Array(_) => key.parse::<usize>().ok().and_then(|index| value.get(index)),
+            _ => value.get(key.as_str()),
+        };
+        let Some(child) = child else { break };
+        value = child.get_ref();
+        offset = Some(child.span().start);
     }
+    offset
 }

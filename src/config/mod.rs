@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod cloud;
+mod defaults;
 mod environment;
 mod location;
 mod pem;
@@ -15,7 +16,9 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use toml::de::{DeTable, DeValue};
 
 pub use self::autoscaler::{AutoscalerSettings, MutualTlsSettings};
 pub use self::cloud::{BudgetSettings, CloudSettings, Provider};
@@ -45,6 +48,9 @@ pub struct Settings {
     #[serde(default)]
     pub log_all_requests: bool,
     pub anonymous_role: Option<Role>,
+    /// The clouds hold them already.
+    #[serde(default)]
+    pub defaults: IgnoredAny,
     #[serde(default)]
     pub clouds: BTreeMap<String, CloudSettings>,
     #[serde(default)]
@@ -141,8 +147,9 @@ impl Settings {
     pub fn parse(text: &str, file: &str) -> anyhow::Result<Self> {
         let text = &plain_spaces(text);
         let errors = SettingsText { text, file };
-        let document = toml::Deserializer::parse(text).map_err(|error| errors.toml_error(&error, ""))?;
-        let mut settings: Self = serde_path_to_error::deserialize(document)
+        let mut document = DeTable::parse(text).map_err(|error| errors.toml_error(&error, ""))?;
+        defaults::apply(document.get_mut(), &errors)?;
+        let mut settings: Self = serde_path_to_error::deserialize(toml::Deserializer::from(document.clone()))
             .map_err(|error| errors.toml_error(error.inner(), &format!("{}: ", error.path())))?;
         for (name, cloud) in &mut settings.clouds {
             cloud.name.clone_from(name);
@@ -150,7 +157,9 @@ impl Settings {
         for (name, autoscaler) in &mut settings.autoscalers {
             autoscaler.name.clone_from(name);
         }
-        rules::check(&settings).map_err(|violation| errors.key_error(&violation.path, &violation.message))?;
+        let document = DeValue::Table(document.into_inner());
+        rules::check(&settings, &document)
+            .map_err(|violation| errors.key_error(&document, &violation.path, &violation.message))?;
         Ok(settings)
     }
 }

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use toml::de::DeValue;
+
+use super::cloud::PROVIDER_KEYS;
 use super::{AutoscalerSettings, ClientSettings, CloudSettings, Provider, Settings};
 use crate::model::node_group::quantity;
 use crate::text::quoted;
@@ -43,7 +46,8 @@ impl Table<'_> {
     }
 }
 
-pub fn check(settings: &Settings) -> Result<(), Violation> {
+/// `document` is what `settings` were read from.
+pub fn check(settings: &Settings, document: &DeValue) -> Result<(), Violation> {
     let top = Table(&[]);
     let hint = "no cloud is configured; add a table such as [clouds.prod] with provider = \"aws\"";
     top.require(!settings.clouds.is_empty(), "clouds", hint)?;
@@ -56,37 +60,40 @@ pub fn check(settings: &Settings) -> Result<(), Violation> {
     let hint = "this applies only when there are no [clients]; remove one or the other";
     top.require(settings.anonymous_role.is_none() || settings.clients.is_empty(), "anonymous_role", hint)?;
     top.require(settings.max_connections >= 1, "max_connections", "this must be at least 1")?;
-    settings.clouds.values().try_for_each(check_cloud)?;
+    settings.clouds.values().try_for_each(|cloud| check_cloud(cloud, settings, document))?;
     settings.clients.iter().try_for_each(|(name, client)| check_client(name, client, settings))?;
     let hint = format!("at most {MAX_AUTOSCALERS} autoscalers are allowed");
     top.require(settings.autoscalers.len() <= MAX_AUTOSCALERS, "autoscalers", hint)?;
     settings.autoscalers.values().try_for_each(|autoscaler| check_autoscaler(autoscaler, settings))
 }
 
-fn check_cloud(cloud: &CloudSettings) -> Result<(), Violation> {
+fn check_cloud(cloud: &CloudSettings, settings: &Settings, document: &DeValue) -> Result<(), Violation> {
     let table = Table(&["clouds", &cloud.name]);
     table.require_plain_name(&cloud.name)?;
-    check_provider_keys(&table, cloud)?;
+    for (key, provider) in PROVIDER_KEYS {
+        let written =
+            ["clouds", &cloud.name, key].into_iter().try_fold(document, |it, key| Some(it.get(key)?.get_ref()));
+        let message = format!("this applies only to provider = \"{}\"; remove it", provider.as_str());
+        table.require(written.is_none() || cloud.provider == provider, key, message)?;
+    }
+    check_account(&table, cloud)?;
     check_ranges(&table, cloud)?;
+    check_event_queue(&table, cloud, settings)?;
     check_node_groups(&table, cloud)
 }
 
-fn check_provider_keys(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
-    use Provider::{Aws, Oci, Tencent};
+/// SQS gives each message to one reader.
+fn check_event_queue(table: &Table, cloud: &CloudSettings, settings: &Settings) -> Result<(), Violation> {
+    let earlier = settings.clouds.values().take_while(|other| other.name != cloud.name);
+    earlier.filter(|other| other.events_queue.is_some()).try_for_each(|other| {
+        let hint = format!("`{}` reads this queue too, and each would lose events; give each its own", other.name);
+        table.require(other.events_queue != cloud.events_queue, "events_queue", hint)
+    })
+}
 
-    for (key, is_set, provider) in [
-        ("role_arn", cloud.role_arn.is_some(), Aws),
-        ("external_id", cloud.external_id.is_some(), Aws),
-        ("inventory", cloud.inventory.is_some(), Aws),
-        ("proxy", cloud.proxy.is_some(), Aws),
-        ("events_queue", cloud.events_queue.is_some(), Aws),
-        ("credentials_file", cloud.credentials_file.is_some(), Tencent),
-        ("config_file", cloud.config_file.is_some(), Oci),
-        ("compartment_id", cloud.compartment_id.is_some(), Oci),
-    ] {
-        let message = format!("this applies only to provider = \"{}\"; remove it", provider.as_str());
-        table.require(!is_set || cloud.provider == provider, key, message)?;
-    }
+fn check_account(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
+    use Provider::{Oci, Tencent};
+
     let is_region = |region: &String| region.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     table.require(cloud.region.iter().all(is_region), "region", "write a region's code, such as \"us-east-1\"")?;
     let has_region = cloud.region.is_some() || cloud.provider != Tencent;

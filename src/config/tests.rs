@@ -162,3 +162,67 @@ fn each_mistake_about_an_autoscaler_is_reported() {
     }
     parse(&format!("{AWS}{blue}{}{green}{}", named("a"), named("b")).replace("127.0.0.1", "0.0.0.0")).unwrap();
 }
+
+#[test]
+fn a_cloud_has_the_defaults_that_it_does_not_replace() {
+    let clouds = |text: &str| format!("{:?}", Settings::parse(text, "f.toml").unwrap().clouds);
+    let short = r#"
+        [defaults]
+        provider = "aws"
+        region = "eu-west-1"
+        allow_writes = true
+        inventory = "1m"
+        discover_tags = { a = "b" }
+        cache = { ttl = "5s", stale_over_ec2 = true }
+        [clouds.plain]
+        [clouds.own]
+        region = "us-east-1"
+        allow_writes = false
+        inventory = false
+        discover_tags = { c = "d" }
+        cache = { max_instances = 7, stale_over_ec2 = false }
+        [clouds.other]
+        provider = "tencent"
+    "#;
+    let long = r#"
+        [clouds.plain]
+        provider = "aws"
+        region = "eu-west-1"
+        allow_writes = true
+        inventory = "1m"
+        discover_tags = { a = "b" }
+        cache = { ttl = "5s", stale_over_ec2 = true }
+        [clouds.own]
+        provider = "aws"
+        region = "us-east-1"
+        discover_tags = { c = "d" }
+        cache = { ttl = "5s", max_instances = 7 }
+        [clouds.other]
+        provider = "tencent"
+        region = "eu-west-1"
+        allow_writes = true
+        discover_tags = { a = "b" }
+        cache = { ttl = "5s", stale_over_ec2 = true }
+    "#;
+    assert_eq!(clouds(short), clouds(long));
+}
+
+#[test]
+fn a_mistake_in_the_defaults_is_reported_at_its_own_line() {
+    for (lines, line, names) in [
+        ("[defaults]\ntimout = \"1s\"", 2, "did you mean `timeout`"),
+        ("[defaults]\ntimeout = \"soon\"", 2, "defaults.timeout: "),
+        ("[defaults]\ncompartment_id = 7", 2, "defaults.compartment_id: "),
+        ("[defaults]\n\nbatch = { max_items = 0 }", 3, "clouds.prod.batch.max_items: "),
+        ("[default]", 1, "did you mean `defaults`"),
+        ("defaults = 7", 1, "defaults: "),
+        (
+            "[defaults]\nevents_queue = \"https://q.example/1/q\"\n[clouds.a]\nprovider = \"aws\"",
+            2,
+            "`a` reads this queue",
+        ),
+    ] {
+        let error = parse(&format!("{lines}\n{AWS}")).unwrap_err();
+        assert!(error.starts_with(&format!("f.toml, line {line}: ")) && error.contains(names), "{lines}: {error}");
+    }
+}
