@@ -97,3 +97,32 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The background task {{ $labels.task }} died and was restarted. The log has the cause."
+
+      - alert: FleetgateReloadRefused
+        expr: fleetgate_reload_refused > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "New settings were refused ({{ $labels.reason }}), so a revoked token may still work. The log has the cause."
+
+      - alert: FleetgateRestartNeeded
+        expr: fleetgate_settings_needing_restart > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "Some new settings take a restart. The dashboard names them."
+
+      - alert: FleetgateCertificateExpiring
+        # Lower this if your certificates are renewed later than a week before they expire.
+        expr: fleetgate_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The certificate on {{ $labels.listener }} expires within a week."
+
+      - alert: FleetgateFilesRunningOut
+        expr: process_open_fds{job="fleetgate"} / process_max_fds > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The gateway {{ $labels.instance }} has nearly as many connections as it may."

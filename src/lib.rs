@@ -34,7 +34,7 @@ pub use cli::main;
 pub mod testing {
     pub use crate::app::Gateway;
     pub use crate::clock::Clock;
-    pub use crate::config::{Environment, Settings};
+    pub use crate::config::{Environment, Settings, Source};
 }
 
 /// Property tests draw the same cases on every run.

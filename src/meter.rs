@@ -13,6 +13,10 @@ impl Counter {
         self.0.fetch_add(amount, Relaxed);
     }
 
+    pub fn reset(&self) {
+        self.0.store(0, Relaxed);
+    }
+
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }

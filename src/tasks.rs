@@ -53,6 +53,18 @@ impl Tasks {
         }
     }
 
+    /// For work that can be shut down apart from the rest. It also shuts down with its parent.
+    pub fn child(&self) -> Self {
+        let child = Self { tracker: TaskTracker::new(), stop: self.stop.child_token(), ..self.clone() };
+        let awaited = child.clone();
+        self.spawn(async move {
+            awaited.stopping().await;
+            awaited.tracker.close();
+            awaited.tracker.wait().await;
+        });
+        child
+    }
+
     /// Runs a loop until shutdown, which drops it at any await. One that panics or returns is
     /// started again.
     pub fn supervise<Run>(&self, name: impl Into<String>, start: impl Fn() -> Run + Send + 'static)
@@ -134,6 +146,18 @@ mod tests {
         let write = tasks.spawn(tokio::time::sleep(Duration::from_secs(5)));
         assert!(!tasks.shutdown(Duration::from_secs(1)).await);
         assert!(tasks.shutdown(Duration::from_secs(10)).await);
+        assert!(write.is_finished());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_child_shuts_down_alone_or_with_its_parent() {
+        let parent = Tasks::new(Clock::default());
+        let [first, second] = [parent.child(), parent.child()];
+        second.supervise("forever", std::future::pending);
+        let write = second.spawn(tokio::time::sleep(Duration::from_secs(5)));
+        assert!(first.shutdown(Duration::from_secs(1)).await);
+        assert!(!second.stop.is_cancelled() && !write.is_finished());
+        assert!(parent.shutdown(Duration::from_secs(10)).await);
         assert!(write.is_finished());
     }
 }

@@ -16,9 +16,9 @@ use crate::flow::Reader;
 use crate::flow::budget::Priority;
 use crate::flow::cache::Freshness;
 use crate::model::operation::{IdempotencyKey, Precondition, Visibility};
-use crate::service::Cloud;
 use crate::service::author::Author;
 use crate::service::node_groups::ScopedGroups;
+use crate::service::{Cloud, CloudInUse};
 use crate::text::quoted;
 
 // Indexes into `Role::ALL`, for extractors that name their role: a const parameter cannot be an enum.
@@ -51,26 +51,30 @@ impl Access {
         self.caller.require(needed)
     }
 
-    pub fn clouds(&self) -> impl Iterator<Item = &Arc<Cloud>> {
-        self.state.fleet.clouds.values().filter(|cloud| self.caller.may_see(cloud.name()))
+    /// For looking at what they hold. Anything more takes [`Self::hold_cloud`].
+    pub fn visible_clouds(&self) -> Vec<Arc<Cloud>> {
+        self.state.fleet.clouds.all().values().filter(|cloud| self.caller.may_see(cloud.name())).cloned().collect()
     }
 
     /// A cloud outside the caller's scope looks like one that does not exist.
-    pub fn find_cloud(&self, name: &str) -> Result<&Arc<Cloud>, Error> {
-        if let Some(cloud) = self.state.fleet.clouds.get(name)
-            && self.caller.may_see(name)
-        {
-            return Ok(cloud);
-        }
-        let known: Vec<_> = self.clouds().map(|cloud| cloud.name()).collect();
-        let detail = format!("there is no cloud {}; the clouds are: {}", quoted(name), known.join(", "));
-        Err(Error::new(Code::UnknownCloud, detail))
+    pub async fn hold_cloud(&self, name: &str) -> Result<CloudInUse, Error> {
+        let held = if self.caller.may_see(name) { self.state.fleet.clouds.hold(name).await? } else { None };
+        held.ok_or_else(|| self.unknown_cloud(name))
     }
 
-    /// As [`Self::find_cloud`], and counts one request of this caller to that cloud.
-    pub fn use_cloud(&self, name: &str) -> Result<&Arc<Cloud>, Error> {
+    /// As [`Self::hold_cloud`], and counts one request of this caller to that cloud.
+    pub async fn use_cloud(&self, name: &str) -> Result<CloudInUse, Error> {
         self.caller.count_request(name);
-        self.find_cloud(name)
+        self.hold_cloud(name).await
+    }
+
+    pub fn unknown_cloud(&self, name: &str) -> Error {
+        let known = self.cloud_names().join(", ");
+        Error::new(Code::UnknownCloud, format!("there is no cloud {}; the clouds are: {known}", quoted(name)))
+    }
+
+    fn cloud_names(&self) -> Vec<String> {
+        self.visible_clouds().iter().map(|cloud| cloud.name().to_owned()).collect()
     }
 
     /// The caller's own node groups in `cloud`.
@@ -84,11 +88,8 @@ impl Access {
     }
 
     /// The names of the caller's clouds, or `None` if it may see them all.
-    fn scope(&self) -> Option<Vec<String>> {
-        if self.caller.sees_every_cloud() {
-            return None;
-        }
-        Some(self.clouds().map(|cloud| cloud.name().to_owned()).collect())
+    pub fn scope(&self) -> Option<Vec<String>> {
+        (!self.caller.sees_every_cloud()).then(|| self.cloud_names())
     }
 
     /// The caller's own `max_age` narrows whatever freshness the request asks for.

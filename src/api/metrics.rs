@@ -1,6 +1,8 @@
 //! `/metrics`: a status report in Prometheus's text format. Every label comes from the settings or the code.
 
 mod events;
+mod process;
+mod settings;
 
 use std::fmt;
 
@@ -29,8 +31,14 @@ pub fn routes() -> Router<AppState> {
 async fn serve(access: Access, uri: Uri) -> Result<Response, Problem> {
     NoParams::from_query(&uri)?;
     let report = access.state.status.report(&access.caller, None);
-    let mut registry = Registry::with_prefix("fleetgate");
-    registry.register_collector(Box::new(Families::of(&report)));
+    let mut registry = Registry::default();
+    registry.sub_registry_with_prefix("fleetgate").register_collector(Box::new(Families::of(&report)));
+    // A sandbox may hide `/proc`, and the other metrics are still worth having.
+    if access.caller.sees_every_cloud()
+        && let Ok(Ok(process)) = tokio::task::spawn_blocking(Families::of_process).await
+    {
+        registry.sub_registry_with_prefix("process").register_collector(Box::new(process));
+    }
     let mut body = String::new();
     text::encode_registry(&mut body, &registry).map_err(Error::internal)?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], with_full_counter_names(&body)).into_response())
@@ -59,6 +67,8 @@ type Labels<'a> = &'a [(&'static str, &'a str)];
 #[derive(Debug)]
 enum Value {
     Counter(u64),
+    /// A counter too.
+    Seconds(f64),
     Gauge(f64),
     Histogram(Distribution),
 }
@@ -99,6 +109,9 @@ impl Families {
         if let Some(unaddressed) = &report.unaddressed {
             all.requests("(by region)", &unaddressed.by_region);
             all.requests("(none)", &unaddressed.other);
+        }
+        if let Some(settings) = &report.settings {
+            all.settings(settings);
         }
         for client in &report.clients {
             if let Some(count) = client.rate_limited {
@@ -239,7 +252,7 @@ impl Collector for Families {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for Family { name, help, series } in &self.0 {
             let kind = match series[0].value {
-                Value::Counter(_) => MetricType::Counter,
+                Value::Counter(_) | Value::Seconds(_) => MetricType::Counter,
                 Value::Gauge(_) => MetricType::Gauge,
                 Value::Histogram(_) => MetricType::Histogram,
             };
@@ -248,6 +261,7 @@ impl Collector for Families {
                 let mut metric = family.encode_family(labels)?;
                 match value {
                     Value::Counter(count) => metric.encode_counter::<NoLabelSet, _, u64>(count, None)?,
+                    Value::Seconds(total) => metric.encode_counter::<NoLabelSet, _, u64>(total, None)?,
                     Value::Gauge(level) => metric.encode_gauge(level)?,
                     Value::Histogram(values) => {
                         let bounds = values.bounds.iter().copied().chain([f64::INFINITY]);

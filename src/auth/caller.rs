@@ -16,6 +16,7 @@ use crate::model::node_group::GroupSelector;
 
 /// How many of one caller's large request bodies may be arriving at once.
 pub const MAX_LARGE_BODIES: usize = 32;
+pub(super) const ANONYMOUS: &str = "anonymous";
 
 #[derive(Debug)]
 pub struct Caller {
@@ -28,13 +29,13 @@ pub struct Caller {
     /// The node groups that it may see and change, in each of its clouds.
     pub groups: Arc<GroupSelector>,
     /// Requests refused for being past its `rate`.
-    pub rate_limited: Counter,
+    pub rate_limited: Arc<Counter>,
     /// A permit for each of its large request bodies that is arriving.
-    pub large_bodies: Semaphore,
+    pub large_bodies: Arc<Semaphore>,
     /// The clouds in its scope, each with the requests that it has made there.
-    clouds: BTreeMap<String, Counter>,
+    clouds: BTreeMap<String, Arc<Counter>>,
     sees_every_cloud: bool,
-    quota: Option<Quota>,
+    quota: Option<Arc<Quota>>,
 }
 
 impl Caller {
@@ -45,40 +46,53 @@ impl Caller {
         }
         Self {
             name: name.to_owned(),
-            lane,
             max_age: client.max_age,
             groups: Arc::new(client.groups()),
             clouds,
             sees_every_cloud: client.clouds.is_none(),
-            quota: client.rate.map(|rate| Quota::new(rate, clock.clone())),
-            ..Self::anonymous(client.role, settings)
+            quota: client.rate.map(|rate| Arc::new(Quota::new(rate, clock.clone()))),
+            ..Self::anonymous(lane, client.role, settings)
         }
     }
 
     pub(super) fn autoscaler(lane: Lane, autoscaler: &AutoscalerSettings, settings: &Settings) -> Self {
         Self {
             name: autoscaler.name.clone(),
-            lane,
             groups: Arc::new(autoscaler.groups()),
-            clouds: [(autoscaler.cloud.clone(), Counter::default())].into(),
+            clouds: [(autoscaler.cloud.clone(), Arc::default())].into(),
             sees_every_cloud: false,
-            ..Self::anonymous(Role::Write, settings)
+            ..Self::anonymous(lane, Role::Write, settings)
         }
     }
 
-    pub(super) fn anonymous(role: Role, settings: &Settings) -> Self {
+    pub(super) fn anonymous(lane: Lane, role: Role, settings: &Settings) -> Self {
         Self {
-            name: "anonymous".to_owned(),
+            name: ANONYMOUS.to_owned(),
             role,
-            lane: Lane(1),
+            lane,
             max_age: None,
             groups: Arc::default(),
-            rate_limited: Counter::default(),
-            large_bodies: Semaphore::new(MAX_LARGE_BODIES),
+            rate_limited: Arc::default(),
+            large_bodies: Arc::new(Semaphore::new(MAX_LARGE_BODIES)),
             clouds: counters_by_cloud(settings),
             sees_every_cloud: true,
             quota: None,
         }
+    }
+
+    /// Takes over what the same caller had used before a reload, so that none resets a count or a limit.
+    pub(super) fn continuing(mut self, earlier: Option<&Self>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        self.rate_limited = earlier.rate_limited.clone();
+        self.large_bodies = earlier.large_bodies.clone();
+        let rate_of = |caller: &Self| caller.quota.as_ref().map(|quota| quota.rate);
+        if rate_of(&self) == rate_of(earlier) {
+            self.quota = earlier.quota.clone();
+        }
+        for (cloud, requests) in &mut self.clouds {
+            *requests = earlier.clouds.get(cloud).cloned().unwrap_or_default();
+        }
+        self
     }
 
     /// Checks one request against the caller's quota and role.
@@ -118,10 +132,16 @@ impl Caller {
     }
 
     pub fn requests_to(&self, cloud: &str) -> u64 {
-        self.clouds.get(cloud).map_or(0, Counter::get)
+        self.clouds.get(cloud).map_or(0, |requests| requests.get())
+    }
+
+    pub fn reset_requests_to(&self, cloud: &str) {
+        if let Some(requests) = self.clouds.get(cloud) {
+            requests.reset();
+        }
     }
 }
 
-fn counters_by_cloud(settings: &Settings) -> BTreeMap<String, Counter> {
-    settings.clouds.keys().map(|name| (name.clone(), Counter::default())).collect()
+fn counters_by_cloud(settings: &Settings) -> BTreeMap<String, Arc<Counter>> {
+    settings.clouds.keys().map(|name| (name.clone(), Arc::default())).collect()
 }

@@ -10,7 +10,7 @@ use crate::error::{Code, Error};
 #[derive(Debug)]
 pub struct Quota {
     /// Requests a second.
-    rate: f64,
+    pub rate: f64,
     /// At least one request, or a rate below one would admit none.
     capacity: f64,
     clock: Clock,

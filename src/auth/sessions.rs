@@ -8,10 +8,11 @@ use std::time::Duration;
 use axum::http::{HeaderMap, header};
 use parking_lot::Mutex;
 
-use super::{Caller, new_token};
+use super::{Caller, Callers, new_token};
 use crate::clock::{Clock, Moment};
 use crate::error::Error;
 use crate::fingerprint::Fingerprint;
+use crate::flow::fair_queue::Lane;
 
 const COOKIE: &str = "fleetgate_session";
 /// An open dashboard keeps its session in use, so a wall screen lasts until `LIFETIME`.
@@ -27,7 +28,9 @@ pub struct Sessions {
 }
 
 struct Session {
-    caller: Arc<Caller>,
+    client: Lane,
+    /// The digest of the token that opened it.
+    token: Fingerprint,
     opened_at: Moment,
     used_at: Moment,
 }
@@ -35,6 +38,11 @@ struct Session {
 impl Session {
     fn is_live(&self, now: Moment) -> bool {
         now - self.used_at < IDLE_LIMIT && now - self.opened_at < LIFETIME
+    }
+
+    /// None once its client no longer has that token.
+    fn caller<'a>(&self, callers: &'a Callers) -> Option<&'a Arc<Caller>> {
+        callers.by_token_digest(self.token).filter(|caller| caller.lane == self.client)
     }
 }
 
@@ -44,18 +52,20 @@ impl Sessions {
     }
 
     /// Returns the value of `Set-Cookie`.
-    pub fn open(&self, caller: Arc<Caller>, over_tls: bool) -> Result<String, Error> {
+    pub fn open(&self, caller: &Caller, token: &str, over_tls: bool) -> Result<String, Error> {
         let id = new_token().map_err(Error::internal)?.replacen("fg_", "", 1);
         let now = self.clock.moment();
         let mut open = self.open.lock();
         open.retain(|_, session| session.is_live(now));
-        let own = open.iter().filter(|(_, session)| session.caller.lane == caller.lane);
+        let own = open.iter().filter(|(_, session)| session.client == caller.lane);
         if own.clone().count() >= MAX_PER_CLIENT
             && let Some((&oldest, _)) = own.min_by_key(|(_, session)| session.used_at)
         {
             open.remove(&oldest);
         }
-        open.insert(Fingerprint::of(id.as_bytes()), Session { caller, opened_at: now, used_at: now });
+        let token = Fingerprint::of(token.as_bytes());
+        let session = Session { client: caller.lane, token, opened_at: now, used_at: now };
+        open.insert(Fingerprint::of(id.as_bytes()), session);
         Ok(cookie(&id, LIFETIME, over_tls))
     }
 
@@ -67,13 +77,18 @@ impl Sessions {
         cookie("", Duration::ZERO, over_tls)
     }
 
-    pub fn caller(&self, headers: &HeaderMap) -> Option<Arc<Caller>> {
+    /// For good, so that a token that comes back revives none.
+    pub(super) fn end_revoked(&self, callers: &Callers) {
+        self.open.lock().retain(|_, session| session.caller(callers).is_some());
+    }
+
+    pub(super) fn caller(&self, headers: &HeaderMap, callers: &Callers) -> Option<Arc<Caller>> {
         session_keys(headers).find_map(|key| {
             let mut open = self.open.lock();
             let now = self.clock.moment();
             let session = open.get_mut(&key).filter(|session| session.is_live(now))?;
             session.used_at = now;
-            Some(session.caller.clone())
+            session.caller(callers).cloned()
         })
     }
 }

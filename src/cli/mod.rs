@@ -10,11 +10,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{Environment, Role, Settings, parse_address};
+use crate::config::{Environment, Role, Source, parse_address};
 use crate::store::Store;
 
 /// A caching gateway between cluster tooling and cloud compute APIs.
@@ -102,14 +102,12 @@ struct SettingsArgs {
 }
 
 impl SettingsArgs {
-    fn settings(self) -> anyhow::Result<Settings> {
-        let mut settings = Settings::load(self.config.as_deref())?;
-        settings.database = self.database.unwrap_or(settings.database);
-        Ok(settings)
+    fn source(self) -> Source {
+        Source { file: self.config, database: self.database, ..Source::default() }
     }
 
     fn database(self) -> anyhow::Result<PathBuf> {
-        Ok(Environment::process().expand_home(&self.settings()?.database))
+        Ok(Environment::process().expand_home(&self.source().load()?.database))
     }
 }
 
@@ -126,14 +124,8 @@ struct ServeArgs {
 }
 
 impl ServeArgs {
-    fn settings(self) -> anyhow::Result<Settings> {
-        let mut settings = self.files.settings()?;
-        if self.anonymous_role.is_some() && !settings.clients.is_empty() {
-            bail!("--anonymous-role applies only when the settings have no [clients]; remove one or the other");
-        }
-        settings.listen = self.listen.unwrap_or(settings.listen);
-        settings.anonymous_role = self.anonymous_role.or(settings.anonymous_role);
-        Ok(settings)
+    fn source(self) -> Source {
+        Source { listen: self.listen, anonymous_role: self.anonymous_role, ..self.files.source() }
     }
 }
 
@@ -158,9 +150,9 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Serve(args) => run::serve(args.settings()?).await,
+        Command::Serve(args) => run::serve(args.source()).await,
         Command::Demo { listen, sim, no_traffic } => run::demo(listen, sim.instances as usize, !no_traffic).await,
-        Command::Check(args) => check::run(args.settings()?).await,
+        Command::Check(args) => check::run(args.source().load()?).await,
         Command::Sim { listen, sim } => run::sim(listen, sim.instances as usize).await,
         Command::Openapi => print(format_args!("{:#}", crate::api::rest::openapi::document())),
         Command::Token => print(crate::auth::new_token()?),

@@ -3,17 +3,28 @@
 use std::net::SocketAddr;
 
 use super::print;
-use super::signals::stop_signal;
+use super::signals::{hangups, ignore_hangups, stop_signal};
 use crate::app::Gateway;
 use crate::clock::Clock;
-use crate::config::{Environment, Settings};
+use crate::config::{Environment, Source};
 use crate::demo::Demo;
 
-pub async fn serve(settings: Settings) -> anyhow::Result<()> {
+pub async fn serve(source: Source) -> anyhow::Result<()> {
     let stop = stop_signal()?;
-    let gateway = Gateway::start(settings, Environment::process(), Clock::default()).await?;
+    let mut hangups = hangups()?;
+    let gateway = Gateway::start_from(source, Environment::process(), Clock::default()).await?;
     tracing::info!(url = gateway.url(), "listening");
-    let signal = stop.await;
+    let reload_on_hangup = async {
+        while hangups.recv().await.is_some() {
+            tracing::info!(signal = "SIGHUP", "reading the settings again");
+            gateway.reload();
+        }
+        std::future::pending().await
+    };
+    let signal = tokio::select! {
+        signal = stop => signal,
+        signal = reload_on_hangup => signal,
+    };
     tracing::info!(signal, "stopping: finishing the requests and writes in flight");
     gateway.shutdown().await;
     Ok(())
@@ -21,6 +32,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 
 pub async fn demo(listen: SocketAddr, instances: usize, traffic: bool) -> anyhow::Result<()> {
     let stop = stop_signal()?;
+    ignore_hangups()?;
     let demo = Demo::start(listen, instances, traffic).await?;
     print(demo.welcome())?;
     stop.await;
@@ -30,6 +42,7 @@ pub async fn demo(listen: SocketAddr, instances: usize, traffic: bool) -> anyhow
 
 pub async fn sim(listen: SocketAddr, instances: usize) -> anyhow::Result<()> {
     let stop = stop_signal()?;
+    ignore_hangups()?;
     let (_sim, welcome) = crate::demo::start_sim(listen, instances).await?;
     print(welcome)?;
     stop.await;

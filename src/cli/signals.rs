@@ -8,8 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 const STOPPING: [(&str, SignalKind); 3] =
     [("SIGTERM", SignalKind::terminate()), ("SIGINT", SignalKind::interrupt()), ("SIGQUIT", SignalKind::quit())];
-const IGNORED: [(&str, SignalKind); 4] = [
-    ("SIGHUP", SignalKind::hangup()),
+const IGNORED: [(&str, SignalKind); 3] = [
     ("SIGUSR1", SignalKind::user_defined1()),
     ("SIGUSR2", SignalKind::user_defined2()),
     ("SIGALRM", SignalKind::alarm()),
@@ -19,12 +18,7 @@ const IGNORED: [(&str, SignalKind); 4] = [
 /// that a signal during start-up is not lost.
 pub fn stop_signal() -> anyhow::Result<impl Future<Output = &'static str>> {
     for (name, kind) in IGNORED {
-        let mut arrivals = listen(kind)?;
-        tokio::spawn(async move {
-            while arrivals.recv().await.is_some() {
-                tracing::info!(signal = name, "ignoring a signal; restart the gateway to change its settings");
-            }
-        });
+        ignore(name, kind)?;
     }
     let mut stopping = Vec::new();
     for (name, kind) in STOPPING {
@@ -35,6 +29,25 @@ pub fn stop_signal() -> anyhow::Result<impl Future<Output = &'static str>> {
         }));
     }
     Ok(async move { select_all(stopping).await.0 })
+}
+
+pub fn hangups() -> anyhow::Result<Signal> {
+    listen(SignalKind::hangup())
+}
+
+/// For a command that has no settings to read again.
+pub fn ignore_hangups() -> anyhow::Result<()> {
+    ignore("SIGHUP", SignalKind::hangup())
+}
+
+fn ignore(name: &'static str, kind: SignalKind) -> anyhow::Result<()> {
+    let mut arrivals = listen(kind)?;
+    tokio::spawn(async move {
+        while arrivals.recv().await.is_some() {
+            tracing::info!(signal = name, "ignoring a signal");
+        }
+    });
+    Ok(())
 }
 
 fn listen(kind: SignalKind) -> anyhow::Result<Signal> {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{TlsSettings, values};
 use crate::model::node_group::GroupSelector;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AutoscalerSettings {
     #[serde(skip)]

@@ -45,7 +45,7 @@ pub(super) const PROVIDER_KEYS: [(&str, Provider); 8] = [
     ("compartment_id", Provider::Oci),
 ];
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CloudSettings {
     #[serde(skip)]
@@ -98,7 +98,7 @@ pub struct CloudSettings {
     pub budget: BudgetSettings,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProxySettings {
     /// In lower case, without a port. They replace the region's own.
@@ -106,7 +106,7 @@ pub struct ProxySettings {
     pub hosts: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NodeGroupSettings {
     #[serde(deserialize_with = "values::text")]
@@ -115,7 +115,7 @@ pub struct NodeGroupSettings {
     pub max_size: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BatchSettings {
     #[serde(deserialize_with = "values::duration")]
@@ -131,7 +131,7 @@ impl Default for BatchSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheSettings {
     #[serde(deserialize_with = "values::duration")]
@@ -156,7 +156,7 @@ impl Default for CacheSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BudgetSettings {
     pub rate: f64,

@@ -7,6 +7,7 @@ mod environment;
 mod location;
 mod pem;
 mod rules;
+mod source;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -25,6 +26,7 @@ pub use self::cloud::{BudgetSettings, CloudSettings, Provider};
 pub use self::environment::{Environment, read_text};
 use self::location::SettingsText;
 pub use self::pem::{read_certificates, read_private_key};
+pub use self::source::Source;
 pub use self::values::parse_address;
 use crate::model::node_group::GroupSelector;
 
@@ -161,6 +163,15 @@ impl Settings {
         rules::check(&settings, &document)
             .map_err(|violation| errors.key_error(&document, &violation.path, &violation.message))?;
         Ok(settings)
+    }
+
+    /// The files of tokens, certificates and keys. A cloud follows its own credential files.
+    pub fn files(&self, environment: &Environment) -> Vec<PathBuf> {
+        let tokens = self.clients.values().filter_map(|client| client.token_file.as_ref());
+        let own_tls = self.tls.iter().flat_map(|tls| [&tls.cert_file, &tls.key_file]);
+        let mutual_tls = self.autoscalers.values().filter_map(|autoscaler| autoscaler.tls.as_ref());
+        let mutual_tls = mutual_tls.flat_map(|tls| [&tls.cert_file, &tls.key_file, &tls.client_ca_file]);
+        tokens.map(|file| environment.expand_home(file)).chain(own_tls.chain(mutual_tls).cloned()).collect()
     }
 }
 

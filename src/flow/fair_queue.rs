@@ -9,6 +9,10 @@ pub struct Lane(pub u32);
 impl Lane {
     /// For work done on behalf of many clients, or of none.
     pub const SHARED: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// Holds only lanes that are not empty. Lanes are as few as the configured clients, so a scan finds

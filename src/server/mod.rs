@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use arc_swap::ArcSwap;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -26,16 +27,16 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::autoscalers::{AutoscalerPort, Serving};
+pub use self::autoscalers::{AutoscalerPorts, Serving};
 pub use self::browsers::{is_loopback_host, protect_pages};
 pub use self::capacity::connection_limit;
 use self::capacity::{MAX_OVERFLOW, NewestConnections, OVERFLOW_TIMEOUT};
 use self::stack::Peer;
 pub use self::stack::{Stack, StackOptions};
+use self::tls::Tls;
 pub use self::workers::Workers;
 
 const BACKLOG: u32 = 4096;
@@ -61,7 +62,8 @@ pub fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> anyhow::Err
 
 pub struct Server {
     pub stack: Stack,
-    pub tls: Option<TlsAcceptor>,
+    /// A connection keeps the certificate that it was opened with.
+    pub tls: Option<ArcSwap<Tls>>,
     pub stop: CancellationToken,
     /// Holds the accepting task too.
     pub connections: TaskTracker,
@@ -96,7 +98,7 @@ impl Server {
         let Ok(stream) = TcpStream::from_std(stream) else { return };
 
         let Some(tls) = &self.tls else { return self.serve(stream, peer).await };
-        let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.accept(stream));
+        let handshake = tokio::time::timeout(IDLE_TIMEOUT, tls.load().acceptor.accept(stream));
         if let Some(Ok(Ok(stream))) = self.stop.run_until_cancelled(handshake).await {
             self.serve(stream, peer).await;
         }

@@ -57,7 +57,7 @@ impl<'a> RequestLog<'a> {
 
     fn write(&self, notes: &Notes) {
         let id = current_request::id();
-        let client = self.auth.callers().find(|caller| Some(caller.lane) == notes.caller);
+        let callers = self.auth.callers();
         let code = match self.status {
             CALLER_LEFT => Some("caller-left"),
             // The router answers this by itself on the doors that have no wording for it.
@@ -70,7 +70,7 @@ impl<'a> RequestLog<'a> {
                 tracing::event!(
                     $level,
                     request_id = id.as_str(),
-                    client = client.map(|caller| caller.name.as_str()),
+                    client = notes.caller.and_then(|lane| callers.name_of(lane)),
                     peer = %self.peer,
                     method = self.redacted(self.method.as_str()),
                     route = self.redacted(self.path()),
@@ -94,7 +94,7 @@ impl<'a> RequestLog<'a> {
     /// A caller's text, up to what a slip may have put there: a token, or a query whose `?` was lost
     /// or escaped.
     fn redacted(&self, text: &str) -> String {
-        let token_start = self.auth.find_token_start(text, MAX_TEXT_BYTES);
+        let token_start = self.auth.callers().find_token_start(text, MAX_TEXT_BYTES);
         let before_token = shortened(&text[..token_start.unwrap_or(text.len())]);
         let query_marks = ["&", "=", "%3F", "%3f"];
         match query_marks.iter().filter_map(|mark| before_token.find(mark)).min() {

@@ -7,7 +7,9 @@ use std::any::Any;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use axum::Router;
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderName, Method, Request, header};
@@ -39,41 +41,66 @@ pub struct StackOptions {
 }
 
 pub struct Stack {
-    /// Each connection takes a clone.
-    layers: parking_lot::Mutex<Layers<Incoming>>,
+    /// Built once, since its doors keep state such as page tokens.
+    router: Router,
     /// Browsers cannot reach it, so it needs none of their layers.
     proxy: Router,
-    has_proxy: bool,
     state: AppState,
+    configured: ArcSwap<Configured>,
+}
+
+/// The part of the stack that depends on the settings.
+pub struct Configured {
     options: StackOptions,
+    /// Each connection takes a clone.
+    layers: parking_lot::Mutex<Layers<Incoming>>,
+}
+
+impl Configured {
+    fn new(router: &Router, options: StackOptions) -> anyhow::Result<Self> {
+        Ok(Self { layers: layers(router.clone(), &options.cors_origins)?.into(), options })
+    }
 }
 
 impl Stack {
     pub fn new(router: Router, proxy: Router, state: AppState, options: StackOptions) -> anyhow::Result<Self> {
-        let layers = layers(router, &options.cors_origins)?;
-        let proxy = proxy.layer(CatchPanicLayer::custom(panicked));
-        let has_proxy = state.fleet.clouds.values().any(|cloud| cloud.proxy.is_some());
-        Ok(Self { layers: layers.into(), proxy, has_proxy, state, options })
+        let configured = ArcSwap::from_pointee(Configured::new(&router, options)?);
+        Ok(Self { router, proxy: proxy.layer(CatchPanicLayer::custom(panicked)), state, configured })
+    }
+
+    pub fn prepare(&self, options: StackOptions) -> anyhow::Result<Configured> {
+        Configured::new(&self.router, options)
+    }
+
+    /// It applies from the next request on, also on open connections.
+    pub fn reconfigure(&self, configured: Configured) {
+        self.configured.store(Arc::new(configured));
     }
 
     /// A client sends a whole URL only to a proxy. Where there is none, HTTP has a server accept one too.
     fn is_for_proxy(&self, request: &Request<Incoming>) -> bool {
         let has_whole_url = request.uri().authority().is_some();
         has_whole_url
-            && (self.has_proxy
-                || request.method() == Method::CONNECT
-                || request.headers().contains_key(header::PROXY_AUTHORIZATION))
+            && (request.method() == Method::CONNECT
+                || request.headers().contains_key(header::PROXY_AUTHORIZATION)
+                || self.state.fleet.clouds.all().values().any(|cloud| cloud.proxy.is_some()))
     }
 
     pub(super) fn for_connection(&self, peer: Peer) -> ConnectionStack<'_> {
-        ConnectionStack { stack: self, layers: Mutex::new(self.layers.lock().clone()), peer }
+        ConnectionStack { stack: self, own: Mutex::new(self.own_layers()), peer }
+    }
+
+    fn own_layers(&self) -> OwnLayers {
+        let configured = self.configured.load_full();
+        let layers = configured.layers.lock().clone();
+        OwnLayers { configured, layers }
     }
 
     /// The request's own header is left as it is, because a signature may cover it.
     fn request_id(&self, headers: &HeaderMap) -> RequestId {
         let own = headers.get(X_REQUEST_ID).and_then(RequestId::parse);
         // The id is logged, and a token must never be.
-        own.filter(|id| !self.state.auth.holds_token(id.as_str())).unwrap_or_else(RequestId::random)
+        own.filter(|id| !self.state.auth.callers().holds_token(id.as_str())).unwrap_or_else(RequestId::random)
     }
 }
 
@@ -108,21 +135,32 @@ pub(super) struct Peer {
 pub(super) struct ConnectionStack<'a> {
     stack: &'a Stack,
     /// Never contended: a connection has one request at a time.
-    layers: Mutex<Layers<Incoming>>,
+    own: Mutex<OwnLayers>,
     peer: Peer,
+}
+
+struct OwnLayers {
+    /// What they were cloned from.
+    configured: Arc<Configured>,
+    layers: Layers<Incoming>,
 }
 
 impl ConnectionStack<'_> {
     /// Gives the request its id, its span and its line in the log.
     pub async fn handle(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
-        let Stack { state, options, .. } = self.stack;
+        let state = &self.stack.state;
+        let mut own = self.own.lock().await;
+        if !Arc::ptr_eq(&own.configured, &self.stack.configured.load()) {
+            *own = self.stack.own_layers();
+        }
+        let log_all_requests = own.configured.options.log_all_requests;
         let id = self.stack.request_id(request.headers());
         let answer = async {
-            let mut log = RequestLog::begin(&request, self.peer.address, &state.auth, options.log_all_requests);
+            let mut log = RequestLog::begin(&request, self.peer.address, &state.auth, log_all_requests);
             let mut response = if self.peer.is_past_limit && !capacity::is_probe(log.path()) {
                 Problem::from(capacity::too_many_connections()).into_response()
             } else {
-                let response = request_span::scope(id.to_header(), pin!(self.answer(request))).await;
+                let response = request_span::scope(id.to_header(), pin!(self.answer(request, &mut own))).await;
                 let status = response.status().as_u16();
                 match response.extensions().get() {
                     Some(ServedCloud(cloud)) => state.status.record_cloud_request(cloud, status, log.elapsed()),
@@ -137,12 +175,12 @@ impl ConnectionStack<'_> {
         Ok(current_request::scope(id.clone(), answer).await)
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Response {
+    async fn answer(&self, request: Request<Incoming>, own: &mut OwnLayers) -> Response {
         if self.stack.is_for_proxy(&request) {
             // Boxed, to keep the future of every other request small.
             return Box::pin(self.answer_as_proxy(request)).await;
         }
-        if self.stack.options.loopback_hosts_only
+        if own.configured.options.loopback_hosts_only
             && let Err(error) = browsers::require_loopback_host(request.headers())
         {
             return Problem::from(error).into_response();
@@ -150,8 +188,7 @@ impl ConnectionStack<'_> {
         let if_none_match = IfNoneMatch::of(&request);
         let accept_encoding = AcceptEncoding::of(&request);
         let is_preflight = browsers::is_preflight(&request);
-        let mut layers = self.layers.lock().await;
-        let Ok(layers) = layers.ready().await;
+        let Ok(layers) = own.layers.ready().await;
         let Ok(response) = layers.call(request).await;
         // Its status says nothing, and only the browser's console would show why the call fails.
         if is_preflight && !response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN) {
@@ -169,7 +206,6 @@ impl ConnectionStack<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use axum::routing::get;

@@ -1,10 +1,12 @@
 //! The listeners' certificates and keys, and the names in a client's certificate.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use chrono::{DateTime, Utc};
 use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::{RootCertStore, ServerConfig};
@@ -16,33 +18,83 @@ use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::time::Time;
 
 use crate::config::{MutualTlsSettings, TlsSettings, read_certificates, read_private_key};
+use crate::fingerprint::Fingerprint;
+use crate::status;
 
-pub fn acceptor(settings: &TlsSettings) -> anyhow::Result<TlsAcceptor> {
-    Ok(TlsAcceptor::from(Arc::new(server_config(settings, WebPkiClientVerifier::no_client_auth())?)))
+/// What a listener's files held when they were read.
+#[derive(Clone)]
+pub struct Tls {
+    pub acceptor: TlsAcceptor,
+    /// Of the certificates and the authorities. The key must fit them, so it cannot change alone.
+    pub fingerprint: Fingerprint,
+    /// From when and until when the whole chain is valid.
+    validity: Option<(DateTime<Utc>, DateTime<Utc>)>,
 }
 
-/// For gRPC. It admits only clients with a certificate from the authority.
-pub fn mutual_acceptor(settings: &MutualTlsSettings) -> anyhow::Result<TlsAcceptor> {
-    let unusable = || format!("{} cannot be used as an authority", settings.client_ca_file.display());
-    let mut authorities = RootCertStore::empty();
-    for certificate in read_certificates(&settings.client_ca_file)? {
-        authorities.add(certificate).with_context(unusable)?;
+impl Tls {
+    pub fn read(settings: &TlsSettings) -> anyhow::Result<Self> {
+        Self::new(settings, WebPkiClientVerifier::no_client_auth(), &[], Vec::new())
     }
-    let clients = WebPkiClientVerifier::builder_with_provider(authorities.into(), default_provider().into());
-    let mut config = server_config(&settings.server(), clients.build().with_context(unusable)?)?;
-    config.alpn_protocols = vec![b"h2".to_vec()];
-    Ok(TlsAcceptor::from(Arc::new(config)))
+
+    /// For gRPC. It admits only clients with a certificate from the authority.
+    pub fn read_mutual(settings: &MutualTlsSettings) -> anyhow::Result<Self> {
+        let unusable = || format!("{} cannot be used as an authority", settings.client_ca_file.display());
+        let authorities = read_certificates(&settings.client_ca_file)?;
+        let mut roots = RootCertStore::empty();
+        for certificate in &authorities {
+            roots.add(certificate.clone()).with_context(unusable)?;
+        }
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into());
+        Self::new(&settings.server(), clients.build().with_context(unusable)?, &authorities, vec![b"h2".to_vec()])
+    }
+
+    fn new(
+        settings: &TlsSettings,
+        clients: Arc<dyn ClientCertVerifier>,
+        authorities: &[CertificateDer],
+        protocols: Vec<Vec<u8>>,
+    ) -> anyhow::Result<Self> {
+        let cert_file = settings.cert_file.display();
+        let key_file = settings.key_file.display();
+        let chain = read_certificates(&settings.cert_file)?;
+        let key = read_private_key(&settings.key_file)?;
+        let fingerprint = Fingerprint::of_parts([Fingerprint::of_parts(&chain), Fingerprint::of_parts(authorities)]);
+        let validities = chain.iter().filter_map(|der| Certificate::from_der(der).ok()).map(|it| validity_of(&it));
+        let validity = validities
+            .reduce(|(from, until), (other_from, other_until)| (from.max(other_from), until.min(other_until)));
+        let mut config = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_client_cert_verifier(clients).with_single_cert(chain, key))
+            .with_context(|| format!("{cert_file} and {key_file} cannot be used together"))?;
+        config.alpn_protocols = protocols;
+        Ok(Self { acceptor: TlsAcceptor::from(Arc::new(config)), fingerprint, validity })
+    }
+
+    /// Refuses to put a chain that is outside its dates in the place of one that clients still accept.
+    pub fn require_no_worse_than(&self, current: &Self, now: DateTime<Utc>) -> anyhow::Result<()> {
+        let fault = |tls: &Self| tls.validity.and_then(|validity| fault_in(validity, now));
+        match (fault(self), fault(current)) {
+            (Some(fault), None) => bail!("the new certificate {fault}"),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn status(&self, listener: SocketAddr) -> Option<status::Certificate> {
+        self.validity.map(|(not_before, not_after)| status::Certificate { listener, not_before, not_after })
+    }
 }
 
-fn server_config(settings: &TlsSettings, clients: Arc<dyn ClientCertVerifier>) -> anyhow::Result<ServerConfig> {
-    let cert_file = settings.cert_file.display();
-    let key_file = settings.key_file.display();
-    let chain = read_certificates(&settings.cert_file)?;
-    let key = read_private_key(&settings.key_file)?;
-    ServerConfig::builder_with_provider(default_provider().into())
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_client_cert_verifier(clients).with_single_cert(chain, key))
-        .with_context(|| format!("{cert_file} and {key_file} cannot be used together"))
+fn fault_in((not_before, not_after): (DateTime<Utc>, DateTime<Utc>), now: DateTime<Utc>) -> Option<String> {
+    if now > not_after {
+        return Some(format!("expired on {not_after}; renew it"));
+    }
+    (now < not_before).then(|| format!("is not valid until {not_before}; check the clock"))
+}
+
+fn validity_of(certificate: &Certificate) -> (DateTime<Utc>, DateTime<Utc>) {
+    let date = |time: Time| DateTime::UNIX_EPOCH + time.to_unix_duration();
+    let validity = certificate.tbs_certificate().validity();
+    (date(validity.not_before), date(validity.not_after))
 }
 
 /// Its common name, and the DNS names and URIs among its alternative names.
@@ -60,16 +112,11 @@ pub fn names_in(certificate: &[u8]) -> Vec<String> {
 
 /// Clients refuse a chain in which any certificate is outside its dates.
 pub fn check_dates(settings: &TlsSettings, now: DateTime<Utc>) -> anyhow::Result<()> {
-    let date = |time: Time| DateTime::UNIX_EPOCH + time.to_unix_duration();
     for (number, der) in (1..).zip(read_certificates(&settings.cert_file)?) {
         let name = format!("{}: certificate {number}", settings.cert_file.display());
         let certificate = Certificate::from_der(&der).with_context(|| format!("{name} cannot be read"))?;
-        let validity = certificate.tbs_certificate().validity();
-        if now > date(validity.not_after) {
-            bail!("{name} expired on {}; renew it", date(validity.not_after));
-        }
-        if now < date(validity.not_before) {
-            bail!("{name} is not valid until {}; check the clock", date(validity.not_before));
+        if let Some(fault) = fault_in(validity_of(&certificate), now) {
+            bail!("{name} {fault}");
         }
     }
     Ok(())

@@ -1,6 +1,9 @@
 //! The services of one cloud.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use tokio::sync::Semaphore;
 
 use super::events::{Events, QueueStatus, Targets};
 use super::forwarder::Forwarder;
@@ -12,14 +15,18 @@ use super::node_groups::{NodeGroups, OnNodesChanged};
 use super::operations::Operations;
 use super::proxy::Proxy;
 use super::reservations::Reservations;
-use super::{CacheKind, Shared};
+use super::{CacheKind, Shared, stored_clouds};
 use crate::cloud::Connection;
 use crate::cloud::aws::Sdk;
 use crate::config::CloudSettings;
 use crate::error::{Code, Error};
 use crate::flow::cache::CacheStats;
 use crate::model::node_group::GroupSelector;
+use crate::tasks::Tasks;
 use crate::text::quoted;
+
+/// More than can ever be connected.
+pub(super) const MAX_USERS: u32 = u32::MAX >> 3;
 
 pub struct Cloud {
     pub connection: Connection,
@@ -28,6 +35,12 @@ pub struct Cloud {
     pub proxy: Option<Arc<Proxy>>,
     aws: Option<AwsServices>,
     events: Option<Events>,
+    /// Its own, so that it can be stopped alone.
+    pub(super) tasks: Tasks,
+    /// A permit for each request that uses it. Closed once it has been replaced or removed.
+    pub(super) users: Semaphore,
+    /// It has been stopped, and its successor could not be started.
+    pub(super) is_down: AtomicBool,
 }
 
 pub struct AwsServices {
@@ -40,12 +53,14 @@ pub struct AwsServices {
 }
 
 impl Cloud {
+    /// Loads what is stored and starts the background work. Waits for no cloud.
     pub(super) async fn start(
         shared: &Shared,
         operations: &Arc<Operations>,
         freezes: &Arc<Freezes>,
         connection: Connection,
     ) -> anyhow::Result<Self> {
+        stored_clouds::adopt(shared, &connection).await?;
         let aws = match &connection.aws {
             Some(sdk) => Some(AwsServices::start(shared, &connection, sdk).await?),
             None => None,
@@ -62,7 +77,17 @@ impl Cloud {
             }
             None => None,
         };
-        Ok(Self { connection, node_groups, proxy, aws, events })
+        let users = Semaphore::new(MAX_USERS as usize);
+        Ok(Self {
+            connection,
+            node_groups,
+            proxy,
+            aws,
+            events,
+            tasks: shared.tasks.clone(),
+            users,
+            is_down: false.into(),
+        })
     }
 
     pub fn settings(&self) -> &CloudSettings {

@@ -1,17 +1,13 @@
 //! Every service of every configured cloud.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Context;
-
+use super::Shared;
 use super::author::Author;
+use super::clouds::Clouds;
 use super::freezes::{FreezeRequest, Freezes};
 use super::node_groups::autoscaler::Autoscaler;
 use super::operations::Operations;
-use super::{Cloud, Shared, stored_clouds};
-use crate::cloud::Connection;
-use crate::config::{AutoscalerSettings, CloudSettings, Environment};
 use crate::error::{Code, Error, Remedy};
 use crate::model::node_group::GroupSelector;
 use crate::model::operation::{Freeze, OwnGroups, Visibility};
@@ -21,47 +17,31 @@ pub struct Fleet {
     pub shared: Shared,
     pub operations: Arc<Operations>,
     pub freezes: Arc<Freezes>,
-    pub clouds: BTreeMap<String, Arc<Cloud>>,
-    pub autoscalers: BTreeMap<String, Arc<Autoscaler>>,
-    /// Names that are not in the settings, under which the database held irreplaceable state at the start.
-    pub orphans: Vec<String>,
+    pub clouds: Clouds,
 }
 
 impl Fleet {
-    /// Loads what is stored and starts the background work. Waits for no cloud.
-    pub async fn start(
-        shared: Shared,
-        settings: impl Iterator<Item = CloudSettings>,
-        autoscalers: Vec<AutoscalerSettings>,
-        environment: &Environment,
-    ) -> anyhow::Result<Self> {
-        let mut connections = Vec::new();
-        for settings in settings.map(Arc::new) {
-            let connection = Connection::open(settings.clone(), environment.clone(), shared.clock.clone()).await;
-            connections.push(connection.with_context(|| format!("cloud `{}`", settings.name))?);
-        }
-        let orphans = stored_clouds::match_with_settings(&shared, &connections).await?;
+    /// It has no clouds yet.
+    pub async fn start(shared: Shared) -> anyhow::Result<Self> {
         let freezes = Freezes::load(&shared).await?;
         let operations = Operations::start(&shared);
-        let mut clouds = BTreeMap::new();
-        for connection in connections {
-            let name = connection.settings.name.clone();
-            let cloud = Cloud::start(&shared, &operations, &freezes, connection).await;
-            clouds.insert(name.clone(), Arc::new(cloud.with_context(|| format!("cloud `{name}`"))?));
-        }
-        let serve = |settings: AutoscalerSettings| {
-            let cloud: &Arc<Cloud> = clouds.get(&settings.cloud).context("an autoscaler names no configured cloud")?;
-            Ok((settings.name.clone(), cloud.node_groups.serve_autoscaler(settings)))
-        };
-        let autoscalers = autoscalers.into_iter().map(serve).collect::<anyhow::Result<_>>()?;
-        Ok(Self { shared, operations, freezes, clouds, autoscalers, orphans })
+        let clouds = Clouds::new(&shared, &operations, &freezes);
+        Ok(Self { shared, operations, freezes, clouds })
+    }
+
+    /// Of all clouds, in the order of their names.
+    pub fn autoscalers(&self) -> Vec<Arc<Autoscaler>> {
+        let mut all: Vec<_> = self.clouds.all().values().flat_map(|cloud| cloud.node_groups.autoscalers()).collect();
+        all.sort_by(|one, other| one.settings().name.cmp(&other.settings().name));
+        all
     }
 
     /// For a client that is kept to `clouds` and `groups`. It goes by the groups as last seen, and asks no cloud.
     pub fn visibility(&self, client: &str, clouds: Option<Vec<String>>, groups: &GroupSelector) -> Visibility {
         let mut visibility = Visibility { clouds, groups: None };
         if groups.is_limited() {
-            let visible = self.clouds.iter().filter(|(name, _)| visibility.has_cloud(name));
+            let all = self.clouds.all();
+            let visible = all.iter().filter(|(name, _)| visibility.has_cloud(name));
             let by_cloud = visible.map(|(name, cloud)| (name.clone(), cloud.node_groups.scoped(groups).ids()));
             visibility.groups = Some(OwnGroups { client: client.to_owned(), by_cloud: by_cloud.collect() });
         }
@@ -87,7 +67,8 @@ impl Fleet {
     /// A mistyped name would make a freeze that stops nothing, and nobody would notice until it mattered.
     fn check_target(&self, freeze: &Freeze, author: &Author) -> Result<(), Error> {
         let is_in_scope = |name| author.scope.as_ref().is_none_or(|scope| scope.contains(name));
-        let mut clouds: Vec<_> = self.clouds.iter().filter(|(name, _)| is_in_scope(*name)).collect();
+        let all = self.clouds.all();
+        let mut clouds: Vec<_> = all.iter().filter(|(name, _)| is_in_scope(*name)).collect();
         if let Some(named) = &freeze.cloud {
             clouds.retain(|(name, _)| *name == named);
             if clouds.is_empty() {

@@ -61,6 +61,11 @@ impl Idempotency {
         Self { store, tasks, in_use: Arc::new(KeysInUse::new()) }
     }
 
+    /// The same keys.
+    pub fn running_in(&self, tasks: Tasks) -> Self {
+        Self { tasks, ..self.clone() }
+    }
+
     /// Runs `write` to its end even if the caller leaves, or answers with what it returned under
     /// this key before.
     ///

@@ -3,6 +3,7 @@
 pub mod author;
 mod cache_kind;
 mod cloud;
+mod clouds;
 pub mod events;
 mod fleet;
 pub mod forwarder;
@@ -20,5 +21,6 @@ pub mod stored_clouds;
 
 pub use self::cache_kind::CacheKind;
 pub use self::cloud::{AwsServices, Cloud};
+pub use self::clouds::CloudInUse;
 pub use self::fleet::Fleet;
 pub use self::shared::Shared;

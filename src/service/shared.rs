@@ -19,4 +19,10 @@ impl Shared {
         let idempotency = Idempotency::new(store.clone(), tasks.clone());
         Self { clock, store, tasks, idempotency }
     }
+
+    /// With tasks that can be shut down apart from the rest.
+    pub fn child(&self) -> Self {
+        let tasks = self.tasks.child();
+        Self { idempotency: self.idempotency.running_in(tasks.clone()), tasks, ..self.clone() }
+    }
 }

@@ -1,6 +1,6 @@
 //! Keeps stored state with the provider, region and account that it came from.
 //!
-//! Providers and regions are compared before anything is loaded, and a mismatch stops the start.
+//! Providers and regions are compared before anything is loaded, and a mismatch stops the start or the reload.
 //!
 //! Finding the account out takes a call, and the start waits for no cloud. So the account is
 //! checked in the background while that cloud's other calls wait, and a mismatch closes that cloud
@@ -9,58 +9,71 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use tokio::time::Instant;
 
 use super::Shared;
-use crate::cloud::{CallOptions, Connection, Upstream};
+use crate::cloud::{CallOptions, CloudError, Connection, Identity, Upstream};
 use crate::flow::budget::Priority;
-use crate::model::stored_cloud::{CloudIdentity, MismatchKind, StoredCloud, mismatches};
+use crate::model::stored_cloud::{CloudIdentity, StoredCloud, mismatches};
 
 const ACCOUNT_RETRY: Duration = Duration::from_secs(60);
+/// Other calls may be waiting for the first answer, and need most of their timeout for themselves.
+const FIRST_ASK_DIVISOR: u32 = 5;
+const CANNOT_COMPARE: &str = "cannot compare the database with the settings";
 
 pub fn identity_of(connection: &Connection, account: Option<String>) -> CloudIdentity {
     let provider = connection.settings.provider.as_str().to_owned();
     CloudIdentity { provider, region: connection.region.clone(), account }
 }
 
-/// Call it before anything is loaded.
+/// Fails if one of the `configured` clouds cannot be served from this database.
 ///
-/// Returns the names that hold irreplaceable state and are not in the settings.
-pub(super) async fn match_with_settings(shared: &Shared, connections: &[Connection]) -> anyhow::Result<Vec<String>> {
-    let failed = "cannot compare the database with the settings";
-    let Shared { store, clock, .. } = shared;
-    let stored = store.clouds(clock.now()).await.context(failed)?;
-    let named = |connection: &Connection| (connection.settings.name.clone(), identity_of(connection, None));
-    let configured = connections.iter().map(named).collect();
-    let found = mismatches(&stored, &configured);
+/// Returns the names that hold irreplaceable state and are not among them.
+pub(super) async fn compare(
+    shared: &Shared,
+    configured: &BTreeMap<String, CloudIdentity>,
+) -> anyhow::Result<Vec<String>> {
+    let stored = shared.store.clouds(shared.clock.now()).await.context(CANNOT_COMPARE)?;
+    let found = mismatches(&stored, configured);
     let fatal: Vec<_> = found.iter().filter(|it| it.prevents_serving()).map(ToString::to_string).collect();
-    if !fatal.is_empty() {
-        bail!(fatal.join("\n"));
-    }
-
-    let mut orphans = Vec::new();
+    ensure!(fatal.is_empty(), fatal.join("\n"));
     for mismatch in &found {
         tracing::warn!("{mismatch}");
-        if matches!(mismatch.kind, MismatchKind::Moved { .. }) {
-            store.carry_cloud_over(&mismatch.stored.name, clock.now()).await.context(failed)?;
-        } else if !mismatch.stored.irreplaceable.is_empty() {
-            orphans.push(mismatch.stored.name.clone());
-        }
     }
-    for connection in connections {
-        let name = &connection.settings.name;
-        let identity = &configured[name];
-        let is_this_cloud = |cloud: &&StoredCloud| {
-            cloud.name == *name && cloud.identity.as_ref().is_some_and(|stored| stored.could_be(identity))
-        };
-        let known = stored.iter().find(is_this_cloud).cloned();
-        if known.is_none() {
-            store.set_cloud_identity(name, identity).await.context(failed)?;
-        }
-        start_account_check(shared, connection, known);
+    let orphans = found.iter().filter(|mismatch| !mismatch.stored.irreplaceable.is_empty());
+    Ok(orphans.map(|mismatch| mismatch.stored.name.clone()).collect())
+}
+
+/// Makes what is stored under the connection's name its own. Call it before any of that is loaded.
+pub(super) async fn adopt(shared: &Shared, connection: &Connection) -> anyhow::Result<()> {
+    let name = &connection.settings.name;
+    let identity = identity_of(connection, None);
+    let stored = shared.store.cloud(name, shared.clock.now()).await.context(CANNOT_COMPARE)?;
+    if let Some(mismatch) = mismatches(stored.as_slice(), &[(name.clone(), identity.clone())].into()).first() {
+        ensure!(!mismatch.prevents_serving(), "{mismatch}");
+        shared.store.carry_cloud_over(name, shared.clock.now()).await.context(CANNOT_COMPARE)?;
     }
-    Ok(orphans)
+    let known = stored.filter(|cloud| cloud.identity.as_ref().is_some_and(|stored| stored.could_be(&identity)));
+    if known.is_none() {
+        shared.store.set_cloud_identity(name, &identity).await.context(CANNOT_COMPARE)?;
+    }
+    start_account_check(shared, connection, known);
+    Ok(())
+}
+
+/// One quick try, since others wait for it. None if the cloud does not say.
+pub(super) async fn account_of(connection: &Connection) -> Option<String> {
+    let identity = ask_identity(connection, connection.settings.timeout / FIRST_ASK_DIVISOR).await;
+    Some(identity.ok()??.account)
+}
+
+async fn ask_identity(connection: &Connection, timeout: Duration) -> Result<Option<Identity>, CloudError> {
+    // An upstream of its own keeps a failure out of the cloud's health.
+    let upstream = Upstream::new(connection.settings.clone(), connection.clock.clone());
+    let asking = Connection { upstream, ..connection.clone() };
+    let deadline = Some(Instant::now() + timeout);
+    asking.identity(CallOptions { priority: Priority::Background, deadline, attempts: Some(2) }).await
 }
 
 fn start_account_check(shared: &Shared, connection: &Connection, stored: Option<StoredCloud>) {
@@ -90,16 +103,8 @@ impl AccountCheck {
     async fn run(&self) {
         let settings = &self.connection.settings;
         let clock = &self.shared.clock;
-        // An upstream of its own keeps a failure out of the cloud's health.
-        let upstream = Upstream::new(settings.clone(), clock.clone());
-        let asking = Connection { upstream, ..self.connection.clone() };
-        let ask = |timeout: Duration| {
-            let deadline = Some(Instant::now() + timeout);
-            asking.identity(CallOptions { priority: Priority::Background, deadline, attempts: Some(2) })
-        };
         let mut retry = clock.sleep(ACCOUNT_RETRY);
-        // Other calls may be waiting for this one, and need most of their timeout for themselves.
-        let mut result = ask(settings.timeout / 5).await;
+        let mut result = ask_identity(&self.connection, settings.timeout / FIRST_ASK_DIVISOR).await;
         if let Err(error) = &result {
             tracing::warn!(cloud = settings.name, error = ?error.to_string(), "the account could not be confirmed yet");
         }
@@ -113,7 +118,7 @@ impl AccountCheck {
             }
             retry.await;
             retry = clock.sleep(ACCOUNT_RETRY);
-            result = ask(settings.timeout).await;
+            result = ask_identity(&self.connection, settings.timeout).await;
         }
     }
 

@@ -68,10 +68,8 @@ impl Autoscalers {
     pub(super) fn start(fleet: &Arc<Fleet>) -> Arc<Self> {
         let last = Mutex::new(Arc::new(Survey::take(fleet)));
         let autoscalers = Arc::new(Self { fleet: fleet.clone(), last, turn: Arc::default() });
-        if !fleet.autoscalers.is_empty() {
-            let surveyor = autoscalers.clone();
-            fleet.shared.tasks.supervise("autoscaler survey", move || surveyor.clone().keep_surveying());
-        }
+        let surveyor = autoscalers.clone();
+        fleet.shared.tasks.supervise("autoscaler survey", move || surveyor.clone().keep_surveying());
         autoscalers
     }
 
@@ -89,9 +87,9 @@ impl Autoscalers {
 
     /// One group, as each autoscaler that has it sees it now.
     pub fn of_group(&self, reader: &Caller, cloud: &str, id: &str) -> Vec<GroupStatus> {
-        let in_cloud = self.fleet.autoscalers.iter().filter(|(_, autoscaler)| autoscaler.settings().cloud == cloud);
+        let in_cloud = self.fleet.autoscalers().into_iter().filter(|autoscaler| autoscaler.settings().cloud == cloud);
         let reports: Vec<_> = in_cloud
-            .filter_map(|(name, autoscaler)| Some((Arc::<str>::from(name.as_str()), autoscaler.report_on_group(id)?)))
+            .filter_map(|it| Some((Arc::<str>::from(it.settings().name.as_str()), it.report_on_group(id)?)))
             .filter(|(_, report)| reader.may_see(cloud) && may_see_group(reader, report))
             .collect();
         let owners: Arc<[_]> = reports.iter().map(|(name, _)| name.clone()).collect();
@@ -133,7 +131,8 @@ impl Survey {
         let clock = &fleet.shared.clock;
         let began = clock.moment();
         let now = clock.now();
-        let reports: Vec<_> = fleet.autoscalers.values().map(|autoscaler| (autoscaler, autoscaler.report())).collect();
+        let all = fleet.autoscalers();
+        let reports: Vec<_> = all.iter().map(|autoscaler| (autoscaler, autoscaler.report())).collect();
         let owners = owners_by_cloud_and_id(&reports);
         let autoscalers = reports.into_iter().map(|(autoscaler, report)| {
             let AutoscalerReport { last_call, groups, id_mismatch } = report;

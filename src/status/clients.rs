@@ -28,10 +28,11 @@ pub struct ClientLoad {
 /// The clients that can reach any of `clouds`, which are those of `window`. The busiest come first.
 pub fn busiest(auth: &Auth, clouds: &[&str], window: &Window, reader: &Caller) -> Vec<ClientLoad> {
     let mut clients = Vec::new();
-    for (index, caller) in auth.callers().enumerate() {
+    for caller in auth.callers().iter() {
         if !clouds.iter().any(|cloud| caller.may_see(cloud)) {
             continue;
         }
+        let index = caller.lane.index();
         let increase =
             |counter: fn(&ClientTotals) -> u64| window.increase(|totals| totals.clients.get(index).map_or(0, counter));
         clients.push(ClientLoad {
@@ -39,7 +40,7 @@ pub fn busiest(auth: &Auth, clouds: &[&str], window: &Window, reader: &Caller) -
             requests: increase(|client| client.requests),
             batched_ids: increase(|client| client.batched_ids),
             own_calls: increase(|client| client.own_calls),
-            rate_limited: reader.covers(caller).then(|| window.rate_limited(index)),
+            rate_limited: reader.covers(caller).then(|| window.rate_limited(caller.lane)),
         });
     }
     clients.sort_by_key(|client| Reverse(client.requests + client.rate_limited.unwrap_or(0)));

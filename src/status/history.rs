@@ -1,12 +1,13 @@
 //! Past samples in three rings of fixed length, so that a day takes no more memory than an hour.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::Totals;
+use super::requests::MeterId;
 use crate::clock::Moment;
 
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(5);
@@ -47,9 +48,9 @@ impl Period {
 
 pub struct Sample {
     pub at: Moment,
-    /// One for each cloud, then one for the requests that were addressed by region.
-    pub totals: Vec<Totals>,
-    /// For each caller.
+    /// Of each cloud that was running, and of the requests that were addressed by region.
+    pub totals: BTreeMap<MeterId, Totals>,
+    /// By the callers' lanes.
     pub rate_limited: Vec<u64>,
 }
 
@@ -101,7 +102,8 @@ mod tests {
     #[test]
     fn a_week_of_samples_is_bounded_and_every_span_is_covered() {
         let start = Clock::default().moment();
-        let sample = |step| Sample { at: start + SAMPLE_INTERVAL * step, totals: Vec::new(), rate_limited: Vec::new() };
+        let sample =
+            |step| Sample { at: start + SAMPLE_INTERVAL * step, totals: BTreeMap::new(), rate_limited: Vec::new() };
         let mut history = History::new(sample(0));
         let week = 7 * 17_280;
         (1..=week).for_each(|step| history.push(sample(step)));

@@ -8,13 +8,16 @@ mod cloud;
 mod health;
 mod history;
 mod requests;
+mod settings;
 mod summary;
 mod totals;
 mod window;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
 pub use self::autoscalers::{AutoscalerStatus, Autoscalers, GroupState, GroupStatus};
@@ -24,13 +27,14 @@ pub use self::cloud::{CloudState, CloudStatus};
 pub use self::health::{Health, Severity};
 pub use self::history::Period;
 use self::history::{History, SAMPLE_INTERVAL, Sample, Samples};
-use self::requests::Meters;
 pub use self::requests::Requests;
+use self::requests::{MeterId, MeteredCloud, Meters};
+pub use self::settings::{Certificate, Refusal, RefusalReason, SettingsStatus};
 pub use self::summary::{CloudSummary, Dataset, is_off_target};
 pub use self::totals::Totals;
 pub use self::window::{CACHE_RESULTS, Window, mean, quantile_bound};
 use crate::auth::{Auth, Caller};
-use crate::service::Fleet;
+use crate::service::{Cloud, Fleet};
 use crate::tasks::Restarted;
 
 /// Health is judged over this long, whichever period the reader asks for.
@@ -38,9 +42,11 @@ const RECENT: Duration = Duration::from_secs(30);
 
 pub struct Status {
     pub autoscalers: Arc<Autoscalers>,
+    /// Kept by whoever loads the settings.
+    pub settings: Mutex<SettingsStatus>,
     fleet: Arc<Fleet>,
     auth: Arc<Auth>,
-    meters: Meters,
+    meters: ArcSwap<Meters>,
     history: Mutex<History>,
 }
 
@@ -57,6 +63,8 @@ pub struct Report {
     pub restarted: Vec<Restarted>,
     /// Requests that name no cloud, since the start. Only for readers who see every cloud.
     pub unaddressed: Option<Unaddressed>,
+    /// Only for readers who see every cloud.
+    pub settings: Option<SettingsStatus>,
 }
 
 pub struct Unaddressed {
@@ -66,33 +74,44 @@ pub struct Unaddressed {
 
 impl Status {
     pub fn start(fleet: &Arc<Fleet>, auth: &Arc<Auth>) -> Arc<Self> {
-        let origin = Sample { at: fleet.shared.clock.moment(), totals: Vec::new(), rate_limited: Vec::new() };
+        let origin = Sample { at: fleet.shared.clock.moment(), totals: BTreeMap::new(), rate_limited: Vec::new() };
         let history = Mutex::new(History::new(origin));
         let status = Arc::new(Self {
             autoscalers: Autoscalers::start(fleet),
             fleet: fleet.clone(),
             auth: auth.clone(),
-            meters: Meters::new(fleet),
+            settings: Mutex::default(),
+            meters: ArcSwap::default(),
             history,
         });
+        status.follow_clouds();
         let sampler = status.clone();
         fleet.shared.tasks.supervise("history", move || sampler.clone().keep_history());
         status
     }
 
+    /// Call it after clouds have been started or stopped. One that was restarted counts from zero again.
+    pub fn follow_clouds(&self) {
+        let callers = self.auth.callers();
+        let reset = |cloud: &Cloud| callers.iter().for_each(|caller| caller.reset_requests_to(cloud.name()));
+        let meters = self.meters.load().following(self.fleet.clouds.all().values(), reset);
+        self.meters.store(Arc::new(meters));
+    }
+
     /// Called for every request, so it must be cheap.
     pub fn record_request(&self, path: &str, status: u16, took: Duration) {
-        self.meters.meter_of(path).record(status, took);
+        self.meters.load().meter_of(path).record(status, took);
     }
 
     /// For a door whose paths name no cloud.
     pub fn record_cloud_request(&self, cloud: &str, status: u16, took: Duration) {
-        self.meters.meter_of_cloud(cloud).record(status, took);
+        self.meters.load().meter_of_cloud(cloud).record(status, took);
     }
 
     /// Counts cover `period`, or the time since the start.
     pub fn report(&self, reader: &Caller, period: Option<Period>) -> Report {
-        let now = Arc::new(self.sample());
+        let meters = self.meters.load_full();
+        let now = Arc::new(self.sample(&meters));
         let (origin, samples, recent) = {
             let history = self.history.lock();
             let samples = period.map(|period| history.last(period.length(), now.clone()));
@@ -102,48 +121,40 @@ impl Status {
         let samples: Samples = samples.unwrap_or_else(|| vec![origin, now]).into();
         let recent: Samples = recent.into();
 
-        let clouds = self.visible_clouds(reader, &samples, &recent);
-        let Activity { window, clients } = self.activity(reader, &samples, |cloud| reader.may_see(cloud));
+        let visible = meters.clouds.iter().map(Arc::as_ref).filter(|it| reader.may_see(it.cloud.name()));
+        let visible: Vec<_> = visible.collect();
+        let status_of = |metered: &&MeteredCloud| {
+            let activity = |samples| self.activity(reader, samples, &[metered]);
+            CloudStatus::new(&self.fleet, &metered.cloud, reader, activity(&samples), activity(&recent))
+        };
+        let clouds: Vec<_> = visible.iter().map(status_of).collect();
+        let Activity { window, clients } = self.activity(reader, &samples, &visible);
         let window = window.with_requests_by_region(reader.sees_every_cloud());
 
         // A task of one cloud is named `cloud/task`.
         let mut restarted = self.fleet.shared.tasks.restarted();
         restarted.retain(|dead| dead.task.split_once('/').is_none_or(|(cloud, _)| reader.may_see(cloud)));
-        let mut unaddressed = None;
-        let mut orphans: &[String] = &[];
-        if reader.sees_every_cloud() {
-            unaddressed =
-                Some(Unaddressed { by_region: self.meters.by_region.read(), other: self.meters.other.read() });
-            orphans = &self.fleet.orphans;
-        }
+        let unaddressed = || Unaddressed { by_region: meters.by_region.read(), other: meters.other.read() };
+        let unaddressed = reader.sees_every_cloud().then(unaddressed);
+        let settings = self.settings.lock().seen_by(reader);
         let autoscalers = self.autoscalers.recent(reader);
-        let health = Health::of(&clouds, &autoscalers, &restarted, orphans);
-        Report { uptime, health, window, clouds, clients, autoscalers, restarted, unaddressed }
+        let health = Health::of(&clouds, &autoscalers, &restarted, settings.as_ref(), self.fleet.shared.clock.now());
+        Report { uptime, health, window, clouds, clients, autoscalers, restarted, unaddressed, settings }
     }
 
-    fn visible_clouds(&self, reader: &Caller, samples: &Samples, recent: &Samples) -> Vec<CloudStatus> {
-        let visible = self.fleet.clouds.values().filter(|cloud| reader.may_see(cloud.name()));
-        let status = visible.map(|cloud| {
-            let activity = |samples| self.activity(reader, samples, |name| name == cloud.name());
-            CloudStatus::new(&self.fleet, cloud, reader, activity(samples), activity(recent))
-        });
-        status.collect()
-    }
-
-    fn activity(&self, reader: &Caller, samples: &Samples, includes_cloud: impl Fn(&str) -> bool) -> Activity {
-        let clouds = self.fleet.clouds.keys().map(String::as_str).enumerate();
-        let (indexes, names): (Vec<_>, Vec<_>) = clouds.filter(|(_, name)| includes_cloud(name)).unzip();
-        let window = Window::new(samples.clone(), indexes);
+    fn activity(&self, reader: &Caller, samples: &Samples, clouds: &[&MeteredCloud]) -> Activity {
+        let (ids, names): (Vec<_>, Vec<_>) = clouds.iter().map(|metered| (metered.id, metered.cloud.name())).unzip();
+        let window = Window::new(samples.clone(), ids);
         let clients = clients::busiest(&self.auth, &names, &window, reader);
         Activity { window, clients }
     }
 
-    fn sample(&self) -> Sample {
-        let clouds = self.fleet.clouds.values().zip(&self.meters.clouds);
-        let totals = clouds.map(|(cloud, (_, meter))| Totals::of(cloud, meter, &self.auth));
+    fn sample(&self, meters: &Meters) -> Sample {
+        let callers = self.auth.callers();
+        let totals = meters.clouds.iter().map(|it| (it.id, Totals::of(&it.cloud, &it.meter, &callers)));
         Sample {
-            totals: totals.chain([Totals::of_requests(&self.meters.by_region)]).collect(),
-            rate_limited: self.auth.callers().map(|caller| caller.rate_limited.get()).collect(),
+            totals: totals.chain([(MeterId::BY_REGION, Totals::of_requests(&meters.by_region))]).collect(),
+            rate_limited: callers.by_lane(|caller| caller.rate_limited.get()),
             at: self.fleet.shared.clock.moment(),
         }
     }
@@ -152,7 +163,7 @@ impl Status {
         let mut last = self.history.lock().origin.at;
         loop {
             self.fleet.shared.clock.sleep_until(last + SAMPLE_INTERVAL).await;
-            let sample = self.sample();
+            let sample = self.sample(&self.meters.load());
             last = sample.at;
             self.history.lock().push(sample);
         }

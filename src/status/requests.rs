@@ -1,9 +1,10 @@
 //! Counts requests as they are answered, without a lock or an allocation.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::meter::{Counter, Distribution, Histogram};
-use crate::service::Fleet;
+use crate::service::Cloud;
 
 /// A cached read takes well under a millisecond, and a miss as long as the cloud does.
 const LATENCY: &[f64] = &[0.0001, 0.0005, 0.001, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0];
@@ -61,25 +62,49 @@ impl Meter {
     }
 }
 
+/// One run of one cloud. Its counters began at zero, so they are never compared with an earlier run's.
+pub struct MeteredCloud {
+    pub id: MeterId,
+    pub cloud: Arc<Cloud>,
+    pub meter: Meter,
+}
+
+/// Says whose totals are whose, in every sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MeterId(u64);
+
+impl MeterId {
+    pub const BY_REGION: Self = Self(0);
+}
+
+#[derive(Clone, Default)]
 pub struct Meters {
     /// In the order of the clouds' names.
-    pub clouds: Vec<(String, Meter)>,
+    pub clouds: Vec<Arc<MeteredCloud>>,
     /// For `/ec2` when there are several AWS clouds, since its path does not say which was meant.
-    pub by_region: Meter,
+    pub by_region: Arc<Meter>,
     /// For whatever concerns no one cloud, such as the dashboard itself.
-    pub other: Meter,
+    pub other: Arc<Meter>,
     only_aws_cloud: Option<String>,
+    last_id: MeterId,
 }
 
 impl Meters {
-    pub fn new(fleet: &Fleet) -> Self {
-        let aws: Vec<_> = fleet.clouds.iter().filter(|(_, cloud)| cloud.connection.aws.is_some()).collect();
-        Self {
-            clouds: fleet.clouds.keys().map(|name| (name.clone(), Meter::default())).collect(),
-            by_region: Meter::default(),
-            other: Meter::default(),
-            only_aws_cloud: (aws.len() == 1).then(|| aws[0].0.clone()),
+    /// For the clouds that run now, in the order of their names. `on_new` hears of each that starts from zero.
+    pub fn following<'a>(&self, clouds: impl Iterator<Item = &'a Arc<Cloud>>, on_new: impl Fn(&Cloud)) -> Self {
+        let mut next = Self { clouds: Vec::new(), ..self.clone() };
+        for cloud in clouds {
+            let kept = self.clouds.iter().find(|known| Arc::ptr_eq(&known.cloud, cloud)).cloned();
+            let metered = kept.unwrap_or_else(|| {
+                on_new(cloud);
+                next.last_id.0 += 1;
+                Arc::new(MeteredCloud { id: next.last_id, cloud: cloud.clone(), meter: Meter::default() })
+            });
+            next.clouds.push(metered);
         }
+        let aws: Vec<_> = next.clouds.iter().filter(|it| it.cloud.connection.aws.is_some()).collect();
+        next.only_aws_cloud = (aws.len() == 1).then(|| aws[0].cloud.name().to_owned());
+        next
     }
 
     pub fn meter_of(&self, path: &str) -> &Meter {
@@ -96,7 +121,7 @@ impl Meters {
     }
 
     pub fn meter_of_cloud(&self, name: &str) -> &Meter {
-        let found = self.clouds.binary_search_by(|(cloud, _)| cloud.as_str().cmp(name));
-        found.map_or(&self.other, |index| &self.clouds[index].1)
+        let found = self.clouds.binary_search_by(|metered| metered.cloud.name().cmp(name));
+        found.map_or(&*self.other, |index| &self.clouds[index].meter)
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::requests::{Meter, Requests};
-use crate::auth::{Auth, Caller};
+use crate::auth::{Caller, Callers};
 use crate::cloud::Outcome;
 use crate::flow::batch::BatchStats;
 use crate::flow::cache::CacheStats;
@@ -19,12 +19,12 @@ pub struct Totals {
     pub call_latency: Option<Distribution>,
     pub caches: Vec<CacheStats>,
     pub batches: Option<BatchStats>,
-    /// In the order of [`Auth::callers`].
+    /// By the callers' lanes.
     pub clients: Vec<ClientTotals>,
 }
 
 /// What one client asked of one cloud.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ClientTotals {
     pub requests: u64,
     /// Instance ids that it put into batches, which share their calls with other clients.
@@ -34,7 +34,7 @@ pub struct ClientTotals {
 }
 
 impl Totals {
-    pub(super) fn of(cloud: &Cloud, meter: &Meter, auth: &Auth) -> Self {
+    pub(super) fn of(cloud: &Cloud, meter: &Meter, callers: &Callers) -> Self {
         let upstream = cloud.connection.upstream.stats();
         let batches = cloud.aws().ok().map(|aws| aws.instances.batch_stats());
         let load = |caller: &Caller| {
@@ -47,7 +47,7 @@ impl Totals {
         };
         Self {
             requests: meter.read(),
-            clients: auth.callers().map(|caller| load(caller)).collect(),
+            clients: callers.by_lane(load),
             calls: upstream.log.calls,
             call_latency: Some(upstream.latency),
             caches: cloud.cache_stats(),

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use super::Totals;
 use super::history::{Sample, Samples};
+use super::requests::MeterId;
 use crate::flow::batch::Reason;
 use crate::flow::cache::CacheStats;
+use crate::flow::fair_queue::Lane;
 use crate::meter::Distribution;
 
 type Reads = fn(&CacheStats) -> u64;
@@ -23,19 +25,18 @@ pub const CACHE_RESULTS: [(&str, Reads); 4] = [
 pub struct Window {
     samples: Samples,
     /// Which of each sample's totals count.
-    indexes: Vec<usize>,
+    meters: Vec<MeterId>,
 }
 
 impl Window {
-    pub(super) fn new(samples: Samples, indexes: Vec<usize>) -> Self {
-        Self { samples, indexes }
+    pub(super) fn new(samples: Samples, meters: Vec<MeterId>) -> Self {
+        Self { samples, meters }
     }
 
-    /// Also counts the requests that named only a region, if `included`. They are the last of a
-    /// sample's totals.
+    /// Also counts the requests that named only a region, if `included`.
     pub(super) fn with_requests_by_region(mut self, included: bool) -> Self {
         if included {
-            self.indexes.push(self.last().totals.len() - 1);
+            self.meters.push(MeterId::BY_REGION);
         }
         self
     }
@@ -54,7 +55,7 @@ impl Window {
     }
 
     pub fn latest(&self) -> impl Iterator<Item = &Totals> {
-        self.indexes.iter().map(|index| &self.last().totals[*index])
+        self.meters.iter().filter_map(|id| self.last().totals.get(id))
     }
 
     /// How many seconds ago each step between two samples ended.
@@ -120,8 +121,8 @@ impl Window {
         self.distribution(|totals| Some(&totals.requests.latency))
     }
 
-    pub(super) fn rate_limited(&self, caller: usize) -> u64 {
-        let count = |sample: &Sample| sample.rate_limited.get(caller).copied().unwrap_or(0);
+    pub(super) fn rate_limited(&self, caller: Lane) -> u64 {
+        let count = |sample: &Sample| sample.rate_limited.get(caller.index()).copied().unwrap_or(0);
         count(self.last()).saturating_sub(count(&self.samples[0]))
     }
 
@@ -130,7 +131,7 @@ impl Window {
     }
 
     fn sum(&self, sample: &Sample, figure: impl Fn(&Totals) -> u64) -> u64 {
-        self.indexes.iter().filter_map(|index| sample.totals.get(*index)).map(figure).sum()
+        self.meters.iter().filter_map(|id| sample.totals.get(id)).map(figure).sum()
     }
 }
 

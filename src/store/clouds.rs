@@ -42,7 +42,11 @@ const COUNTS: [(Irreplaceable, &str); 6] = [
 impl Store {
     /// By name.
     pub async fn clouds(&self, now: DateTime<Utc>) -> Result<Vec<StoredCloud>, StoreError> {
-        read_all(&mut *self.readers.acquire().await?, now).await
+        read(&mut *self.readers.acquire().await?, None, now).await
+    }
+
+    pub async fn cloud(&self, name: &str, now: DateTime<Utc>) -> Result<Option<StoredCloud>, StoreError> {
+        Ok(read(&mut *self.readers.acquire().await?, Some(name), now).await?.pop())
     }
 
     pub async fn set_cloud_identity(&self, cloud: &str, identity: &CloudIdentity) -> Result<(), StoreError> {
@@ -107,8 +111,9 @@ impl Store {
     }
 }
 
-pub(super) async fn read_all(
+pub(super) async fn read(
     connection: &mut SqliteConnection,
+    only: Option<&str>,
     now: DateTime<Utc>,
 ) -> Result<Vec<StoredCloud>, StoreError> {
     let tables = tables(connection).await?;
@@ -127,7 +132,7 @@ pub(super) async fn read_all(
     }
     let has_identities = tables.iter().any(|table| table == IDENTITIES);
     let mut clouds = Vec::new();
-    for name in names {
+    for name in names.into_iter().filter(|name| only.is_none_or(|only| only == name)) {
         clouds.push(StoredCloud {
             identity: if has_identities { identity_of(connection, &name).await? } else { None },
             irreplaceable: count_irreplaceable(connection, &name, now).await?,

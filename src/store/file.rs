@@ -89,7 +89,7 @@ impl Store {
         }
         let read = async {
             let mut connection = options(path).read_only(true).connect().await?;
-            let clouds = clouds::read_all(&mut connection, now).await?;
+            let clouds = clouds::read(&mut connection, None, now).await?;
             connection.close().await?;
             Ok::<_, StoreError>(clouds)
         };

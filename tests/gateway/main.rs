@@ -14,5 +14,6 @@ mod listener;
 mod node_groups;
 mod providers;
 mod proxy;
+mod reload;
 mod reservations;
 mod suggestions;

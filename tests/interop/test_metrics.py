@@ -1,11 +1,16 @@
-"""Prometheus's own tools accept the metrics and the example alerts, and the listener speaks TLS."""
+"""Prometheus's own tools accept the metrics, the example alerts and the Grafana dashboard's queries,
+and the listener speaks TLS."""
 
 import datetime
 import http.client
 import ipaddress
+import json
 import re
 import ssl
 import subprocess
+import time
+import urllib.parse
+from pathlib import Path
 
 import pytest
 from conftest import BINARY, ROOT, eventually
@@ -14,6 +19,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 ALERTS = ROOT / "docs/alerts.yml"
+METRIC = r"(?:fleetgate|process)_\w+"
 
 
 def promtool(*arguments, text=None):
@@ -22,14 +28,21 @@ def promtool(*arguments, text=None):
 
 
 @pytest.fixture
-def metrics(sim, serve):
-    """What a gateway exposes once it has batched a lookup and read a node group."""
-    autoscaler = 'autoscalers.blue = { cloud = "aws", listen = "127.0.0.1:0" }'
+def gateway(sim, serve, tmp_path):
+    """A gateway with every source of metrics, once it has batched a lookup and read a node group."""
+    write_certificate(tmp_path)
+    tls = 'tls = { cert_file = "cert.pem", key_file = "key.pem", client_ca_file = "cert.pem" }'
+    autoscaler = f'autoscalers.blue = {{ cloud = "aws", listen = "127.0.0.1:0", {tls} }}'
     queue = sim.ok("PUT", "/_sim/queues/events")["url"]
     gateway = serve(sim, f'events_queue = "{queue}"\nnode_groups = [{{ id = "workers" }}]', top=autoscaler)
     eventually(lambda: gateway.ok("GET", "/v1/stats")["clouds"][0]["events"]["state"] == "healthy")
     gateway.ok("GET", f"/v1/clouds/aws/instances/{sim.ok('GET', '/_sim/instances')['ids'][0]}")
     gateway.ok("GET", "/v1/clouds/aws/node-groups/workers")
+    return gateway
+
+
+@pytest.fixture
+def metrics(gateway):
     return gateway.ok("GET", "/metrics")
 
 
@@ -42,11 +55,58 @@ def test_promtool_accepts_the_metrics(metrics):
 def test_the_alerts_and_the_manual_name_the_metrics_that_exist(metrics):
     promtool("check", "rules", ALERTS)
     # This one has no series until a task has died.
-    exposed = set(re.findall(r"^# TYPE fleetgate_(\w+)", metrics, re.MULTILINE)) | {"task_restarts_total"}
-    alerted = {name.removesuffix("_bucket") for name in re.findall(r"fleetgate_(\w+)", ALERTS.read_text())}
+    exposed = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE)) | {"fleetgate_task_restarts_total"}
+    alerted = {name.removesuffix("_bucket") for name in re.findall(METRIC, ALERTS.read_text())}
     assert alerted and alerted <= exposed
     manual = (ROOT / "docs/monitoring.md").read_text()
-    assert set(re.findall(r"^\| `fleetgate_(\w+)`", manual, re.MULTILINE)) == exposed
+    assert set(re.findall(rf"^\| `({METRIC})`", manual, re.MULTILINE)) == exposed
+
+
+def test_each_alert_fires_on_its_trouble_and_not_on_a_near_miss():
+    cases = Path(__file__).with_name("alerts_test.yml")
+    promtool("test", "rules", cases)
+    assert re.findall(r'alertname="(\w+)"', cases.read_text()) == re.findall(r"- alert: (\w+)", ALERTS.read_text())
+
+
+def test_the_process_metrics_agree_with_the_kernel(gateway, metrics):
+    values = {name: float(value) for name, value in re.findall(r"^process_(\w+)\S* (\S+)", metrics, re.MULTILINE)}
+    process = Path(f"/proc/{gateway.process.pid}")
+    [resident_kib] = re.findall(r"VmRSS:\s+(\d+)", (process / "status").read_text())
+    [max_files] = re.findall(r"Max open files\s+(\d+)", (process / "limits").read_text())
+    assert values["resident_memory_bytes"] == pytest.approx(int(resident_kib) * 1024, rel=0.5)
+    assert values["open_fds"] == pytest.approx(len(list((process / "fd").iterdir())), abs=10)
+    assert values["max_fds"] == int(max_files)
+    assert values["start_time_seconds"] == pytest.approx(time.time(), abs=600)
+    assert 0 < values["cpu_seconds_total"] < 600
+
+
+def test_every_query_of_the_grafana_dashboard_has_data_in_a_real_prometheus(gateway, launch, tmp_path):
+    job = {"job_name": "fleetgate", "static_configs": [{"targets": [gateway.url.removeprefix("http://")]}]}
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}))
+    prometheus = launch(
+        "prometheus",
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address=127.0.0.1:{port}",
+    )
+    dashboard = json.loads((ROOT / "docs/grafana.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    for variable in dashboard["templating"]["list"][1:]:
+        series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        queries.append(f"count by ({label}) ({series}) unless on ({label}) vector(0)")
+
+    def has_a_number(query):
+        # Ratios and quantiles need traffic.
+        gateway.ok("GET", "/v1/clouds/aws/instances?limit=1", headers={"Cache-Control": "no-cache"})
+        query = query.replace("$job", "fleetgate").replace("$cloud", ".+").replace("$__rate_interval", "1m")
+        status, reply = prometheus.request("GET", f"/api/v1/query?query={urllib.parse.quote(query)}")
+        assert status in (200, 503), reply
+        return status == 200 and any(series["value"][1] != "NaN" for series in reply["data"]["result"])
+
+    assert len(queries) > 20
+    for query in queries:
+        print(query)
+        eventually(lambda query=query: has_a_number(query))
 
 
 def write_certificate(folder):

@@ -11,7 +11,6 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use axum::http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use prost::Message;
@@ -25,10 +24,10 @@ use tower_http::timeout::DeadlineBody;
 
 use super::access::Access;
 use super::{AppState, current_request, problem};
-use crate::auth::Caller;
-use crate::config::Role;
+use crate::config::{AutoscalerSettings, Role};
 use crate::error::{Code, Error};
 use crate::model::operation::Precondition;
+use crate::service::CloudInUse;
 use crate::service::author::{Author, CallerDeadline};
 use crate::service::node_groups::autoscaler::Autoscaler;
 
@@ -44,10 +43,17 @@ const MAX_WRITES: usize = 64;
 /// The door of one autoscaler. The listener has found out that a connection is this one's.
 pub struct Door {
     state: AppState,
-    caller: Arc<Caller>,
-    autoscaler: Arc<Autoscaler>,
+    name: String,
+    cloud: String,
     reads: Semaphore,
     writes: Semaphore,
+}
+
+/// One call's caller and its autoscaler, as the settings have them now.
+struct Admitted {
+    access: Access,
+    autoscaler: Arc<Autoscaler>,
+    _cloud: CloudInUse,
 }
 
 pub struct Reply {
@@ -64,19 +70,18 @@ impl Reply {
 }
 
 impl Door {
-    pub fn new(state: &AppState, autoscaler: &Arc<Autoscaler>) -> anyhow::Result<Self> {
-        let caller = state.auth.autoscaler(&autoscaler.settings().name).context("an autoscaler has no caller")?;
-        Ok(Self {
+    pub fn new(state: &AppState, autoscaler: &AutoscalerSettings) -> Self {
+        Self {
             state: state.clone(),
-            caller: caller.clone(),
-            autoscaler: autoscaler.clone(),
+            name: autoscaler.name.clone(),
+            cloud: autoscaler.cloud.clone(),
             reads: Semaphore::new(MAX_READS),
             writes: Semaphore::new(MAX_WRITES),
-        })
+        }
     }
 
     pub fn cloud(&self) -> &str {
-        &self.autoscaler.settings().cloud
+        &self.cloud
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Reply {
@@ -95,8 +100,8 @@ impl Door {
             "NodeGroupIncreaseSize" => self.write(request, writes::increase).await,
             "NodeGroupDecreaseTargetSize" => self.write(request, writes::decrease_target).await,
             "NodeGroupDeleteNodes" => self.write(request, writes::delete_nodes).await,
-            "PricingNodePrice" | "PricingPodPrice" => self.unimplemented("the gateway knows no prices"),
-            _ => self.unimplemented("this port serves only Cluster Autoscaler's `externalgrpc` provider"),
+            "PricingNodePrice" | "PricingPodPrice" => self.unimplemented("the gateway knows no prices").await,
+            _ => self.unimplemented("this port serves only Cluster Autoscaler's `externalgrpc` provider").await,
         };
         answered.unwrap_or_else(|error| Reply::refusal(&error))
     }
@@ -110,10 +115,10 @@ impl Door {
         In: Message + Default + 'static,
         Out: Message + 'static,
     {
-        self.admit(Role::Read)?;
+        let admitted = self.admit(Role::Read).await?;
         let _permit = self.reads.try_acquire().map_err(|_| too_many(MAX_READS, "reads"))?;
-        self.autoscaler.begin_call().await;
-        Ok(unary(request, MAX_READ_BYTES, |message| std::future::ready(handler(&self.autoscaler, message))).await)
+        admitted.autoscaler.begin_call().await;
+        Ok(unary(request, MAX_READ_BYTES, |message| std::future::ready(handler(&admitted.autoscaler, message))).await)
     }
 
     async fn write<In, Write>(
@@ -125,26 +130,32 @@ impl Door {
         In: Message + Default + 'static,
         Write: Future<Output = Result<(), Error>>,
     {
-        let access = self.admit(Role::Write)?;
+        // Taken first, since the caller's time also runs while its cloud is being restarted.
+        let at = deadline::of(request.headers());
+        let admitted = self.admit(Role::Write).await?;
         let _permit = self.writes.try_acquire().map_err(|_| too_many(MAX_WRITES, "writes"))?;
         let left = CancellationToken::new();
         // This future is dropped when the caller cancels its request or its connection ends.
         let _on_leaving = left.clone().drop_guard();
-        let deadline = Some(CallerDeadline { at: deadline::of(request.headers())?, left });
-        let author = Author { deadline, ..access.author_with(None, Precondition::default()) };
-        self.autoscaler.begin_call().await;
-        Ok(unary(request, MAX_WRITE_BYTES, |message| handler(self.autoscaler.clone(), author.clone(), message)).await)
+        let deadline = Some(CallerDeadline { at: at?, left });
+        let author = Author { deadline, ..admitted.access.author_with(None, Precondition::default()) };
+        admitted.autoscaler.begin_call().await;
+        Ok(unary(request, MAX_WRITE_BYTES, |message| handler(admitted.autoscaler.clone(), author.clone(), message))
+            .await)
     }
 
-    fn unimplemented(&self, detail: &str) -> Result<Reply, Error> {
-        self.admit(Role::Read)?;
+    async fn unimplemented(&self, detail: &str) -> Result<Reply, Error> {
+        self.admit(Role::Read).await?;
         Err(Error::new(Code::MethodNotAllowed, detail))
     }
 
-    fn admit(&self, needed: Role) -> Result<Access, Error> {
-        let access = Access::admit(&self.state, self.caller.clone(), needed)?;
-        access.use_cloud(self.cloud())?;
-        Ok(access)
+    async fn admit(&self, needed: Role) -> Result<Admitted, Error> {
+        let not_served = || Error::new(Code::Forbidden, format!("the autoscaler `{}` is not served now", self.name));
+        let caller = self.state.auth.callers().autoscaler(&self.name).cloned().ok_or_else(not_served)?;
+        let access = Access::admit(&self.state, caller, needed)?;
+        let cloud = access.use_cloud(&self.cloud).await?;
+        let autoscaler = cloud.node_groups.autoscaler(&self.name).ok_or_else(not_served)?;
+        Ok(Admitted { access, autoscaler, _cloud: cloud })
     }
 }
 

@@ -27,6 +27,7 @@ pub type AdminPage = WithRole<ADMIN>;
 
 pub struct PageRequest {
     access: Access,
+    clouds: Vec<Arc<Cloud>>,
     pub address: Address,
     pub has_session: bool,
 }
@@ -49,6 +50,15 @@ impl PageRequest {
 
     pub fn report(&self) -> Report {
         self.state.status.report(&self.caller, Some(self.period()))
+    }
+
+    /// Those in scope, for showing what they hold. An action or a search takes [`Access::hold_cloud`].
+    pub fn clouds(&self) -> impl Iterator<Item = &Arc<Cloud>> {
+        self.clouds.iter()
+    }
+
+    pub fn find_cloud(&self, name: &str) -> Result<&Arc<Cloud>, Error> {
+        self.clouds().find(|cloud| cloud.name() == name).ok_or_else(|| self.unknown_cloud(name))
     }
 
     /// The clouds in scope, or the one that the query names.
@@ -87,8 +97,13 @@ impl<const ROLE: usize> FromRequestParts<AppState> for WithRole<ROLE> {
             }
             Err(error) => return Err(PageError::from(error).into_response()),
         };
-        let has_session = state.auth.sessions.caller(&parts.headers).is_some();
-        Ok(Self(PageRequest { access, address: Address::from(&parts.uri), has_session }))
+        let has_session = state.auth.session_caller(&parts.headers).is_some();
+        Ok(Self(PageRequest {
+            clouds: access.visible_clouds(),
+            access,
+            address: Address::from(&parts.uri),
+            has_session,
+        }))
     }
 }
 

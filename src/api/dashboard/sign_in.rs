@@ -40,14 +40,15 @@ pub async fn show(uri: Uri, headers: HeaderMap) -> PageResult {
 pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, body: Body) -> PageResult {
     let form = FormData::parse(&read_small_body(body).await?);
     let next = local_path(form.get("next"));
-    let Some(caller) = state.auth.by_token(pasted_token(form.get("token"))) else {
+    let token = pasted_token(form.get("token"));
+    let Some(caller) = state.auth.callers().by_token(token).cloned() else {
         return refuse(next);
     };
     current_request::note_caller(&caller, Role::Read);
     request_span::current().in_scope(|| tracing::info!(client = caller.name, "signed in to the dashboard"));
     let over_tls = is_over_tls(&state, &headers);
     state.auth.sessions.close(&headers, over_tls);
-    let cookie = state.auth.sessions.open(caller, over_tls)?;
+    let cookie = state.auth.sessions.open(&caller, token, over_tls)?;
     Ok(([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response())
 }
 

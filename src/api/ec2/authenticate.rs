@@ -4,7 +4,6 @@ use axum::body::Body;
 use axum::http::header;
 use axum::http::request::Parts;
 use bytes::Bytes;
-use secrecy::ExposeSecret;
 
 use super::error::Ec2Error;
 use super::signature::{self, Signature};
@@ -34,7 +33,7 @@ pub async fn authenticate<'a>(
     let region = signature.as_ref().map(|signature| signature.region);
 
     // On a gateway without clients any keys will do, so a signature only names the region.
-    let Some(signature) = signature.filter(|_| state.auth.anonymous().is_none()) else {
+    let Some(signature) = signature.filter(|_| state.auth.callers().anonymous().is_none()) else {
         let access = Access::authenticate(state, &head.headers, Role::Read)?;
         let body = read_body(body, &access.caller).await?;
         return Ok(Authenticated { access, region, body });
@@ -42,9 +41,10 @@ pub async fn authenticate<'a>(
     let signed_at = signature::signing_time(head, state.fleet.shared.clock.now())?;
     // An unknown client is read and verified too, so that neither timing nor the error tells which names exist.
     let body = unverified.read(body).await?;
-    let client = state.auth.signing_secret(signature.access_key);
-    let secret = client.map_or("", |(_, token)| token.expose_secret());
-    signature.verify(head, &body, secret, signed_at)?;
+    let callers = state.auth.callers();
+    let client = callers.signing_secrets(signature.access_key);
+    let [first, second] = client.map_or([""; 2], |(_, secrets)| secrets);
+    signature.verify(head, &body, first, signed_at).or_else(|_| signature.verify(head, &body, second, signed_at))?;
     let (caller, _) = client.ok_or_else(signature::bad_credentials)?;
     let access = Access::admit(state, caller.clone(), Role::Read)?;
     Ok(Authenticated { access, region, body })

@@ -26,7 +26,7 @@ use super::body::UnverifiedBodies;
 use super::cache_headers::requested_freshness;
 use super::{AppState, current_request};
 use crate::flow::cache::Freshness;
-use crate::service::Cloud;
+use crate::service::{Cloud, CloudInUse};
 use crate::text::quoted;
 
 /// What the endpoint keeps between requests.
@@ -64,12 +64,12 @@ async fn answer(state: &AppState, endpoint: &Endpoint, request: Request) -> Resu
     if query.action == regions::ACTION {
         return regions::describe(&access, named_cloud, &query, reader_of).await;
     }
-    let cloud = choose_cloud(&access, named_cloud, region)?;
-    let reader = reader_of(cloud);
+    let cloud = choose_cloud(&access, named_cloud, region).await?;
+    let reader = reader_of(&cloud);
     if query.action == "DescribeInstances"
         && let Some(request) = DescribeInstances::parse(&query.parameters)?
     {
-        return instances::describe(cloud, &endpoint.page_tokens, request, reader).await;
+        return instances::describe(&cloud, &endpoint.page_tokens, request, reader).await;
     }
     // The body stays as EC2 wrote it, so it has EC2's id of the call that fetched it.
     let reply = cloud.aws()?.forwarder.forward(&query.action, &query.parameters, reader).await?;
@@ -82,24 +82,32 @@ fn cloud_in(path: &str) -> Option<&str> {
 }
 
 /// The cloud that the path names, or else the only one in the region that the request was signed for.
-fn choose_cloud<'a>(access: &'a Access, name: Option<&str>, region: Option<&str>) -> Result<&'a Arc<Cloud>, Ec2Error> {
-    // A cloud that refuses requests still counts, or another in its region would answer for it.
-    let is_in_region =
-        |cloud: &Cloud| cloud.connection.aws.is_some() && region.is_none_or(|region| region == cloud.connection.region);
-    let signed = region.map_or_else(|| "any region".to_owned(), quoted);
-    if let Some(name) = name {
-        let cloud = access.use_cloud(name)?;
-        let own = &cloud.aws()?.region;
-        if !is_in_region(cloud) {
-            let message = format!("The request is signed for {signed}, but the cloud `{name}` is in {own}");
-            return Err(Ec2Error::auth(message));
-        }
-        return Ok(cloud);
+async fn choose_cloud(access: &Access, name: Option<&str>, region: Option<&str>) -> Result<CloudInUse, Ec2Error> {
+    let cloud = match name {
+        Some(name) => access.use_cloud(name).await?,
+        None => access.use_cloud(only_cloud_in(access, region)?.name()).await?,
+    };
+    let own = &cloud.aws()?.region;
+    if let Some(signed) = region.filter(|signed| signed != own) {
+        let name = cloud.name();
+        return Err(Ec2Error::auth(format!(
+            "The request is signed for {}, but the cloud `{name}` is in {own}",
+            quoted(signed)
+        )));
     }
-    let candidates: Vec<_> = access.clouds().filter(|cloud| is_in_region(cloud)).collect();
-    match candidates[..] {
-        [only] => Ok(access.use_cloud(only.name())?),
-        [] => Err(Ec2Error::auth(format!("This gateway has no AWS cloud in {signed} for this client"))),
+    Ok(cloud)
+}
+
+fn only_cloud_in(access: &Access, region: Option<&str>) -> Result<Arc<Cloud>, Ec2Error> {
+    let mut candidates = access.visible_clouds();
+    // A cloud that refuses requests still counts, or another in its region would answer for it.
+    candidates.retain(|cloud| cloud.connection.aws.is_some() && region.is_none_or(|it| it == cloud.connection.region));
+    match &candidates[..] {
+        [only] => Ok(only.clone()),
+        [] => {
+            let signed = region.map_or_else(|| "any region".to_owned(), quoted);
+            Err(Ec2Error::auth(format!("This gateway has no AWS cloud in {signed} for this client")))
+        }
         [first, ..] => {
             let advice = format!("name one in the endpoint, as in /ec2/{}", first.name());
             Err(Ec2Error::invalid(format!("Several clouds match; {advice}")))

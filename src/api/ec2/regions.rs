@@ -28,29 +28,29 @@ pub async fn describe(
     reader_of: impl Fn(&Cloud) -> Reader,
 ) -> Result<Response, Ec2Error> {
     let names = match named_cloud {
-        Some(name) => vec![name],
+        Some(name) => vec![name.to_owned()],
         None => one_cloud_per_region(access),
     };
     if names.is_empty() {
         return Err(Ec2Error::auth("This gateway has no AWS cloud for this client"));
     }
     // Each cloud speaks for its own region, which another cloud's account may not have enabled.
-    let mut reads = Vec::new();
-    for name in names {
-        let cloud = access.use_cloud(name)?;
-        reads.push(own_region(cloud.aws()?, query, reader_of(cloud)));
-    }
-    let regions = try_join_all(reads).await?;
+    let reader_of = &reader_of;
+    let read = |name: String| async move {
+        let cloud = access.use_cloud(&name).await?;
+        own_region(cloud.aws()?, query, reader_of(&cloud)).await
+    };
+    let regions = try_join_all(names.into_iter().map(read)).await?;
     let provenance = regions.iter().map(|region| region.provenance).reduce(Provenance::and);
     let items: String = regions.into_iter().filter_map(|region| region.value).collect();
     Ok(xml::regions(&items, provenance))
 }
 
-fn one_cloud_per_region(access: &Access) -> Vec<&str> {
+fn one_cloud_per_region(access: &Access) -> Vec<String> {
     let mut by_region = BTreeMap::new();
-    for cloud in access.clouds() {
+    for cloud in access.visible_clouds() {
         if let Some(aws) = &cloud.connection.aws {
-            by_region.entry(&aws.region).or_insert(cloud.name());
+            by_region.entry(aws.region.clone()).or_insert_with(|| cloud.name().to_owned());
         }
     }
     by_region.into_values().collect()

@@ -53,5 +53,6 @@ async fn refresh_cloud(request: CloudAdmin) -> Result<StoredResponse, Problem> {
     let cloud = request.cloud.clone();
     let groups = request.caller.groups.clone();
     let refresh = async move { cloud.refresh(&groups).await.map(|()| StoredResponse::NO_CONTENT) };
-    request.once(request.key_for(&())?, refresh).await
+    let key = request.key_for(&())?;
+    request.once(key, refresh).await
 }

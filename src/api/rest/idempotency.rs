@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::RestRequest;
+use super::request::{CloudRequest, RestRequest};
 use crate::api::Problem;
 use crate::api::snapshot::to_json;
 use crate::error::Error;
@@ -57,14 +57,23 @@ impl RestRequest {
         let key = IdempotencyKey::new(&self.caller.name, header.as_bytes(), Fingerprint::of_parts(parts), self.now());
         key.map(Some).map_err(Error::invalid)
     }
+}
 
+impl<const ROLE: usize, Params> CloudRequest<ROLE, Params> {
     /// Runs a write that is harmless to repeat, or replays its answer if `key` has been used. An
     /// error uses no key up.
     pub async fn once(
-        &self,
+        self,
         key: Option<IdempotencyKey>,
         write: impl Future<Output = Result<StoredResponse, Error>> + Send + 'static,
     ) -> Result<StoredResponse, Problem> {
-        Ok(self.state.fleet.shared.idempotency.run_then_record(key, write).await?)
+        let idempotency = self.state.fleet.shared.idempotency.clone();
+        let cloud = self.cloud;
+        // The write goes on if its caller leaves, and needs the cloud until it ends.
+        let write = async move {
+            let _in_use = cloud;
+            write.await
+        };
+        Ok(idempotency.run_then_record(key, write).await?)
     }
 }

@@ -101,7 +101,9 @@ impl RestRequest {
     fn cursor_scope(&self, criteria: &str) -> CursorScope {
         let filters: BTreeSet<_> =
             query_pairs(&self.uri).filter(|(name, _)| name != "limit" && name != "cursor").collect();
-        CursorScope::new(self.caller.lane, &format!("{} {filters:?} {criteria}", self.uri.path()))
+        // A reload may take from a client some of what its first page was made of.
+        let reach = format!("{:?} {:?}", self.scope(), self.caller.groups);
+        CursorScope::new(self.caller.lane, &format!("{} {filters:?} {criteria} {reach}", self.uri.path()))
     }
 }
 

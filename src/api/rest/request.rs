@@ -2,7 +2,6 @@
 //! and role, the cloud, and the query.
 
 use std::ops::Deref;
-use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::request::Parts;
@@ -18,7 +17,7 @@ use crate::error::Error;
 use crate::flow::Reader;
 use crate::flow::cache::Freshness;
 use crate::model::operation::Precondition;
-use crate::service::Cloud;
+use crate::service::CloudInUse;
 use crate::service::node_groups::ScopedGroups;
 
 static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -78,7 +77,7 @@ pub struct GlobalRequest<const ROLE: usize, Params> {
 /// A request under `/v1/clouds/{cloud}`.
 pub struct CloudRequest<const ROLE: usize, Params> {
     request: RestRequest,
-    pub cloud: Arc<Cloud>,
+    pub cloud: CloudInUse,
     pub params: Params,
 }
 
@@ -102,7 +101,7 @@ impl<const ROLE: usize, Params: FromQuery> FromRequestParts<AppState> for CloudR
 
     async fn from_request_parts(parts: &mut Parts, state: &AppState) -> Result<Self, Problem> {
         let request = RestRequest::admit(parts, state, Role::ALL[ROLE]).await?;
-        let cloud = request.use_cloud(request.segment("cloud"))?.clone();
+        let cloud = request.use_cloud(request.segment("cloud")).await?;
         Ok(Self { request, cloud, params: Params::from_query(&parts.uri)? })
     }
 }

@@ -47,7 +47,7 @@ pub fn check(
 }
 
 fn check_tls(files: &MutualTlsSettings, now: DateTime<Utc>, report: &mut Report) -> anyhow::Result<()> {
-    if let Err(cause) = tls::mutual_acceptor(files).and_then(|_| tls::check_dates(&files.server(), now)) {
+    if let Err(cause) = tls::Tls::read_mutual(files).and_then(|_| tls::check_dates(&files.server(), now)) {
         return report.fail(cause);
     }
     line("ok       its certificate, key and authority")?;

@@ -11,7 +11,7 @@ use anyhow::ensure;
 
 use self::groups::Groups;
 use super::print;
-use crate::auth::Auth;
+use crate::auth::Callers;
 use crate::clock::Clock;
 use crate::cloud::{self, CloudError, Connection, Identity, Kind, PermissionCheck, aws};
 use crate::config::{CloudSettings, Environment, Settings};
@@ -27,9 +27,9 @@ const ATTEMPTS: u32 = 2;
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let environment = Environment::process();
     let clock = Clock::default();
-    Auth::new(&settings, &environment, &clock)?;
+    Callers::new(&settings, &environment, &clock, None)?;
     if let Some(files) = &settings.tls {
-        tls::acceptor(files)?;
+        tls::Tls::read(files)?;
     }
     print("The settings are valid.")?;
 

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::http::{Request, Response};
@@ -20,7 +21,7 @@ use tokio_util::task::TaskTracker;
 use crate::api::AppState;
 use crate::api::autoscaler::{Door, Reply};
 use crate::api::current_request::{self, RequestId};
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::request_span;
 use crate::server::request_log::RequestLog;
 use crate::server::stack::X_REQUEST_ID;
@@ -28,13 +29,14 @@ use crate::server::stack::X_REQUEST_ID;
 const MAX_CALLS: u32 = 256;
 /// Between pings. A connection whose peer has vanished without closing it is then dropped.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
-/// At shutdown, after the last call is answered. A silent peer never confirms the close.
+/// For a call that was on its way when the peer was told of the close, and again for the last reply to
+/// leave. A silent peer never confirms the close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What every port and connection shares.
 pub struct Serving {
     pub state: AppState,
-    pub log_all_requests: bool,
+    pub log_all_requests: AtomicBool,
     pub stop: CancellationToken,
     /// Holds the accepting tasks too.
     pub connections: TaskTracker,
@@ -54,22 +56,32 @@ struct Connection {
     peer: SocketAddr,
     identity: Identity,
     serving: Arc<Serving>,
+    /// Its certificate may have been revoked, so a peer that ignores the close gets nothing more.
+    is_closed: AtomicBool,
 }
 
-pub async fn serve(stream: impl Stream, peer: SocketAddr, identity: Identity, serving: Arc<Serving>) {
-    let stop = serving.stop.child_token();
+/// On `close`, the calls that have begun are finished, and the peer is told to send later ones elsewhere.
+pub async fn serve(
+    stream: impl Stream,
+    peer: SocketAddr,
+    identity: Identity,
+    serving: Arc<Serving>,
+    close: CancellationToken,
+) {
     let calls = TaskTracker::new();
-    let connection = Arc::new(Connection { peer, identity, serving });
+    let connection = Arc::new(Connection { peer, identity, serving, is_closed: false.into() });
     let service = service_fn(|request| calls.track_future(connection.clone().handle(request)));
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder.timer(TokioTimer::new()).max_concurrent_streams(MAX_CALLS).keep_alive_interval(PING_INTERVAL);
     let mut running = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if stop.run_until_cancelled(running.as_mut()).await.is_some() {
+    if close.run_until_cancelled(running.as_mut()).await.is_some() {
         return;
     }
     running.as_mut().graceful_shutdown();
     calls.close();
     let answered = async {
+        tokio::time::sleep(CLOSE_TIMEOUT).await;
+        connection.is_closed.store(true, Ordering::Relaxed);
         calls.wait().await;
         tokio::time::sleep(CLOSE_TIMEOUT).await;
     };
@@ -84,9 +96,12 @@ impl Connection {
         let Serving { state, log_all_requests, .. } = &*self.serving;
         let id = RequestId::random();
         let answer = async {
-            let mut log = RequestLog::begin(&request, self.peer, &state.auth, *log_all_requests);
+            let mut log = RequestLog::begin(&request, self.peer, &state.auth, log_all_requests.load(Ordering::Relaxed));
             let Reply { mut response, status } = match &self.identity {
                 Identity::Refused(error) => Reply::refusal(error),
+                Identity::Autoscaler(_) if self.is_closed.load(Ordering::Relaxed) => {
+                    Reply::refusal(&Error::new(Code::Overloaded, "this connection is closing; connect again"))
+                }
                 Identity::Autoscaler(door) => {
                     let answering = pin!(AssertUnwindSafe(door.answer(request)).catch_unwind());
                     let reply = request_span::scope(id.to_header(), answering).await;

@@ -1,164 +1,177 @@
-//! The ports on which autoscalers call. One sends no token, so its port or its certificate tells
-//! which it is.
+//! The ports on which autoscalers call, and how they follow the settings.
 
+mod admission;
 mod connection;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use tokio::net::{TcpListener, TcpStream};
+use arc_swap::ArcSwap;
+use chrono::{DateTime, Utc};
+use tokio::net::TcpListener;
 use tokio::runtime::Handle;
-use tokio::sync::Mutex;
-use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
 
+use self::admission::{Admission, MAX_CONNECTIONS};
 pub use self::connection::Serving;
-use self::connection::{Identity, serve};
 use super::capacity::NewestConnections;
-use super::{accept, tls};
-use crate::api::autoscaler::Door;
+use super::tls::Tls;
+use super::{Workers, accept};
 use crate::config::AutoscalerSettings;
-use crate::error::{Code, Error};
-use crate::text::quoted;
+use crate::status::Certificate;
 
-/// Of one autoscaler, which needs one for each of its replicas.
-const MAX_CONNECTIONS: usize = 8;
 /// Of one port: connections in their handshake, or whose certificate names no autoscaler.
 const MAX_UNIDENTIFIED: usize = 32;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Bound, and not yet accepting.
-pub struct AutoscalerPort {
+#[derive(Default)]
+pub struct AutoscalerPorts(Vec<OpenPort>);
+
+/// The ports that some settings ask for. New ones are bound, and not yet accepting.
+pub struct PortPlan(Vec<(Port, Option<TcpListener>)>);
+
+struct Port {
+    /// With the port that it got in place of port 0.
     address: SocketAddr,
     /// Never empty.
     autoscalers: Vec<AutoscalerSettings>,
-    listener: TcpListener,
-    tls: Option<TlsAcceptor>,
-}
-
-struct Tenant {
-    certificate_name: Option<String>,
-    door: Arc<Door>,
-    connections: Mutex<NewestConnections>,
+    tls: Option<Tls>,
 }
 
 struct OpenPort {
-    tenants: Vec<Tenant>,
-    tls: Option<TlsAcceptor>,
-    serving: Arc<Serving>,
+    port: Port,
+    admission: Arc<ArcSwap<Admission>>,
+    _accepting: DropGuard,
 }
 
-impl AutoscalerPort {
-    /// One for each address. The error names the autoscaler, the cause and the fix.
-    pub fn bind_all<'a>(autoscalers: impl Iterator<Item = &'a AutoscalerSettings>) -> anyhow::Result<Vec<Self>> {
-        let mut ports: Vec<Self> = Vec::new();
+impl AutoscalerPorts {
+    /// The error names the autoscaler, the cause and the fix.
+    pub fn plan<'a>(
+        &self,
+        autoscalers: impl Iterator<Item = &'a AutoscalerSettings>,
+        now: DateTime<Utc>,
+    ) -> anyhow::Result<PortPlan> {
+        let mut planned: Vec<(Port, Option<TcpListener>)> = Vec::new();
         for autoscaler in autoscalers {
-            match ports.iter_mut().find(|port| port.autoscalers[0].shares_port_with(autoscaler)) {
-                Some(port) => port.autoscalers.push(autoscaler.clone()),
-                None => {
-                    ports.push(Self::bind(autoscaler).with_context(|| format!("autoscaler `{}`", autoscaler.name))?)
-                }
+            if let Some((port, _)) =
+                planned.iter_mut().find(|(port, _)| port.autoscalers[0].shares_port_with(autoscaler))
+            {
+                port.autoscalers.push(autoscaler.clone());
+                continue;
+            }
+            let is_free = |port: &&Port| planned.iter().all(|(taken, _)| taken.address != port.address);
+            let open = self.0.iter().map(|open| &open.port).filter(is_free).find(|port| port.suits(autoscaler));
+            planned
+                .push(Port::plan(autoscaler, open, now).with_context(|| format!("autoscaler `{}`", autoscaler.name))?);
+        }
+        Ok(PortPlan(planned))
+    }
+
+    /// Connections are closed, after their calls, only on a port whose terms have changed.
+    pub fn apply(&mut self, plan: PortPlan, serving: &Arc<Serving>, workers: &Workers) {
+        let mut earlier = std::mem::take(&mut self.0);
+        for (port, listener) in plan.0 {
+            let open = earlier.extract_if(.., |open| open.port.address == port.address).next();
+            match (open, listener) {
+                (Some(open), _) => self.0.push(open.updated(port, serving)),
+                (None, Some(listener)) => self.0.push(OpenPort::open(port, listener, serving, workers)),
+                (None, None) => {}
             }
         }
-        Ok(ports)
+        for open in earlier {
+            open.admission.load().close.cancel();
+        }
     }
 
-    fn bind(autoscaler: &AutoscalerSettings) -> anyhow::Result<Self> {
-        let tls = autoscaler.tls.as_ref().map(tls::mutual_acceptor).transpose()?;
-        let failed = |error| anyhow!("cannot listen on {}: {error}; choose another `listen`", autoscaler.listen);
-        let listener = super::bind(autoscaler.listen).map_err(failed)?;
-        let address = listener.local_addr().map_err(failed)?;
-        Ok(Self { address, autoscalers: vec![autoscaler.clone()], listener, tls })
+    pub fn certificates(&self) -> impl Iterator<Item = Certificate> {
+        self.0.iter().filter_map(|open| open.port.tls.as_ref()?.status(open.port.address))
     }
+}
 
-    /// Its autoscalers, each with the port that it got in place of port 0.
-    pub fn bound_settings(&self) -> impl Iterator<Item = AutoscalerSettings> {
-        self.autoscalers.iter().map(|settings| AutoscalerSettings { listen: self.address, ..settings.clone() })
+impl PortPlan {
+    /// The autoscalers, each with the port that it got in place of port 0.
+    pub fn bound_settings(&self) -> Vec<AutoscalerSettings> {
+        let mut all = Vec::new();
+        for (port, _) in &self.0 {
+            all.extend(port.autoscalers.iter().map(|it| AutoscalerSettings { listen: port.address, ..it.clone() }));
+        }
+        all
     }
 
     pub fn max_connections(&self) -> usize {
-        MAX_UNIDENTIFIED + MAX_CONNECTIONS * self.autoscalers.len()
+        self.0.iter().map(|(port, _)| MAX_UNIDENTIFIED + MAX_CONNECTIONS * port.autoscalers.len()).sum()
+    }
+}
+
+impl Port {
+    fn plan(
+        autoscaler: &AutoscalerSettings,
+        open: Option<&Self>,
+        now: DateTime<Utc>,
+    ) -> anyhow::Result<(Self, Option<TcpListener>)> {
+        let tls = autoscaler.tls.as_ref().map(Tls::read_mutual).transpose()?;
+        let autoscalers = vec![autoscaler.clone()];
+        if let Some(open) = open {
+            if let Some((new, current)) = tls.as_ref().zip(open.tls.as_ref()) {
+                new.require_no_worse_than(current, now)?;
+            }
+            return Ok((Self { address: open.address, autoscalers, tls }, None));
+        }
+        let failed = |error| anyhow!("cannot listen on {}: {error}; choose another `listen`", autoscaler.listen);
+        let listener = super::bind(autoscaler.listen).map_err(failed)?;
+        let address = listener.local_addr().map_err(failed)?;
+        Ok((Self { address, autoscalers, tls }, Some(listener)))
     }
 
-    /// Accepts until the gateway stops; each connection then finishes the calls that it is serving.
-    pub fn open(
-        self,
-        serving: &Arc<Serving>,
-        workers: impl Iterator<Item = Handle> + Send + 'static,
-    ) -> anyhow::Result<()> {
-        let mut tenants = Vec::new();
-        for AutoscalerSettings { name, certificate_name, .. } in self.autoscalers {
-            let autoscaler = serving.state.fleet.autoscalers.get(&name).context("an autoscaler was not started")?;
-            let door = Arc::new(Door::new(&serving.state, autoscaler)?);
-            tenants.push(Tenant {
-                certificate_name,
-                door,
-                connections: NewestConnections::new(MAX_CONNECTIONS).into(),
-            });
-            tracing::info!(autoscaler = name, address = %self.address, "serving an autoscaler");
+    /// Whether it is the port that `autoscaler` asks for. One that asked for port 0 keeps what it got.
+    fn suits(&self, autoscaler: &AutoscalerSettings) -> bool {
+        let is_same = |own: &AutoscalerSettings| own.name == autoscaler.name && own.listen == autoscaler.listen;
+        self.autoscalers.iter().any(|own| is_same(own) || own.shares_port_with(autoscaler))
+    }
+
+    /// Everything that decides who a connection is.
+    fn terms(&self) -> impl PartialEq {
+        let tenants = self.autoscalers.iter().map(|it| (&it.name, &it.cloud, &it.certificate_name));
+        (tenants.collect::<Vec<_>>(), self.tls.as_ref().map(|tls| tls.fingerprint))
+    }
+
+    fn admission(&self, serving: &Arc<Serving>) -> Arc<Admission> {
+        for autoscaler in &self.autoscalers {
+            tracing::info!(autoscaler = autoscaler.name, address = %self.address, "serving an autoscaler");
         }
-        let port = Arc::new(OpenPort { tenants, tls: self.tls, serving: serving.clone() });
-        serving.connections.spawn(port.run(self.listener, workers));
-        Ok(())
+        Admission::new(&self.autoscalers, self.tls.clone(), serving)
     }
 }
 
 impl OpenPort {
-    async fn run(self: Arc<Self>, listener: TcpListener, workers: impl Iterator<Item = Handle>) {
-        let Serving { stop, connections, .. } = &*self.serving;
-        let mut unidentified = NewestConnections::new(MAX_UNIDENTIFIED);
-        for worker in workers {
-            let Some((stream, peer)) = stop.run_until_cancelled(accept(&listener)).await else { return };
-            unidentified.make_room().await;
-            unidentified.push(connections.spawn_on(self.clone().identify(stream, peer), &worker));
-        }
+    fn open(port: Port, listener: TcpListener, serving: &Arc<Serving>, workers: &Workers) -> Self {
+        let admission = Arc::new(ArcSwap::new(port.admission(serving)));
+        let stop = serving.stop.child_token();
+        let connections = serving.connections.clone();
+        serving.connections.spawn(run(listener, admission.clone(), stop.clone(), connections, workers.round_robin()));
+        Self { port, admission, _accepting: stop.drop_guard() }
     }
 
-    async fn identify(self: Arc<Self>, stream: std::net::TcpStream, peer: SocketAddr) {
-        let Ok(stream) = TcpStream::from_std(stream) else { return };
-        let Some(tls) = &self.tls else { return self.hand_over(stream, peer, &[]).await };
-        let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
-        match self.serving.stop.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => {
-                let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-                let names = certificate.map(|certificate| tls::names_in(certificate)).unwrap_or_default();
-                self.hand_over(stream, peer, &names).await;
-            }
-            // A probe of the port connects and leaves, which is not worth a line.
-            Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::InvalidData => {
-                tracing::info!(%peer, code = "tls-refused", cause = ?error.to_string(), "request");
-            }
-            _ => {}
+    fn updated(self, port: Port, serving: &Arc<Serving>) -> Self {
+        if port.terms() != self.port.terms() {
+            self.admission.swap(port.admission(serving)).close.cancel();
         }
+        Self { port, ..self }
     }
+}
 
-    async fn hand_over(&self, stream: impl connection::Stream, peer: SocketAddr, names: &[String]) {
-        let serving = self.serving.clone();
-        match self.tenant_named(names) {
-            Ok(tenant) => {
-                let mut connections = tenant.connections.lock().await;
-                connections.make_room().await;
-                let identity = Identity::Autoscaler(tenant.door.clone());
-                connections.push(self.serving.connections.spawn(serve(stream, peer, identity, serving)));
-            }
-            // Served all the same, so that the autoscaler's log shows the reason.
-            Err(error) => serve(stream, peer, Identity::Refused(error), serving).await,
-        }
-    }
-
-    fn tenant_named(&self, names: &[String]) -> Result<&Tenant, Error> {
-        let is_named = |tenant: &&Tenant| tenant.certificate_name.as_ref().is_none_or(|name| names.contains(name));
-        let found: Vec<_> = self.tenants.iter().filter(is_named).collect();
-        let how_many = match found[..] {
-            [tenant] => return Ok(tenant),
-            [] => "none",
-            _ => "more than one",
-        };
-        let detail = format!(
-            "the client certificate names {}, and {how_many} of the autoscalers on this port has that `certificate_name`",
-            quoted(&names.join(", "))
-        );
-        Err(Error::new(Code::Forbidden, detail))
+async fn run(
+    listener: TcpListener,
+    admission: Arc<ArcSwap<Admission>>,
+    stop: CancellationToken,
+    connections: TaskTracker,
+    workers: impl Iterator<Item = Handle>,
+) {
+    let mut unidentified = NewestConnections::new(MAX_UNIDENTIFIED);
+    for worker in workers {
+        let Some((stream, peer)) = stop.run_until_cancelled(accept(&listener)).await else { return };
+        unidentified.make_room().await;
+        unidentified.push(connections.spawn_on(admission.load_full().identify(stream, peer), &worker));
     }
 }

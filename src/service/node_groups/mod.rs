@@ -27,7 +27,10 @@ mod selection;
 mod templates;
 mod views;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use parking_lot::RwLock;
 
 use self::autoscaler::{Autoscaler, Selectors};
 use self::catalog::Catalog;
@@ -67,6 +70,7 @@ pub struct NodeGroups {
     views: Arc<Views>,
     registrations: Arc<Registrations>,
     resizer: Arc<Resizer>,
+    autoscalers: RwLock<BTreeMap<String, Arc<Autoscaler>>>,
     autoscaler_selectors: Selectors,
 }
 
@@ -104,6 +108,7 @@ impl NodeGroups {
             views,
             registrations,
             resizer,
+            autoscalers: RwLock::default(),
             autoscaler_selectors: Selectors::default(),
         }))
     }
@@ -129,15 +134,40 @@ impl NodeGroups {
         self.catalog.registry.holder_of(instance)?.group()
     }
 
-    pub fn serve_autoscaler(&self, settings: AutoscalerSettings) -> Arc<Autoscaler> {
-        Autoscaler::new(
-            settings,
-            &self.context,
-            &self.catalog,
-            &self.templates,
-            &self.resizer,
-            &self.autoscaler_selectors,
-        )
+    /// Serves exactly these. One whose settings are as before goes on as it is. `predecessors` are
+    /// those of the cloud's previous run.
+    pub fn serve_autoscalers<'a>(
+        &self,
+        wanted: impl Iterator<Item = &'a AutoscalerSettings>,
+        predecessors: &[Arc<Autoscaler>],
+    ) {
+        let Self { context, catalog, templates, resizer, autoscaler_selectors, .. } = self;
+        let mut served = self.autoscalers.write();
+        let keep_or_create = |settings: &AutoscalerSettings| {
+            let kept = served.get(&settings.name).filter(|earlier| earlier.settings() == settings).cloned();
+            let create =
+                || Autoscaler::new(settings.clone(), context, catalog, templates, resizer, autoscaler_selectors);
+            (settings.name.clone(), kept.unwrap_or_else(create))
+        };
+        let autoscalers: BTreeMap<_, _> = wanted.map(keep_or_create).collect();
+        let selectors: Vec<_> = autoscalers.values().map(|it| Arc::new(it.settings().groups())).collect();
+        templates.keep_ready(selectors.clone());
+        *autoscaler_selectors.write() = selectors;
+        for earlier in served.values().chain(predecessors) {
+            if let Some(successor) = autoscalers.get(&earlier.settings().name).filter(|it| !Arc::ptr_eq(it, earlier)) {
+                successor.take_over_from(earlier);
+            }
+        }
+        *served = autoscalers;
+    }
+
+    pub fn autoscaler(&self, name: &str) -> Option<Arc<Autoscaler>> {
+        self.autoscalers.read().get(name).cloned()
+    }
+
+    /// In the order of their names.
+    pub fn autoscalers(&self) -> Vec<Arc<Autoscaler>> {
+        self.autoscalers.read().values().cloned().collect()
     }
 
     pub fn resource_limits(&self) -> Result<ResourceLimits, Error> {

@@ -2,13 +2,15 @@
 
 mod autoscalers;
 mod events;
+mod settings;
 
 use std::cmp::Reverse;
 
+use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{AutoscalerStatus, ClientLoad, CloudState, CloudStatus};
+use super::{AutoscalerStatus, ClientLoad, CloudState, CloudStatus, SettingsStatus};
 use crate::cloud::Kind;
 use crate::tasks::Restarted;
 
@@ -54,21 +56,18 @@ impl Health {
         clouds: &[CloudStatus],
         autoscalers: &[AutoscalerStatus],
         restarted: &[Restarted],
-        orphans: &[String],
+        settings: Option<&SettingsStatus>,
+        now: DateTime<Utc>,
     ) -> Self {
         let mut concerns: Vec<_> = clouds.iter().filter_map(trouble).collect();
         concerns.sort_by_key(|concern| Reverse(concern.status));
         let troubles = concerns.len();
+        concerns.extend(settings.into_iter().flat_map(|status| settings::concerns(status, now)));
         concerns.extend(symptoms(clouds));
         concerns.extend(autoscalers::concerns(autoscalers));
         concerns.extend(clouds.iter().filter_map(events::concern));
         for dead in restarted.iter().filter(|dead| dead.recently) {
             concerns.push(Concern::of_gateway(format!("the background task {} died and was restarted", dead.task)));
-        }
-        for name in orphans {
-            let text =
-                format!("the database holds state of `{name}`, which is not in the settings; see `fleetgate check`");
-            concerns.push(Concern::of_gateway(text));
         }
         // Where a cloud is in trouble, the sentence names that and not what follows from it.
         let worth_naming = if troubles > 0 { troubles } else { concerns.len() };
@@ -200,8 +199,15 @@ mod tests {
 
     #[test]
     fn only_a_recent_restart_degrades_health() {
-        let health =
-            |recently| Health::of(&[], &[], &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }], &[]);
+        let health = |recently| {
+            Health::of(
+                &[],
+                &[],
+                &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }],
+                None,
+                DateTime::UNIX_EPOCH,
+            )
+        };
         assert_eq!((health(true).status, health(false).status), (Severity::Degraded, Severity::Ok));
         assert_eq!(health(true).summary, "the background task aws/inventory died and was restarted.");
     }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fleetgate::sim::{Sim, SimOptions};
-use fleetgate::testing::{Clock, Environment, Gateway, Settings};
+use fleetgate::testing::{Clock, Environment, Gateway, Settings, Source};
 
 pub use self::http::{Api, Reply, Request, eventually};
 pub use self::process::{Process, fleetgate, send_signal};
@@ -84,15 +84,32 @@ impl Setup {
 
     pub async fn start(self) -> TestApp {
         let gateway = self.gateway().await.unwrap();
+        self.into_app(gateway)
+    }
+
+    /// A gateway that follows its settings file.
+    pub async fn start_from_file(self) -> TestApp {
+        let source = Source { file: Some(self.save()), ..Source::default() };
+        let environment = Environment::isolated(self.variables.clone());
+        let gateway = Gateway::start_from(source, environment, self.clock.clone()).await.unwrap();
+        self.into_app(gateway)
+    }
+
+    fn into_app(self, gateway: Gateway) -> TestApp {
         TestApp { api: Api::new(gateway.url()), sim: self.sim.clone(), gateway, setup: self }
+    }
+
+    /// Writes the settings file, and returns its path.
+    pub fn save(&self) -> PathBuf {
+        let file = self.folder.path().join("fleetgate.toml");
+        std::fs::write(&file, self.settings_file()).unwrap();
+        file
     }
 
     /// The real binary with these settings. Its clock is the real one.
     pub fn command(&self, subcommand: &str) -> tokio::process::Command {
-        let file = self.folder.path().join("fleetgate.toml");
-        std::fs::write(&file, self.settings_file()).unwrap();
         let mut command = fleetgate(self.folder.path());
-        command.envs(self.variables.clone()).arg(subcommand).arg("--config").arg(file);
+        command.envs(self.variables.clone()).arg(subcommand).arg("--config").arg(self.save());
         command
     }
 
@@ -122,6 +139,23 @@ impl TestApp {
 
     pub fn autoscaler_address(&self, name: &str) -> SocketAddr {
         self.gateway.autoscaler_address(name).unwrap()
+    }
+
+    /// Replaces the first `old` in the settings file. An empty one adds `new` above all tables.
+    pub fn edit(&mut self, old: &str, new: &str) {
+        assert!(self.setup.settings.contains(old), "{old}");
+        self.setup.settings = self.setup.settings.replacen(old, new, 1);
+        self.setup.save();
+    }
+
+    /// As SIGHUP does.
+    pub async fn reload(&self) {
+        self.gateway.reload().unwrap().await.unwrap();
+    }
+
+    pub async fn reload_with(&mut self, old: &str, new: &str) {
+        self.edit(old, new);
+        self.reload().await;
     }
 
     pub async fn stop(self) -> Setup {

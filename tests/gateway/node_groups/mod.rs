@@ -44,6 +44,7 @@ mod lost_replies;
 mod membership;
 mod reads;
 mod refused_readers;
+mod reloads;
 mod removals;
 mod resizes;
 mod soak;

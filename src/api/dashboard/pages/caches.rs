@@ -124,7 +124,7 @@ fn meaning(reason: Reason) -> &'static str {
 }
 
 pub async fn invalidate(request: AdminPage, form: FormData) -> PageResult {
-    let cloud = request.find_cloud(form.get("cloud"))?;
+    let cloud = request.hold_cloud(form.get("cloud")).await?;
     let kind = form.non_empty("kind").map(|kind| serde_json::from_value(kind.into())).transpose();
     let kind = kind.map_err(|_| Error::invalid(format!("the kind of cache is one of {}", KINDS.join(", "))))?;
     cloud.invalidate(&request.caller.groups, kind, Some(form.get("id").trim()).filter(|id| !id.is_empty()))?;
@@ -132,7 +132,7 @@ pub async fn invalidate(request: AdminPage, form: FormData) -> PageResult {
 }
 
 pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {
-    let cloud = request.find_cloud(form.get("cloud"))?;
+    let cloud = request.hold_cloud(form.get("cloud")).await?;
     cloud.refresh(&request.caller.groups).await?;
     redirect_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "refreshed"))
 }

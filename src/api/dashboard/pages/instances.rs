@@ -64,7 +64,8 @@ pub async fn search(request: ReadPage) -> PageResult {
 
 /// The first listing that is not empty. It is as old as the oldest of those that were tried.
 async fn find(request: &PageRequest, cloud: &str, typed: &str) -> Result<(Arc<Listing>, Option<Provenance>), Error> {
-    let instances = &request.find_cloud(cloud)?.aws()?.instances;
+    let cloud = request.hold_cloud(cloud).await?;
+    let instances = &cloud.aws()?.instances;
     let reader = request.reader_with(Freshness::ANY);
     let mut combined = None;
     for filters in interpret(typed)? {

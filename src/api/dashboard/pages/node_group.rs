@@ -177,7 +177,7 @@ fn node_row(node: &Node, may_remove: bool) -> Row {
 }
 
 pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {
-    let cloud = request.find_cloud(form.get("cloud"))?;
-    request.groups_of(cloud).refresh_group(form.get("id"), request.priority()).await?;
+    let cloud = request.hold_cloud(form.get("cloud")).await?;
+    request.groups_of(&cloud).refresh_group(form.get("id"), request.priority()).await?;
     redirect_to(&Address::of_group(cloud.name(), form.get("id")))
 }

@@ -63,25 +63,25 @@ pub async fn apply(request: WritePage, form: FormData) -> PageResult {
 }
 
 async fn dry_run(request: &PageRequest, form: &FormData) -> Result<Operation, WriteError> {
-    let cloud = request.find_cloud(form.get("cloud"))?;
+    let cloud = request.hold_cloud(form.get("cloud")).await?;
     let write = WriteRequest {
         group: form.get("id").to_owned(),
         change: change_in(form)?,
         expected_target_size: None,
         dry_run: true,
     };
-    request.groups_of(cloud).write(request.author_with(None, Precondition::default()), write).await
+    request.groups_of(&cloud).write(request.author_with(None, Precondition::default()), write).await
 }
 
 async fn write(request: &PageRequest, form: &FormData) -> Result<Operation, WriteError> {
-    let cloud = request.find_cloud(form.get("cloud"))?;
+    let cloud = request.hold_cloud(form.get("cloud")).await?;
     let write = WriteRequest {
         group: form.get("id").to_owned(),
         change: change_in(form)?,
         expected_target_size: Some(number_in(form, "expected", "preview the change first")?),
         dry_run: false,
     };
-    request.groups_of(cloud).write(request.author(form)?, write).await
+    request.groups_of(&cloud).write(request.author(form)?, write).await
 }
 
 fn change_in(form: &FormData) -> Result<Change, Error> {

@@ -10,21 +10,24 @@ use crate::api::access::Access;
 use crate::api::ec2::error::Ec2Error;
 use crate::api::ec2::signature::Signature;
 use crate::cloud::{CloudError, Kind};
-use crate::service::Cloud;
 use crate::service::proxy::Proxy;
+use crate::service::{Cloud, CloudInUse};
 use crate::text::quoted;
 
-#[derive(Clone, Copy)]
-pub struct Destination<'a> {
-    pub cloud: &'a Cloud,
-    pub proxy: &'a Arc<Proxy>,
+pub struct Destination {
+    pub cloud: CloudInUse,
+    pub proxy: Arc<Proxy>,
+}
+
+fn proxy_for<'a>(cloud: &'a Cloud, head: &Parts) -> Option<&'a Arc<Proxy>> {
+    cloud.proxy.as_ref().filter(|proxy| proxy.serves_host(head.uri.host().unwrap_or_default()))
 }
 
 /// The caller's clouds that serve this host. Never empty.
-pub fn candidates<'a>(access: &'a Access, head: &Parts) -> Result<Vec<Destination<'a>>, Ec2Error> {
+pub fn candidates(access: &Access, head: &Parts) -> Result<Vec<Arc<Cloud>>, Ec2Error> {
     let host = head.uri.host().unwrap_or_default();
-    let with_proxy = access.clouds().filter_map(|cloud| Some(Destination { cloud, proxy: cloud.proxy.as_ref()? }));
-    let candidates: Vec<_> = with_proxy.filter(|it| it.proxy.serves_host(host)).collect();
+    let mut candidates = access.visible_clouds();
+    candidates.retain(|cloud| proxy_for(cloud, head).is_some());
     if candidates.is_empty() {
         let message = format!(
             "fleetgate is a proxy for EC2 alone, and {} is not the EC2 host of one of this client's clouds that \
@@ -45,12 +48,13 @@ pub fn candidates<'a>(access: &'a Access, head: &Parts) -> Result<Vec<Destinatio
     Ok(candidates)
 }
 
-pub async fn choose<'a>(
-    access: &'a Access,
-    mut candidates: Vec<Destination<'a>>,
+pub async fn choose(
+    access: &Access,
+    mut candidates: Vec<Arc<Cloud>>,
+    head: &Parts,
     signature: &Signature<'_>,
-) -> Result<Destination<'a>, Ec2Error> {
-    candidates.retain(|it| it.cloud.connection.region == signature.region);
+) -> Result<Destination, Ec2Error> {
+    candidates.retain(|cloud| cloud.connection.region == signature.region);
     if candidates.is_empty() {
         return Err(Ec2Error::auth(format!(
             "The request is signed for {}, not for its host's region",
@@ -61,11 +65,9 @@ pub async fn choose<'a>(
     let mut account = None;
     let mut failure = None;
     for candidate in candidates {
-        match is_in_account(access, candidate.proxy, signature.access_key, &mut account).await {
-            Ok(true) => {
-                access.use_cloud(candidate.cloud.name())?.aws()?;
-                return Ok(candidate);
-            }
+        let Some(proxy) = proxy_for(&candidate, head) else { continue };
+        match is_in_account(access, proxy, signature.access_key, &mut account).await {
+            Ok(true) => return hold(access, candidate.name(), head, signature, account).await,
             Ok(false) => {}
             Err(error) => failure = Some(error),
         }
@@ -77,6 +79,26 @@ pub async fn choose<'a>(
         )),
         (None, None) => Ec2Error::auth("The request is signed with a key that AWS does not know"),
     })
+}
+
+/// Only the chosen cloud is waited for. A reload may have changed it meanwhile, so it is checked again.
+async fn hold(
+    access: &Access,
+    name: &str,
+    head: &Parts,
+    signature: &Signature<'_>,
+    mut account: Option<Option<String>>,
+) -> Result<Destination, Ec2Error> {
+    let changed =
+        || Ec2Error::new(503, "Unavailable", format!("fleetgate cannot use the cloud `{name}` now; try again"));
+    let cloud = access.use_cloud(name).await.map_err(|_| changed())?;
+    cloud.aws()?;
+    let proxy = proxy_for(&cloud, head).filter(|_| cloud.connection.region == signature.region);
+    let proxy = proxy.cloned().ok_or_else(changed)?;
+    if !is_in_account(access, &proxy, signature.access_key, &mut account).await.map_err(unchecked)? {
+        return Err(changed());
+    }
+    Ok(Destination { cloud, proxy })
 }
 
 /// `account` keeps what STS has said of the key, so that it is asked once.

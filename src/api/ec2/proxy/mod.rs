@@ -59,18 +59,18 @@ async fn answer(state: &AppState, page_tokens: &PageTokens, request: Request) ->
     let signature = headers::signature(&head)?;
     let body = read_body(body, &access.caller).await?;
     let meaning = understand(&head, &body)?;
-    let destination = destination::choose(&access, candidates, &signature).await?;
+    let destination = destination::choose(&access, candidates, &head, &signature).await?;
 
     let served = ServedCloud(destination.cloud.name().to_owned());
     let signed = headers::request_to_send(&head, &signature, body);
-    let mut response = serve(&access, destination, page_tokens, signed, meaning).await.into_response();
+    let mut response = serve(&access, &destination, page_tokens, signed, meaning).await.into_response();
     response.extensions_mut().insert(served);
     Ok(response)
 }
 
 async fn serve(
     access: &Access,
-    Destination { cloud, proxy }: Destination<'_>,
+    Destination { cloud, proxy }: &Destination,
     page_tokens: &PageTokens,
     signed: hyper::Request<Bytes>,
     meaning: Ec2Request,

@@ -208,5 +208,6 @@ async fn delete_node_class(request: CloudWrite) -> Result<StoredResponse, Proble
     let name = class_name(&request)?;
     let client = request.caller.name.clone();
     let delete = async move { classes.delete(&client, &name).await.map(|()| StoredResponse::NO_CONTENT) };
-    request.once(request.key_for(&())?, delete).await
+    let key = request.key_for(&())?;
+    request.once(key, delete).await
 }

@@ -88,7 +88,8 @@ pub async fn refresh_node_group(request: CloudAdmin) -> Result<StoredResponse, P
         let group = groups.scoped(&own).refresh_group(&id, priority).await?;
         StoredResponse::json(StatusCode::OK, &group)
     };
-    request.once(request.key_for(&())?, refresh).await
+    let key = request.key_for(&())?;
+    request.once(key, refresh).await
 }
 
 /// Read the resource limits

@@ -77,7 +77,7 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
         state: query.state,
     };
     if let Some(cloud) = &filter.cloud {
-        request.use_cloud(cloud)?;
+        request.use_cloud(cloud).await?;
     }
     let limit = page_size(query.limit)?;
     let client = &request.caller.name;

@@ -77,8 +77,6 @@ impl Autoscaler {
         all_selectors: &Selectors,
     ) -> Arc<Self> {
         let groups = Arc::new(settings.groups());
-        templates.keep_ready(groups.clone());
-        all_selectors.write().push(groups.clone());
         Arc::new(Self {
             provider_ids: ProviderIds::new(context, settings.provider_id_prefix.clone()),
             arrivals: Arrivals::new(context, catalog),
@@ -95,6 +93,12 @@ impl Autoscaler {
             last_call: Mutex::default(),
             started: Instant::now(),
         })
+    }
+
+    /// A reload can fall in the middle of a loop, between the node that shows a mismatch and a deletion.
+    pub(super) fn take_over_from(&self, earlier: &Self) {
+        self.provider_ids.take_over_from(&earlier.provider_ids);
+        *self.last_call.lock() = *earlier.last_call.lock();
     }
 
     pub fn settings(&self) -> &AutoscalerSettings {

@@ -47,6 +47,10 @@ impl ProviderIds {
         Self { provider: context.settings.provider, prefix, clock: context.clock.clone(), mismatch: Mutex::default() }
     }
 
+    pub fn take_over_from(&self, earlier: &Self) {
+        *self.mismatch.lock() = earlier.mismatch.lock().clone();
+    }
+
     /// None while the cloud has not told all that goes into it.
     pub fn of_instance(&self, node: &Node) -> Option<String> {
         match &self.prefix {

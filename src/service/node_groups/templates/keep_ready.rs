@@ -71,8 +71,8 @@ impl Keeper {
         self.context.supervise("node templates", self, Self::keep_looking_up);
     }
 
-    pub fn select(&self, groups: Arc<GroupSelector>) {
-        self.selectors.write().push(groups);
+    pub fn select(&self, selectors: Vec<Arc<GroupSelector>>) {
+        *self.selectors.write() = selectors;
         self.check_all();
     }
 

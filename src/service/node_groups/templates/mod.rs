@@ -86,8 +86,8 @@ impl Templates {
     }
 
     /// From now on, looks up and renews every part of these groups' templates in the background.
-    pub fn keep_ready(&self, groups: Arc<GroupSelector>) {
-        self.keeper.select(groups);
+    pub fn keep_ready(&self, selectors: Vec<Arc<GroupSelector>>) {
+        self.keeper.select(selectors);
     }
 
     /// The sizes of a group's members, and of the nodes that it may launch.

@@ -6,6 +6,7 @@ mod groups;
 mod outages;
 mod placeholders;
 mod port;
+mod reloads;
 mod resizes;
 mod status;
 mod stopped;

@@ -1,0 +1,257 @@
+//! The parts of a gateway that are made from its settings, at the start and again at each reload.
+//!
+//! A reload first reads and checks everything, and changes nothing unless all of it can be used.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::bail;
+use arc_swap::ArcSwap;
+use axum::Router;
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::finish_writes_and_close;
+use crate::api::{App, AppState, dashboard, ec2, metrics, rest};
+use crate::auth::{Auth, Callers};
+use crate::clock::Clock;
+use crate::config::{AutoscalerSettings, CloudSettings, Environment, Provider, Settings};
+use crate::server::tls::Tls;
+use crate::server::{self, AutoscalerPorts, Server, Serving, Stack, StackOptions, Workers};
+use crate::service::{Fleet, Shared};
+use crate::status::{Refusal, RefusalReason};
+use crate::store::Store;
+
+pub struct Running {
+    pub address: SocketAddr,
+    pub state: AppState,
+    environment: Environment,
+    fixed: Fixed,
+    server: Arc<Server>,
+    serving: Arc<Serving>,
+    ports: AutoscalerPorts,
+    workers: Arc<Workers>,
+    /// Closes when the latest reload has finished with the clouds.
+    clouds_applied: Option<oneshot::Receiver<()>>,
+}
+
+/// The settings that only a restart can change.
+struct Fixed {
+    listen: SocketAddr,
+    database: PathBuf,
+    max_connections: u32,
+    has_tls: bool,
+}
+
+impl Running {
+    pub async fn start(
+        settings: Settings,
+        environment: Environment,
+        clock: Clock,
+        stop: CancellationToken,
+        connections: TaskTracker,
+        workers: &Arc<Workers>,
+    ) -> anyhow::Result<Self> {
+        let callers = Callers::new(&settings, &environment, &clock, None)?;
+        let tls = settings.tls.as_ref().map(Tls::read).transpose()?;
+        let cannot_listen = |error| server::cannot_listen(settings.listen, &error);
+        let listener = server::bind(settings.listen).map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let mut ports = AutoscalerPorts::default();
+        let port_plan = ports.plan(settings.autoscalers.values(), clock.now())?;
+        refuse_calling_itself(&settings, &environment, address)?;
+
+        let store = Store::open(&environment.expand_home(&settings.database)).await?;
+        let shared = Shared::new(clock.clone(), store);
+        let started = start_fleet(&shared, &settings, &port_plan.bound_settings(), &environment).await;
+        if started.is_err() {
+            finish_writes_and_close(&shared).await;
+        }
+        let (fleet, orphans) = started?;
+
+        let options = stack_options(&settings, &callers);
+        let state = App::new(Arc::new(fleet), Arc::new(Auth::new(callers, &clock)), tls.is_some());
+        let server = Arc::new(Server {
+            stack: Stack::new(routes(&state), ec2::proxy::routes().with_state(state.clone()), state.clone(), options)?,
+            tls: tls.map(ArcSwap::from_pointee),
+            max_connections: server::connection_limit(settings.max_connections, port_plan.max_connections()),
+            stop: stop.clone(),
+            connections: connections.clone(),
+        });
+        let log_all_requests = settings.log_all_requests.into();
+        let serving = Arc::new(Serving { state: state.clone(), log_all_requests, stop, connections });
+        ports.apply(port_plan, &serving, workers);
+        let fixed = Fixed::of(&settings);
+        let running = Self {
+            address,
+            state,
+            environment,
+            fixed,
+            server,
+            serving,
+            ports,
+            workers: workers.clone(),
+            clouds_applied: None,
+        };
+        running.report(Vec::new(), orphans);
+        running.serving.connections.spawn(running.server.clone().run(listener, workers.round_robin()));
+        Ok(running)
+    }
+
+    /// Applies all but the clouds, and returns the work of applying those. That can take long, so it
+    /// needs no lock, and no later revocation waits for it.
+    pub async fn apply(
+        &mut self,
+        mut settings: Settings,
+    ) -> Result<impl Future<Output = Result<(), Refusal>> + use<>, Refusal> {
+        let needing_restart = self.fixed.differences(&Fixed::of(&settings));
+        // Who may call depends on the address that is really open.
+        settings.listen = self.fixed.listen;
+        let settings = Arc::new(settings);
+        let fleet = self.state.fleet.clone();
+        let now = fleet.shared.clock.now();
+
+        let callers = self.read_callers(&settings).await?;
+        let stack = self.server.stack.prepare(stack_options(&settings, &callers)).refuse(RefusalReason::File)?;
+        let tls = self.read_tls(&settings).refuse(RefusalReason::Tls)?;
+        let port_plan = self.ports.plan(settings.autoscalers.values(), now).refuse(RefusalReason::Autoscalers)?;
+        refuse_calling_itself(&settings, &self.environment, self.address).refuse(RefusalReason::Clouds)?;
+        let cloud_plan = fleet.clouds.plan(&settings.clouds, &self.environment).await.refuse(RefusalReason::Clouds)?;
+
+        self.state.auth.replace(callers);
+        self.server.stack.reconfigure(stack);
+        self.serving.log_all_requests.store(settings.log_all_requests, Ordering::Relaxed);
+        if let Some((current, new)) = self.server.tls.as_ref().zip(tls) {
+            current.store(Arc::new(new));
+        }
+        // For its effect on the limit on open files.
+        server::connection_limit(self.fixed.max_connections, port_plan.max_connections());
+        let autoscalers = port_plan.bound_settings();
+        self.ports.apply(port_plan, &self.serving, &self.workers);
+        self.report(needing_restart, cloud_plan.orphans.clone());
+
+        let (done, applied) = oneshot::channel();
+        let earlier = self.clouds_applied.replace(applied);
+        let status = self.state.status.clone();
+        Ok(async move {
+            let _done = done;
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            let applied = fleet.clouds.apply(cloud_plan, &autoscalers).await;
+            status.follow_clouds();
+            applied.refuse(RefusalReason::Clouds)
+        })
+    }
+
+    async fn read_callers(&self, settings: &Arc<Settings>) -> Result<Callers, Refusal> {
+        let current = self.state.auth.callers();
+        let open_role = current.anonymous().map(|caller| caller.role);
+        if settings.clients.is_empty() && open_role.is_none() {
+            let cause = "they have no [clients], and so would open the gateway to everyone; that takes a restart";
+            return Err(Refusal { reason: RefusalReason::OpenAccess, cause: cause.to_owned() });
+        }
+        let (settings, environment) = (settings.clone(), self.environment.clone());
+        let clock = self.state.fleet.shared.clock.clone();
+        let read = spawn_blocking(move || Callers::new(&settings, &environment, &clock, Some(&current))).await;
+        let callers = read.unwrap_or_else(|panic| Err(panic.into())).refuse(RefusalReason::Clients)?;
+        if let Some(everyone) = callers.anonymous().filter(|caller| Some(caller.role) > open_role) {
+            let cause = format!("they would give everyone the {} role; that takes a restart", everyone.role.as_str());
+            return Err(Refusal { reason: RefusalReason::OpenAccess, cause });
+        }
+        Ok(callers)
+    }
+
+    /// Files that only a restart will use are checked too.
+    fn read_tls(&self, settings: &Settings) -> anyhow::Result<Option<Tls>> {
+        let tls = settings.tls.as_ref().map(Tls::read).transpose()?;
+        if let Some((new, current)) = tls.as_ref().zip(self.server.tls.as_ref()) {
+            new.require_no_worse_than(&current.load(), self.state.fleet.shared.clock.now())?;
+        }
+        Ok(tls)
+    }
+
+    fn report(&self, needing_restart: Vec<&'static str>, orphans: Vec<String>) {
+        let own = self.server.tls.as_ref().and_then(|tls| tls.load().status(self.address));
+        let mut status = self.state.status.settings.lock();
+        status.loaded_at = self.state.fleet.shared.clock.now();
+        status.certificates = own.into_iter().chain(self.ports.certificates()).collect();
+        status.needing_restart = needing_restart;
+        status.orphans = orphans;
+    }
+}
+
+impl Fixed {
+    fn of(settings: &Settings) -> Self {
+        Self {
+            listen: settings.listen,
+            database: settings.database.clone(),
+            max_connections: settings.max_connections,
+            has_tls: settings.tls.is_some(),
+        }
+    }
+
+    fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let keys = [
+            ("listen", self.listen != other.listen),
+            ("database", self.database != other.database),
+            ("max_connections", self.max_connections != other.max_connections),
+            ("tls", self.has_tls != other.has_tls),
+        ];
+        keys.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
+    }
+}
+
+pub trait Refuse<T> {
+    fn refuse(self, reason: RefusalReason) -> Result<T, Refusal>;
+}
+
+impl<T> Refuse<T> for anyhow::Result<T> {
+    fn refuse(self, reason: RefusalReason) -> Result<T, Refusal> {
+        self.map_err(|cause| Refusal { reason, cause: format!("{cause:#}") })
+    }
+}
+
+/// Also returns the orphans of its database.
+async fn start_fleet(
+    shared: &Shared,
+    settings: &Settings,
+    autoscalers: &[AutoscalerSettings],
+    environment: &Environment,
+) -> anyhow::Result<(Fleet, Vec<String>)> {
+    let fleet = Fleet::start(shared.clone()).await?;
+    let plan = fleet.clouds.plan(&settings.clouds, environment).await?;
+    let orphans = plan.orphans.clone();
+    fleet.clouds.apply(plan, autoscalers).await?;
+    Ok((fleet, orphans))
+}
+
+fn stack_options(settings: &Settings, callers: &Callers) -> StackOptions {
+    StackOptions {
+        cors_origins: settings.cors_origins.clone(),
+        log_all_requests: settings.log_all_requests,
+        loopback_hosts_only: callers.anonymous().is_some() && settings.listen.ip().is_loopback(),
+    }
+}
+
+fn routes(state: &AppState) -> Router {
+    let pages = server::protect_pages(dashboard::routes().merge(metrics::routes()));
+    rest::routes().merge(ec2::routes()).merge(pages).with_state(state.clone())
+}
+
+/// The variable that points other tools at the gateway is easily inherited by the gateway too.
+fn refuse_calling_itself(settings: &Settings, environment: &Environment, address: SocketAddr) -> anyhow::Result<()> {
+    const VARIABLE: &str = "AWS_ENDPOINT_URL_EC2";
+    let Some(Ok(url)) = environment.get(VARIABLE).map(|url| reqwest::Url::parse(&url)) else { return Ok(()) };
+    let is_own_port = url.port_or_known_default() == Some(address.port());
+    let is_own_host = url.host_str().is_some_and(server::is_loopback_host);
+    let uses_variable = |cloud: &CloudSettings| cloud.provider == Provider::Aws && cloud.endpoint.is_none();
+    if is_own_port && is_own_host && settings.clouds.values().any(uses_variable) {
+        bail!("{VARIABLE} points at this gateway, which would call itself; unset it for this process");
+    }
+    Ok(())
+}

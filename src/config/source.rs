@@ -1,0 +1,32 @@
+//! Where the settings come from: a file, and the flags that outrank it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::{Role, Settings};
+
+#[derive(Clone, Default)]
+pub struct Source {
+    pub file: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
+    pub database: Option<PathBuf>,
+    pub anonymous_role: Option<Role>,
+}
+
+impl Source {
+    pub fn load(&self) -> anyhow::Result<Settings> {
+        let settings = Settings::load(self.file.as_deref())?;
+        ensure!(
+            self.anonymous_role.is_none() || settings.clients.is_empty(),
+            "--anonymous-role applies only when the settings have no [clients]; remove one or the other"
+        );
+        Ok(Settings {
+            listen: self.listen.unwrap_or(settings.listen),
+            database: self.database.clone().unwrap_or(settings.database),
+            anonymous_role: self.anonymous_role.or(settings.anonymous_role),
+            ..settings
+        })
+    }
+}
