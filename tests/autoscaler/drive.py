@@ -11,14 +11,8 @@ from pathlib import Path
 from autoscaler import prefer, start_autoscaler
 from clouds import PROVIDERS, start_gateway, start_simulator
 from cluster import PROGRAMS, start_cluster
-from processes import Failure, Processes
+from processes import Failure, Processes, find
 from scenario import STEPS, Scenario
-
-
-def find(name: str, path: str | None = None) -> Path:
-    if found := shutil.which(name, path=path):
-        return Path(found).absolute()
-    sys.exit(f"{name} is not a program that can be run; see tests/autoscaler/README.md")
 
 
 def drive(processes: Processes, programs: dict[str, Path], provider: str, tls: bool) -> list[str]:

@@ -1,9 +1,11 @@
 """Starts programs on loopback with fake credentials, talks to them, and ends them."""
 
 import json
+import shutil
 import socket
 import ssl
 import subprocess
+import sys
 import time
 import urllib.error
 import urllib.request
@@ -24,6 +26,12 @@ PATIENCE_SECONDS = 240
 
 class Failure(Exception):
     pass
+
+
+def find(name: str, path: str | None = None) -> Path:
+    if found := shutil.which(name, path=path):
+        return Path(found).absolute()
+    sys.exit(f"{name} is not a program that can be run; see the README.md beside this script")
 
 
 def free_address() -> str:

@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert must fire for the instance `bad`, and not for `good`.
-rule_files: [../../docs/alerts.yml]
+rule_files: [../../deploy/chart/alerts.yml]
 tests:
   - name: FleetgateDown
     interval: 1m

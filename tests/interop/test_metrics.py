@@ -18,7 +18,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-ALERTS = ROOT / "docs/alerts.yml"
+ALERTS = ROOT / "deploy/chart/alerts.yml"
 METRIC = r"(?:fleetgate|process)_\w+"
 
 
@@ -89,7 +89,7 @@ def test_every_query_of_the_grafana_dashboard_has_data_in_a_real_prometheus(gate
         "--storage.tsdb.path=data",
         "--web.listen-address=127.0.0.1:{port}",
     )
-    dashboard = json.loads((ROOT / "docs/grafana.json").read_text())
+    dashboard = json.loads((ROOT / "deploy/grafana.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     for variable in dashboard["templating"]["list"][1:]:
         series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from processes import Failure, Processes
+from processes import Failure, Processes, find
 from relay import Relay
 from stage import GATEWAY_KEY, HOST, TOOL_KEY, Tofu, prepare_tofu, start_cloud, start_gateway
 
@@ -25,12 +25,6 @@ STEPS = {
     ),
     "Destroy": ("destroy", "true", "DetachVolume DeleteVolume TerminateInstances"),
 }
-
-
-def find(name: str) -> Path:
-    if found := shutil.which(name):
-        return Path(found).absolute()
-    sys.exit(f"{name} is not a program that can be run; see tests/opentofu/README.md")
 
 
 def require(holds: object, complaint: str) -> None:

@@ -1,4 +1,4 @@
-# Example alert rules for Prometheus. The thresholds suit the default settings; monitoring.md describes the metrics.
+# Example alert rules for Prometheus. The thresholds suit the default settings; docs/monitoring.md describes the metrics.
 groups:
   - name: fleetgate
     rules:

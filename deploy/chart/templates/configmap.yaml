@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "fleetgate.name" . }}
+  labels: {{- include "fleetgate.labels" . | nindent 4 }}
+data:
+  fleetgate.toml: {{ .Values.settings | toJson }}
