@@ -118,27 +118,35 @@ impl Clouds {
         Ok(connection)
     }
 
-    /// Goes cloud by cloud, and stops at a failure. Plans must be applied one after another, but need
-    /// not have been made so.
+    /// Goes cloud by cloud. One that fails must not leave the others on their old settings, which may allow writes.
+    ///
+    /// Plans must be applied one after another, but need not have been made so.
     pub async fn apply(&self, plan: CloudPlan, autoscalers: &[AutoscalerSettings]) -> anyhow::Result<()> {
+        let mut outcomes = Vec::new();
         for (name, cloud) in self.all().iter() {
             serve_autoscalers(cloud, autoscalers, &[]);
             if !plan.wanted.contains_key(name) {
-                self.replace(name, None, autoscalers).await.with_context(|| named(name))?;
+                outcomes.push(self.replace(name, None, autoscalers).await.with_context(|| named(name)));
             }
         }
-        for (name, Planned { mut connection, is_new }) in plan.wanted {
-            if self.all().get(&name).is_some_and(|cloud| runs_on(cloud, &connection.settings)) {
-                continue;
-            }
-            // An earlier plan has replaced the cloud that this one meant to keep.
-            if !is_new {
-                let again = self.connect(&connection.settings, &connection.environment).await;
-                connection = again.with_context(|| named(&name))?;
-            }
-            self.replace(&name, Some(connection), autoscalers).await.with_context(|| named(&name))?;
+        for (name, planned) in plan.wanted {
+            outcomes.push(self.apply_to(&name, planned, autoscalers).await.with_context(|| named(&name)));
         }
+        let failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+        ensure!(failures.is_empty(), "{}", failures.join("; "));
         Ok(())
+    }
+
+    async fn apply_to(&self, name: &str, planned: Planned, autoscalers: &[AutoscalerSettings]) -> anyhow::Result<()> {
+        let Planned { mut connection, is_new } = planned;
+        if self.all().get(name).is_some_and(|cloud| runs_on(cloud, &connection.settings)) {
+            return Ok(());
+        }
+        // An earlier plan has replaced the cloud that this one meant to keep.
+        if !is_new {
+            connection = self.connect(&connection.settings, &connection.environment).await?;
+        }
+        self.replace(name, Some(connection), autoscalers).await
     }
 
     async fn replace(

@@ -156,6 +156,17 @@ async fn a_cloud_that_cannot_be_started_again_refuses_requests_until_a_retry_wor
 }
 
 #[tokio::test]
+async fn a_cloud_that_cannot_be_started_again_keeps_no_other_on_its_old_settings() {
+    let (mut app, _) = two_clouds().await;
+    let mut database = SqliteConnectOptions::new().filename(app.setup.database()).connect().await.unwrap();
+    sqlx::query("ALTER TABLE proxied_writes RENAME TO hidden").execute(&mut database).await.unwrap();
+    app.edit("[clouds.other]", "[clouds.second]");
+    app.reload_with(IN_AWS, "[clouds.aws]\nproxy = {}").await;
+    assert_eq!(refusal(&app).await.unwrap(), "clouds");
+    app.on_cloud("second").get("instances").await.ok();
+}
+
+#[tokio::test]
 async fn a_group_id_that_its_provider_refuses_leaves_the_cloud_running() {
     let setup = Setup::new().await;
     let credentials = setup.sim.write_tencent_credentials(setup.folder.path()).unwrap();
