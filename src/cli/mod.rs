@@ -106,8 +106,13 @@ impl SettingsArgs {
         Source { file: self.config, database: self.database, ..Source::default() }
     }
 
+    /// The settings are read only if needed, so that broken ones do not prevent a backup.
     fn database(self) -> anyhow::Result<PathBuf> {
-        Ok(Environment::process().expand_home(&self.source().load()?.database))
+        let database = match self.database {
+            Some(database) => database,
+            None => self.source().load()?.database,
+        };
+        Ok(Environment::process().expand_home(&database))
     }
 }
 

@@ -56,6 +56,16 @@ async fn a_restored_backup_is_never_pushed_to_the_cloud(provider: Provider) {
 }
 
 #[tokio::test]
+async fn broken_settings_do_not_prevent_the_backup_of_a_named_database() {
+    let mut setup = Setup::new().await.aws("").start().await.stop().await;
+    setup.settings += "[broken";
+    let mut backup = setup.command("backup");
+    assert!(!backup.arg("copy.db").output().await.unwrap().status.success());
+    assert!(backup.arg("--database").arg(setup.database()).output().await.unwrap().status.success());
+    assert!(setup.folder.path().join("copy.db").exists());
+}
+
+#[tokio::test]
 async fn a_second_gateway_on_the_same_file_is_refused_even_through_a_link() {
     let (setup, [id]) = prepare(Provider::Aws, [GroupSpec::sized(2)], "").await;
     let first = setup.spawn().await;
