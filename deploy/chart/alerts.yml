@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "Prometheus cannot scrape the gateway {{ $labels.instance }}."
 
+      - alert: FleetgateAbsent
+        expr: absent(up{job="fleetgate"})
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Prometheus finds no gateway to scrape. On Kubernetes, its pod may be pending."
+
       - alert: FleetgateCloudFailing
         expr: sum without (state) (fleetgate_cloud_state{state=~"failing|unreachable|denied"}) > 0
         for: 5m

@@ -12,8 +12,14 @@ imagePullSecrets: []
 settings: ""
 # Names of existing Secrets. Each key is mounted at /secrets/NAME/KEY, for `token_file` and the like.
 secrets: []
+# Read only when the pod starts, so a token here is not revoked until `kubectl rollout restart`.
 env: []
 envFrom: []
+
+# For a cluster whose pods have IPv6 addresses.
+ipv6: false
+# Runs the pod without the gateway, for `fleetgate state` and for restoring a backup.
+maintenance: false
 
 serviceAccount:
   create: true
@@ -48,9 +54,9 @@ priorityClassName: ""
 serviceMonitor:
   enabled: false
   labels: {}
-  # The token of a client that sees every cloud, as { name: SECRET, key: KEY }.
+  # The token of a client that sees every cloud, as { name: SECRET, key: KEY }. That key must hold only one token.
   token: {}
-  # As in a ServiceMonitor's endpoint, for a gateway with `tls`.
+  # As in a ServiceMonitor's endpoint. Required with `tls`, since Prometheus dials the pod's address.
   tlsConfig: {}
 alerts:
   enabled: false

@@ -83,6 +83,7 @@ def check_refusals(release: Release, values: dict[str, Any]) -> None:
         ({"settings": settings.replace("clients.ci", "# ")}, "no [clients]"),
         ({"settings": settings.replace("0.0.0.0", "127.0.0.1")}, "cannot be reached"),
         ({"serviceMonitor": {"enabled": True}}, "serviceMonitor.token"),
+        ({"serviceMonitor": {"enabled": True, "token": {"name": "files", "key": "token"}}}, "tlsConfig"),
     ]
     for change, cause in cases:
         require(cause in release.refusal(values | change), f"a refusal says {cause!r}")
@@ -141,15 +142,19 @@ def check_gateway(release: Release, authority: Authority) -> None:
 
 
 def check_upgrades(release: Release, values: dict[str, Any]) -> None:
-    def replaces_pod(settings: str) -> bool:
-        before = release.get("deployment")["spec"]["template"]
-        release.install(values | {"settings": settings})
-        return bool(release.get("deployment")["spec"]["template"] != before)
+    def pod_with(**change: Any) -> Any:
+        release.install(values | change)
+        return release.get("deployment")["spec"]["template"]
 
-    settings = values["settings"]
+    first, settings = pod_with(), values["settings"]
     moved = re.sub(r"0.0.0.0:\d+", "0.0.0.0:9000", settings).replace("clients.ci", "clients.other")
-    require(not replaces_pod(moved), "a new client and a new port leave the pod alone")
-    require(replaces_pod(f"max_connections = 500\n{settings}"), "a new max_connections replaces the pod")
+    require(pod_with(settings=moved) == first, "a new client and a new port leave the pod alone")
+    require(pod_with(settings=f"max_connections = 500\n{settings}") != first, "a new max_connections replaces the pod")
+    require(pod_with(serviceAccount={}) != first, "a change of role replaces the pod")
+    [on_ipv6] = pod_with(ipv6=True)["spec"]["containers"]
+    require({"name": "FLEETGATE_LISTEN", "value": "[::]:8080"} in on_ipv6["env"], "it can listen on IPv6")
+    [idle] = pod_with(maintenance=True)["spec"]["containers"]
+    require(not idle.keys() & {"args", "startupProbe", "livenessProbe"}, "nothing serves or restarts in maintenance")
     release.run("helm", "uninstall", "fleetgate")
     require(
         "deletionTimestamp" not in release.get("persistentvolumeclaim")["metadata"], "uninstalling keeps the volume"

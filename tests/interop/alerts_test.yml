@@ -11,6 +11,16 @@ tests:
         eval_time: 3m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
 
+  # It has no instance. It fires in the long gap, and not in the short one.
+  - name: FleetgateAbsent
+    interval: 1m
+    input_series:
+      - { series: 'up{instance="bad", job="fleetgate"}', values: 1 stale _x2 1 stale }
+    promql_expr_test:
+      - expr: count(count_over_time(ALERTS{alertname="FleetgateAbsent", alertstate="firing"}[15m]) == 2)
+        eval_time: 11m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
   - name: FleetgateCloudFailing
     interval: 1m
     input_series:

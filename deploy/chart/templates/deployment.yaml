@@ -1,5 +1,7 @@
 {{- $settings := include "fleetgate.settings" . | fromJson }}
-{{- $scheme := ternary "HTTPS" "HTTP" (hasKey $settings "tls") -}}
+{{- $scheme := ternary "HTTPS" "HTTP" (hasKey $settings "tls") }}
+{{- /* What takes a new pod: the gateway reloads its other settings, and EKS gives a pod its role at creation. */}}
+{{- $atStart := list $settings.max_connections .Values.serviceAccount.annotations | toJson | sha256sum -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,8 +16,7 @@ spec:
   template:
     metadata:
       labels: {{ merge (include "fleetgate.labels" . | fromYaml) .Values.podLabels | toJson }}
-      {{- /* The gateway reloads every other setting, so only this one replaces the pod. */}}
-      annotations: {{ merge (dict "fleetgate/max-connections" (toJson $settings.max_connections)) .Values.podAnnotations | toJson }}
+      annotations: {{ merge (dict "fleetgate/read-at-start" $atStart) .Values.podAnnotations | toJson }}
     spec:
       serviceAccountName: {{ include "fleetgate.serviceAccount" . }}
       # It never calls Kubernetes. IRSA and Pod Identity mount tokens of their own.
@@ -36,29 +37,35 @@ spec:
         - name: fleetgate
           image: "{{ required "set image.repository to an image built from the Dockerfile" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- if .Values.maintenance }}
+          command: [sleep, infinity]
+          {{- else }}
           args: [serve]
+          {{- end }}
           # As variables, so that `check` and `backup` in the pod need no flags.
           env:
             - { name: FLEETGATE_CONFIG, value: /settings/fleetgate.toml }
             - { name: FLEETGATE_DATABASE, value: /data/fleetgate.db }
-            - { name: FLEETGATE_LISTEN, value: "0.0.0.0:8080" }
+            - { name: FLEETGATE_LISTEN, value: "{{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:8080" }
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
           envFrom: {{ toJson .Values.envFrom }}
           ports:
             - { name: api, containerPort: 8080 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: api, scheme: {{ $scheme }} }
+            timeoutSeconds: 5
+          {{- if not .Values.maintenance }}
           startupProbe:
             httpGet: { path: /readyz, port: api, scheme: {{ $scheme }} }
             periodSeconds: 1
             failureThreshold: 300
-          readinessProbe:
-            httpGet: { path: /readyz, port: api, scheme: {{ $scheme }} }
-            timeoutSeconds: 5
           livenessProbe:
             httpGet: { path: /healthz, port: api, scheme: {{ $scheme }} }
             timeoutSeconds: 5
             failureThreshold: 6
+          {{- end }}
           resources: {{ toJson .Values.resources }}
           securityContext:
             allowPrivilegeEscalation: false

@@ -2,6 +2,9 @@
 {{- with .Values.serviceMonitor }}
 {{- if .enabled }}
 {{- if and $settings.clients (not .token) }}{{ fail "/metrics needs a token; set serviceMonitor.token" }}{{ end }}
+{{- if and $settings.tls (not .tlsConfig) }}
+{{- fail "Prometheus cannot verify the gateway by its pod's address; set serviceMonitor.tlsConfig.serverName" }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
