@@ -173,8 +173,14 @@ impl From<StoreError> for Error {
             StoreError::Record(_) => Self::internal(error),
             StoreError::Database(cause) => {
                 tracing::error!(cause = ?cause.to_string(), "the database failed");
-                let advice = "check that its disk has room and can be written to";
+                let advice = "check that it can be reached, and that its disk has room and can be written to";
                 Self::new(Code::StorageUnavailable, format!("the gateway's database failed ({cause}); {advice}"))
+            }
+            StoreError::Unavailable(cause) => Self::new(Code::StorageUnavailable, format!("{cause}; try again")),
+            StoreError::CommitInDoubt(_) => {
+                tracing::error!(cause = ?error.to_string(), "the database failed");
+                let detail = format!("the write may have taken effect ({error})");
+                Self::new(Code::OutcomeUnknown, detail).with_remedy(Remedy::RepeatWithKey)
             }
         }
     }

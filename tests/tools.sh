@@ -32,7 +32,7 @@ install_missing() {
 
 install_programs() {
   install_missing cc:build-essential curl:curl chromium:chromium prometheus:prometheus promtool:prometheus \
-    java:default-jre-headless npm:npm sqlite3:sqlite3
+    java:default-jre-headless npm:npm sqlite3:sqlite3 pg_createcluster:postgresql
 }
 
 install_python_tools() {

@@ -2,6 +2,7 @@
 
 mod events;
 mod process;
+mod replicas;
 mod settings;
 
 use std::fmt;
@@ -112,6 +113,9 @@ impl Families {
         }
         if let Some(settings) = &report.settings {
             all.settings(settings);
+        }
+        if let Some(replicas) = &report.replicas {
+            all.replicas(replicas);
         }
         for client in &report.clients {
             if let Some(count) = client.rate_limited {

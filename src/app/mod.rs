@@ -1,6 +1,9 @@
 //! Puts a gateway together, and takes it apart without losing a write.
 
+mod doors;
+mod duty;
 mod reload;
+mod replica;
 mod running;
 mod stamps;
 
@@ -8,11 +11,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use self::reload::Reloader;
+use self::replica::Replica;
 use self::running::Running;
 use crate::api::AppState;
 use crate::clock::Clock;
@@ -23,6 +29,8 @@ use crate::service::Shared;
 /// At shutdown, for requests and then for writes to finish. Both fit in Kubernetes' default of 30 seconds.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
+/// After a handover, for the requests that waited for the next active replica.
+const HELD_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A running gateway.
 pub struct Gateway {
@@ -32,6 +40,7 @@ pub struct Gateway {
     listening: DropGuard,
     running: Arc<tokio::sync::Mutex<Running>>,
     reloader: Option<Arc<Reloader>>,
+    replica: Option<Arc<Replica>>,
     _workers: Arc<Workers>,
 }
 
@@ -42,10 +51,12 @@ impl Gateway {
         let connections = TaskTracker::new();
         let workers = Arc::new(Workers::start()?);
         let listening = stop.clone().drop_guard();
-        let running = Running::start(settings, environment, clock, stop, connections.clone(), &workers).await?;
+        let running =
+            Box::pin(Running::start(settings, environment, clock, stop, connections.clone(), &workers)).await?;
         Ok(Self {
             address: running.address,
             state: running.state.clone(),
+            replica: running.replica.clone(),
             connections,
             listening,
             running: Arc::new(running.into()),
@@ -73,24 +84,34 @@ impl Gateway {
     }
 
     /// Where the autoscaler with this name calls.
-    pub fn autoscaler_address(&self, name: &str) -> Option<SocketAddr> {
-        let autoscalers = self.state.fleet.autoscalers();
-        autoscalers.iter().map(|it| it.settings()).find(|settings| settings.name == name).map(|it| it.listen)
+    pub async fn autoscaler_address(&self, name: &str) -> Option<SocketAddr> {
+        self.running.lock().await.ports.address_of(name)
     }
 
     pub async fn shutdown(self) {
         drop(self.listening);
         self.connections.close();
-        let _ = tokio::time::timeout(REQUEST_TIMEOUT, self.connections.wait()).await;
-        finish_writes_and_close(&self.state.fleet.shared).await;
+        let mut deadline = Instant::now() + REQUEST_TIMEOUT;
+        if let Some(replica) = &self.replica {
+            replica.hand_over().await;
+            deadline = deadline.max(Instant::now() + HELD_REQUEST_TIMEOUT);
+        }
+        let close_port = OptionFuture::from(self.replica.as_ref().map(|replica| replica.close_port()));
+        let _ = tokio::join!(timeout_at(deadline, self.connections.wait()), close_port);
+
+        let shared = &self.state.fleet.shared;
+        finish_writes(shared).await;
+        if let Some(replica) = &self.replica {
+            replica.leave_roster().await;
+        }
+        shared.store.close().await;
     }
 }
 
-async fn finish_writes_and_close(shared: &Shared) {
+async fn finish_writes(shared: &Shared) {
     if !shared.tasks.shutdown(WRITE_TIMEOUT).await {
         tracing::warn!("some writes were still running; they are recorded, and the next start settles them");
     }
-    shared.store.close().await;
 }
 
 #[cfg(test)]

@@ -2,38 +2,45 @@
 //!
 //! A reload first reads and checks everything, and changes nothing unless all of it can be used.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::bail;
 use arc_swap::ArcSwap;
-use axum::Router;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::finish_writes_and_close;
-use crate::api::{App, AppState, dashboard, ec2, metrics, rest};
+use super::duty::{Duty, Wanted};
+use super::replica::{Parts, Replica};
+use super::{doors, finish_writes};
+use crate::api::{App, AppState};
 use crate::auth::{Auth, Callers};
 use crate::clock::Clock;
-use crate::config::{AutoscalerSettings, CloudSettings, Environment, Provider, Settings};
+use crate::config::{CloudSettings, Database, Environment, Provider, ReplicaSettings, Settings};
+use crate::server::relay::Relay;
 use crate::server::tls::Tls;
 use crate::server::{self, AutoscalerPorts, Server, Serving, Stack, StackOptions, Workers};
-use crate::service::{Fleet, Shared};
+use crate::service::{CloudPlan, Fleet, Shared};
 use crate::status::{Refusal, RefusalReason};
-use crate::store::Store;
+use crate::store::{Store, StoreError};
 
 pub struct Running {
     pub address: SocketAddr,
     pub state: AppState,
+    /// Present on PostgreSQL.
+    pub replica: Option<Arc<Replica>>,
+    pub ports: AutoscalerPorts,
     environment: Environment,
     fixed: Fixed,
+    /// As the settings in force have them.
+    clouds: BTreeMap<String, CloudSettings>,
+    duty: Arc<Duty>,
     server: Arc<Server>,
     serving: Arc<Serving>,
-    ports: AutoscalerPorts,
     workers: Arc<Workers>,
     /// Closes when the latest reload has finished with the clouds.
     clouds_applied: Option<oneshot::Receiver<()>>,
@@ -42,7 +49,9 @@ pub struct Running {
 /// The settings that only a restart can change.
 struct Fixed {
     listen: SocketAddr,
-    database: PathBuf,
+    /// Its user and password can change.
+    database: Database,
+    replica: ReplicaSettings,
     max_connections: u32,
     has_tls: bool,
 }
@@ -65,41 +74,64 @@ impl Running {
         let port_plan = ports.plan(settings.autoscalers.values(), clock.now())?;
         refuse_calling_itself(&settings, &environment, address)?;
 
-        let store = Store::open(&environment.expand_home(&settings.database)).await?;
+        let database = settings.find_database(&environment)?;
+        let (store, lease) = Store::open(&database, settings.replica).await?;
         let shared = Shared::new(clock.clone(), store);
-        let started = start_fleet(&shared, &settings, &port_plan.bound_settings(), &environment).await;
-        if started.is_err() {
-            finish_writes_and_close(&shared).await;
-        }
-        let (fleet, orphans) = started?;
+        let start = async {
+            let options = stack_options(&settings, &callers);
+            let state = start_state(&shared, callers, tls.is_some());
+            let wanted = Wanted { clouds: settings.clouds.clone(), autoscalers: port_plan.bound_settings() };
+            let duty = Arc::new(Duty::new(state.clone(), environment.clone(), wanted));
+            let relay = lease.as_ref().map(|lease| Relay::new(&lease.settings).map(Arc::new)).transpose()?;
+            if relay.is_some() { duty.check().await } else { duty.start().await }?;
 
-        let options = stack_options(&settings, &callers);
-        let state = App::new(Arc::new(fleet), Arc::new(Auth::new(callers, &clock)), tls.is_some());
-        let server = Arc::new(Server {
-            stack: Stack::new(routes(&state), ec2::proxy::routes().with_state(state.clone()), state.clone(), options)?,
-            tls: tls.map(ArcSwap::from_pointee),
-            max_connections: server::connection_limit(settings.max_connections, port_plan.max_connections()),
-            stop: stop.clone(),
-            connections: connections.clone(),
-        });
-        let log_all_requests = settings.log_all_requests.into();
-        let serving = Arc::new(Serving { state: state.clone(), log_all_requests, stop, connections });
-        ports.apply(port_plan, &serving, workers);
-        let fixed = Fixed::of(&settings);
-        let running = Self {
-            address,
-            state,
-            environment,
-            fixed,
-            server,
-            serving,
-            ports,
-            workers: workers.clone(),
-            clouds_applied: None,
+            let server = Arc::new(Server {
+                stack: Stack::new(doors::all(&state), state.clone(), options)?,
+                tls: tls.map(ArcSwap::from_pointee),
+                max_connections: server::connection_limit(settings.max_connections, port_plan.max_connections()),
+                stop: stop.clone(),
+                connections: connections.clone(),
+                relay: relay.clone(),
+            });
+            let serving = Arc::new(Serving {
+                state: state.clone(),
+                log_all_requests: settings.log_all_requests.into(),
+                stop,
+                connections,
+                relay: relay.clone(),
+                doors: Default::default(),
+            });
+            ports.apply(port_plan, &serving, workers);
+            let mut replica = None;
+            if let Some((lease, relay)) = lease.zip(relay) {
+                let parts =
+                    Parts { relay, duty: duty.clone(), server: server.clone(), serving: serving.clone(), workers };
+                replica = Some(Replica::start(lease, &settings, &environment, parts).await?);
+            }
+            let running = Self {
+                address,
+                state,
+                replica,
+                environment,
+                fixed: Fixed::of(&settings, database),
+                clouds: settings.clouds,
+                duty,
+                server,
+                serving,
+                ports,
+                workers: workers.clone(),
+                clouds_applied: None,
+            };
+            running.report(Vec::new(), None);
+            running.serving.connections.spawn(running.server.clone().run(listener, workers.round_robin()));
+            Ok(running)
         };
-        running.report(Vec::new(), orphans);
-        running.serving.connections.spawn(running.server.clone().run(listener, workers.round_robin()));
-        Ok(running)
+        let started = Box::pin(start).await;
+        if started.is_err() {
+            finish_writes(&shared).await;
+            shared.store.close().await;
+        }
+        started
     }
 
     /// Applies all but the clouds, and returns the work of applying those. That can take long, so it
@@ -108,20 +140,31 @@ impl Running {
         &mut self,
         mut settings: Settings,
     ) -> Result<impl Future<Output = Result<(), Refusal>> + use<>, Refusal> {
-        let needing_restart = self.fixed.differences(&Fixed::of(&settings));
+        let database = settings.find_database(&self.environment).refuse(RefusalReason::Database)?;
+        let needing_restart = self.fixed.differences(&Fixed::of(&settings, database.clone()));
         // Who may call depends on the address that is really open.
         settings.listen = self.fixed.listen;
         let settings = Arc::new(settings);
-        let fleet = self.state.fleet.clone();
-        let now = fleet.shared.clock.now();
+        let now = self.state.fleet.shared.clock.now();
 
         let callers = self.read_callers(&settings).await?;
         let stack = self.server.stack.prepare(stack_options(&settings, &callers)).refuse(RefusalReason::File)?;
         let tls = self.read_tls(&settings).refuse(RefusalReason::Tls)?;
         let port_plan = self.ports.plan(settings.autoscalers.values(), now).refuse(RefusalReason::Autoscalers)?;
         refuse_calling_itself(&settings, &self.environment, self.address).refuse(RefusalReason::Clouds)?;
-        let cloud_plan = fleet.clouds.plan(&settings.clouds, &self.environment).await.refuse(RefusalReason::Clouds)?;
+        let has_new_sign_in = database != self.fixed.database && database.is_same_place(&self.fixed.database);
+        if has_new_sign_in {
+            Store::check(&database).await.refuse(RefusalReason::Database)?;
+        }
+        let (cloud_plan, orphans) = self.plan_clouds(&settings).await.refuse(RefusalReason::Clouds)?;
 
+        if has_new_sign_in {
+            self.state.fleet.shared.store.sign_in_with(&database);
+            self.fixed.database = database;
+        }
+        if let Some(replica) = &self.replica {
+            replica.follow_settings(&settings, &callers);
+        }
         self.state.auth.replace(callers);
         self.server.stack.reconfigure(stack);
         self.serving.log_all_requests.store(settings.log_all_requests, Ordering::Relaxed);
@@ -130,22 +173,33 @@ impl Running {
         }
         // For its effect on the limit on open files.
         server::connection_limit(self.fixed.max_connections, port_plan.max_connections());
-        let autoscalers = port_plan.bound_settings();
+        let wanted = Wanted { clouds: settings.clouds.clone(), autoscalers: port_plan.bound_settings() };
+        self.clouds.clone_from(&settings.clouds);
         self.ports.apply(port_plan, &self.serving, &self.workers);
-        self.report(needing_restart, cloud_plan.orphans.clone());
+        self.report(needing_restart, orphans);
 
         let (done, applied) = oneshot::channel();
         let earlier = self.clouds_applied.replace(applied);
-        let status = self.state.status.clone();
+        let duty = self.duty.clone();
+        let auth = self.state.auth.clone();
         Ok(async move {
             let _done = done;
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }
-            let applied = fleet.clouds.apply(cloud_plan, &autoscalers).await;
-            status.follow_clouds();
+            let (applied, ()) = tokio::join!(duty.reload(cloud_plan, wanted), auth.sessions.save());
             applied.refuse(RefusalReason::Clouds)
         })
+    }
+
+    /// Also returns the orphans of the database, if it can be read. A token can be revoked without it.
+    async fn plan_clouds(&self, settings: &Settings) -> anyhow::Result<(CloudPlan, Option<Vec<String>>)> {
+        let clouds = &self.state.fleet.clouds;
+        let plan = clouds.plan(&settings.clouds, &self.environment).await?;
+        match clouds.compare_with_database(&plan).await {
+            Err(cause) if cause.is::<StoreError>() && settings.clouds == self.clouds => Ok((plan, None)),
+            compared => Ok((plan, Some(compared?))),
+        }
     }
 
     async fn read_callers(&self, settings: &Arc<Settings>) -> Result<Callers, Refusal> {
@@ -175,21 +229,24 @@ impl Running {
         Ok(tls)
     }
 
-    fn report(&self, needing_restart: Vec<&'static str>, orphans: Vec<String>) {
+    fn report(&self, needing_restart: Vec<&'static str>, orphans: Option<Vec<String>>) {
         let own = self.server.tls.as_ref().and_then(|tls| tls.load().status(self.address));
         let mut status = self.state.status.settings.lock();
         status.loaded_at = self.state.fleet.shared.clock.now();
         status.certificates = own.into_iter().chain(self.ports.certificates()).collect();
         status.needing_restart = needing_restart;
-        status.orphans = orphans;
+        if let Some(orphans) = orphans {
+            status.orphans = orphans;
+        }
     }
 }
 
 impl Fixed {
-    fn of(settings: &Settings) -> Self {
+    fn of(settings: &Settings, database: Database) -> Self {
         Self {
             listen: settings.listen,
-            database: settings.database.clone(),
+            database,
+            replica: settings.replica,
             max_connections: settings.max_connections,
             has_tls: settings.tls.is_some(),
         }
@@ -198,7 +255,8 @@ impl Fixed {
     fn differences(&self, other: &Self) -> Vec<&'static str> {
         let keys = [
             ("listen", self.listen != other.listen),
-            ("database", self.database != other.database),
+            ("database", !self.database.is_same_place(&other.database)),
+            ("replica", self.replica != other.replica),
             ("max_connections", self.max_connections != other.max_connections),
             ("tls", self.has_tls != other.has_tls),
         ];
@@ -216,18 +274,14 @@ impl<T> Refuse<T> for anyhow::Result<T> {
     }
 }
 
-/// Also returns the orphans of its database.
-async fn start_fleet(
-    shared: &Shared,
-    settings: &Settings,
-    autoscalers: &[AutoscalerSettings],
-    environment: &Environment,
-) -> anyhow::Result<(Fleet, Vec<String>)> {
-    let fleet = Fleet::start(shared.clone()).await?;
-    let plan = fleet.clouds.plan(&settings.clouds, environment).await?;
-    let orphans = plan.orphans.clone();
-    fleet.clouds.apply(plan, autoscalers).await?;
-    Ok((fleet, orphans))
+fn start_state(shared: &Shared, callers: Callers, has_tls: bool) -> AppState {
+    let auth = Arc::new(Auth::new(callers, &shared.clock, &shared.store));
+    let saver = auth.clone();
+    shared.tasks.supervise("sessions", move || {
+        let auth = saver.clone();
+        async move { auth.sessions.keep_saving().await }
+    });
+    App::new(Arc::new(Fleet::start(shared.clone())), auth, has_tls)
 }
 
 fn stack_options(settings: &Settings, callers: &Callers) -> StackOptions {
@@ -236,11 +290,6 @@ fn stack_options(settings: &Settings, callers: &Callers) -> StackOptions {
         log_all_requests: settings.log_all_requests,
         loopback_hosts_only: callers.anonymous().is_some() && settings.listen.ip().is_loopback(),
     }
-}
-
-fn routes(state: &AppState) -> Router {
-    let pages = server::protect_pages(dashboard::routes().merge(metrics::routes()));
-    rest::routes().merge(ec2::routes()).merge(pages).with_state(state.clone())
 }
 
 /// The variable that points other tools at the gateway is easily inherited by the gateway too.

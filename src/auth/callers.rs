@@ -1,6 +1,6 @@
 //! Everyone who may call, and their tokens, as one reading of the settings has them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -132,8 +132,10 @@ impl Callers {
         found
     }
 
-    pub(super) fn by_token_digest(&self, digest: Fingerprint) -> Option<&Arc<Caller>> {
-        self.by_digest.get(&digest)
+    /// Of all clients' tokens together, to tell whether two replicas have the same.
+    pub fn digest_of_tokens(&self) -> Fingerprint {
+        let all = self.tokens.iter().map(|token| [token.caller.name.as_bytes(), token.bytes()]);
+        Fingerprint::of_parts(BTreeSet::from_iter(all).into_iter().flatten())
     }
 
     /// Where the first thing begins that starts like a token, among the first `limit` bytes of `text`.

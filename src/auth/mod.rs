@@ -17,6 +17,7 @@ pub use self::callers::Callers;
 use self::sessions::Sessions;
 use crate::clock::Clock;
 use crate::error::{Code, Error};
+use crate::store::{Store, StoreError};
 
 pub struct Auth {
     callers: ArcSwap<Callers>,
@@ -24,8 +25,8 @@ pub struct Auth {
 }
 
 impl Auth {
-    pub fn new(callers: Callers, clock: &Clock) -> Self {
-        Self { callers: ArcSwap::from_pointee(callers), sessions: Sessions::new(clock.clone()) }
+    pub fn new(callers: Callers, clock: &Clock, store: &Store) -> Self {
+        Self { callers: ArcSwap::from_pointee(callers), sessions: Sessions::new(clock.clone(), store.clone()) }
     }
 
     pub fn callers(&self) -> Arc<Callers> {
@@ -36,6 +37,12 @@ impl Auth {
     pub fn replace(&self, callers: Callers) {
         self.callers.store(Arc::new(callers));
         self.sessions.end_revoked(&self.callers.load());
+    }
+
+    pub async fn load_sessions(&self) -> Result<(), StoreError> {
+        self.sessions.load().await?;
+        self.sessions.end_revoked(&self.callers.load());
+        Ok(())
     }
 
     pub fn session_caller(&self, headers: &HeaderMap) -> Option<Arc<Caller>> {

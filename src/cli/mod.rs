@@ -5,8 +5,9 @@ mod run;
 mod signals;
 mod state;
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,7 +15,7 @@ use anyhow::{Context, anyhow};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{Environment, Role, Source, parse_address};
+use crate::config::{Database, Environment, Role, Source, parse_address};
 use crate::store::Store;
 
 /// A caching gateway between cluster tooling and cloud compute APIs.
@@ -73,6 +74,13 @@ enum Command {
         #[command(flatten)]
         files: SettingsArgs,
     },
+    /// Load a backup of any release into an empty database, on SQLite or PostgreSQL.
+    Restore {
+        /// The backup. It is not changed.
+        file: PathBuf,
+        #[command(flatten)]
+        files: SettingsArgs,
+    },
     /// Rename, carry over or forget what the database holds for a cloud. Stop the gateway first.
     State {
         #[command(subcommand)]
@@ -96,23 +104,25 @@ struct SettingsArgs {
     /// The settings file. Without one: a read-only cloud named `aws`, from the standard AWS environment.
     #[arg(long, global = true, env = "FLEETGATE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The SQLite file, instead of `database` in the settings.
-    #[arg(long, global = true, env = "FLEETGATE_DATABASE", value_name = "PATH")]
-    database: Option<PathBuf>,
+    /// The SQLite file or the PostgreSQL URL, instead of `database` in the settings.
+    // Parsed later, since clap's errors would quote the password.
+    #[arg(long, global = true, env = "FLEETGATE_DATABASE", hide_env_values = true, value_name = "PATH|URL")]
+    database: Option<OsString>,
 }
 
 impl SettingsArgs {
-    fn source(self) -> Source {
-        Source { file: self.config, database: self.database, ..Source::default() }
+    fn source(self) -> anyhow::Result<Source> {
+        let parse = |given: OsString| given.to_str().map_or_else(|| Ok(Database::Sqlite((&given).into())), str::parse);
+        Ok(Source { file: self.config, database: self.database.map(parse).transpose()?, ..Source::default() })
     }
 
     /// The settings are read only if needed, so that broken ones do not prevent a backup.
-    fn database(self) -> anyhow::Result<PathBuf> {
-        let database = match self.database {
-            Some(database) => database,
-            None => self.source().load()?.database,
-        };
-        Ok(Environment::process().expand_home(&database))
+    fn database(self) -> anyhow::Result<Database> {
+        let source = self.source()?;
+        match &source.database {
+            Some(database) => Ok(database.in_home_of(&Environment::process())),
+            None => source.load()?.find_database(&Environment::process()),
+        }
     }
 }
 
@@ -126,11 +136,15 @@ struct ServeArgs {
     /// The role that everyone gets when no clients are configured. Needed to listen beyond loopback without them.
     #[arg(long, env = "FLEETGATE_ANONYMOUS_ROLE", value_name = "ROLE")]
     anonymous_role: Option<Role>,
+    /// The IP address at which other replicas reach this one, instead of `replica.address` in the settings.
+    #[arg(long, env = "FLEETGATE_REPLICA_ADDRESS", value_name = "IP")]
+    replica_address: Option<IpAddr>,
 }
 
 impl ServeArgs {
-    fn source(self) -> Source {
-        Source { listen: self.listen, anonymous_role: self.anonymous_role, ..self.files.source() }
+    fn source(self) -> anyhow::Result<Source> {
+        let Self { files, listen, anonymous_role, replica_address } = self;
+        Ok(Source { listen, anonymous_role, replica_address, ..files.source()? })
     }
 }
 
@@ -155,15 +169,20 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Serve(args) => run::serve(args.source()).await,
+        Command::Serve(args) => run::serve(args.source()?).await,
         Command::Demo { listen, sim, no_traffic } => run::demo(listen, sim.instances as usize, !no_traffic).await,
-        Command::Check(args) => check::run(args.source().load()?).await,
+        Command::Check(args) => check::run(args.source()?.load()?).await,
         Command::Sim { listen, sim } => run::sim(listen, sim.instances as usize).await,
         Command::Openapi => print(format_args!("{:#}", crate::api::rest::openapi::document())),
         Command::Token => print(crate::auth::new_token()?),
         Command::Backup { file, files } => {
             Store::backup(&files.database()?, &file).await?;
             print(format_args!("Wrote {}", file.display()))
+        }
+        Command::Restore { file, files } => {
+            let database = files.database()?;
+            let rows = Store::restore(&file, &database).await?;
+            print(format_args!("Restored {rows} rows into {database}"))
         }
         Command::State { action, files } => state::run(action, &files.database()?).await,
         Command::Completions { shell } => {

@@ -1,12 +1,11 @@
 //! `fleetgate state`: repairs the database when a cloud's name, region or account has changed.
 
-use std::path::Path;
-
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 
 use super::print;
 use crate::clock::Clock;
+use crate::config::Database;
 use crate::model::stored_cloud::{Irreplaceable, StoredCloud};
 use crate::store::{Store, StoreError};
 use crate::text::quoted;
@@ -30,14 +29,15 @@ pub struct DropArgs {
     yes: bool,
 }
 
-pub async fn run(command: StateCommand, database: &Path) -> anyhow::Result<()> {
+pub async fn run(command: StateCommand, database: &Database) -> anyhow::Result<()> {
     let now = Clock::default().now();
     let clouds = Store::peek_at_clouds(database, now).await?;
     let find = |name: &str| {
         clouds.iter().find(|cloud| cloud.name == name).ok_or_else(|| {
-            let database = database.display();
             let name = quoted(name);
-            anyhow!("{database} holds nothing for a cloud {name}; name the gateway's file with --config or --database")
+            anyhow!(
+                "{database} holds nothing for a cloud {name}; name the gateway's database with --config or --database"
+            )
         })
     };
     match command {
@@ -81,10 +81,10 @@ fn confirm(cloud: &StoredCloud, keeps: fn(Irreplaceable) -> bool, yes: bool) -> 
     Ok(())
 }
 
-/// Opening the database takes its lock, so this is refused while a gateway is using it.
-async fn change(database: &Path, change: impl AsyncFnOnce(&Store) -> Result<(), StoreError>) -> anyhow::Result<()> {
-    let store = Store::open(database).await?;
+/// This is refused while a gateway is using it.
+async fn change(database: &Database, change: impl AsyncFnOnce(&Store) -> Result<(), StoreError>) -> anyhow::Result<()> {
+    let store = Store::open_alone(database).await?;
     let changed = change(&store).await;
     store.close().await;
-    changed.with_context(|| format!("cannot change the database {}", database.display()))
+    changed.with_context(|| format!("cannot change the database {database}"))
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Client, Method, RequestBuilder, Url};
+use reqwest::{Body, Client, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 
 use crate::cloud::error::with_causes;
-use crate::cloud::upstream::require_in_time;
+use crate::cloud::upstream::{BodyInTerm, require_in_time};
 use crate::cloud::{CloudError, Connection, Kind};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -46,8 +46,11 @@ impl Transport {
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, CloudError> {
-        require_in_time()?;
-        let mut response = request.send().await.map_err(classify)?;
+        let mut request = request.build().map_err(classify)?;
+        if let Some(term) = require_in_time()? {
+            *request.body_mut() = request.body_mut().take().map(|body| Body::wrap(BodyInTerm { body, term }));
+        }
+        let mut response = self.0.execute(request).await.map_err(classify)?;
         let status = response.status().as_u16();
         let unreadable = |why: &str| CloudError { status: Some(status), ..CloudError::unreadable(why) };
         let mut body = Vec::new();

@@ -2,10 +2,12 @@
 
 mod autoscaler;
 mod cloud;
+mod database;
 mod defaults;
 mod environment;
 mod location;
 mod pem;
+mod replica;
 mod rules;
 mod source;
 #[cfg(test)]
@@ -17,15 +19,18 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use toml::de::{DeTable, DeValue};
 
 pub use self::autoscaler::{AutoscalerSettings, MutualTlsSettings};
 pub use self::cloud::{BudgetSettings, CloudSettings, Provider};
+pub use self::database::{Database, PostgresUrl};
 pub use self::environment::{Environment, read_text};
 use self::location::SettingsText;
 pub use self::pem::{read_certificates, read_private_key};
+pub use self::replica::ReplicaSettings;
 pub use self::source::Source;
 pub use self::values::parse_address;
 use crate::model::node_group::GroupSelector;
@@ -38,8 +43,13 @@ const WITHOUT_A_FILE: &str = "[clouds.aws]\nprovider = \"aws\"";
 pub struct Settings {
     #[serde(default = "default_listen", deserialize_with = "values::address")]
     pub listen: SocketAddr,
-    #[serde(default = "default_database", deserialize_with = "values::path")]
-    pub database: PathBuf,
+    /// As it is written. See [`Self::find_database`].
+    #[serde(default = "default_database")]
+    pub database: Database,
+    #[serde(default, deserialize_with = "values::some_text")]
+    pub database_url_file: Option<PathBuf>,
+    #[serde(default)]
+    pub replica: ReplicaSettings,
     #[serde(default = "default_max_connections")]
     pub max_connections: u32,
     pub tls: Option<TlsSettings>,
@@ -165,13 +175,27 @@ impl Settings {
         Ok(settings)
     }
 
-    /// The files of tokens, certificates and keys. A cloud follows its own credential files.
+    /// Reads `database_url_file`, if there is one.
+    pub fn find_database(&self, environment: &Environment) -> anyhow::Result<Database> {
+        let Some(file) = &self.database_url_file else { return Ok(self.database.in_home_of(environment)) };
+        let text = read_text(&environment.expand_home(file))?;
+        let database = text.parse().with_context(|| format!("in {}", file.display()))?;
+        ensure!(
+            matches!(database, Database::Postgres(_)),
+            "{} must hold one URL that starts with postgres://",
+            file.display()
+        );
+        Ok(database)
+    }
+
+    /// The files of secrets, certificates and keys. A cloud follows its own credential files.
     pub fn files(&self, environment: &Environment) -> Vec<PathBuf> {
         let tokens = self.clients.values().filter_map(|client| client.token_file.as_ref());
+        let secrets = tokens.chain(&self.database_url_file);
         let own_tls = self.tls.iter().flat_map(|tls| [&tls.cert_file, &tls.key_file]);
         let mutual_tls = self.autoscalers.values().filter_map(|autoscaler| autoscaler.tls.as_ref());
         let mutual_tls = mutual_tls.flat_map(|tls| [&tls.cert_file, &tls.key_file, &tls.client_ca_file]);
-        tokens.map(|file| environment.expand_home(file)).chain(own_tls.chain(mutual_tls).cloned()).collect()
+        secrets.map(|file| environment.expand_home(file)).chain(own_tls.chain(mutual_tls).cloned()).collect()
     }
 }
 
@@ -201,6 +225,6 @@ fn default_max_connections() -> u32 {
     10_000
 }
 
-fn default_database() -> PathBuf {
-    "fleetgate.db".into()
+fn default_database() -> Database {
+    Database::Sqlite("fleetgate.db".into())
 }

@@ -60,6 +60,16 @@ pub fn check(settings: &Settings, document: &DeValue) -> Result<(), Violation> {
     let hint = "this applies only when there are no [clients]; remove one or the other";
     top.require(settings.anonymous_role.is_none() || settings.clients.is_empty(), "anonymous_role", hint)?;
     top.require(settings.max_connections >= 1, "max_connections", "this must be at least 1")?;
+    let has_both = settings.database_url_file.is_some() && document.get("database").is_some();
+    top.require(!has_both, "database_url_file", "this takes the place of `database`; remove one or the other")?;
+    let lease = Duration::from_secs(1)..=Duration::from_secs(60);
+    top.require(lease.contains(&settings.replica.lease), "replica.lease", "this must be from 1s to 60s")?;
+    let is_one_address = settings.replica.address.is_none_or(|address| !address.is_unspecified());
+    top.require(
+        is_one_address,
+        "replica.address",
+        "give the address that the other replicas connect to, or leave it out",
+    )?;
     settings.clouds.values().try_for_each(|cloud| check_cloud(cloud, settings, document))?;
     settings.clients.iter().try_for_each(|(name, client)| check_client(name, client, settings))?;
     let hint = format!("at most {MAX_AUTOSCALERS} autoscalers are allowed");

@@ -1,17 +1,18 @@
 //! Where the settings come from: a file, and the flags that outrank it.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use super::{Role, Settings};
+use super::{Database, ReplicaSettings, Role, Settings};
 
 #[derive(Clone, Default)]
 pub struct Source {
     pub file: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
-    pub database: Option<PathBuf>,
+    pub database: Option<Database>,
+    pub replica_address: Option<IpAddr>,
     pub anonymous_role: Option<Role>,
 }
 
@@ -25,6 +26,8 @@ impl Source {
         Ok(Settings {
             listen: self.listen.unwrap_or(settings.listen),
             database: self.database.clone().unwrap_or(settings.database),
+            database_url_file: settings.database_url_file.filter(|_| self.database.is_none()),
+            replica: ReplicaSettings { address: self.replica_address.or(settings.replica.address), ..settings.replica },
             anonymous_role: self.anonymous_role.or(settings.anonymous_role),
             ..settings
         })

@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 use self::client::Client;
 use crate::app::Gateway;
 use crate::clock::Clock;
-use crate::config::{Environment, Role, Settings};
+use crate::config::{Database, Environment, Role, Settings};
 use crate::sim::{DISCOVERY_TAG, OCI_COMPARTMENT, Provider, Sim, SimOptions, Throttle};
 
 /// About what EC2 gives an account, so that batching and the budget have something to show.
@@ -57,7 +57,7 @@ impl Demo {
         let start_gateway = async |cluster_address| {
             let settings = Settings {
                 listen,
-                database: folder.path().join("demo.db"),
+                database: Database::Sqlite(folder.path().join("demo.db")),
                 anonymous_role: Some(visitor),
                 ..Settings::parse(&(text.clone() + &cluster::settings(cluster_address)), "the demo's settings")?
             };

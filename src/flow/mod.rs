@@ -10,5 +10,7 @@ mod key_weight;
 mod reader;
 pub mod retry;
 pub mod single_flight;
+mod term;
 
 pub use self::reader::Reader;
+pub use self::term::Term;

@@ -6,6 +6,8 @@ mod autoscalers;
 mod browsers;
 mod capacity;
 mod compression;
+pub mod relay;
+mod replica_port;
 mod request_log;
 mod revalidation;
 mod stack;
@@ -20,6 +22,10 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use arc_swap::ArcSwap;
+use axum::body::Body;
+use axum::http::Request;
+use futures::future::Either;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -34,8 +40,10 @@ pub use self::autoscalers::{AutoscalerPorts, Serving};
 pub use self::browsers::{is_loopback_host, protect_pages};
 pub use self::capacity::connection_limit;
 use self::capacity::{MAX_OVERFLOW, NewestConnections, OVERFLOW_TIMEOUT};
+use self::relay::Relay;
+pub use self::replica_port::{ReplicaPort, bind_for_replicas};
 use self::stack::Peer;
-pub use self::stack::{Stack, StackOptions};
+pub use self::stack::{Doors, Stack, StackOptions};
 use self::tls::Tls;
 pub use self::workers::Workers;
 
@@ -68,6 +76,8 @@ pub struct Server {
     /// Holds the accepting task too.
     pub connections: TaskTracker,
     pub max_connections: usize,
+    /// Present on a replica.
+    pub relay: Option<Arc<Relay>>,
 }
 
 impl Server {
@@ -106,6 +116,11 @@ impl Server {
 
     async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
         let stack = self.stack.for_connection(peer);
+        let service = service_fn(|request: Request<Incoming>| match &self.relay {
+            None => Either::Left(stack.handle(request.map(Body::new))),
+            // Boxed, to keep the future of every other request small.
+            Some(relay) => Either::Right(Box::pin(stack.handle_as_replica(relay, request.map(Body::new)))),
+        });
         let connection = http1::Builder::new()
             .keep_alive(!peer.is_past_limit)
             .timer(TokioTimer::new())
@@ -115,7 +130,7 @@ impl Server {
             .max_buf_size(MAX_HEAD_BYTES)
             // Copying a small reply next to its headers is cheaper than a vectored write.
             .writev(false)
-            .serve_connection(TokioIo::new(stream), service_fn(|request| stack.handle(request)));
+            .serve_connection(TokioIo::new(stream), service);
         let mut connection = pin!(connection);
         // A token of its own, since polling one takes its lock.
         let stop = self.stop.child_token();

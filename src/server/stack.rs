@@ -12,15 +12,17 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use axum::Router;
 use axum::body::Body;
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Method, Request, header};
 use axum::response::{IntoResponse, Response};
-use hyper::body::Incoming;
+use futures::FutureExt;
 use tokio::sync::Mutex;
 use tower::util::BoxCloneService;
 use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_http::catch_panic::CatchPanicLayer;
 
 use super::compression::AcceptEncoding;
+use super::relay::{IsRead, Origin, Relay, Unanswered};
 use super::request_log::RequestLog;
 use super::revalidation::IfNoneMatch;
 use super::{browsers, capacity};
@@ -31,7 +33,7 @@ use crate::request_span;
 
 pub(super) const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
-type Layers<B> = BoxCloneService<Request<B>, Response, Infallible>;
+type Layers = BoxCloneService<Request<Body>, Response, Infallible>;
 
 pub struct StackOptions {
     pub cors_origins: Vec<String>,
@@ -40,11 +42,18 @@ pub struct StackOptions {
     pub loopback_hosts_only: bool,
 }
 
-pub struct Stack {
-    /// Built once, since its doors keep state such as page tokens.
-    router: Router,
+/// The HTTP doors. They are built once, since they keep state such as page tokens.
+pub struct Doors {
+    pub router: Router,
     /// Browsers cannot reach it, so it needs none of their layers.
-    proxy: Router,
+    pub proxy: Router,
+    pub is_read: IsRead,
+    /// The error in the format of the door that a request is for.
+    pub refusal: fn(&Parts, Error) -> Response,
+}
+
+pub struct Stack {
+    pub(super) doors: Doors,
     state: AppState,
     configured: ArcSwap<Configured>,
 }
@@ -53,7 +62,7 @@ pub struct Stack {
 pub struct Configured {
     options: StackOptions,
     /// Each connection takes a clone.
-    layers: parking_lot::Mutex<Layers<Incoming>>,
+    layers: parking_lot::Mutex<Layers>,
 }
 
 impl Configured {
@@ -63,13 +72,14 @@ impl Configured {
 }
 
 impl Stack {
-    pub fn new(router: Router, proxy: Router, state: AppState, options: StackOptions) -> anyhow::Result<Self> {
-        let configured = ArcSwap::from_pointee(Configured::new(&router, options)?);
-        Ok(Self { router, proxy: proxy.layer(CatchPanicLayer::custom(panicked)), state, configured })
+    pub fn new(doors: Doors, state: AppState, options: StackOptions) -> anyhow::Result<Self> {
+        let configured = ArcSwap::from_pointee(Configured::new(&doors.router, options)?);
+        let proxy = doors.proxy.layer(CatchPanicLayer::custom(panicked));
+        Ok(Self { doors: Doors { proxy, ..doors }, state, configured })
     }
 
     pub fn prepare(&self, options: StackOptions) -> anyhow::Result<Configured> {
-        Configured::new(&self.router, options)
+        Configured::new(&self.doors.router, options)
     }
 
     /// It applies from the next request on, also on open connections.
@@ -78,7 +88,7 @@ impl Stack {
     }
 
     /// A client sends a whole URL only to a proxy. Where there is none, HTTP has a server accept one too.
-    fn is_for_proxy(&self, request: &Request<Incoming>) -> bool {
+    fn is_for_proxy(&self, request: &Request<Body>) -> bool {
         let has_whole_url = request.uri().authority().is_some();
         has_whole_url
             && (request.method() == Method::CONNECT
@@ -105,10 +115,7 @@ impl Stack {
 }
 
 /// Listed from the outside in. A request passes them downwards, and its reply upwards.
-fn layers<B>(router: Router, cors_origins: &[String]) -> anyhow::Result<Layers<B>>
-where
-    B: axum::body::HttpBody<Data = bytes::Bytes, Error: Into<axum::BoxError>> + Send + 'static,
-{
+fn layers(router: Router, cors_origins: &[String]) -> anyhow::Result<Layers> {
     let layers = ServiceBuilder::new()
         .option_layer(browsers::cors(cors_origins)?)
         .layer(browsers::csrf(cors_origins)?)
@@ -142,12 +149,12 @@ pub(super) struct ConnectionStack<'a> {
 struct OwnLayers {
     /// What they were cloned from.
     configured: Arc<Configured>,
-    layers: Layers<Incoming>,
+    layers: Layers,
 }
 
 impl ConnectionStack<'_> {
     /// Gives the request its id, its span and its line in the log.
-    pub async fn handle(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+    pub async fn handle(&self, request: Request<Body>) -> Result<Response, Infallible> {
         let state = &self.stack.state;
         let mut own = self.own.lock().await;
         if !Arc::ptr_eq(&own.configured, &self.stack.configured.load()) {
@@ -175,7 +182,37 @@ impl ConnectionStack<'_> {
         Ok(current_request::scope(id.clone(), answer).await)
     }
 
-    async fn answer(&self, request: Request<Incoming>, own: &mut OwnLayers) -> Response {
+    /// Each replica speaks for itself in its probes and metrics, so that a scraper counts nothing twice.
+    pub async fn handle_as_replica(&self, relay: &Relay, request: Request<Body>) -> Result<Response, Infallible> {
+        let path = request.uri().path();
+        let is_own = request.uri().authority().is_none() && (capacity::is_probe(path) || path == "/metrics");
+        if is_own || (self.peer.is_past_limit && !capacity::is_probe(path)) {
+            return self.handle(request).await;
+        }
+        let origin = Origin { peer: self.peer.address, autoscaler: None };
+        let own_door = |request, _| self.handle(request).map(|Ok(response)| response);
+        let answered = relay.answer(request, origin, self.stack.doors.is_read, own_door).await;
+        Ok(match answered {
+            Ok(response) => response,
+            Err(unanswered) => self.refuse(*unanswered).await,
+        })
+    }
+
+    async fn refuse(&self, Unanswered { head, error }: Unanswered) -> Response {
+        let id = self.stack.request_id(&head.headers);
+        let refuse = async {
+            let mut response = (self.stack.doors.refusal)(&head, error);
+            let request = Request::from_parts(head, ());
+            let mut log = RequestLog::begin(&request, self.peer.address, &self.stack.state.auth, false);
+            log.set_status(response.status());
+            self.stack.state.status.record_request(log.path(), response.status().as_u16(), log.elapsed());
+            response.headers_mut().insert(X_REQUEST_ID, id.to_header());
+            response
+        };
+        current_request::scope(id.clone(), refuse).await
+    }
+
+    async fn answer(&self, request: Request<Body>, own: &mut OwnLayers) -> Response {
         if self.stack.is_for_proxy(&request) {
             // Boxed, to keep the future of every other request small.
             return Box::pin(self.answer_as_proxy(request)).await;
@@ -197,9 +234,9 @@ impl ConnectionStack<'_> {
         if_none_match.revalidate(accept_encoding.encode(response).await)
     }
 
-    async fn answer_as_proxy(&self, request: Request<Incoming>) -> Response {
+    async fn answer_as_proxy(&self, request: Request<Body>) -> Response {
         let accept_encoding = AcceptEncoding::of(&request);
-        let Ok(response) = self.stack.proxy.clone().oneshot(request).await;
+        let Ok(response) = self.stack.doors.proxy.clone().oneshot(request).await;
         accept_encoding.encode(response).await
     }
 }

@@ -39,11 +39,7 @@ pub struct Clouds {
 pub struct CloudInUse(Arc<Cloud>);
 
 /// Clouds that have been found fit to run. Making it has changed nothing.
-pub struct CloudPlan {
-    wanted: BTreeMap<String, Planned>,
-    /// Names that are not in the settings, under which the database holds irreplaceable state.
-    pub orphans: Vec<String>,
-}
+pub struct CloudPlan(BTreeMap<String, Planned>);
 
 struct Planned {
     connection: Connection,
@@ -78,7 +74,7 @@ impl Clouds {
         }
     }
 
-    /// The error names the cause and the fix. Only a cloud that is running already is called.
+    /// The error names the cause and the fix. No cloud is called.
     pub async fn plan(
         &self,
         settings: &BTreeMap<String, CloudSettings>,
@@ -94,6 +90,14 @@ impl Clouds {
             };
             wanted.insert(name.clone(), Planned { connection, is_new: kept.is_none() });
         }
+        Ok(CloudPlan(wanted))
+    }
+
+    /// Fails if a cloud of the plan cannot be served from the database. Only one that is running already is called.
+    ///
+    /// Returns the names that are not in the plan, under which the database holds irreplaceable state.
+    pub async fn compare_with_database(&self, CloudPlan(wanted): &CloudPlan) -> anyhow::Result<Vec<String>> {
+        let running = self.all();
         // Credentials of the wrong account must not take the place of those that work.
         let identify = async |Planned { connection, is_new }: &Planned| {
             let name = connection.settings.name.clone();
@@ -102,8 +106,7 @@ impl Clouds {
             (name, stored_clouds::identity_of(connection, account))
         };
         let identities = join_all(wanted.values().map(identify).collect::<Vec<_>>()).await;
-        let orphans = stored_clouds::compare(&self.shared, &identities.into_iter().collect()).await?;
-        Ok(CloudPlan { wanted, orphans })
+        stored_clouds::compare(&self.shared, &identities.into_iter().collect()).await
     }
 
     async fn connect(&self, settings: &CloudSettings, environment: &Environment) -> anyhow::Result<Connection> {
@@ -125,16 +128,27 @@ impl Clouds {
         let mut outcomes = Vec::new();
         for (name, cloud) in self.all().iter() {
             serve_autoscalers(cloud, autoscalers, &[]);
-            if !plan.wanted.contains_key(name) {
+            if !plan.0.contains_key(name) {
                 outcomes.push(self.replace(name, None, autoscalers).await.with_context(|| named(name)));
             }
         }
-        for (name, planned) in plan.wanted {
+        for (name, planned) in plan.0 {
             outcomes.push(self.apply_to(&name, planned, autoscalers).await.with_context(|| named(&name)));
         }
         let failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
         ensure!(failures.is_empty(), "{}", failures.join("; "));
         Ok(())
+    }
+
+    /// Returns when their writes have ended and their state is saved. No request may be waiting for one.
+    pub async fn stop_all(&self) {
+        let stop = async |cloud: &Arc<Cloud>| {
+            let _alone = cloud.users.acquire_many(MAX_USERS).await;
+            cloud.tasks.shutdown(Duration::MAX).await;
+            cloud.users.close();
+        };
+        let stopping = self.running.swap(Arc::default());
+        join_all(stopping.values().map(stop).collect::<Vec<_>>()).await;
     }
 
     async fn apply_to(&self, name: &str, planned: Planned, autoscalers: &[AutoscalerSettings]) -> anyhow::Result<()> {

@@ -21,12 +21,12 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// It has no clouds yet.
-    pub async fn start(shared: Shared) -> anyhow::Result<Self> {
-        let freezes = Freezes::load(&shared).await?;
+    /// It has loaded nothing, and has no clouds yet.
+    pub fn start(shared: Shared) -> Self {
+        let freezes = Freezes::new(&shared);
         let operations = Operations::start(&shared);
         let clouds = Clouds::new(&shared, &operations, &freezes);
-        Ok(Self { shared, operations, freezes, clouds })
+        Self { shared, operations, freezes, clouds }
     }
 
     /// Of all clouds, in the order of their names.

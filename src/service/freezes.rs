@@ -31,9 +31,15 @@ pub struct FreezeRequest<'a> {
 }
 
 impl Freezes {
-    pub async fn load(shared: &Shared) -> anyhow::Result<Arc<Self>> {
-        let stored = shared.store.freezes().await.context("cannot read the freezes")?;
-        Ok(Arc::new(Self { shared: shared.clone(), in_force: RwLock::new(stored), changing: Default::default() }))
+    pub fn new(shared: &Shared) -> Arc<Self> {
+        Arc::new(Self { shared: shared.clone(), in_force: RwLock::default(), changing: Default::default() })
+    }
+
+    /// Call it before any cloud is started.
+    pub async fn load(&self) -> anyhow::Result<()> {
+        let _changing = self.changing.lock().await;
+        *self.in_force.write() = self.shared.store.freezes().await.context("cannot read the freezes")?;
+        Ok(())
     }
 
     /// Oldest first.

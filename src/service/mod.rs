@@ -21,6 +21,6 @@ pub mod stored_clouds;
 
 pub use self::cache_kind::CacheKind;
 pub use self::cloud::{AwsServices, Cloud};
-pub use self::clouds::CloudInUse;
+pub use self::clouds::{CloudInUse, CloudPlan};
 pub use self::fleet::Fleet;
 pub use self::shared::Shared;

@@ -52,7 +52,9 @@ impl Operations {
 async fn prune(shared: Shared) {
     loop {
         let next = shared.clock.sleep(PRUNE_INTERVAL);
-        if let Err(error) = shared.store.prune(shared.clock.now()).await {
+        if shared.store.is_writer()
+            && let Err(error) = shared.store.prune(shared.clock.now()).await
+        {
             tracing::warn!(error = ?error.to_string(), "old operations could not be deleted");
         }
         next.await;

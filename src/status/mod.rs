@@ -7,6 +7,7 @@ mod clients;
 mod cloud;
 mod health;
 mod history;
+mod replicas;
 mod requests;
 mod settings;
 mod summary;
@@ -27,6 +28,7 @@ pub use self::cloud::{CloudState, CloudStatus};
 pub use self::health::{Health, Severity};
 pub use self::history::Period;
 use self::history::{History, SAMPLE_INTERVAL, Sample, Samples};
+pub use self::replicas::Replicas;
 pub use self::requests::Requests;
 use self::requests::{MeterId, MeteredCloud, Meters};
 pub use self::settings::{Certificate, Refusal, RefusalReason, SettingsStatus};
@@ -44,6 +46,8 @@ pub struct Status {
     pub autoscalers: Arc<Autoscalers>,
     /// Kept by whoever loads the settings.
     pub settings: Mutex<SettingsStatus>,
+    /// Kept by the election, on PostgreSQL.
+    pub replicas: Mutex<Option<Replicas>>,
     fleet: Arc<Fleet>,
     auth: Arc<Auth>,
     meters: ArcSwap<Meters>,
@@ -65,6 +69,8 @@ pub struct Report {
     pub unaddressed: Option<Unaddressed>,
     /// Only for readers who see every cloud.
     pub settings: Option<SettingsStatus>,
+    /// Likewise, and only on PostgreSQL.
+    pub replicas: Option<Replicas>,
 }
 
 pub struct Unaddressed {
@@ -81,6 +87,7 @@ impl Status {
             fleet: fleet.clone(),
             auth: auth.clone(),
             settings: Mutex::default(),
+            replicas: Mutex::default(),
             meters: ArcSwap::default(),
             history,
         });
@@ -138,8 +145,10 @@ impl Status {
         let unaddressed = reader.sees_every_cloud().then(unaddressed);
         let settings = self.settings.lock().seen_by(reader);
         let autoscalers = self.autoscalers.recent(reader);
-        let health = Health::of(&clouds, &autoscalers, &restarted, settings.as_ref(), self.fleet.shared.clock.now());
-        Report { uptime, health, window, clouds, clients, autoscalers, restarted, unaddressed, settings }
+        let replicas = self.replicas.lock().clone().filter(|_| reader.sees_every_cloud());
+        let now = self.fleet.shared.clock.now();
+        let health = Health::of(&clouds, &autoscalers, &restarted, settings.as_ref(), replicas.as_ref(), now);
+        Report { uptime, health, window, clouds, clients, autoscalers, restarted, unaddressed, settings, replicas }
     }
 
     fn activity(&self, reader: &Caller, samples: &Samples, clouds: &[&MeteredCloud]) -> Activity {

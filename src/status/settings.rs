@@ -37,6 +37,7 @@ pub enum RefusalReason {
     Tls,
     Autoscalers,
     Clouds,
+    Database,
 }
 
 /// The time in which every certificate of one chain is valid.

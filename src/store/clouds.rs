@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
-use sqlx::{AssertSqlSafe, SqliteConnection};
+use serde_json::Value;
 
-use super::{Store, StoreError, node_classes, operations};
+use super::sql::{Connection, RawText, query};
+use super::{Store, StoreError, node_classes, operations, to_json};
 use crate::model::image::NodeClass;
 use crate::model::stored_cloud::{CloudIdentity, Irreplaceable, StoredCloud};
 
@@ -17,83 +18,56 @@ const IDENTITIES: &str = "cloud_identities";
 /// The other tables hold what is true of one region and account only.
 const PORTABLE_TABLES: [&str; 3] = ["resource_limits", "registrations", "node_classes"];
 
-/// Each takes the cloud as `?1`, and may take the time as `?2`. SQLite's JSON operators fail on text
-/// that is not JSON, so here and below `json_valid` keeps one damaged row from failing a statement.
-const COUNTS: [(Irreplaceable, &str); 6] = [
-    (
-        Irreplaceable::Freeze,
-        "SELECT count(*) FROM freezes WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?1",
-    ),
-    (
-        Irreplaceable::ResourceLimits,
-        "SELECT count(DISTINCT cloud) FROM resource_limits, json_tree(iif(json_valid(limits), limits, '0')) \
-         WHERE cloud = ?1 AND atom IS NOT NULL",
-    ),
-    (
-        Irreplaceable::WriteInDoubt,
-        "SELECT count(*) FROM operations WHERE cloud = ?1 AND tracking IS NOT NULL \
-         AND iif(json_valid(tracking), tracking ->> 'doubt', tracking) IS NOT NULL",
-    ),
-    (Irreplaceable::Registration, "SELECT count(*) FROM registrations WHERE cloud = ?1"),
-    (Irreplaceable::NodeClass, "SELECT count(*) FROM node_classes WHERE cloud = ?1"),
-    (Irreplaceable::Claim, "SELECT count(*) FROM reservation_claims WHERE cloud = ?1 AND expires_at > ?2"),
-];
-
 impl Store {
     /// By name.
     pub async fn clouds(&self, now: DateTime<Utc>) -> Result<Vec<StoredCloud>, StoreError> {
-        read(&mut *self.readers.acquire().await?, None, now).await
+        read(&mut self.reader().await?, None, now).await
     }
 
     pub async fn cloud(&self, name: &str, now: DateTime<Utc>) -> Result<Option<StoredCloud>, StoreError> {
-        Ok(read(&mut *self.readers.acquire().await?, Some(name), now).await?.pop())
+        Ok(read(&mut self.reader().await?, Some(name), now).await?.pop())
     }
 
     pub async fn set_cloud_identity(&self, cloud: &str, identity: &CloudIdentity) -> Result<(), StoreError> {
-        sqlx::query("REPLACE INTO cloud_identities (cloud, provider, region, account) VALUES (?, ?, ?, ?)")
-            .bind(cloud)
-            .bind(&identity.provider)
-            .bind(&identity.region)
-            .bind(&identity.account)
-            .execute(&self.writer)
-            .await?;
-        Ok(())
+        let put = "INSERT INTO cloud_identities (cloud, provider, region, account) VALUES ($1, $2, $3, $4) \
+             ON CONFLICT (cloud) DO UPDATE SET provider = $2, region = $3, account = $4";
+        let put = query(put).bind(cloud).bind(&identity.provider).bind(&identity.region);
+        self.write(put.bind(identity.account.as_ref())).await.map(drop)
     }
 
     /// Replaces whatever `new` holds, apart from its freezes and operations.
     pub async fn rename_cloud(&self, old: &str, new: &str) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
+        // The JSON is edited as text, which works on both engines and cannot fail on a damaged row.
+        // Inside a string its quotes would be escaped, so only the field itself matches.
         let mut renames = vec![
-            "UPDATE freezes SET freeze = json_set(freeze, '$.cloud', ?2) \
-             WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?1"
-                .to_owned(),
-            "UPDATE operations SET cloud = ?2, \
-             operation = iif(json_valid(operation), json_set(operation, '$.cloud', ?2), operation) WHERE cloud = ?1"
-                .to_owned(),
-            "UPDATE proxied_writes SET cloud = ?2 WHERE cloud = ?1".to_owned(),
+            r#"UPDATE freezes SET "freeze" = replace("freeze", $3, $4)"#.to_owned(),
+            "UPDATE operations SET cloud = $2, operation = replace(operation, $3, $4) WHERE cloud = $1".to_owned(),
+            "UPDATE proxied_writes SET cloud = $2 WHERE cloud = $1".to_owned(),
         ];
         for table in tables(&mut transaction).await? {
             delete_rows(&mut transaction, &table, new).await?;
-            renames.push(format!("UPDATE {table} SET cloud = ?2 WHERE cloud = ?1"));
+            renames.push(format!("UPDATE {table} SET cloud = $2 WHERE cloud = $1"));
         }
+        let field = |name| to_json(&name).map(|name| format!(r#""cloud":{name}"#));
         for rename in renames {
-            sqlx::query(AssertSqlSafe(rename)).bind(old).bind(new).execute(&mut *transaction).await?;
+            query(rename).bind(old).bind(new).bind(field(old)?).bind(field(new)?).execute(&mut transaction).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     /// Frees the name for another provider, region or account, and keeps what is portable.
     pub async fn carry_cloud_over(&self, cloud: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         drop_unportable(&mut transaction, cloud, now).await?;
-        let classes = sqlx::query_scalar::<_, Vec<u8>>("SELECT class FROM node_classes WHERE cloud = ?").bind(cloud);
-        for json in classes.fetch_all(&mut *transaction).await? {
+        let classes = query("SELECT class FROM node_classes WHERE cloud = $1").bind(cloud);
+        for json in classes.column::<RawText>(&mut transaction).await? {
             // A class that cannot be read shows no findings, so it has none to forget.
-            let Ok(mut class) = serde_json::from_slice::<NodeClass>(&json) else { continue };
+            let Ok(mut class) = serde_json::from_slice::<NodeClass>(&json.0) else { continue };
             class.forget_findings(now);
             node_classes::put(&mut transaction, cloud, &[class.into()]).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     /// Its operations and their idempotency keys stay, so that a repeat still has no second effect.
@@ -103,28 +77,26 @@ impl Store {
         for table in PORTABLE_TABLES {
             delete_rows(&mut transaction, table, cloud).await?;
         }
-        sqlx::query("DELETE FROM freezes WHERE iif(json_valid(freeze), freeze ->> 'cloud', NULL) = ?")
-            .bind(cloud)
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction.commit().await?)
+        for (id, _) in freezes(&mut transaction).await?.iter().filter(|(_, frozen)| frozen == cloud) {
+            query("DELETE FROM freezes WHERE id = $1").bind(id).execute(&mut transaction).await?;
+        }
+        transaction.commit().await
     }
 }
 
-pub(super) async fn read(
-    connection: &mut SqliteConnection,
+async fn read(
+    connection: &mut Connection,
     only: Option<&str>,
     now: DateTime<Utc>,
 ) -> Result<Vec<StoredCloud>, StoreError> {
     let tables = tables(connection).await?;
-    let in_freezes_or_writes = "SELECT iif(json_valid(freeze), freeze ->> 'cloud', NULL) AS cloud \
-         FROM freezes WHERE cloud IS NOT NULL UNION SELECT cloud FROM operations WHERE tracking IS NOT NULL";
-    let names: Vec<String> = sqlx::query_scalar(in_freezes_or_writes).fetch_all(&mut *connection).await?;
-    let mut names = BTreeSet::from_iter(names);
+    let freezes = freezes(connection).await?;
+    let with_writes = "SELECT DISTINCT cloud FROM operations WHERE tracking IS NOT NULL AND cloud IS NOT NULL";
+    let mut names = BTreeSet::from_iter(query(with_writes).column::<String>(connection).await?);
+    names.extend(freezes.iter().map(|(_, cloud)| cloud.clone()));
     let mut with_cached_reads = BTreeSet::new();
     for table in &tables {
-        let distinct = AssertSqlSafe(format!("SELECT DISTINCT cloud FROM {table}"));
-        let found: Vec<String> = sqlx::query_scalar(distinct).fetch_all(&mut *connection).await?;
+        let found: Vec<String> = query(format!("SELECT DISTINCT cloud FROM {table}")).column(connection).await?;
         if table != IDENTITIES && !PORTABLE_TABLES.contains(&table.as_str()) {
             with_cached_reads.extend(found.clone());
         }
@@ -135,7 +107,7 @@ pub(super) async fn read(
     for name in names.into_iter().filter(|name| only.is_none_or(|only| only == name)) {
         clouds.push(StoredCloud {
             identity: if has_identities { identity_of(connection, &name).await? } else { None },
-            irreplaceable: count_irreplaceable(connection, &name, now).await?,
+            irreplaceable: count_irreplaceable(connection, &name, &freezes, now).await?,
             has_cached_reads: with_cached_reads.contains(&name),
             name,
         });
@@ -143,34 +115,80 @@ pub(super) async fn read(
     Ok(clouds)
 }
 
-async fn identity_of(connection: &mut SqliteConnection, cloud: &str) -> Result<Option<CloudIdentity>, StoreError> {
-    let query = sqlx::query_as("SELECT provider, region, account FROM cloud_identities WHERE cloud = ?").bind(cloud);
-    let row = query.fetch_optional(connection).await?;
+async fn identity_of(connection: &mut Connection, cloud: &str) -> Result<Option<CloudIdentity>, StoreError> {
+    let find = query("SELECT provider, region, account FROM cloud_identities WHERE cloud = $1").bind(cloud);
+    let row = find.row(connection).await?;
     Ok(row.map(|(provider, region, account)| CloudIdentity { provider, region, account }))
 }
 
+/// The id and the cloud of each freeze that names one.
+async fn freezes(connection: &mut Connection) -> Result<Vec<(String, String)>, StoreError> {
+    let rows: Vec<(String, RawText)> = query(r#"SELECT id, "freeze" FROM freezes"#).rows(connection).await?;
+    Ok(rows.into_iter().filter_map(|(id, json)| Some((id, parse(&json)?["cloud"].as_str()?.to_owned()))).collect())
+}
+
 async fn count_irreplaceable(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     cloud: &str,
+    freezes: &[(String, String)],
     now: DateTime<Utc>,
 ) -> Result<Vec<(Irreplaceable, u32)>, StoreError> {
-    let mut counts = Vec::new();
-    for (kind, count) in COUNTS {
-        let count = sqlx::query_scalar(count).bind(cloud).bind(now.timestamp_millis());
-        counts.push((kind, count.fetch_one(&mut *connection).await?));
+    let limits = query("SELECT limits FROM resource_limits WHERE cloud = $1").bind(cloud).column(connection).await?;
+    let tracked = query("SELECT tracking FROM operations WHERE cloud = $1 AND tracking IS NOT NULL").bind(cloud);
+    let tracked = tracked.column(connection).await?;
+    let mut counts = vec![
+        (Irreplaceable::Freeze, freezes.iter().filter(|(_, frozen)| frozen == cloud).count()),
+        (
+            Irreplaceable::ResourceLimits,
+            limits.iter().filter(|json| parse(json).as_ref().is_none_or(has_value)).count(),
+        ),
+        (Irreplaceable::WriteInDoubt, tracked.iter().filter(|tracking| operations::is_in_doubt(tracking)).count()),
+    ];
+    for (kind, rows) in [
+        (Irreplaceable::Registration, "registrations WHERE cloud = $1"),
+        (Irreplaceable::NodeClass, "node_classes WHERE cloud = $1"),
+        (Irreplaceable::Claim, "reservation_claims WHERE cloud = $1 AND expires_at > $2"),
+    ] {
+        let count =
+            query(format!("SELECT count(*) FROM {rows}")).bind(cloud).bind(now).value::<i64>(connection).await?;
+        counts.push((kind, count.unwrap_or(0) as usize));
     }
-    counts.retain(|(_, count)| *count > 0);
-    Ok(counts)
+    Ok(counts.into_iter().filter(|(_, count)| *count > 0).map(|(kind, count)| (kind, count as u32)).collect())
+}
+
+/// As any JSON, so that a record in an unknown form is still counted.
+fn parse(json: &RawText) -> Option<Value> {
+    serde_json::from_slice(&json.0).ok()
+}
+
+fn has_value(json: &Value) -> bool {
+    match json {
+        Value::Null => false,
+        Value::Array(items) => items.iter().any(has_value),
+        Value::Object(fields) => fields.values().any(has_value),
+        _ => true,
+    }
 }
 
 /// The tables that have a `cloud` column, apart from the records of writes.
-async fn tables(connection: &mut SqliteConnection) -> Result<Vec<String>, StoreError> {
-    let query = "SELECT tables.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns \
-         WHERE tables.type = 'table' AND columns.name = 'cloud' AND tables.name NOT IN ('operations', 'proxied_writes')";
-    Ok(sqlx::query_scalar(query).fetch_all(connection).await?)
+async fn tables(connection: &mut Connection) -> Result<Vec<String>, StoreError> {
+    let find = match connection {
+        Connection::Postgres(_) => {
+            "SELECT table_name::text FROM information_schema.columns \
+             WHERE table_schema = current_schema() AND column_name = 'cloud' \
+             AND table_name IN (SELECT tablename FROM pg_tables WHERE schemaname = current_schema())"
+        }
+        Connection::Sqlite(_) | Connection::SqliteTransaction(_) => {
+            "SELECT tables.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns \
+             WHERE tables.type = 'table' AND columns.name = 'cloud'"
+        }
+    };
+    let mut tables: Vec<String> = query(find).column(connection).await?;
+    tables.retain(|table| table != "operations" && table != "proxied_writes");
+    Ok(tables)
 }
 
-async fn drop_unportable(connection: &mut SqliteConnection, cloud: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
+async fn drop_unportable(connection: &mut Connection, cloud: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
     for table in tables(connection).await? {
         if !PORTABLE_TABLES.contains(&table.as_str()) {
             delete_rows(connection, &table, cloud).await?;
@@ -179,7 +197,7 @@ async fn drop_unportable(connection: &mut SqliteConnection, cloud: &str, now: Da
     operations::stop_tracking(connection, cloud, now).await
 }
 
-async fn delete_rows(connection: &mut SqliteConnection, table: &str, cloud: &str) -> Result<(), StoreError> {
-    sqlx::query(AssertSqlSafe(format!("DELETE FROM {table} WHERE cloud = ?"))).bind(cloud).execute(connection).await?;
+async fn delete_rows(connection: &mut Connection, table: &str, cloud: &str) -> Result<(), StoreError> {
+    query(format!("DELETE FROM {table} WHERE cloud = $1")).bind(cloud).execute(connection).await?;
     Ok(())
 }

@@ -4,9 +4,9 @@ use std::num::TryFromIntError;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use sqlx::SqliteConnection;
 
 use super::operations::{self, audit};
+use super::sql::{Connection, query};
 use super::{RecordKind, Store, StoreError, to_json};
 use crate::model::node_group::{Bounds, Group, Placeholders, RecentWrites, ResourceLimits};
 use crate::model::operation::{IdempotencyKey, Operation, WriteRecord};
@@ -29,10 +29,10 @@ impl Store {
     /// Every group, without whatever cannot be read of it. Also returns the rows whose recent
     /// writes cannot be read, since those guard against repeating a write.
     pub async fn groups(&self, cloud: &str) -> Result<(Vec<GroupRecord>, Vec<UnreadableRow>), StoreError> {
-        type Row = (String, i64, bool, Option<String>, Option<i64>, String, Option<String>);
+        type Row = (String, i64, i64, Option<String>, Option<i64>, String, Option<String>);
         let all = "SELECT node_group, revision, discovered, state, observed_at, recent, placeholders \
-             FROM node_groups WHERE cloud = ?";
-        let rows: Vec<Row> = sqlx::query_as(all).bind(cloud).fetch_all(&self.readers).await?;
+             FROM node_groups WHERE cloud = $1";
+        let rows: Vec<Row> = query(all).bind(cloud).rows(&mut self.reader().await?).await?;
         let read_times = self.read_times(cloud, RecordKind::NodeGroup).await?;
         let mut records = Vec::new();
         let mut unreadable = Vec::new();
@@ -53,6 +53,7 @@ impl Store {
             });
             let placeholders = placeholders.unwrap_or_default();
             let cloud = cloud.to_owned();
+            let discovered = discovered != 0;
             records.push(GroupRecord { cloud, id, revision, discovered, read, recent_writes, placeholders });
         }
         Ok((records, unreadable))
@@ -71,7 +72,7 @@ impl Store {
         if let Some(group) = group {
             save_group(&mut transaction, group).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     pub async fn save_groups(&self, records: &[GroupRecord]) -> Result<(), StoreError> {
@@ -79,20 +80,19 @@ impl Store {
         for record in records {
             save_group(&mut transaction, record).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     /// Leaves a record with a later revision, which belongs to a new registration of the group.
     pub async fn forget_group(&self, cloud: &str, id: &str, revision: i64) -> Result<(), StoreError> {
-        let delete = sqlx::query("DELETE FROM node_groups WHERE cloud = ? AND node_group = ? AND revision < ?");
-        delete.bind(cloud).bind(id).bind(revision).execute(&self.writer).await?;
-        Ok(())
+        let delete = query("DELETE FROM node_groups WHERE cloud = $1 AND node_group = $2 AND revision < $3");
+        self.write(delete.bind(cloud).bind(id).bind(revision)).await.map(drop)
     }
 
     /// The bounds of each registered group, by its id.
     pub async fn registrations(&self, cloud: &str) -> Result<Vec<(String, Result<Bounds, UnreadableRow>)>, StoreError> {
-        let all = sqlx::query_as("SELECT node_group, min_size, max_size FROM registrations WHERE cloud = ?");
-        let rows: Vec<(String, Option<i64>, Option<i64>)> = all.bind(cloud).fetch_all(&self.readers).await?;
+        let all = query("SELECT node_group, min_size, max_size FROM registrations WHERE cloud = $1");
+        let rows: Vec<(String, Option<i64>, Option<i64>)> = all.bind(cloud).rows(&mut self.reader().await?).await?;
         let registrations = rows.into_iter().map(|(id, min, max)| {
             let bounds = parse_bounds(min, max).map_err(|cause| UnreadableRow::new("registrations", &id, cause));
             (id, bounds)
@@ -105,19 +105,20 @@ impl Store {
         let mut transaction = self.begin().await?;
         let change = match bounds {
             Some(Bounds { min, max }) => {
-                let put = "REPLACE INTO registrations (min_size, max_size, cloud, node_group) VALUES (?, ?, ?, ?)";
-                sqlx::query(put).bind(min).bind(max)
+                let put = "INSERT INTO registrations (min_size, max_size, cloud, node_group) VALUES ($1, $2, $3, $4) \
+                     ON CONFLICT (cloud, node_group) DO UPDATE SET min_size = $1, max_size = $2";
+                query(put).bind(min).bind(max)
             }
-            None => sqlx::query("DELETE FROM registrations WHERE cloud = ? AND node_group = ?"),
+            None => query("DELETE FROM registrations WHERE cloud = $1 AND node_group = $2"),
         };
-        change.bind(&operation.cloud).bind(&operation.node_group).execute(&mut *transaction).await?;
+        change.bind(operation.cloud.as_ref()).bind(operation.node_group.as_ref()).execute(&mut transaction).await?;
         audit(&mut transaction, operation).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     pub async fn resource_limits(&self, cloud: &str) -> Result<Result<ResourceLimits, UnreadableRow>, StoreError> {
-        let query = sqlx::query_scalar("SELECT limits FROM resource_limits WHERE cloud = ?").bind(cloud);
-        let found: Option<String> = query.fetch_optional(&self.readers).await?;
+        let find = query("SELECT limits FROM resource_limits WHERE cloud = $1").bind(cloud);
+        let found: Option<String> = find.value(&mut self.reader().await?).await?;
         let Some(json) = found else { return Ok(Ok(ResourceLimits::default())) };
         Ok(UnreadableRow::parse("resource_limits", cloud, &json))
     }
@@ -125,10 +126,11 @@ impl Store {
     /// Sets the limits of the operation's cloud.
     pub async fn set_resource_limits(&self, limits: &ResourceLimits, operation: &Operation) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
-        let put = sqlx::query("REPLACE INTO resource_limits (cloud, limits) VALUES (?, ?)");
-        put.bind(&operation.cloud).bind(to_json(limits)?).execute(&mut *transaction).await?;
+        let put = "INSERT INTO resource_limits (cloud, limits) VALUES ($1, $2) \
+             ON CONFLICT (cloud) DO UPDATE SET limits = $2";
+        query(put).bind(operation.cloud.as_ref()).bind(to_json(limits)?).execute(&mut transaction).await?;
         audit(&mut transaction, operation).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 }
 
@@ -136,20 +138,20 @@ fn parse_bounds(min: Option<i64>, max: Option<i64>) -> Result<Bounds, TryFromInt
     Ok(Bounds { min: min.map(u32::try_from).transpose()?, max: max.map(u32::try_from).transpose()? })
 }
 
-async fn save_group(connection: &mut SqliteConnection, record: &GroupRecord) -> Result<(), StoreError> {
+async fn save_group(connection: &mut Connection, record: &GroupRecord) -> Result<(), StoreError> {
     let read = record.read.as_ref();
     let placeholders = Some(&record.placeholders).filter(|all| all.iter().next().is_some());
-    sqlx::query(
+    query(
         "INSERT INTO node_groups \
          (cloud, node_group, revision, observed_at, target_size, discovered, recent, state, placeholders) \
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE \
-         SET revision = ?3, observed_at = ?4, target_size = ?5, discovered = ?6, recent = ?7, state = ?8, \
-         placeholders = ?9 WHERE revision < ?3",
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (cloud, node_group) DO UPDATE \
+         SET revision = $3, observed_at = $4, target_size = $5, discovered = $6, recent = $7, state = $8, \
+         placeholders = $9 WHERE node_groups.revision < $3",
     )
     .bind(&record.cloud)
     .bind(&record.id)
     .bind(record.revision)
-    .bind(read.map(|(_, at)| at.timestamp_millis()))
+    .bind(read.map(|(_, at)| *at))
     .bind(read.map(|(group, at)| record.recent_writes.size(group, *at)))
     .bind(record.discovered)
     .bind(to_json(&record.recent_writes)?)

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
+use super::sql::query;
 use super::{Store, StoreError, to_json};
 use crate::model::ec2::ProxiedWrite;
 use crate::model::instance::InstanceId;
@@ -11,29 +12,28 @@ impl Store {
     pub async fn save_proxied_write(&self, write: &ProxiedWrite) -> Result<(), StoreError> {
         let instances = to_json(&Vec::from_iter(write.instances.iter().map(InstanceId::as_str)))?;
         let mut transaction = self.begin_for(&write.client).await?;
-        sqlx::query(
+        query(
             "INSERT INTO proxied_writes \
              (id, cloud, client, action, created_at, state, instances, error_code, cloud_request_id) \
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id) DO UPDATE \
-             SET state = ?6, instances = ?7, error_code = ?8, cloud_request_id = ?9",
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO UPDATE \
+             SET state = $6, instances = $7, error_code = $8, cloud_request_id = $9",
         )
         .bind(&write.id)
         .bind(&write.cloud)
         .bind(&write.client)
         .bind(&write.action)
-        .bind(write.created_at.timestamp_millis())
+        .bind(write.created_at)
         .bind(<&str>::from(write.state))
         .bind(instances)
-        .bind(&write.error_code)
-        .bind(&write.cloud_request_id)
-        .execute(&mut *transaction)
+        .bind(write.error_code.as_ref())
+        .bind(write.cloud_request_id.as_ref())
+        .execute(&mut transaction)
         .await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     pub async fn has_proxied_write_since(&self, cloud: &str, since: DateTime<Utc>) -> Result<bool, StoreError> {
-        let any =
-            sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM proxied_writes WHERE created_at >= ? AND cloud = ?)");
-        Ok(any.bind(since.timestamp_millis()).bind(cloud).fetch_one(&self.readers).await?)
+        let any = query("SELECT id FROM proxied_writes WHERE created_at >= $1 AND cloud = $2 LIMIT 1");
+        Ok(any.bind(since).bind(cloud).value::<String>(&mut self.reader().await?).await?.is_some())
     }
 }

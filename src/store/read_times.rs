@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use chrono::{DateTime, Utc};
-use sqlx::SqliteConnection;
 
+use super::sql::{Connection, RawText, query};
 use super::{Store, StoreError, to_json};
 use crate::model::unreadable_row::UnreadableRow;
 
@@ -32,7 +32,12 @@ impl ReadTimes {
 
 impl Store {
     pub async fn save_read_times(&self, cloud: &str, kind: RecordKind, times: &ReadTimes) -> Result<(), StoreError> {
-        save(&mut *self.writer.acquire().await?, cloud, kind, times).await
+        if times.0.is_empty() {
+            return Ok(());
+        }
+        let mut transaction = self.begin().await?;
+        save(&mut transaction, cloud, kind, times).await?;
+        transaction.commit().await
     }
 
     /// Empty if the row cannot be read. Each record then has its own, older time, which is still
@@ -43,8 +48,8 @@ impl Store {
         kind: RecordKind,
     ) -> Result<HashMap<String, DateTime<Utc>>, StoreError> {
         let kind: &str = kind.into();
-        let query = sqlx::query_scalar("SELECT times FROM read_times WHERE cloud = ? AND kind = ?");
-        let stored: Option<Vec<u8>> = query.bind(cloud).bind(kind).fetch_optional(&self.readers).await?;
+        let find = query("SELECT times FROM read_times WHERE cloud = $1 AND kind = $2");
+        let stored: Option<RawText> = find.bind(cloud).bind(kind).value(&mut self.reader().await?).await?;
         let Some(json) = stored else { return Ok(HashMap::new()) };
         let times = UnreadableRow::parse("read_times", kind, json).map(ReadTimes).unwrap_or_else(|row| {
             tracing::warn!(cloud, "{row}; the stored records count as older than they are");
@@ -55,16 +60,16 @@ impl Store {
 }
 
 pub(super) async fn save(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     cloud: &str,
     kind: RecordKind,
     times: &ReadTimes,
 ) -> Result<(), StoreError> {
     if !times.0.is_empty() {
-        let upsert = "INSERT INTO read_times (cloud, kind, times) VALUES (?, ?, ?) \
-             ON CONFLICT DO UPDATE SET times = excluded.times";
+        let upsert = "INSERT INTO read_times (cloud, kind, times) VALUES ($1, $2, $3) \
+             ON CONFLICT (cloud, kind) DO UPDATE SET times = excluded.times";
         let kind: &str = kind.into();
-        sqlx::query(upsert).bind(cloud).bind(kind).bind(to_json(&times.0)?).execute(connection).await?;
+        query(upsert).bind(cloud).bind(kind).bind(to_json(&times.0)?).execute(connection).await?;
     }
     Ok(())
 }

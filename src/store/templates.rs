@@ -3,6 +3,7 @@
 
 use chrono::{DateTime, Utc};
 
+use super::sql::query;
 use super::{Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,8 +21,8 @@ pub struct TemplatePart {
 
 impl Store {
     pub async fn template_parts(&self, cloud: &str) -> Result<Vec<TemplatePart>, StoreError> {
-        let all = sqlx::query_as("SELECT kind, key, value, observed_at FROM template_parts WHERE cloud = ?");
-        let rows: Vec<(String, String, String, i64)> = all.bind(cloud).fetch_all(&self.readers).await?;
+        let all = query("SELECT kind, key, value, observed_at FROM template_parts WHERE cloud = $1");
+        let rows: Vec<(String, String, String, i64)> = all.bind(cloud).rows(&mut self.reader().await?).await?;
         let parts = rows.into_iter().map(|(kind, key, value, observed_at)| TemplatePart {
             id: PartId { kind, key },
             value,
@@ -36,21 +37,19 @@ impl Store {
         changed: &[TemplatePart],
         dropped: &[PartId],
     ) -> Result<(), StoreError> {
+        let delete = "DELETE FROM template_parts \
+             WHERE cloud = $1 AND (kind, key) IN (SELECT value ->> 0, value ->> 1 FROM json_each($2))";
+        let ids = changed.iter().map(|part| &part.id).chain(dropped);
+        let delete = query(delete).bind(cloud).bind_rows(ids.map(|id| [(&id.kind).into(), (&id.key).into()]))?;
+        let insert = "INSERT INTO template_parts (cloud, kind, key, value, observed_at) \
+             SELECT $1, value ->> 0, value ->> 1, value ->> 2, CAST(value ->> 3 AS BIGINT) FROM json_each($2)";
+        let rows = changed.iter().map(|TemplatePart { id, value, observed_at }| {
+            [(&id.kind).into(), (&id.key).into(), value.into(), (*observed_at).into()]
+        });
+        let insert = query(insert).bind(cloud).bind_rows(rows)?;
         let mut transaction = self.begin().await?;
-        for part in changed {
-            sqlx::query("REPLACE INTO template_parts (cloud, kind, key, value, observed_at) VALUES (?, ?, ?, ?, ?)")
-                .bind(cloud)
-                .bind(&part.id.kind)
-                .bind(&part.id.key)
-                .bind(&part.value)
-                .bind(part.observed_at.timestamp_millis())
-                .execute(&mut *transaction)
-                .await?;
-        }
-        for id in dropped {
-            let delete = sqlx::query("DELETE FROM template_parts WHERE cloud = ? AND kind = ? AND key = ?");
-            delete.bind(cloud).bind(&id.kind).bind(&id.key).execute(&mut *transaction).await?;
-        }
-        Ok(transaction.commit().await?)
+        delete.execute(&mut transaction).await?;
+        insert.execute(&mut transaction).await?;
+        transaction.commit().await
     }
 }

@@ -15,5 +15,6 @@ mod node_groups;
 mod providers;
 mod proxy;
 mod reload;
+mod replicas;
 mod reservations;
 mod suggestions;

@@ -13,11 +13,11 @@ use crate::text::quoted;
 const MARGIN: Duration = Duration::from_millis(500);
 
 /// On Tokio's clock. None if the request states no timeout.
-pub fn of(headers: &HeaderMap) -> Result<Option<Instant>, Error> {
+pub fn of(headers: &HeaderMap, waited: Duration) -> Result<Option<Instant>, Error> {
     let Some(header) = headers.get("grpc-timeout") else { return Ok(None) };
     let text = String::from_utf8_lossy(header.as_bytes());
     let timeout = parse(&text).ok_or_else(|| Error::invalid(format!("{} is not a `grpc-timeout`", quoted(&text))))?;
-    Ok(Some(Instant::now() + (timeout - MARGIN.min(timeout / 10))))
+    Ok(Some(Instant::now() + (timeout - MARGIN.min(timeout / 10)).saturating_sub(waited)))
 }
 
 /// Up to eight digits, and a unit.

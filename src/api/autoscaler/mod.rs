@@ -11,8 +11,8 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
+use axum::extract::Request;
+use axum::http::{Response, StatusCode};
 use prost::Message;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -69,6 +69,23 @@ impl Reply {
     }
 }
 
+/// An RPC that is not known here may be a write to a replica of a later release.
+pub fn is_read(path: &str) -> bool {
+    let reads = [
+        "Refresh",
+        "Cleanup",
+        "NodeGroups",
+        "NodeGroupForNode",
+        "GPULabel",
+        "GetAvailableGPUTypes",
+        "NodeGroupTargetSize",
+        "NodeGroupNodes",
+        "NodeGroupTemplateNodeInfo",
+        "NodeGroupGetOptions",
+    ];
+    path.strip_prefix(SERVICE).is_some_and(|method| reads.contains(&method))
+}
+
 impl Door {
     pub fn new(state: &AppState, autoscaler: &AutoscalerSettings) -> Self {
         Self {
@@ -80,11 +97,16 @@ impl Door {
         }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn cloud(&self) -> &str {
         &self.cloud
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Reply {
+    /// `waited` is how much of the caller's time has passed before the request got here.
+    pub async fn answer(&self, request: Request, waited: Duration) -> Reply {
         let uri = request.uri().clone();
         let answered = match uri.path().strip_prefix(SERVICE).unwrap_or_default() {
             // The gateway refreshes by itself, and other autoscalers still need it.
@@ -97,9 +119,9 @@ impl Door {
             "NodeGroupNodes" => self.read(request, reads::instances).await,
             "NodeGroupTemplateNodeInfo" => self.read(request, reads::template).await,
             "NodeGroupGetOptions" => self.read(request, reads::options).await,
-            "NodeGroupIncreaseSize" => self.write(request, writes::increase).await,
-            "NodeGroupDecreaseTargetSize" => self.write(request, writes::decrease_target).await,
-            "NodeGroupDeleteNodes" => self.write(request, writes::delete_nodes).await,
+            "NodeGroupIncreaseSize" => self.write(request, waited, writes::increase).await,
+            "NodeGroupDecreaseTargetSize" => self.write(request, waited, writes::decrease_target).await,
+            "NodeGroupDeleteNodes" => self.write(request, waited, writes::delete_nodes).await,
             "PricingNodePrice" | "PricingPodPrice" => self.unimplemented("the gateway knows no prices").await,
             _ => self.unimplemented("this port serves only Cluster Autoscaler's `externalgrpc` provider").await,
         };
@@ -108,7 +130,7 @@ impl Door {
 
     async fn read<In, Out>(
         &self,
-        request: Request<Incoming>,
+        request: Request,
         handler: fn(&Autoscaler, In) -> Result<Out, Error>,
     ) -> Result<Reply, Error>
     where
@@ -123,7 +145,8 @@ impl Door {
 
     async fn write<In, Write>(
         &self,
-        request: Request<Incoming>,
+        request: Request,
+        waited: Duration,
         handler: fn(Arc<Autoscaler>, Author, In) -> Write,
     ) -> Result<Reply, Error>
     where
@@ -131,7 +154,7 @@ impl Door {
         Write: Future<Output = Result<(), Error>>,
     {
         // Taken first, since the caller's time also runs while its cloud is being restarted.
-        let at = deadline::of(request.headers());
+        let at = deadline::of(request.headers(), waited);
         let admitted = self.admit(Role::Write).await?;
         let _permit = self.writes.try_acquire().map_err(|_| too_many(MAX_WRITES, "writes"))?;
         let left = CancellationToken::new();
@@ -160,7 +183,7 @@ impl Door {
 }
 
 /// Decodes the request's one message, and encodes what `handler` makes of it.
-async fn unary<In, Out, Handle>(request: Request<Incoming>, max_bytes: usize, handler: impl Fn(In) -> Handle) -> Reply
+async fn unary<In, Out, Handle>(request: Request, max_bytes: usize, handler: impl Fn(In) -> Handle) -> Reply
 where
     In: Message + Default + 'static,
     Out: Message + 'static,

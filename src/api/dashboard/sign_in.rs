@@ -49,6 +49,7 @@ pub async fn sign_in(State(state): State<AppState>, headers: HeaderMap, body: Bo
     let over_tls = is_over_tls(&state, &headers);
     state.auth.sessions.close(&headers, over_tls);
     let cookie = state.auth.sessions.open(&caller, token, over_tls)?;
+    state.auth.sessions.save().await;
     Ok(([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response())
 }
 
@@ -66,6 +67,7 @@ fn refuse(next: &str) -> PageResult {
 
 pub async fn sign_out(State(state): State<AppState>, headers: HeaderMap) -> Response {
     let cookie = state.auth.sessions.close(&headers, is_over_tls(&state, &headers));
+    state.auth.sessions.save().await;
     ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use self::authenticate::{Authenticated, authenticate};
@@ -25,6 +25,7 @@ use super::access::Access;
 use super::body::UnverifiedBodies;
 use super::cache_headers::requested_freshness;
 use super::{AppState, current_request};
+use crate::error::Error;
 use crate::flow::cache::Freshness;
 use crate::service::{Cloud, CloudInUse};
 use crate::text::quoted;
@@ -46,6 +47,15 @@ pub fn routes() -> Router<AppState> {
         .route("/ec2/", methods.clone())
         .route("/ec2/{cloud}", methods.clone())
         .route("/ec2/{cloud}/", methods)
+}
+
+pub fn serves(path: &str) -> bool {
+    path == "/ec2" || path.starts_with("/ec2/")
+}
+
+/// For a request that did not reach this door or the proxy.
+pub fn refusal(error: Error) -> Response {
+    Ec2Error::from(error).into_response()
 }
 
 async fn answer(state: &AppState, endpoint: &Endpoint, request: Request) -> Result<Response, Ec2Error> {

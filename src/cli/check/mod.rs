@@ -39,7 +39,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     {
         report.fail(cause)?;
     }
-    let database = environment.expand_home(&settings.database);
+    let database = settings.find_database(&environment)?;
     let mut stored = Vec::new();
     match Store::check(&database).await {
         Ok(()) => stored = Store::peek_at_clouds(&database, clock.now()).await?,

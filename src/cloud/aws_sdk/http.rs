@@ -24,7 +24,7 @@ use rustls::RootCertStore;
 
 use crate::cloud::CloudError;
 use crate::cloud::credential_files::Profile;
-use crate::cloud::upstream::{note_request_id, require_in_time};
+use crate::cloud::upstream::{BodyInTerm, note_request_id, require_in_time};
 use crate::config::{CloudSettings, Environment, read_certificates};
 
 /// For EC2 and Auto Scaling, whose pages list instances, and for a batch of SQS messages.
@@ -61,9 +61,13 @@ impl LimitedConnector {
 }
 
 impl HttpConnector for LimitedConnector {
-    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        if let Err(late) = require_in_time() {
-            return HttpConnectorFuture::ready(Err(ConnectorError::other(late.into(), None)));
+    fn call(&self, mut request: HttpRequest) -> HttpConnectorFuture {
+        match require_in_time() {
+            Ok(None) => {}
+            Ok(Some(term)) => {
+                *request.body_mut() = SdkBody::from_body_1_x(BodyInTerm { body: request.take_body(), term })
+            }
+            Err(late) => return HttpConnectorFuture::ready(Err(ConnectorError::other(late.into(), None))),
         }
         let limit = self.max_reply_bytes;
         let too_large = move || BoxError::from(CloudError::too_large(limit));

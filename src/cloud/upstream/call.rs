@@ -1,9 +1,11 @@
 //! What a caller says about a call: which action it is, and on what terms it may be made.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use crate::flow::Term;
 use crate::flow::budget::Priority;
 
 /// An API action, and the cloud's own throttling bucket that it falls in.
@@ -67,4 +69,6 @@ pub struct WriteConditions<'a> {
     pub send_by: Instant,
     /// Asked last, after the wait for the budget.
     pub is_allowed: &'a (dyn Fn() -> bool + Sync),
+    /// A replica sends the write only while this is valid.
+    pub term: Option<&'a Arc<Term>>,
 }

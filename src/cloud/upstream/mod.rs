@@ -26,8 +26,8 @@ pub use self::call_log::{LastError, Outcome};
 use self::gate::CallGate;
 pub(super) use self::request_id::note_request_id;
 use self::request_id::with_request_id;
-pub(super) use self::send_by::require_in_time;
 use self::send_by::with_send_by;
+pub(super) use self::send_by::{BodyInTerm, require_in_time};
 use super::{CloudError, Kind};
 use crate::clock::Clock;
 use crate::config::CloudSettings;
@@ -155,7 +155,7 @@ impl Upstream {
         if !(conditions.is_allowed)() {
             return Err(CloudError::new(Kind::Busy, "the write was no longer allowed when the budget admitted it"));
         }
-        self.send(ticket, self.deadline(), with_send_by(conditions.send_by, call)).await
+        self.send(ticket, self.deadline(), with_send_by(conditions, call)).await
     }
 
     /// Waits for the gate and then for the budget.

@@ -41,6 +41,10 @@ macro_rules! prefixed_id_type {
             pub fn parse(text: &str) -> Result<Self, InvalidId> {
                 prefixed_id(text, $prefix, $noun).map(|id| Self(id.into()))
             }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
         }
 
         impl fmt::Display for $name {
@@ -59,10 +63,6 @@ impl ReservationId {
     /// An id from the database, which was checked before it was stored.
     pub fn stored(id: String) -> Self {
         Self(id.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
     }
 }
 

@@ -9,7 +9,8 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{self, Identity, Serving, serve};
+use super::connection::{self, Identity, serve};
+use super::serving::Serving;
 use crate::api::autoscaler::Door;
 use crate::config::AutoscalerSettings;
 use crate::error::{Code, Error};
@@ -40,7 +41,7 @@ impl Admission {
     pub fn new(autoscalers: &[AutoscalerSettings], tls: Option<Tls>, serving: &Arc<Serving>) -> Arc<Self> {
         let tenant = |autoscaler: &AutoscalerSettings| Tenant {
             certificate_name: autoscaler.certificate_name.clone(),
-            door: Arc::new(Door::new(&serving.state, autoscaler)),
+            door: serving.open_door(autoscaler),
             connections: NewestConnections::new(MAX_CONNECTIONS).into(),
         };
         let tenants = autoscalers.iter().map(tenant).collect();

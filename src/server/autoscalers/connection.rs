@@ -1,15 +1,14 @@
-//! One HTTP/2 connection of an autoscaler, and the id, span and log line of each call on it.
+//! One HTTP/2 connection of an autoscaler.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::http::{Request, Response};
-use futures::FutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
@@ -18,13 +17,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::api::AppState;
-use crate::api::autoscaler::{Door, Reply};
-use crate::api::current_request::{self, RequestId};
+use super::serving::Serving;
+use crate::api::autoscaler::Door;
 use crate::error::{Code, Error};
-use crate::request_span;
-use crate::server::request_log::RequestLog;
-use crate::server::stack::X_REQUEST_ID;
 
 const MAX_CALLS: u32 = 256;
 /// Between pings. A connection whose peer has vanished without closing it is then dropped.
@@ -32,15 +27,6 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 /// For a call that was on its way when the peer was told of the close, and again for the last reply to
 /// leave. A silent peer never confirms the close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// What every port and connection shares.
-pub struct Serving {
-    pub state: AppState,
-    pub log_all_requests: AtomicBool,
-    pub stop: CancellationToken,
-    /// Holds the accepting tasks too.
-    pub connections: TaskTracker,
-}
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
@@ -92,28 +78,13 @@ pub async fn serve(
 }
 
 impl Connection {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<tonic::body::Body>, Infallible> {
-        let Serving { state, log_all_requests, .. } = &*self.serving;
-        let id = RequestId::random();
-        let answer = async {
-            let mut log = RequestLog::begin(&request, self.peer, &state.auth, log_all_requests.load(Ordering::Relaxed));
-            let Reply { mut response, status } = match &self.identity {
-                Identity::Refused(error) => Reply::refusal(error),
-                Identity::Autoscaler(_) if self.is_closed.load(Ordering::Relaxed) => {
-                    Reply::refusal(&Error::new(Code::Overloaded, "this connection is closing; connect again"))
-                }
-                Identity::Autoscaler(door) => {
-                    let answering = pin!(AssertUnwindSafe(door.answer(request)).catch_unwind());
-                    let reply = request_span::scope(id.to_header(), answering).await;
-                    let reply = reply.unwrap_or_else(|_| Reply::refusal(&Error::internal("a handler panicked")));
-                    state.status.record_cloud_request(door.cloud(), reply.status.as_u16(), log.elapsed());
-                    reply
-                }
-            };
-            log.set_status(status);
-            response.headers_mut().insert(X_REQUEST_ID, id.to_header());
-            response
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+        let is_closed = self.is_closed.load(Ordering::Relaxed);
+        let closing = is_closed.then(|| Error::new(Code::Overloaded, "this connection is closing; connect again"));
+        let door = match &self.identity {
+            Identity::Refused(error) => Err(error),
+            Identity::Autoscaler(door) => closing.as_ref().map_or(Ok(&**door), Err),
         };
-        Ok(current_request::scope(id.clone(), answer).await)
+        Ok(self.serving.take(door, self.peer, request.map(Body::new)).await)
     }
 }

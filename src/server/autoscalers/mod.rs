@@ -2,6 +2,7 @@
 
 mod admission;
 mod connection;
+mod serving;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use self::admission::{Admission, MAX_CONNECTIONS};
-pub use self::connection::Serving;
+pub use self::serving::{Serving, is_read};
 use super::capacity::NewestConnections;
 use super::tls::Tls;
 use super::{Workers, accept};
@@ -82,6 +83,11 @@ impl AutoscalerPorts {
         for open in earlier {
             open.admission.load().close.cancel();
         }
+    }
+
+    pub fn address_of(&self, autoscaler: &str) -> Option<SocketAddr> {
+        let serves_it = |port: &&Port| port.autoscalers.iter().any(|it| it.name == autoscaler);
+        self.0.iter().map(|open| &open.port).find(serves_it).map(|port| port.address)
     }
 
     pub fn certificates(&self) -> impl Iterator<Item = Certificate> {

@@ -101,7 +101,8 @@ impl Proxy {
         let full = || Error::new(Code::Overloaded, format!("this client has {most} such calls in progress; slow down"));
         let permit = limit.try_acquire(&request.author.client).ok_or_else(full)?;
         if !is_write {
-            let conditions = WriteConditions { send_by: self.connection.upstream.deadline(), is_allowed: &|| true };
+            let send_by = self.connection.upstream.deadline();
+            let conditions = WriteConditions { send_by, is_allowed: &|| true, term: None };
             return Ok(self.relay.send(&request.meaning, request.signed, request.lane, conditions).await?);
         }
         // In a task of its own, so that it is recorded and shows in reads even if the tool leaves.

@@ -12,6 +12,7 @@ use crate::error::{Code, Error};
 use crate::model::ec2::{Ec2Request, ProxiedWrite, ProxiedWriteState};
 use crate::service::author::{Author, CallerDeadline};
 use crate::service::instances::Written;
+use crate::store::StoreError;
 
 /// Between marks of a write that is still out after its tool has left.
 const MARK_INTERVAL: Duration = Duration::from_millis(500);
@@ -27,12 +28,13 @@ impl Proxy {
         let cloud = &self.connection.settings.name;
         let mut record = ProxiedWrite::new(cloud, &author.client, &meaning.action, self.shared.clock.now());
         record.set_instances(&touched.ids);
-        self.shared.store.save_proxied_write(&record).await?;
+        self.shared.store.save_proxied_write(&record).await.map_err(StoreError::without_doubt)?;
 
         let sent = Notify::new();
         let is_allowed =
             || self.require_permission(&author, &meaning, &touched).inspect(|()| sent.notify_one()).is_ok();
-        let conditions = WriteConditions { send_by, is_allowed: &is_allowed };
+        let term = self.shared.store.term();
+        let conditions = WriteConditions { send_by, is_allowed: &is_allowed, term: term.as_ref() };
         let result = tokio::select! {
             result = self.relay.send(&meaning, signed, lane, conditions) => result,
             never = self.show_if_abandoned(&sent, &author, &touched, &meaning) => match never {},

@@ -2,6 +2,7 @@
 
 mod autoscalers;
 mod events;
+mod replicas;
 mod settings;
 
 use std::cmp::Reverse;
@@ -10,7 +11,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{AutoscalerStatus, ClientLoad, CloudState, CloudStatus, SettingsStatus};
+use super::{AutoscalerStatus, ClientLoad, CloudState, CloudStatus, Replicas, SettingsStatus};
 use crate::cloud::Kind;
 use crate::tasks::Restarted;
 
@@ -57,12 +58,15 @@ impl Health {
         autoscalers: &[AutoscalerStatus],
         restarted: &[Restarted],
         settings: Option<&SettingsStatus>,
+        replicas: Option<&Replicas>,
         now: DateTime<Utc>,
     ) -> Self {
         let mut concerns: Vec<_> = clouds.iter().filter_map(trouble).collect();
         concerns.sort_by_key(|concern| Reverse(concern.status));
+        concerns.extend(replicas.and_then(replicas::database));
         let troubles = concerns.len();
         concerns.extend(settings.into_iter().flat_map(|status| settings::concerns(status, now)));
+        concerns.extend(replicas.into_iter().flat_map(replicas::differences));
         concerns.extend(symptoms(clouds));
         concerns.extend(autoscalers::concerns(autoscalers));
         concerns.extend(clouds.iter().filter_map(events::concern));
@@ -204,6 +208,7 @@ mod tests {
                 &[],
                 &[],
                 &[Restarted { task: "aws/inventory".into(), restarts: 1, recently }],
+                None,
                 None,
                 DateTime::UNIX_EPOCH,
             )

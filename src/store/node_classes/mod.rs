@@ -1,11 +1,12 @@
 //! Node classes, each with its last status.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
-use sqlx::SqliteConnection;
 
+use super::sql::{Connection, RawText, query};
 use super::{RecordKind, Store, StoreError, to_json};
 use crate::model::image::{ClassName, ClassStatus, NodeClass};
 use crate::model::unreadable_row::UnreadableRow;
@@ -18,18 +19,18 @@ pub enum StoredClass {
 impl Store {
     /// A class of which only the status cannot be read comes back unresolved, as of `now`.
     pub async fn node_classes(&self, cloud: &str, now: DateTime<Utc>) -> Result<Vec<StoredClass>, StoreError> {
-        let query = sqlx::query_as("SELECT name, class FROM node_classes WHERE cloud = ?");
-        let rows: Vec<(String, Vec<u8>)> = query.bind(cloud).fetch_all(&self.readers).await?;
+        let find = query("SELECT name, class FROM node_classes WHERE cloud = $1");
+        let rows: Vec<(String, RawText)> = find.bind(cloud).rows(&mut self.reader().await?).await?;
         let read_times = self.read_times(cloud, RecordKind::NodeClass).await?;
         let restore =
-            |(name, json): (String, Vec<u8>)| match UnreadableRow::parse::<NodeClass>("node_classes", &name, &json) {
+            |(name, json): (String, RawText)| match UnreadableRow::parse::<NodeClass>("node_classes", &name, &json) {
                 Ok(mut class) => {
                     // A read from before the terms last changed was of other terms.
                     let read_again = read_times.get(&name).filter(|at| **at > class.updated_at);
                     class.status.images_read_at = class.status.images_read_at.max(read_again.copied());
                     StoredClass::Readable(class.into())
                 }
-                Err(row) => match without_status(&json, now) {
+                Err(row) => match without_status(&json.0, now) {
                     Ok(class) => {
                         tracing::warn!(cloud, "{row}; the class will be resolved again");
                         StoredClass::Readable(class.into())
@@ -41,24 +42,29 @@ impl Store {
     }
 
     pub async fn put_node_classes(&self, cloud: &str, classes: &[Arc<NodeClass>]) -> Result<(), StoreError> {
-        put(&mut *self.writer.acquire().await?, cloud, classes).await
+        let mut transaction = self.begin().await?;
+        put(&mut transaction, cloud, classes).await?;
+        transaction.commit().await
     }
 
     pub async fn delete_node_class(&self, cloud: &str, name: &ClassName) -> Result<(), StoreError> {
-        let delete = sqlx::query("DELETE FROM node_classes WHERE cloud = ? AND name = ?");
-        delete.bind(cloud).bind(name.as_str()).execute(&self.writer).await?;
-        Ok(())
+        let delete = query("DELETE FROM node_classes WHERE cloud = $1 AND name = $2");
+        self.write(delete.bind(cloud).bind(name.as_str())).await.map(drop)
     }
 }
 
 pub(super) async fn put(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     cloud: &str,
     classes: &[Arc<NodeClass>],
 ) -> Result<(), StoreError> {
-    let put = "REPLACE INTO node_classes (cloud, name, class) SELECT ?, value ->> 'name', value FROM json_each(?)";
-    sqlx::query(put).bind(cloud).bind(to_json(&classes)?).execute(connection).await?;
-    Ok(())
+    let put = "INSERT INTO node_classes (cloud, name, class) SELECT $1, value ->> 0, value ->> 1 FROM json_each($2) \
+         WHERE true ON CONFLICT (cloud, name) DO UPDATE SET class = excluded.class";
+    let mut by_name = BTreeMap::new();
+    for class in classes {
+        by_name.insert(class.name.as_str(), [class.name.as_str().into(), to_json(class)?.into()]);
+    }
+    query(put).bind(cloud).bind_rows(by_name.into_values())?.execute(connection).await.map(drop)
 }
 
 /// The terms are the client's and cannot be had again. The status can.

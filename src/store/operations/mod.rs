@@ -4,8 +4,8 @@ mod listing;
 mod retention;
 
 use chrono::{DateTime, Utc};
-use sqlx::SqliteConnection;
 
+use super::sql::{Connection, RawText, query};
 use super::{Store, StoreError, from_json, idempotency, to_json};
 use crate::model::operation::{IdempotencyKey, Operation, OperationError, OperationState, Tracking, WriteRecord};
 use crate::model::unreadable_row::UnreadableRow;
@@ -15,27 +15,27 @@ type UnfinishedWrite = (String, Result<WriteRecord, UnreadableRow>);
 
 impl Store {
     pub async fn operation(&self, id: &str) -> Result<Option<Operation>, StoreError> {
-        let query = sqlx::query_scalar("SELECT operation FROM operations WHERE id = ?").bind(id);
-        let found: Option<String> = query.fetch_optional(&self.readers).await?;
+        let find = query("SELECT operation FROM operations WHERE id = $1").bind(id);
+        let found: Option<String> = find.value(&mut self.reader().await?).await?;
         found.as_deref().map(from_json).transpose()
     }
 
     /// The writes of a cloud about which something is left to find out, oldest first.
     pub async fn unfinished_writes(&self, cloud: &str) -> Result<Vec<UnfinishedWrite>, StoreError> {
-        unfinished_writes(&mut *self.readers.acquire().await?, cloud).await
+        unfinished_writes(&mut self.reader().await?, cloud).await
     }
 
     /// Stops tracking a write whose row cannot be read.
     pub async fn give_up_on_write(&self, id: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         give_up_on_write(&mut transaction, id, now).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 }
 
 /// Saves how a write stands. `key` is used up with it, and freed again by a rejection.
 pub(super) async fn save_write(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     write: &WriteRecord,
     key: Option<&IdempotencyKey>,
 ) -> Result<(), StoreError> {
@@ -44,19 +44,19 @@ pub(super) async fn save_write(
     save(connection, operation, tracking, key).await?;
     if operation.state == OperationState::Rejected {
         let release = "DELETE FROM idempotency_keys \
-             WHERE (client, key) = (SELECT client, key FROM operations WHERE id = ?) AND reply = ?";
-        sqlx::query(release).bind(&operation.id).bind(to_json(&operation.id)?).execute(connection).await?;
+             WHERE (client, key) = (SELECT client, key FROM operations WHERE id = $1) AND reply = $2";
+        query(release).bind(&operation.id).bind(to_json(&operation.id)?).execute(connection).await?;
         return Ok(());
     }
     idempotency::require_room(connection, key).await?;
     idempotency::remember(connection, key, &operation.id).await
 }
 
-async fn unfinished_writes(connection: &mut SqliteConnection, cloud: &str) -> Result<Vec<UnfinishedWrite>, StoreError> {
-    let query = "SELECT id, node_group, operation, tracking FROM operations \
-         WHERE cloud = ? AND tracking IS NOT NULL ORDER BY sequence";
+async fn unfinished_writes(connection: &mut Connection, cloud: &str) -> Result<Vec<UnfinishedWrite>, StoreError> {
+    let find = "SELECT id, node_group, operation, tracking FROM operations \
+         WHERE cloud = $1 AND tracking IS NOT NULL ORDER BY sequence";
     type Row = (String, Option<String>, String, String);
-    let rows: Vec<Row> = sqlx::query_as(query).bind(cloud).fetch_all(connection).await?;
+    let rows: Vec<Row> = query(find).bind(cloud).rows(connection).await?;
     let writes = rows
         .into_iter()
         .map(|(id, group, operation, tracking)| (group.unwrap_or_default(), parse_write(&id, &operation, &tracking)));
@@ -77,7 +77,7 @@ fn parse_write(id: &str, operation: &str, tracking: &str) -> Result<WriteRecord,
 
 /// For a cloud that will not be read again. Its writes in doubt stay `unknown` for good.
 pub(super) async fn stop_tracking(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     cloud: &str,
     now: DateTime<Utc>,
 ) -> Result<(), StoreError> {
@@ -101,9 +101,9 @@ pub(super) async fn stop_tracking(
 }
 
 /// Its key stays used, so a repeat still has no second effect.
-async fn give_up_on_write(connection: &mut SqliteConnection, id: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
-    let untrack = sqlx::query_scalar("UPDATE operations SET tracking = NULL WHERE id = ? RETURNING operation");
-    let json: Option<String> = untrack.bind(id).fetch_optional(&mut *connection).await?;
+async fn give_up_on_write(connection: &mut Connection, id: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
+    let untrack = query("UPDATE operations SET tracking = NULL WHERE id = $1 RETURNING operation");
+    let json: Option<String> = untrack.bind(id).value(connection).await?;
     if let Some(mut operation) = json.and_then(|json| from_json::<Operation>(&json).ok())
         && matches!(operation.state, OperationState::Pending | OperationState::Unknown)
     {
@@ -112,6 +112,11 @@ async fn give_up_on_write(connection: &mut SqliteConnection, id: &str, now: Date
         save(connection, &operation, None, None).await?;
     }
     Ok(())
+}
+
+/// By its stored tracking. One that is not JSON counts as in doubt.
+pub(super) fn is_in_doubt(tracking: &RawText) -> bool {
+    serde_json::from_slice::<serde_json::Value>(&tracking.0).ok().is_none_or(|tracking| !tracking["doubt"].is_null())
 }
 
 fn set_unknown_for_good(operation: &mut Operation, reason: &str, now: DateTime<Utc>) {
@@ -125,12 +130,12 @@ fn set_unknown_for_good(operation: &mut Operation, reason: &str, now: DateTime<U
 }
 
 /// Records a change of the gateway's own state, in the transaction that makes it.
-pub(super) async fn audit(connection: &mut SqliteConnection, operation: &Operation) -> Result<(), StoreError> {
+pub(super) async fn audit(connection: &mut Connection, operation: &Operation) -> Result<(), StoreError> {
     save(connection, operation, None, None).await
 }
 
 async fn save(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     operation: &Operation,
     tracking: Option<&Tracking>,
     key: Option<&IdempotencyKey>,
@@ -138,21 +143,21 @@ async fn save(
     let state = operation.state.as_str();
     let tracking = tracking.map(to_json).transpose()?;
     let json = to_json(operation)?;
-    let update = sqlx::query("UPDATE operations SET state = ?, tracking = ?, operation = ? WHERE id = ?");
-    let update = update.bind(state).bind(&tracking).bind(&json).bind(&operation.id);
-    if update.execute(&mut *connection).await?.rows_affected() > 0 {
+    let update = query("UPDATE operations SET state = $1, tracking = $2, operation = $3 WHERE id = $4");
+    let update = update.bind(state).bind(tracking.as_ref()).bind(&json).bind(&operation.id);
+    if update.execute(connection).await? > 0 {
         return Ok(());
     }
-    sqlx::query(
+    query(
         "INSERT INTO operations (id, cloud, node_group, client, state, created_at, key, tracking, operation) \
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
     )
     .bind(&operation.id)
-    .bind(&operation.cloud)
-    .bind(&operation.node_group)
+    .bind(operation.cloud.as_ref())
+    .bind(operation.node_group.as_ref())
     .bind(&operation.client)
     .bind(state)
-    .bind(operation.created_at.timestamp_millis())
+    .bind(operation.created_at)
     .bind(key.map(|key| key.key.as_str()))
     .bind(tracking)
     .bind(json)

@@ -1,11 +1,10 @@
 //! Bounds the audit trail and the idempotency records.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use sqlx::Sqlite;
-use sqlx::query::Query;
-use sqlx::sqlite::SqliteArguments;
 
+use super::is_in_doubt;
 use crate::model::operation::KEY_LIFETIME;
+use crate::store::sql::{Query, RawText, query};
 use crate::store::{Store, StoreError};
 
 const RETENTION: TimeDelta = TimeDelta::days(30);
@@ -18,19 +17,22 @@ impl Store {
     /// Deletes what is past its retention. An operation stays while its key is good, and while it
     /// is in doubt.
     pub async fn prune(&self, now: DateTime<Utc>) -> Result<(), StoreError> {
-        let keys_expired = (now - KEY_LIFETIME).timestamp_millis();
-        let keys = "DELETE FROM idempotency_keys WHERE rowid IN \
-             (SELECT rowid FROM idempotency_keys WHERE created_at <= ? LIMIT ?)";
-        self.delete_in_batches(|| sqlx::query(keys).bind(keys_expired)).await?;
+        let keys_expired = now - KEY_LIFETIME;
+        let keys = "DELETE FROM idempotency_keys WHERE (client, key) IN \
+             (SELECT client, key FROM idempotency_keys WHERE created_at <= $1 LIMIT $2)";
+        self.delete_in_batches(query(keys).bind(keys_expired)).await?;
 
-        // `->>` fails on text that is not JSON. Such a row counts as in doubt.
         let old = "DELETE FROM operations WHERE sequence IN \
-             (SELECT sequence FROM operations WHERE created_at <= ? \
-             AND iif(json_valid(tracking), tracking ->> 'doubt', tracking) IS NULL LIMIT ?)";
-        self.delete_in_batches(|| sqlx::query(old).bind((now - RETENTION).timestamp_millis())).await?;
+             (SELECT sequence FROM operations WHERE created_at <= $1 AND tracking IS NULL LIMIT $2)";
+        self.delete_in_batches(query(old).bind(now - RETENTION)).await?;
+        let tracked = query("SELECT id, tracking FROM operations WHERE tracking IS NOT NULL AND created_at <= $1");
+        let tracked: Vec<(String, RawText)> = tracked.bind(now - RETENTION).rows(&mut self.reader().await?).await?;
+        for (id, _) in tracked.iter().filter(|(_, tracking)| !is_in_doubt(tracking)) {
+            self.write(query("DELETE FROM operations WHERE id = $1").bind(id)).await?;
+        }
 
-        let over_the_limit = sqlx::query_scalar("SELECT client FROM operations GROUP BY client HAVING count(*) > ?");
-        let clients: Vec<String> = over_the_limit.bind(MAX_OPERATIONS).fetch_all(&self.readers).await?;
+        let over_the_limit = query("SELECT client FROM operations GROUP BY client HAVING count(*) > $1");
+        let clients: Vec<String> = over_the_limit.bind(MAX_OPERATIONS).column(&mut self.reader().await?).await?;
         for client in &clients {
             for rejected in [true, false] {
                 self.prune_surplus(client, rejected, keys_expired).await?;
@@ -41,38 +43,35 @@ impl Store {
 
     async fn prune_proxied_writes(&self, now: DateTime<Utc>) -> Result<(), StoreError> {
         let old = "DELETE FROM proxied_writes WHERE sequence IN \
-             (SELECT sequence FROM proxied_writes WHERE created_at <= ? LIMIT ?)";
-        self.delete_in_batches(|| sqlx::query(old).bind((now - RETENTION).timestamp_millis())).await?;
-        let over_the_limit =
-            sqlx::query_scalar("SELECT client FROM proxied_writes GROUP BY client HAVING count(*) > ?");
-        let clients: Vec<String> = over_the_limit.bind(MAX_OPERATIONS).fetch_all(&self.readers).await?;
+             (SELECT sequence FROM proxied_writes WHERE created_at <= $1 LIMIT $2)";
+        self.delete_in_batches(query(old).bind(now - RETENTION)).await?;
+        let over_the_limit = query("SELECT client FROM proxied_writes GROUP BY client HAVING count(*) > $1");
+        let clients: Vec<String> = over_the_limit.bind(MAX_OPERATIONS).column(&mut self.reader().await?).await?;
         let surplus = "DELETE FROM proxied_writes WHERE sequence IN \
-             (SELECT sequence FROM proxied_writes WHERE client = ?1 ORDER BY sequence DESC LIMIT ?3 OFFSET ?2)";
+             (SELECT sequence FROM proxied_writes WHERE client = $1 ORDER BY sequence DESC LIMIT $3 OFFSET $2)";
         for client in &clients {
-            self.delete_in_batches(|| sqlx::query(surplus).bind(client).bind(MAX_OPERATIONS)).await?;
+            self.delete_in_batches(query(surplus).bind(client).bind(MAX_OPERATIONS)).await?;
         }
         Ok(())
     }
 
     /// Keeps the latest of one client's rejected operations, or of its others.
-    async fn prune_surplus(&self, client: &str, rejected: bool, keys_expired: i64) -> Result<(), StoreError> {
-        let find = "SELECT sequence FROM operations WHERE client = ? AND (state = 'rejected') = ? \
-             ORDER BY sequence DESC LIMIT 1 OFFSET ?";
-        let find = sqlx::query_scalar::<_, i64>(find).bind(client).bind(rejected).bind(MAX_OPERATIONS);
-        let Some(newest_surplus) = find.fetch_optional(&self.readers).await? else { return Ok(()) };
-        let delete = "DELETE FROM operations WHERE sequence IN (SELECT sequence FROM operations \
-             WHERE client = ? AND (state = 'rejected') = ? AND sequence <= ? AND tracking IS NULL \
-             AND (key IS NULL OR state = 'rejected' OR created_at <= ?) LIMIT ?)";
-        let delete = || sqlx::query(delete).bind(client).bind(rejected).bind(newest_surplus).bind(keys_expired);
-        self.delete_in_batches(delete).await
+    async fn prune_surplus(&self, client: &str, rejected: bool, keys_expired: DateTime<Utc>) -> Result<(), StoreError> {
+        let own =
+            format!("FROM operations WHERE client = $1 AND state {} 'rejected'", if rejected { "=" } else { "<>" });
+        let find = query(format!("SELECT sequence {own} ORDER BY sequence DESC LIMIT 1 OFFSET $2"));
+        let found = find.bind(client).bind(MAX_OPERATIONS).value::<i64>(&mut self.reader().await?).await?;
+        let Some(newest_surplus) = found else { return Ok(()) };
+        let delete = query(format!(
+            "DELETE FROM operations WHERE sequence IN (SELECT sequence {own} AND sequence <= $2 AND tracking IS NULL \
+             AND (key IS NULL OR state = 'rejected' OR created_at <= $3) LIMIT $4)"
+        ));
+        self.delete_in_batches(delete.bind(client).bind(newest_surplus).bind(keys_expired)).await
     }
 
     /// The statement's last parameter, left unbound, is its `LIMIT`.
-    async fn delete_in_batches<'q>(
-        &self,
-        delete: impl Fn() -> Query<'q, Sqlite, SqliteArguments>,
-    ) -> Result<(), StoreError> {
-        while delete().bind(PRUNE_BATCH).execute(&self.writer).await?.rows_affected() == u64::from(PRUNE_BATCH) {}
+    async fn delete_in_batches(&self, delete: Query) -> Result<(), StoreError> {
+        while self.write(delete.clone().bind(PRUNE_BATCH)).await? == u64::from(PRUNE_BATCH) {}
         Ok(())
     }
 }

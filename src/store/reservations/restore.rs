@@ -5,16 +5,14 @@ use serde::de::DeserializeOwned;
 
 use crate::model::reservation::{Change, ClaimId, LedgerRow, ReservationId, ReservationListing, Synced, Time};
 use crate::model::unreadable_row::UnreadableRow;
+use crate::store::sql::{RawText, query};
 use crate::store::{RecordKind, Store, StoreError};
 
-const SYNCS: &str = "SELECT reservation, synced FROM reservations WHERE cloud = ?";
+const SYNCS: &str = "SELECT reservation, synced FROM reservations WHERE cloud = $1";
 const REPORTS: &str =
-    "SELECT reservation, number, report FROM reservation_reports WHERE cloud = ? ORDER BY reservation, number";
-const CLAIMS: &str = "SELECT reservation, id, expires_at, claim FROM reservation_claims WHERE cloud = ?";
-const LISTINGS: &str = "SELECT query, listing FROM reservation_listings WHERE cloud = ?";
-
-/// As bytes, since a damaged row may not even be UTF-8.
-type Json = Vec<u8>;
+    "SELECT reservation, number, report FROM reservation_reports WHERE cloud = $1 ORDER BY reservation, number";
+const CLAIMS: &str = "SELECT reservation, id, expires_at, claim FROM reservation_claims WHERE cloud = $1";
+const LISTINGS: &str = "SELECT query, listing FROM reservation_listings WHERE cloud = $1";
 
 impl Store {
     /// The rows that rebuild the ledger, in the order in which to apply them.
@@ -22,7 +20,7 @@ impl Store {
         let mut rows = Vec::new();
         let read_times = self.read_times(cloud, RecordKind::Reservation).await?;
 
-        let syncs: Vec<(String, Json)> = sqlx::query_as(SYNCS).bind(cloud).fetch_all(&self.readers).await?;
+        let syncs: Vec<(String, RawText)> = query(SYNCS).bind(cloud).rows(&mut self.reader().await?).await?;
         for (id, json) in syncs {
             rows.push(match parse::<Synced>(cloud, "reservations", &id, &json) {
                 Some(synced) => {
@@ -33,7 +31,7 @@ impl Store {
             });
         }
 
-        let reports: Vec<(String, i64, Json)> = sqlx::query_as(REPORTS).bind(cloud).fetch_all(&self.readers).await?;
+        let reports: Vec<(String, i64, RawText)> = query(REPORTS).bind(cloud).rows(&mut self.reader().await?).await?;
         for (reservation, number, json) in reports {
             let reservation = ReservationId::stored(reservation);
             rows.push(match parse(cloud, "reservation_reports", format_args!("{reservation}/{number}"), &json) {
@@ -42,8 +40,8 @@ impl Store {
             });
         }
 
-        let claims: Vec<(String, String, i64, Json)> =
-            sqlx::query_as(CLAIMS).bind(cloud).fetch_all(&self.readers).await?;
+        let claims: Vec<(String, String, i64, RawText)> =
+            query(CLAIMS).bind(cloud).rows(&mut self.reader().await?).await?;
         for (reservation, id, expires_at, json) in claims {
             let reservation = ReservationId::stored(reservation);
             rows.push(match parse(cloud, "reservation_claims", format_args!("{reservation}/{id}"), &json) {
@@ -60,11 +58,11 @@ impl Store {
 
     /// One that cannot be read is left out, so its query goes to the cloud.
     pub async fn reservation_listings(&self, cloud: &str) -> Result<Vec<ReservationListing>, StoreError> {
-        let rows: Vec<(String, Json)> = sqlx::query_as(LISTINGS).bind(cloud).fetch_all(&self.readers).await?;
-        Ok(rows.iter().filter_map(|(query, json)| parse(cloud, "reservation_listings", query, json)).collect())
+        let rows: Vec<(String, RawText)> = query(LISTINGS).bind(cloud).rows(&mut self.reader().await?).await?;
+        Ok(rows.iter().filter_map(|(key, json)| parse(cloud, "reservation_listings", key, json)).collect())
     }
 }
 
-fn parse<T: DeserializeOwned>(cloud: &str, table: &'static str, key: impl ToString, json: &[u8]) -> Option<T> {
+fn parse<T: DeserializeOwned>(cloud: &str, table: &'static str, key: impl ToString, json: &RawText) -> Option<T> {
     UnreadableRow::parse(table, &key.to_string(), json).inspect_err(|row| tracing::warn!(cloud, "{row}")).ok()
 }

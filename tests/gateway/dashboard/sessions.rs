@@ -92,3 +92,17 @@ async fn too_many_sessions_end_only_the_same_clients_oldest() {
         [true, false, true]
     );
 }
+
+#[tokio::test]
+async fn a_session_outlives_a_restart_unless_its_token_was_revoked_meanwhile() {
+    let app = start().await;
+    let [kept, revoked] = [sign_in(&app, "read").await, sign_in(&app, "write").await];
+    let mut setup = app.stop().await;
+    setup.variables.push(("TOKEN_write".into(), token_of("next")));
+    let app = setup.start().await;
+    assert_eq!([works(&app, &kept).await, works(&app, &revoked).await], [true, false]);
+
+    let mut setup = app.stop().await;
+    setup.variables.pop();
+    assert!(!works(&setup.start().await, &revoked).await, "a token that comes back revives no session");
+}

@@ -2,7 +2,10 @@
 
 pub mod grpc;
 mod http;
+#[path = "../../common/postgres.rs"]
+mod postgres;
 mod process;
+mod replicas;
 
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -13,7 +16,9 @@ use fleetgate::sim::{Sim, SimOptions};
 use fleetgate::testing::{Clock, Environment, Gateway, Settings, Source};
 
 pub use self::http::{Api, Reply, Request, eventually};
+pub use self::postgres::{LostCommit, Postgres, Wire};
 pub use self::process::{Process, fleetgate, send_signal};
+pub use self::replicas::{Replica, SHORT_LEASE};
 
 const FAKE_CREDENTIALS: [(&str, &str); 4] = [
     ("AWS_ACCESS_KEY_ID", "FAKE-ACCESS-KEY"),
@@ -34,6 +39,8 @@ pub struct Setup {
     /// TOML tables. Change it before a restart to restart with other settings.
     pub settings: String,
     pub variables: Vec<(String, String)>,
+    /// Takes the place of the SQLite file.
+    pub postgres: Option<Postgres>,
 }
 
 impl Setup {
@@ -41,7 +48,7 @@ impl Setup {
         let clock = Clock::default();
         let sim = Sim::start(SimOptions { clock: clock.clone(), ..SimOptions::default() }).await.unwrap();
         let variables = FAKE_CREDENTIALS.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        Self { sim, clock, folder: tempfile::tempdir().unwrap(), settings: String::new(), variables }
+        Self { sim, clock, folder: tempfile::tempdir().unwrap(), settings: String::new(), variables, postgres: None }
     }
 
     /// Adds a cloud whose endpoint is the simulator. `lines` are the rest of its table.
@@ -67,12 +74,17 @@ impl Setup {
         self
     }
 
+    pub async fn on_postgres(self) -> Self {
+        Self { postgres: Some(Postgres::start().await), ..self }
+    }
+
     pub fn database(&self) -> PathBuf {
         self.folder.path().join("fleetgate.db")
     }
 
     fn settings_file(&self) -> String {
-        format!("listen = \"127.0.0.1:0\"\ndatabase = {:?}\n{}", self.database(), self.settings)
+        let database = self.postgres.as_ref().map_or_else(|| self.database().display().to_string(), Postgres::url);
+        format!("listen = \"127.0.0.1:0\"\ndatabase = {database:?}\n{}", self.settings)
     }
 
     pub async fn gateway(&self) -> Result<Gateway, String> {
@@ -87,6 +99,16 @@ impl Setup {
         self.into_app(gateway)
     }
 
+    /// Two replicas, of which the test talks to the standby.
+    pub async fn start_behind_standby(self) -> TestApp {
+        let setup = self.on_postgres().await;
+        let active = setup.gateway().await.unwrap();
+        Api::new(active.url()).until_ready().await;
+        let standby = setup.start().await;
+        standby.until_ready().await;
+        TestApp { active: Some(active), ..standby }
+    }
+
     /// A gateway that follows its settings file.
     pub async fn start_from_file(self) -> TestApp {
         let source = Source { file: Some(self.save()), ..Source::default() };
@@ -96,7 +118,7 @@ impl Setup {
     }
 
     fn into_app(self, gateway: Gateway) -> TestApp {
-        TestApp { api: Api::new(gateway.url()), sim: self.sim.clone(), gateway, setup: self }
+        TestApp { api: Api::new(gateway.url()), sim: self.sim.clone(), gateway, active: None, setup: self }
     }
 
     /// Writes the settings file, and returns its path.
@@ -124,6 +146,8 @@ pub struct TestApp {
     pub setup: Setup,
     api: Api,
     gateway: Gateway,
+    /// The replica that it stands by for.
+    active: Option<Gateway>,
 }
 
 impl TestApp {
@@ -137,8 +161,8 @@ impl TestApp {
         self.setup.clock.advance(Duration::from_secs(seconds));
     }
 
-    pub fn autoscaler_address(&self, name: &str) -> SocketAddr {
-        self.gateway.autoscaler_address(name).unwrap()
+    pub async fn autoscaler_address(&self, name: &str) -> SocketAddr {
+        self.gateway.autoscaler_address(name).await.unwrap()
     }
 
     /// Replaces the first `old` in the settings file. An empty one adds `new` above all tables.
@@ -158,9 +182,15 @@ impl TestApp {
         self.reload().await;
     }
 
+    pub async fn stop_active_replica(&mut self) {
+        self.active.take().unwrap().shutdown().await;
+    }
+
     pub async fn stop(self) -> Setup {
         drop(self.api);
-        self.gateway.shutdown().await;
+        for gateway in [self.gateway].into_iter().chain(self.active) {
+            gateway.shutdown().await;
+        }
         self.setup
     }
 

@@ -32,7 +32,7 @@ mod changed_instances;
 mod client_groups;
 mod crashes;
 mod database;
-mod fixture;
+pub mod fixture;
 mod foreign_nodes;
 mod guards;
 mod keys;

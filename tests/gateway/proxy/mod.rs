@@ -4,6 +4,7 @@ mod guards;
 mod lost_replies;
 mod own_writes;
 mod relaying;
+mod replicas;
 
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use hyper_util::rt::TokioIo;
 use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
-use crate::harness::{Setup, TestApp, token_of};
+use crate::harness::{Api, Setup, TestApp, token_of};
 
 const HOST: &str = "ec2.example.test";
 const KEY: &str = "FAKE-KEY-OF-A-TOOL";
@@ -82,7 +83,7 @@ async fn records(setup: &Setup) -> Vec<(String, String, String)> {
 }
 
 impl Tool {
-    fn new(app: &TestApp, client: &str) -> Self {
+    fn new(app: &Api, client: &str) -> Self {
         Self {
             gateway: app.url.trim_start_matches("http://").to_owned(),
             host: HOST.into(),

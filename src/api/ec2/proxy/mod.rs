@@ -46,6 +46,10 @@ pub fn routes() -> Router<AppState> {
     })
 }
 
+pub fn is_read(head: &Parts, body: &[u8]) -> bool {
+    understand(head, body).is_ok_and(|request| !request.is_write())
+}
+
 async fn answer(state: &AppState, page_tokens: &PageTokens, request: Request) -> Result<Response, Ec2Error> {
     let (head, body) = request.into_parts();
     if head.method == Method::CONNECT {

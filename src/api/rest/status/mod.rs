@@ -16,8 +16,10 @@ use utoipa_axum::routes;
 use self::stats::{CloudSummary, Stats};
 use super::list::{Paging, list_schema};
 use super::{AppState, GlobalRead, Problem};
+use crate::api::problem::ProblemBody;
 use crate::api::rest::reply::reply;
 use crate::api::snapshot::Snapshot;
+use crate::error::{Code, Error};
 use crate::status::{Period, Severity};
 
 pub fn routes() -> OpenApiRouter<AppState> {
@@ -103,11 +105,19 @@ struct Readiness {
 
 /// Check that the gateway takes requests
 ///
-/// The gateway answers only from when it has loaded its database until it begins to shut down, so any answer means
-/// ready. Does not depend on any cloud, and needs no token.
+/// A gateway on SQLite is ready whenever it answers. A replica is ready once it is active or has reached the active one,
+/// and stays so through a takeover. Does not depend on any cloud, and needs no token.
 #[utoipa::path(
-    get, path = "/readyz", tag = "status", responses((status = 200, description = "It is ready.", body = Readiness))
+    get, path = "/readyz", tag = "status",
+    responses(
+        (status = 200, description = "It is ready.", body = Readiness),
+        (status = 503, description = "This replica cannot reach an active one.", body = ProblemBody, content_type = "application/problem+json"),
+    )
 )]
-async fn check_readiness() -> Json<Readiness> {
-    Json(Readiness { ready: true })
+async fn check_readiness(State(state): State<AppState>) -> Result<Json<Readiness>, Problem> {
+    if state.status.replicas.lock().as_ref().is_some_and(|replicas| !replicas.is_ready) {
+        let detail = "this replica is not active, and has not reached the one that is; its log says why";
+        return Err(Error::new(Code::StorageUnavailable, detail).into());
+    }
+    Ok(Json(Readiness { ready: true }))
 }

@@ -106,7 +106,9 @@ impl<'a> Call<'a> {
     async fn call_cloud(&self, group: &Group, guards: Guards, send_by: Instant) -> Result<Receipt, CloudError> {
         let WriteScope { resizer, request, .. } = self.scope;
         let provider = &resizer.context.provider;
-        let conditions = WriteConditions { send_by, is_allowed: &|| guards.still_allow(self.scope) };
+        let term = resizer.context.store.term();
+        let is_allowed = || guards.still_allow(self.scope);
+        let conditions = WriteConditions { send_by, is_allowed: &is_allowed, term: term.as_ref() };
         let reply = match request.change {
             Change::Remove { decrement, .. } => {
                 provider.remove_nodes(group, &self.step.node_ids(), decrement, conditions).await

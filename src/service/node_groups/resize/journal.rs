@@ -3,6 +3,7 @@
 //! Whoever calls these methods holds the group's turn.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
@@ -16,6 +17,10 @@ use crate::model::node_group::Step;
 use crate::model::operation::{IdempotencyKey, OperationState, WriteRecord};
 use crate::service::node_groups::catalog::Catalog;
 use crate::service::node_groups::context::CloudContext;
+use crate::store::StoreError;
+
+/// Added to a time that another replica stored, whose clock may be behind.
+const CLOCK_MARGIN: Duration = Duration::from_secs(5);
 
 pub struct Journal {
     context: Arc<CloudContext>,
@@ -84,7 +89,8 @@ impl Journal {
     ) -> Result<(), Error> {
         write.operation.updated_at = self.context.clock.now();
         let group_record = self.catalog.saver.record_of(group.entry());
-        self.context.store.save_write(write, key, Some(&group_record)).await?;
+        // Whether the write happened is a matter of the cloud, and never of this commit.
+        self.context.store.save_write(write, key, Some(&group_record)).await.map_err(StoreError::without_doubt)?;
         self.track(group, write);
         Ok(())
     }
@@ -124,12 +130,24 @@ impl Journal {
     pub async fn resume(&self, group: &GroupWrites, mut write: WriteRecord) {
         if write.operation.state == OperationState::Pending {
             let cause = Error::new(Code::CloudUnavailable, "the gateway stopped during this write");
-            self.interrupt(&mut write, cause);
+            if self.context.store.term().is_some() {
+                self.take_over(&mut write, cause);
+            } else {
+                self.interrupt(&mut write, cause);
+            }
             // If this fails, the next start does the same.
             let _ = self.save_update(group, &mut write).await;
         }
         self.track(group, &write);
         group.set_settle_at(None);
+    }
+
+    /// The replica that began it may be alive, and its call in flight, so the doubt is not shortened.
+    fn take_over(&self, write: &mut WriteRecord, cause: Error) {
+        if let Some(call) = &mut write.tracking.unconfirmed {
+            call.visible_by += CLOCK_MARGIN;
+        }
+        conclude(write, cause);
     }
 
     fn interrupt(&self, write: &mut WriteRecord, cause: Error) -> Error {

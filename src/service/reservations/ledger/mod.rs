@@ -53,6 +53,15 @@ struct Job {
     _permit: Option<OwnedSemaphorePermit>,
 }
 
+impl Job {
+    fn key(&self) -> Option<&IdempotencyKey> {
+        match &self.work {
+            Work::Write(write) => write.key.as_ref(),
+            Work::Sync { .. } | Work::Prune => None,
+        }
+    }
+}
+
 pub struct Ledger {
     tasks: Tasks,
     published: Arc<RwLock<LedgerState>>,

@@ -95,12 +95,13 @@ impl Writer {
     /// A job that is refused has an error of its own. A failure of the database fails them all.
     async fn try_commit(&mut self, jobs: &[Job]) -> Result<Vec<JobResult>, StoreError> {
         let cloud = self.cloud.clone();
-        let mut transaction = self.store.write_ledger(&cloud).await?;
+        let keys: Vec<_> = jobs.iter().filter_map(Job::key).collect();
+        let mut transaction = self.store.write_ledger(&cloud, &keys).await?;
         transaction.record(&self.unsaved.changes()).await?;
         let mut results = Vec::with_capacity(jobs.len());
         for job in jobs {
             let result = match &job.work {
-                Work::Write(write) => match self.write(write, &mut transaction).await {
+                Work::Write(write) => match self.write(write, &mut transaction) {
                     Err(refused @ (StoreError::KeyReused | StoreError::TooManyKeys)) => Err(refused.into()),
                     result => result?,
                 },
@@ -114,16 +115,16 @@ impl Writer {
         Ok(results)
     }
 
-    async fn write(&mut self, write: &Write, transaction: &mut LedgerWrite<'_>) -> Result<JobResult, StoreError> {
+    fn write(&mut self, write: &Write, transaction: &mut LedgerWrite<'_>) -> Result<JobResult, StoreError> {
         let Write { client, ids, request, key } = write;
-        let recalled = transaction.recall(key.as_ref()).await?;
+        let recalled = transaction.recall(key.as_ref())?;
         let now = self.clock.now();
         let receipt = match (recalled, &ids[..]) {
             (Some(Receipt::Claimed(claim)), [id]) => Receipt::Claimed(self.draft.state().current_claim(id, claim, now)),
             (Some(receipt), _) => receipt,
             (None, _) => match self.draft.state().decide(client, ids, request, now) {
                 Ok((changes, receipt)) => {
-                    transaction.remember(key.as_ref(), &receipt).await?;
+                    transaction.remember(key.as_ref(), &receipt)?;
                     self.draft.apply(changes, now);
                     receipt
                 }

@@ -7,6 +7,7 @@ mod outages;
 mod placeholders;
 mod port;
 mod reloads;
+mod replicas;
 mod resizes;
 mod status;
 mod stopped;
@@ -91,7 +92,7 @@ fn assert_refused<T: std::fmt::Debug>(result: Result<T, Status>, code: u32, caus
 
 impl Autoscaler {
     async fn connect(app: &TestApp, name: &str) -> Self {
-        Self(Channel::connect(app.autoscaler_address(name)).await)
+        Self(Channel::connect(app.autoscaler_address(name).await).await)
     }
 
     fn with_timeout(&self, timeout: &'static str) -> Self {

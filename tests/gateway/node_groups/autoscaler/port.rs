@@ -22,7 +22,7 @@ async fn idle_connections_keep_no_autoscaler_out() {
     let (app, _, group) = one(Provider::Aws, GroupSpec::sized(2)).await;
     let mut idle = Vec::new();
     for _ in 0..100 {
-        idle.push(TcpStream::connect(app.autoscaler_address("blue")).await.unwrap());
+        idle.push(TcpStream::connect(app.autoscaler_address("blue").await).await.unwrap());
     }
     assert_eq!(Autoscaler::connect(&app, "blue").await.size(&group).await, 2);
 }

@@ -37,7 +37,7 @@ async fn ports_are_opened_and_closed_and_the_others_are_left_alone() {
     let (mut app, blue) = start().await;
     let green = "[autoscalers.green]\ncloud = \"aws\"\nlisten = \"127.0.0.1:0\"\nnode_groups = [\"b\"]\n";
     app.reload_with("", green).await;
-    let address = app.autoscaler_address("green");
+    let address = app.autoscaler_address("green").await;
     let connected = Autoscaler::connect(&app, "green").await;
     eventually(async || connected.group_ids().await, |ids| *ids == ["b"]).await;
 

@@ -56,8 +56,29 @@ fn column<'a>(page: &'a Value, field: &str) -> Vec<&'a Value> {
 #[tokio::test]
 async fn every_record_is_served_while_the_cloud_is_down() {
     let setup = install("aws").await;
+    assert_every_record_is_served(&setup, "serve").await;
+    assert_eq!(super::count(&setup, "SELECT keys FROM idempotency_key_counts WHERE client = 'ops'").await, 5);
+}
+
+#[tokio::test]
+async fn it_moves_to_postgresql_and_back_by_backup_and_restore() {
+    let setup = install("aws").await.on_postgres().await;
+    let url = setup.postgres.as_ref().unwrap().url();
+    let run = async |words: &str| {
+        let output = command(&setup, words).output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    run("backup first.db").await;
+    run(&format!("restore first.db --database {url}")).await;
+    run(&format!("backup second.db --database {url}")).await;
+    assert_every_record_is_served(&setup, &format!("serve --database {url}")).await;
+    run("restore second.db --database third.db").await;
+    assert_every_record_is_served(&setup, "serve --database third.db").await;
+}
+
+async fn assert_every_record_is_served(setup: &Setup, serve: &str) {
     setup.sim.fail("*", Fault::Unavailable);
-    let gateway = Process::start(command(&setup, "serve")).await;
+    let gateway = Process::start(command(setup, serve)).await;
     let api = gateway.as_client("ops");
 
     let groups = api.get("node-groups").await.ok();
@@ -86,7 +107,6 @@ async fn every_record_is_served_while_the_cloud_is_down() {
     assert_eq!(api.get("/v1/freezes").await.ok()["items"], json!([freeze]));
     let claim = repeat("reservations/cr-1/claims", "claim", json!({"count": 3, "ttl_seconds": 3600})).await;
     assert_eq!(claim.expect(201)["remaining"], 2);
-    assert_eq!(super::count(&setup, "SELECT keys FROM idempotency_key_counts WHERE client = 'ops'").await, 5);
     assert_eq!(setup.sim.calls("SetDesiredCapacity"), 0);
 }
 

@@ -3,6 +3,7 @@
 
 mod clouds;
 mod events;
+mod replicas;
 mod tiles;
 
 use std::cmp::Reverse;
@@ -35,6 +36,7 @@ struct Overview {
     batch_sizes: Option<Histogram>,
     clouds: Table,
     events: Option<Table>,
+    replicas: Option<Table>,
     clients: Table,
     freezes: Freezes,
     off_target: Table,
@@ -66,6 +68,7 @@ pub async fn show(request: ReadPage) -> PageResult {
         batch_sizes: batch_sizes(window),
         clouds: clouds::table(&report.clouds, request.now()),
         events: events::table(&report.clouds, request.now()),
+        replicas: report.replicas.as_ref().map(|all| replicas::table(all, request.now())),
         clients: top_clients(&report.clients),
         freezes: Freezes::all(&request),
         off_target: off_target(&report),

@@ -1,4 +1,4 @@
-//! Opens, checks and copies the database file.
+//! Opens, checks and copies a SQLite file.
 //!
 //! A file that is not ours, is too new or is in use is refused before anything is written to it.
 
@@ -6,24 +6,26 @@ use std::fs::{File, TryLockError};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use chrono::{DateTime, Utc};
+use anyhow::{anyhow, bail};
 use parking_lot::Mutex;
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
 
-use super::{Store, StoreError, WAIT_TIMEOUT, clouds};
-use crate::flow::client_limit::ClientLimit;
-use crate::model::stored_cloud::StoredCloud;
+use super::{READERS, WAIT_TIMEOUT};
 
-static MIGRATOR: Migrator = sqlx::migrate!();
+static MIGRATOR: Migrator = sqlx::migrate!("migrations/sqlite");
 
 /// In SQLite's header, at byte 68.
 const APPLICATION_ID: [u8; 4] = *b"FLGT";
-const READERS: u32 = 4;
+
+pub struct Sqlite {
+    pub writer: SqlitePool,
+    pub readers: SqlitePool,
+    /// Keeps other gateways off the file until it is closed.
+    lock: Mutex<Option<File>>,
+}
 
 #[derive(PartialEq)]
 enum Contents {
@@ -31,9 +33,7 @@ enum Contents {
     Ours,
 }
 
-impl Store {
-    /// Creates the file if need be, and brings its schema up to date.
-    /// The error names the file and the fix.
+impl Sqlite {
     pub async fn open(path: &Path) -> anyhow::Result<Self> {
         let name = path.display();
         // Inspected before the lock too, so that no lock file is left beside a foreign file.
@@ -49,7 +49,6 @@ impl Store {
             Contents::Ours => refuse_newer(path).await?,
         }
 
-        let pool = |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT_TIMEOUT);
         let durable = options(path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
@@ -57,18 +56,19 @@ impl Store {
         // Never closed while serving: a full disk might not let it open again.
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(durable).await;
         let writer = writer.map_err(|error| cannot_open(path, &error))?;
-        let readers = pool(READERS).connect_lazy_with(options(path).read_only(true));
-        let waiting_for_writer = Arc::new(ClientLimit::new(1));
-        let store = Self { writer, waiting_for_writer, readers, lock: Arc::new(Mutex::new(Some(lock))) };
-        if let Err(error) = MIGRATOR.run(&store.writer).await {
-            store.close().await;
+        let sqlite = Self { writer, readers: readers(path), lock: Mutex::new(Some(lock)) };
+        if let Err(error) = MIGRATOR.run(&sqlite.writer).await {
+            sqlite.close().await;
             bail!("cannot bring the database {name} up to date: {error}");
         }
-        Ok(store)
+        Ok(sqlite)
     }
 
-    /// Finds what [`Self::open`] would refuse, except that a gateway may be using the file.
-    /// Creates no database.
+    pub fn view(path: &Path) -> anyhow::Result<Option<Self>> {
+        let read_only = || Self { writer: readers(path), readers: readers(path), lock: Mutex::default() };
+        Ok((inspect(path)? == Contents::Ours).then(read_only))
+    }
+
     pub async fn check(path: &Path) -> anyhow::Result<()> {
         let contents = inspect(path)?;
         let real =
@@ -81,47 +81,33 @@ impl Store {
         if contents == Contents::Ours { refuse_newer(path).await } else { Ok(()) }
     }
 
-    /// As [`Self::clouds`], for a database that a gateway may be using.
-    /// It is neither created nor migrated.
-    pub async fn peek_at_clouds(path: &Path, now: DateTime<Utc>) -> anyhow::Result<Vec<StoredCloud>> {
-        if inspect(path)? == Contents::Nothing {
-            return Ok(Vec::new());
+    /// `target` must be missing or empty. The copy holds no sessions.
+    pub async fn copy_to(&self, target: &Path) -> Result<(), sqlx::Error> {
+        let name = target.to_str().ok_or_else(|| std::io::Error::other("the path is not UTF-8"))?;
+        sqlx::query("VACUUM INTO $1").bind(name).execute(&self.readers).await?;
+        let mut copy = options(target).connect().await?;
+        if has_table(&mut copy, "sessions").await? {
+            sqlx::raw_sql("PRAGMA secure_delete = on; DELETE FROM sessions").execute(&mut copy).await?;
         }
-        let read = async {
-            let mut connection = options(path).read_only(true).connect().await?;
-            let clouds = clouds::read(&mut connection, None, now).await?;
-            connection.close().await?;
-            Ok::<_, StoreError>(clouds)
-        };
-        read.await.map_err(|error| cannot_read(path, &error))
+        copy.close().await
     }
 
-    /// Copies the database at `source`, which a gateway may be using, to the new file `target`.
-    pub async fn backup(source: &Path, target: &Path) -> anyhow::Result<()> {
-        if inspect(source)? == Contents::Nothing {
-            bail!("there is no database at {}; name it with --database or --config", source.display());
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+        // Closing is not enough: a child process that is starting holds a copy of the descriptor.
+        if let Some(lock) = self.lock.lock().take() {
+            let _ = lock.unlock();
         }
-        let cannot_write = || format!("cannot write {}", target.display());
-        let exists = || anyhow!("{} already exists; choose a new name", target.display());
-        ensure!(!target.exists(), exists());
-        // Renamed when complete, so that an interrupted backup never looks like a good one.
-        let absolute = std::path::absolute(target).with_context(cannot_write)?;
-        let folder = absolute.parent().unwrap_or(&absolute);
-        let partial = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
-        let partial_name = partial.path().to_str().context("the path is not UTF-8").with_context(cannot_write)?;
-        let copy = async {
-            let mut connection = options(source).read_only(true).connect().await?;
-            sqlx::query("VACUUM INTO ?").bind(partial_name).execute(&mut connection).await?;
-            connection.close().await
-        };
-        copy.await.map_err(|error| anyhow!("cannot copy {} to {}: {error}", source.display(), target.display()))?;
-        partial.as_file().sync_all().with_context(cannot_write)?;
-        match partial.persist_noclobber(target).map_err(|failure| failure.error) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(exists()),
-            renamed => renamed.with_context(cannot_write)?,
-        };
-        File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)
     }
+}
+
+fn pool(size: u32) -> SqlitePoolOptions {
+    SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT_TIMEOUT)
+}
+
+fn readers(path: &Path) -> SqlitePool {
+    pool(READERS).connect_lazy_with(options(path).read_only(true))
 }
 
 fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> anyhow::Error {
@@ -135,14 +121,7 @@ fn cannot_read(path: &Path, cause: &dyn std::fmt::Display) -> anyhow::Error {
 
 async fn refuse_newer(path: &Path) -> anyhow::Result<()> {
     let found = schema_version(path).await.map_err(|error| cannot_open(path, &error))?;
-    let known = MIGRATOR.iter().map(|migration| migration.version).max().unwrap_or_default();
-    ensure!(
-        found <= known,
-        "the database {} was written by a newer version of fleetgate (schema {found}; this one knows {known}); \
-             run that version, or restore a backup made before the upgrade",
-        path.display()
-    );
-    Ok(())
+    super::refuse_newer(path.display(), found, &MIGRATOR)
 }
 
 fn options(path: &Path) -> SqliteConnectOptions {
@@ -187,14 +166,16 @@ async fn schema_version(path: &Path) -> Result<i64, sqlx::Error> {
     let mut journal = path.as_os_str().to_owned();
     journal.push("-journal");
     let mut connection = options(path).read_only(!Path::new(&journal).exists()).connect().await?;
-    let tables = "SELECT count(*) FROM sqlite_schema WHERE name = '_sqlx_migrations'";
-    let version = match sqlx::query_scalar(tables).fetch_one(&mut connection).await? {
-        0i64 => 0,
-        _ => {
-            let latest = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
-            sqlx::query_scalar(latest).fetch_one(&mut connection).await?
-        }
-    };
+    let mut version = 0;
+    if has_table(&mut connection, "_sqlx_migrations").await? {
+        let latest = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
+        version = sqlx::query_scalar(latest).fetch_one(&mut connection).await?;
+    }
     connection.close().await?;
     Ok(version)
+}
+
+async fn has_table(connection: &mut SqliteConnection, name: &str) -> Result<bool, sqlx::Error> {
+    let exists = "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1)";
+    sqlx::query_scalar(exists).bind(name).fetch_one(connection).await
 }

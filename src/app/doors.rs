@@ -1,0 +1,38 @@
+//! The HTTP doors put together, with what a replica must know of each to pass its requests on.
+
+use axum::http::Method;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+
+use crate::api::{AppState, Problem, dashboard, ec2, metrics, rest};
+use crate::error::Error;
+use crate::server::{self, Doors};
+
+pub fn all(state: &AppState) -> Doors {
+    let pages = server::protect_pages(dashboard::routes().merge(metrics::routes()));
+    Doors {
+        router: rest::routes().merge(ec2::routes()).merge(pages).with_state(state.clone()),
+        proxy: ec2::proxy::routes().with_state(state.clone()),
+        is_read,
+        refusal,
+    }
+}
+
+fn is_read(head: &Parts, body: Option<&[u8]>) -> bool {
+    if is_for_proxy(head) {
+        return body.is_some_and(|body| ec2::proxy::is_read(head, body));
+    }
+    matches!(head.method, Method::GET | Method::HEAD | Method::OPTIONS) || ec2::serves(head.uri.path())
+}
+
+fn refusal(head: &Parts, error: Error) -> Response {
+    if is_for_proxy(head) || ec2::serves(head.uri.path()) {
+        ec2::refusal(error)
+    } else {
+        Problem::from(error).into_response()
+    }
+}
+
+fn is_for_proxy(head: &Parts) -> bool {
+    head.uri.authority().is_some()
+}
