@@ -1,5 +1,3 @@
-# syntax=docker/dockerfile:1
-
 FROM rust:1.95-bookworm AS dependencies
 WORKDIR /build
 # The AWS SDK is most of the build, so it gets a layer that changes only with the dependencies.
@@ -27,10 +25,12 @@ COPY --from=build /build/target/release/fleetgate /usr/local/bin/fleetgate
 USER 10001:10001
 WORKDIR /data
 VOLUME /data
-ENV FLEETGATE_LISTEN=0.0.0.0:8080 FLEETGATE_DATABASE=/data/fleetgate.db
+# No FLEETGATE_DATABASE, which would outrank a PostgreSQL in the settings. The default is a file in this folder.
+ENV FLEETGATE_LISTEN=0.0.0.0:8080
 EXPOSE 8080
 # The second try is for a listener with TLS, whose certificate will not name the loopback address.
+# A proxy in the variables is for the clouds, and Docker defines no status for a failure but 1.
 HEALTHCHECK --interval=15s --timeout=5s --start-period=30s \
-    CMD curl -fs "http://127.0.0.1:${FLEETGATE_LISTEN##*:}/healthz" || curl -fsk "https://127.0.0.1:${FLEETGATE_LISTEN##*:}/healthz"
+    CMD probe() { curl -fsk --noproxy '*' "$1://127.0.0.1:${FLEETGATE_LISTEN##*:}/healthz"; }; probe http || probe https || exit 1
 ENTRYPOINT ["fleetgate"]
 CMD ["serve"]
