@@ -1,9 +1,10 @@
 # Example alert rules for Prometheus. The thresholds suit the default settings; docs/monitoring.md describes the metrics.
+# The replicas of one gateway are the targets that share `job`, `namespace` and `service`.
 groups:
   - name: fleetgate
     rules:
       - alert: FleetgateDown
-        expr: up{job="fleetgate"} == 0
+        expr: up{job="fleetgate"} == 0 unless on (job, namespace, service) fleetgate_replica_connected == 1
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -31,9 +32,11 @@ groups:
           summary: "{{ $labels.cloud }} is throttling. Find the client under Top clients, or lower the cloud's budget."
 
       - alert: FleetgateRequestsFailing
+        # A standby counts only its own probes and scrapes, and its readiness has alerts of its own.
         expr: >
           sum without (result) (rate(fleetgate_requests_total{result="failed"}[5m]))
           / sum without (result) (rate(fleetgate_requests_total[5m])) > 0.05
+          unless on (job, instance) fleetgate_replica_active == 0
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -90,7 +93,8 @@ groups:
           summary: "The autoscaler {{ $labels.autoscaler }} has not called for five minutes, so its cluster does not scale."
 
       - alert: FleetgateFreezeForgotten
-        expr: fleetgate_freezes > 0
+        # A takeover moves the series to another pod after a gap, which must not start the hours again.
+        expr: max without (instance, pod) (max_over_time(fleetgate_freezes[3m])) > 0
         for: 4h
         labels: { severity: warning }
         annotations:
@@ -133,3 +137,48 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The gateway {{ $labels.instance }} has nearly as many connections as it may."
+
+      - alert: FleetgateNoActiveReplica
+        # Not `fleetgate_replica_active`: a standby also vouches for an active replica that Prometheus cannot scrape.
+        expr: max by (job, namespace, service) (fleetgate_replica_connected) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "No replica is active or can reach one that is, so the gateway answers no request."
+
+      - alert: FleetgateReplicaDown
+        expr: up{job="fleetgate"} == 0 and on (job, namespace, service) fleetgate_replica_connected == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Prometheus cannot scrape the replica {{ $labels.instance }}. Another one serves."
+
+      - alert: FleetgateReplicaCutOff
+        expr: fleetgate_replica_connected == 0 and on (job, namespace, service) fleetgate_replica_connected == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The replica {{ $labels.instance }} cannot reach the active one. Is the replicas' port open to it?"
+
+      - alert: FleetgateDatabaseDown
+        expr: fleetgate_database_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The replica {{ $labels.instance }} cannot reach PostgreSQL. The log has the cause."
+
+      - alert: FleetgateReplicasDiffer
+        expr: max by (job, namespace, service) (fleetgate_replicas_differing) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The replicas have different settings or versions, so a takeover would change what is in force."
+
+      - alert: FleetgateTakeoversFrequent
+        # A rolling update may cause one for each replica.
+        expr: >
+          changes((max by (job, namespace, service) (fleetgate_lease_epoch))[30m:15s])
+          > 2 + max by (job, namespace, service) (max_over_time(fleetgate_replicas[30m]))
+        labels: { severity: warning }
+        annotations:
+          summary: "The active replica changed {{ $value }} times in half an hour. Look for crashes or a slow database."

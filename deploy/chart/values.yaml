@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Required: the text of the settings file. The chart replaces its `listen` and `database`.
+# Required: the text of the settings file. The chart decides its `listen` and `database`.
 settings: ""
 # Names of existing Secrets. Each key is mounted at /secrets/NAME/KEY, for `token_file` and the like.
 secrets: []
@@ -16,9 +16,17 @@ secrets: []
 env: []
 envFrom: []
 
+# More than one needs `postgres.url`.
+replicas: 1
+postgres:
+  # The key of an existing Secret that holds the database's URL, as { name: SECRET, key: KEY }. It replaces the volume.
+  url: {}
+  # The authority for `sslrootcert=/postgres/ca.crt` in the URL, as { kind: Secret or ConfigMap, name: NAME, key: KEY }.
+  ca: {}
+
 # For a cluster whose pods have IPv6 addresses.
 ipv6: false
-# Runs the pod without the gateway, for `fleetgate state` and for restoring a backup.
+# Stops every gateway and runs one idle pod, for `fleetgate state` and for restoring a backup.
 maintenance: false
 
 serviceAccount:
@@ -33,6 +41,7 @@ service:
   port: 8080
   annotations: {}
 
+# Not used on PostgreSQL.
 persistence:
   # Block storage: SQLite does not work over NFS or EFS. The cluster's default class when empty.
   storageClass: ""
@@ -49,6 +58,10 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 priorityClassName: ""
+# Used on PostgreSQL. The chart adds the selector. Nodes that lack one of these labels are not spread over at all.
+topologySpreadConstraints:
+  - { topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway }
+  - { topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway }
 
 # These two need the Prometheus Operator.
 serviceMonitor:

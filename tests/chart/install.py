@@ -1,32 +1,26 @@
 """Installs the chart on a real kube-apiserver, and starts the gateway as its pod would."""
 
 import argparse
-import base64
-import json
 import os
 import re
 import shutil
 import signal
-import socket
-import ssl
-import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from certificates import Authority
-from cluster import PROGRAMS, start_cluster
-from processes import ENVIRONMENT, Api, Failure, Processes, find, free_address
+from cluster import PROGRAMS
+from on_postgres import check_replicas
+from pod import TOKEN, Pod
+from processes import Failure, Processes, find, free_address
+from release import CHART, NAMESPACE, Release, require
 
-CHART = Path(__file__).resolve().parents[2] / "deploy/chart"
-NAMESPACE = "gateway"
-TOKEN = "a-token-for-the-chart-test"
 SETTINGS = """
 tls = {{ cert_file = "/secrets/files/tls.crt", key_file = "/secrets/files/tls.key" }}
 clouds.prod = {{ provider = "aws", endpoint = "{sim}", node_groups = [{{ id = "workers" }}] }}
-clients.ci = {{ token_file = "/secrets/files/token" }}
+clients.ci = {{ token_file = "/secrets/files/token", role = "admin" }}
 
 [autoscalers.blue]
 cloud = "prod"
@@ -37,47 +31,12 @@ tls.client_ca_file = "/secrets/files/ca.crt"
 """
 
 
-def require(holds: bool, what: str) -> None:
-    if not holds:
-        raise Failure(f"it is not so that {what}")
-    print(f"ok  {what}", flush=True)
-
-
-class Release:
-    def __init__(self, processes: Processes, programs: dict[str, Path]) -> None:
-        self.processes, self.programs = processes, programs
-        self.cluster = start_cluster(processes, programs)
-
-    def run(self, program: str, *arguments: str | Path, text: str = "") -> str:
-        options = [f"--kubeconfig={self.cluster.kubeconfig}", f"--namespace={NAMESPACE}"]
-        command: list[str | Path] = [self.programs[program], *options, *arguments]
-        environment = {**ENVIRONMENT, "HOME": str(self.processes.folder)}
-        done = subprocess.run(command, input=text, env=environment, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise Failure(done.stderr)
-        return done.stdout
-
-    def get(self, kind: str, name: str = "fleetgate") -> Any:
-        return json.loads(self.run("kubectl", "get", kind, name, "--output=json"))
-
-    def install(self, values: dict[str, Any]) -> None:
-        rendered = self.run("helm", "template", "fleetgate", CHART, "--values=-", text=json.dumps(values))
-        self.run("kubectl", "apply", "--dry-run=server", "--validate=strict", "--filename=-", text=rendered)
-        self.run("helm", "upgrade", "--install", "fleetgate", CHART, "--values=-", text=json.dumps(values))
-
-    def refusal(self, values: dict[str, Any]) -> str:
-        try:
-            self.install(values)
-        except Failure as failure:
-            return str(failure)
-        return ""
-
-
 def check_refusals(release: Release, values: dict[str, Any]) -> None:
     settings = values["settings"]
     cases: list[tuple[dict[str, Any], str]] = [
         ({"image": {}}, "image.repository"),
-        ({"replicas": 3}, "replicas"),
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"replicas": 3}, "need PostgreSQL"),
         ({"settings": ""}, "--set-file"),
         ({"settings": "[clouds"}, "not TOML"),
         ({"settings": settings.replace("clients.ci", "# ")}, "no [clients]"),
@@ -89,56 +48,14 @@ def check_refusals(release: Release, values: dict[str, Any]) -> None:
         require(cause in release.refusal(values | change), f"a refusal says {cause!r}")
 
 
-def start_as_pod(release: Release, pod: Any) -> str:
-    """Does the kubelet's part, under a folder. Returns the address that the gateway listens on."""
-    root, address = release.processes.folder / "pod", free_address()
-    [container] = pod["containers"]
-    volumes = {volume["name"]: volume for volume in pod["volumes"]}
-    mounted = "|".join(mount["mountPath"] for mount in container["volumeMounts"])
-
-    def localised(text: str) -> str:
-        text = text.replace(f"0.0.0.0:{container['ports'][0]['containerPort']}", address)
-        return re.sub(f'(^|")({mounted})/', rf"\g<1>{root}\g<2>/", text.replace("0.0.0.0", "127.0.0.1"))
-
-    for mount in container["volumeMounts"]:
-        volume, folder = volumes[mount["name"]], root / mount["mountPath"].lstrip("/")
-        folder.mkdir(parents=True)
-        if "configMap" in volume:
-            for name, text in release.get("configmap", volume["configMap"]["name"])["data"].items():
-                (folder / name).write_text(localised(text))
-        elif "secret" in volume:
-            for name, encoded in release.get("secret", volume["secret"]["secretName"])["data"].items():
-                (folder / name).write_bytes(base64.b64decode(encoded))
-        else:
-            release.get("persistentvolumeclaim", volume["persistentVolumeClaim"]["claimName"])
-    environment = {variable["name"]: localised(variable["value"]) for variable in container["env"]}
-    release.processes.start("gateway", release.programs["fleetgate"], *container["args"], env=environment)
-    return address
-
-
 def check_gateway(release: Release, authority: Authority) -> None:
-    pod = release.get("deployment")["spec"]["template"]["spec"]
-    alone = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "fleetgate"}, "spec": pod}
-    created = release.run("kubectl", "create", "--dry-run=server", "--filename=-", text=json.dumps(alone))
-    require("created" in created, "the pod meets the restricted standard")
-
-    address = start_as_pod(release, pod)
-    tls = ssl.create_default_context(cafile=authority.own.cert)
-    for kind in ("startupProbe", "readinessProbe", "livenessProbe"):
-        probe = pod["containers"][0][kind]["httpGet"]
-        api = Api(f"{probe['scheme'].lower()}://{address}", tls)
-        release.processes.until(f"the {kind} passes", partial(api.answers, probe["path"]))
-        print(f"ok  the {kind} passes")
-    require(not api.answers("/v1/clouds"), "a request without a token is refused")
-
-    client = authority.client("blue")
-    tls.load_cert_chain(client.cert, client.key)
-    tls.set_alpn_protocols(["h2"])
-    [_, port] = release.get("service")["spec"]["ports"]
-    with tls.wrap_socket(
-        socket.create_connection(("127.0.0.1", port["targetPort"])), server_hostname="127.0.0.1"
-    ) as it:
-        require(it.selected_alpn_protocol() == "h2", "the Service's other port is the autoscaler's")
+    require(release.admits(release.pod()), "the pod meets the restricted standard")
+    pod = Pod(release, "gateway", "127.0.0.1", authority)
+    pod.start()
+    pod.pass_probes()
+    require(not pod.api.answers("/v1/clouds"), "a request without a token is refused")
+    require(pod.takes_an_autoscaler(), "the Service's other port is the autoscaler's")
+    pod.stop()
 
 
 def check_upgrades(release: Release, values: dict[str, Any]) -> None:
@@ -192,6 +109,7 @@ def check(processes: Processes, programs: dict[str, Path], crds: Path | None) ->
         require(len(rules) == (CHART / "alerts.yml").read_text().count("- alert:"), "every alert rule is installed")
     check_gateway(release, authority)
     check_upgrades(release, values)
+    check_replicas(release, values, authority)
 
 
 def main() -> int:

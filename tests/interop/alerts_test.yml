@@ -1,4 +1,4 @@
-# For `promtool test rules`. Each alert must fire for the instance `bad`, and not for `good`.
+# For `promtool test rules`. Each alert must fire for the instance, service or cloud `bad`, and for no other.
 rule_files: [../../deploy/chart/alerts.yml]
 tests:
   - name: FleetgateDown
@@ -6,6 +6,8 @@ tests:
     input_series:
       - { series: 'up{instance="bad", job="fleetgate"}', values: 0x5 }
       - { series: 'up{instance="good", job="fleetgate"}', values: 1 1 0 0 1 }
+      - { series: 'up{instance="standby", job="fleetgate", service="replicas"}', values: 0x5 }
+      - { series: 'fleetgate_replica_connected{instance="active", job="fleetgate", service="replicas"}', values: 1x5 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="FleetgateDown", alertstate="firing"})
         eval_time: 3m
@@ -50,6 +52,9 @@ tests:
       - { series: 'fleetgate_requests_total{instance="bad", result="answered"}', values: 0+90x15 }
       - { series: 'fleetgate_requests_total{instance="good", result="failed"}', values: 0+2x15 }
       - { series: 'fleetgate_requests_total{instance="good", result="answered"}', values: 0+98x15 }
+      - { series: 'fleetgate_replica_active{instance="bad"}', values: 1x15 }
+      - { series: 'fleetgate_requests_total{instance="standby", result="failed"}', values: 0+6x15 }
+      - { series: 'fleetgate_replica_active{instance="standby"}', values: 0x15 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="FleetgateRequestsFailing", alertstate="firing"})
         eval_time: 15m
@@ -126,20 +131,24 @@ tests:
     input_series:
       - { series: 'fleetgate_autoscaler_last_call_timestamp_seconds{instance="bad"}', values: 0x8 }
       - { series: 'fleetgate_autoscaler_last_call_timestamp_seconds{instance="good"}', values: 0+60x8 }
+      - { series: 'fleetgate_autoscaler_last_call_timestamp_seconds{instance="stood-down"}', values: 0 stale }
+      - { series: 'fleetgate_autoscaler_last_call_timestamp_seconds{instance="took-over"}', values: _ 0 0 180+60x5 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="FleetgateAutoscalerSilent", alertstate="firing"})
         eval_time: 8m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
 
+  # The freeze outlasts a takeover.
   - name: FleetgateFreezeForgotten
     interval: 1m
     input_series:
-      - { series: 'fleetgate_freezes{instance="bad"}', values: 1x300 }
-      - { series: 'fleetgate_freezes{instance="good"}', values: 0x120 1x180 }
+      - { series: 'fleetgate_freezes{cloud="bad", instance="a", pod="a"}', values: 1x150 stale }
+      - { series: 'fleetgate_freezes{cloud="bad", instance="b", pod="b"}', values: _x152 1x148 }
+      - { series: 'fleetgate_freezes{cloud="good", instance="a", pod="a"}', values: 0x120 1x180 }
     promql_expr_test:
-      - expr: count by (instance) (ALERTS{alertname="FleetgateFreezeForgotten", alertstate="firing"})
+      - expr: count by (cloud) (ALERTS{alertname="FleetgateFreezeForgotten", alertstate="firing"})
         eval_time: 5h
-        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+        exp_samples: [{ labels: '{cloud="bad"}', value: 1 }]
 
   - name: FleetgateTaskRestarted
     interval: 1m
@@ -192,3 +201,79 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="FleetgateFilesRunningOut", alertstate="firing"})
         eval_time: 6m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+
+  - name: FleetgateNoActiveReplica
+    interval: 1m
+    input_series:
+      - { series: 'fleetgate_replica_connected{service="bad", instance="a"}', values: 1 0x4 }
+      - { series: 'fleetgate_replica_connected{service="bad", instance="b"}', values: 1 0x4 }
+      - { series: 'fleetgate_replica_connected{service="one-cut-off", instance="a"}', values: 1x5 }
+      - { series: 'fleetgate_replica_connected{service="one-cut-off", instance="b"}', values: 0x5 }
+      - { series: 'fleetgate_replica_connected{service="taking-over", instance="a"}', values: 1 1 1 0 1 }
+    promql_expr_test:
+      - expr: count by (service) (ALERTS{alertname="FleetgateNoActiveReplica", alertstate="firing"})
+        eval_time: 3m
+        exp_samples: [{ labels: '{service="bad"}', value: 1 }]
+
+  - name: FleetgateReplicaDown
+    interval: 1m
+    input_series:
+      - { series: 'up{instance="bad", job="fleetgate"}', values: 0x6 }
+      - { series: 'up{instance="restarting", job="fleetgate"}', values: 1x3 0x2 }
+      - { series: 'fleetgate_replica_connected{instance="active", job="fleetgate"}', values: 1x6 }
+      - { series: 'up{instance="none-serves", job="fleetgate", service="other"}', values: 0x6 }
+      - { series: 'fleetgate_replica_connected{instance="b", job="fleetgate", service="other"}', values: 0x6 }
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="FleetgateReplicaDown", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+
+  - name: FleetgateReplicaCutOff
+    interval: 1m
+    input_series:
+      - { series: 'fleetgate_replica_connected{instance="bad"}', values: 0x4 }
+      - { series: 'fleetgate_replica_connected{instance="active"}', values: 1x4 }
+      - { series: 'fleetgate_replica_connected{instance="starting"}', values: _x3 0 0 }
+      - { series: 'fleetgate_replica_connected{instance="none-is-active", service="other"}', values: 0x4 }
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="FleetgateReplicaCutOff", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+
+  - name: FleetgateDatabaseDown
+    interval: 1m
+    input_series:
+      - { series: 'fleetgate_database_up{instance="bad"}', values: 1 0x3 }
+      - { series: 'fleetgate_database_up{instance="good"}', values: 1 1 0 0 1 }
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="FleetgateDatabaseDown", alertstate="firing"})
+        eval_time: 3m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+
+  - name: FleetgateReplicasDiffer
+    interval: 1m
+    input_series:
+      - { series: 'fleetgate_replicas_differing{service="bad", instance="a"}', values: 1x8 stale }
+      - { series: 'fleetgate_replicas_differing{service="bad", instance="b"}', values: _x9 1x7 }
+      - { series: 'fleetgate_replicas_differing{service="good", instance="a"}', values: 0x10 1x5 }
+    promql_expr_test:
+      - expr: count by (service) (ALERTS{alertname="FleetgateReplicasDiffer", alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{ labels: '{service="bad"}', value: 1 }]
+
+  # Three replicas may have five, on whichever pods they are seen.
+  - name: FleetgateTakeoversFrequent
+    interval: 1m
+    input_series:
+      - { series: 'fleetgate_lease_epoch{service="bad", instance="a"}', values: 40+1x3 stale }
+      - { series: 'fleetgate_lease_epoch{service="bad", instance="b"}', values: _x4 44+1x2 }
+      - { series: 'fleetgate_replicas{service="bad", instance="b"}', values: 3x6 }
+      - { series: 'fleetgate_lease_epoch{service="updated", instance="a"}', values: 40 41 42 stale }
+      - { series: 'fleetgate_lease_epoch{service="updated", instance="b"}', values: _ 0 42 43 44 45 45 }
+      - { series: 'fleetgate_replicas{service="updated", instance="b"}', values: 3x6 }
+      - { series: 'fleetgate_lease_epoch{service="restored", instance="a"}', values: 40x2 1x3 }
+      - { series: 'fleetgate_replicas{service="restored", instance="a"}', values: 3x6 }
+    promql_expr_test:
+      - expr: count by (service) (ALERTS{alertname="FleetgateTakeoversFrequent", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{ labels: '{service="bad"}', value: 1 }]

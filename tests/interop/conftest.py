@@ -122,11 +122,11 @@ def moto(launch):
 def serve(launch, tmp_path):
     """Starts a gateway whose cloud `aws` is `cloud`. `settings` continues that cloud's table; `top` precedes it."""
 
-    def start(cloud, settings="", env=None, top=""):
+    def start(cloud, settings="", env=None, top="", database=None):
         file = tmp_path / f"fleetgate-{len(list(tmp_path.glob('*.toml')))}.toml"
         table = f'[clouds.aws]\nprovider = "aws"\nregion = "us-east-1"\nendpoint = "{cloud.url}"'
         file.write_text(f"{top}\n{table}\n{settings}\n")
-        database = file.with_suffix(".db")
+        database = database or file.with_suffix(".db")
         return launch(
             BINARY, "serve", "--config", file, "--database", database, "--listen", "127.0.0.1:{port}", env=env
         )

@@ -17,8 +17,10 @@ from conftest import BINARY, ROOT, eventually
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from postgres import postgres
 
 ALERTS = ROOT / "deploy/chart/alerts.yml"
+DASHBOARD = json.loads((ROOT / "deploy/grafana.json").read_text())
 METRIC = r"(?:fleetgate|process)_\w+"
 
 
@@ -28,17 +30,43 @@ def promtool(*arguments, text=None):
 
 
 @pytest.fixture
-def gateway(sim, serve, tmp_path):
-    """A gateway with every source of metrics, once it has batched a lookup and read a node group."""
+def start(sim, serve, tmp_path):
+    """Starts a gateway with every source of metrics, and has it batch a lookup and read a node group."""
     write_certificate(tmp_path)
     tls = 'tls = { cert_file = "cert.pem", key_file = "key.pem", client_ca_file = "cert.pem" }'
     autoscaler = f'autoscalers.blue = {{ cloud = "aws", listen = "127.0.0.1:0", {tls} }}'
-    queue = sim.ok("PUT", "/_sim/queues/events")["url"]
-    gateway = serve(sim, f'events_queue = "{queue}"\nnode_groups = [{{ id = "workers" }}]', top=autoscaler)
-    eventually(lambda: gateway.ok("GET", "/v1/stats")["clouds"][0]["events"]["state"] == "healthy")
-    gateway.ok("GET", f"/v1/clouds/aws/instances/{sim.ok('GET', '/_sim/instances')['ids'][0]}")
-    gateway.ok("GET", "/v1/clouds/aws/node-groups/workers")
-    return gateway
+    cloud = f'events_queue = "{sim.ok("PUT", "/_sim/queues/events")["url"]}"\nnode_groups = [{{ id = "workers" }}]'
+
+    def started(database=None):
+        replica = '\nreplica.address = "127.0.0.1"' if database else ""
+        gateway = serve(sim, cloud, top=autoscaler + replica, database=database)
+        eventually(lambda: gateway.request("GET", "/readyz")[0] == 200)
+        eventually(lambda: gateway.ok("GET", "/v1/stats")["clouds"][0]["events"]["state"] == "healthy")
+        gateway.ok("GET", f"/v1/clouds/aws/instances/{sim.ok('GET', '/_sim/instances')['ids'][0]}")
+        gateway.ok("GET", "/v1/clouds/aws/node-groups/workers")
+        return gateway
+
+    return started
+
+
+@pytest.fixture
+def gateway(start):
+    return start()
+
+
+@pytest.fixture
+def database():
+    with postgres() as url:
+        yield url
+
+
+@pytest.fixture
+def replicas(database, start):
+    """The active one, and a standby."""
+    active, standby = start(database), start(database)
+    # These series come up to five seconds after the lease.
+    eventually(lambda: "fleetgate_autoscaler_" in active.ok("GET", "/metrics"))
+    return active, standby
 
 
 @pytest.fixture
@@ -52,7 +80,16 @@ def test_promtool_accepts_the_metrics(metrics):
     assert 'fleetgate_batch_size_bucket{le="+Inf",cloud="aws"} 1' in metrics
 
 
-def test_the_alerts_and_the_manual_name_the_metrics_that_exist(metrics):
+def test_promtool_accepts_the_metrics_of_replicas_and_a_standby_repeats_no_cloud(replicas):
+    active, standby = (replica.ok("GET", "/metrics") for replica in replicas)
+    promtool("check", "metrics", text=active)
+    promtool("check", "metrics", text=standby)
+    # The dashboard's sums, and the alerts of clouds, would count it twice.
+    assert 'cloud="aws"' in active and 'cloud="aws"' not in standby
+
+
+def test_the_alerts_and_the_manual_name_the_metrics_that_exist(replicas):
+    metrics = replicas[0].ok("GET", "/metrics")
     promtool("check", "rules", ALERTS)
     # This one has no series until a task has died.
     exposed = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE)) | {"fleetgate_task_restarts_total"}
@@ -80,33 +117,67 @@ def test_the_process_metrics_agree_with_the_kernel(gateway, metrics):
     assert 0 < values["cpu_seconds_total"] < 600
 
 
-def test_every_query_of_the_grafana_dashboard_has_data_in_a_real_prometheus(gateway, launch, tmp_path):
-    job = {"job_name": "fleetgate", "static_configs": [{"targets": [gateway.url.removeprefix("http://")]}]}
-    (tmp_path / "prometheus.yml").write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}))
-    prometheus = launch(
-        "prometheus",
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        "--web.listen-address=127.0.0.1:{port}",
-    )
-    dashboard = json.loads((ROOT / "deploy/grafana.json").read_text())
-    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-    for variable in dashboard["templating"]["list"][1:]:
+@pytest.fixture
+def scrape(launch, tmp_path):
+    """Starts a Prometheus on some gateways. Returns a function from a dashboard's query to its numbers."""
+
+    def started(*gateways):
+        targets = [gateway.url.removeprefix("http://") for gateway in gateways]
+        job = {"job_name": "fleetgate", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
+        (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+        files = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        prometheus = launch("prometheus", *files, "--web.listen-address=127.0.0.1:{port}")
+
+        def numbers(query):
+            query = query.replace("$job", "fleetgate").replace("$cloud", ".+").replace("$__rate_interval", "1m")
+            status, reply = prometheus.request("GET", f"/api/v1/query?query={urllib.parse.quote(query)}")
+            assert status in (200, 503), reply
+            values = [series["value"][1] for series in reply["data"]["result"]] if status == 200 else []
+            return sorted(float(value) for value in values if value != "NaN")
+
+        return numbers
+
+    return started
+
+
+def dashboard_queries(panels):
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    for variable in DASHBOARD["templating"]["list"][1:]:
         series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
         queries.append(f"count by ({label}) ({series}) unless on ({label}) vector(0)")
+    assert len(queries) > 20
+    return queries
 
+
+def expect_data(numbers, queries, gateway):
     def has_a_number(query):
         # Ratios and quantiles need traffic.
         gateway.ok("GET", "/v1/clouds/aws/instances?limit=1", headers={"Cache-Control": "no-cache"})
-        query = query.replace("$job", "fleetgate").replace("$cloud", ".+").replace("$__rate_interval", "1m")
-        status, reply = prometheus.request("GET", f"/api/v1/query?query={urllib.parse.quote(query)}")
-        assert status in (200, 503), reply
-        return status == 200 and any(series["value"][1] != "NaN" for series in reply["data"]["result"])
+        return numbers(query)
 
-    assert len(queries) > 20
     for query in queries:
         print(query)
         eventually(lambda query=query: has_a_number(query))
+
+
+def test_on_sqlite_every_grafana_panel_has_data_unless_it_says_why_not(gateway, scrape):
+    panels = [panel for panel in DASHBOARD["panels"] if "noValue" not in panel["fieldConfig"]["defaults"]]
+    expect_data(scrape(gateway), dashboard_queries(panels), gateway)
+
+
+def test_on_replicas_every_grafana_query_has_data_and_the_figures_follow_a_takeover(replicas, scrape):
+    (active, standby), numbers = replicas, scrape(*replicas)
+    expect_data(numbers, dashboard_queries(DASHBOARD["panels"]), standby)
+
+    def shown(title):
+        [panel] = [panel for panel in DASHBOARD["panels"] if panel["title"] == title]
+        return [numbers(target["expr"]) for target in panel["targets"]]
+
+    eventually(lambda: shown("Active replica") == [[0, 1]] and shown("Replicas") == [[2], [2], [2], [0]])
+    eventually(lambda: any(shown("Requests passed to the active replica")[0]))
+    active.process.terminate()
+    eventually(lambda: shown("Active replica") == [[1]] and shown("Replicas") == [[1], [1], [1], [0]])
+    eventually(lambda: shown("Cloud state") == [[1]])
 
 
 def write_certificate(folder):

@@ -4,4 +4,4 @@ metadata:
   name: {{ include "fleetgate.name" . }}
   labels: {{- include "fleetgate.labels" . | nindent 4 }}
 data:
-  fleetgate.toml: {{ .Values.settings | toJson }}
+  fleetgate.toml: {{ include "fleetgate.settingsFile" . | toJson }}

@@ -5,7 +5,11 @@
 {{- if not (regexMatch `^(0\.0\.0\.0|\[::\]):[1-9][0-9]*$` $listen) }}
 {{- fail (printf "autoscaler `%s` cannot be reached from other pods; write its `listen` like \"0.0.0.0:8086\"" $name) }}
 {{- end }}
-{{- $ports = append $ports (splitList ":" $listen | last) }}
+{{- $port := splitList ":" $listen | last }}
+{{- if and ($.Values.postgres).url (eq (int $port) (int $settings.replica.port)) }}
+{{- fail (printf "autoscaler `%s` has the replicas' port, %s; choose another, or set `port` in [replica]" $name $port) }}
+{{- end }}
+{{- $ports = append $ports $port }}
 {{- end -}}
 apiVersion: v1
 kind: Service

@@ -1,0 +1,1 @@
+../interop/postgres.py
