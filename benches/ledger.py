@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+import uuid
 from collections.abc import AsyncIterator
 
 from client import Connection, Reply
-from rig import CLOUD, Row, gateway, p99_ms, simulator
+from rig import CLOUD, Row, Server, Sim, gateway, p99_ms, simulator
 
 CALLERS = 64
 SECONDS = 10
@@ -13,30 +14,33 @@ CLASSES = 1000
 SELECTORS = 10
 
 
-async def writes() -> Row:
-    async with simulator(1) as sim, gateway(sim) as server:
-        created = await sim.call("POST", "/_sim/reservations", {"total": 1000, "available": 1000})
-        reservation = f"{CLOUD}/reservations/{created['id']}"
-        await server.call("GET", reservation)
-        started = time.perf_counter()
+async def write_rate(sim: Sim, server: Server, work: str, keyed: bool = False) -> Row:
+    created = await sim.call("POST", "/_sim/reservations", {"total": 1000, "available": 1000})
+    reservation = f"{CLOUD}/reservations/{created['id']}"
+    await server.call("GET", reservation)
+    started = time.perf_counter()
 
-        async def launcher(caller: int) -> list[Reply]:
-            connection, replies = await Connection.open(server.port), list[Reply]()
-            while time.perf_counter() - started < SECONDS:
-                instance = {"instance_id": f"i-{caller:04x}{len(replies):013x}"}
-                claim = await connection.request("POST", f"{reservation}/claims", {"count": 1})
-                replies.append(claim)
-                if claim.status == 201:
-                    replies.append(await connection.request("DELETE", f"{reservation}/claims/{claim.json()['id']}"))
-                replies.append(await connection.request("POST", f"{reservation}/launches", instance))
-                replies.append(await connection.request("POST", f"{reservation}/terminations", instance))
-            connection.close()
-            return replies
+    async def launcher(caller: int) -> list[Reply]:
+        connection, replies = await Connection.open(server.port), list[Reply]()
 
-        replies = [reply for some in await asyncio.gather(*map(launcher, range(CALLERS))) for reply in some]
-        done = sum(reply.status < 300 for reply in replies)
-        rate = done / (time.perf_counter() - started)
-    work = f"Claims, releases, launches and terminations from {CALLERS} callers"
+        async def send(method: str, path: str, body: object = None) -> Reply:
+            key = f"Idempotency-Key: {uuid.uuid4()}\r\n" if keyed else ""
+            replies.append(await connection.request(method, f"{reservation}/{path}", body, key))
+            return replies[-1]
+
+        while time.perf_counter() - started < SECONDS:
+            instance = {"instance_id": f"i-{caller:04x}{len(replies):013x}"}
+            claim = await send("POST", "claims", {"count": 1})
+            if claim.status == 201:
+                await send("DELETE", f"claims/{claim.json()['id']}")
+            await send("POST", "launches", instance)
+            await send("POST", "terminations", instance)
+        connection.close()
+        return replies
+
+    replies = [reply for some in await asyncio.gather(*map(launcher, range(CALLERS))) for reply in some]
+    done = sum(reply.status < 300 for reply in replies)
+    rate = done / (time.perf_counter() - started)
     measured = f"{rate:,.0f} a second, p99 {p99_ms(replies):.0f} ms, {len(replies) - done} refused"
     return Row(work, measured, "at least 2,000 a second", rate >= 2000)
 
@@ -57,7 +61,8 @@ async def calls_for(classes: int) -> int:
 
 
 async def run() -> AsyncIterator[Row]:
-    yield await writes()
+    async with simulator(1) as sim, gateway(sim) as server:
+        yield await write_rate(sim, server, f"Claims, releases, launches and terminations from {CALLERS} callers")
     few, many = await calls_for(SELECTORS), await calls_for(CLASSES)
     work = f"{CLASSES:,} node classes over {SELECTORS} selectors"
     yield Row(work, f"{many} calls", f"the {few} calls of {SELECTORS} classes", many <= few)

@@ -15,8 +15,9 @@ import karpenter
 import ledger
 import lookups
 import overload
+import replicas
 
-MODULES = (lookups, fleet, events, groups, autoscalers, karpenter, ledger, overload, hits)
+MODULES = (lookups, fleet, events, groups, autoscalers, karpenter, ledger, replicas, overload, hits)
 BENCHMARKS = {module.__name__: module.run for module in MODULES}
 
 

@@ -125,15 +125,18 @@ async def simulator(instances: int) -> AsyncIterator[Sim]:
 
 
 @asynccontextmanager
-async def gateway(sim: Sim, settings: str = "") -> AsyncIterator[Server]:
+async def gateway(sim: Sim, settings: str = "", database: str = "") -> AsyncIterator[Server]:
     """A new gateway with default settings, but for `settings`, which continues its one cloud's table."""
     port = free_port()
     with tempfile.TemporaryDirectory(dir=Path(BINARY).parent) as folder:
         file = Path(folder, "fleetgate.toml")
-        top = f'listen = "127.0.0.1:{port}"\ndatabase = "{folder}/fleetgate.db"\n'
+        database = database or f"{folder}/fleetgate.db"
+        top = f'listen = "127.0.0.1:{port}"\ndatabase = "{database}"\n'
         file.write_text(f'{top}[clouds.aws]\nprovider = "aws"\nendpoint = "http://127.0.0.1:{sim.port}"\n{settings}\n')
         async with running(port, BINARY, "serve", "--config", str(file)) as server:
-            await server.call("GET", "/readyz")
+            async with asyncio.timeout(60):
+                while (await server.request("GET", "/readyz")).status != 200:
+                    await asyncio.sleep(0.02)
             yield server
 
 
