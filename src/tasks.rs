@@ -25,6 +25,8 @@ pub struct Tasks {
     runtime: Handle,
     clock: Clock,
     tracker: TaskTracker,
+    /// Of the whole gateway, and so shared with children.
+    cloud_writes: TaskTracker,
     stop: CancellationToken,
     /// By the task's name.
     restarts: Arc<Mutex<BTreeMap<String, Restarts>>>,
@@ -48,6 +50,7 @@ impl Tasks {
             runtime: Handle::current(),
             clock,
             tracker: TaskTracker::new(),
+            cloud_writes: TaskTracker::new(),
             stop: CancellationToken::new(),
             restarts: Arc::default(),
         }
@@ -88,6 +91,20 @@ impl Tasks {
     /// Runs work to its end, in the caller's tracing span, even if the caller leaves. Shutdown waits for it.
     pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
         self.tracker.spawn_on(work.instrument(request_span::current()), &self.runtime)
+    }
+
+    /// As [`Self::spawn`], for work that may call a cloud to change it.
+    pub fn spawn_cloud_write<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.spawn(self.cloud_writes.track_future(work))
+    }
+
+    /// Completes when none is running.
+    pub async fn cloud_writes_ended(&self) {
+        self.cloud_writes.close();
+        self.cloud_writes.wait().await;
     }
 
     /// Completes when shutdown begins, so that spawned work can stop waiting for things that are optional.

@@ -69,7 +69,7 @@ impl Duty {
     async fn plan(&self, wanted: &Wanted) -> anyhow::Result<CloudPlan> {
         let clouds = &self.state.fleet.clouds;
         let plan = clouds.plan(&wanted.clouds, &self.environment).await?;
-        self.state.status.settings.lock().orphans = clouds.compare_with_database(&plan).await?;
+        self.state.status.settings.lock().orphans = clouds.compare_with_database(&plan, &wanted.clouds).await?;
         Ok(plan)
     }
 

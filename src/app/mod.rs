@@ -29,7 +29,7 @@ use crate::service::Shared;
 /// At shutdown, for requests and then for writes to finish. Both fit in Kubernetes' default of 30 seconds.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
-/// After a handover, for the requests that waited for the next active replica.
+/// After a handover, for the requests that waited for the next active replica, and for links to close.
 const HELD_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A running gateway.
@@ -96,7 +96,7 @@ impl Gateway {
             replica.hand_over().await;
             deadline = deadline.max(Instant::now() + HELD_REQUEST_TIMEOUT);
         }
-        let close_port = OptionFuture::from(self.replica.as_ref().map(|replica| replica.close_port()));
+        let close_port = OptionFuture::from(self.replica.as_ref().map(|replica| replica.close_port(deadline)));
         let _ = tokio::join!(timeout_at(deadline, self.connections.wait()), close_port);
 
         let shared = &self.state.fleet.shared;

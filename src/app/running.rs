@@ -76,6 +76,7 @@ impl Running {
 
         let database = settings.find_database(&environment)?;
         let (store, lease) = Store::open(&database, settings.replica).await?;
+        tracing::info!(%database, "opened the database");
         let shared = Shared::new(clock.clone(), store);
         let start = async {
             let options = stack_options(&settings, &callers);
@@ -142,6 +143,11 @@ impl Running {
     ) -> Result<impl Future<Output = Result<(), Refusal>> + use<>, Refusal> {
         let database = settings.find_database(&self.environment).refuse(RefusalReason::Database)?;
         let needing_restart = self.fixed.differences(&Fixed::of(&settings, database.clone()));
+        // Applied even if the rest is refused, since the checks of the rest need the database.
+        if database != self.fixed.database && database.is_same_place(&self.fixed.database) {
+            self.state.fleet.shared.store.sign_in_with(&database).await.refuse(RefusalReason::Database)?;
+            self.fixed.database = database;
+        }
         // Who may call depends on the address that is really open.
         settings.listen = self.fixed.listen;
         let settings = Arc::new(settings);
@@ -152,16 +158,8 @@ impl Running {
         let tls = self.read_tls(&settings).refuse(RefusalReason::Tls)?;
         let port_plan = self.ports.plan(settings.autoscalers.values(), now).refuse(RefusalReason::Autoscalers)?;
         refuse_calling_itself(&settings, &self.environment, self.address).refuse(RefusalReason::Clouds)?;
-        let has_new_sign_in = database != self.fixed.database && database.is_same_place(&self.fixed.database);
-        if has_new_sign_in {
-            Store::check(&database).await.refuse(RefusalReason::Database)?;
-        }
         let (cloud_plan, orphans) = self.plan_clouds(&settings).await.refuse(RefusalReason::Clouds)?;
 
-        if has_new_sign_in {
-            self.state.fleet.shared.store.sign_in_with(&database);
-            self.fixed.database = database;
-        }
         if let Some(replica) = &self.replica {
             replica.follow_settings(&settings, &callers);
         }
@@ -196,7 +194,7 @@ impl Running {
     async fn plan_clouds(&self, settings: &Settings) -> anyhow::Result<(CloudPlan, Option<Vec<String>>)> {
         let clouds = &self.state.fleet.clouds;
         let plan = clouds.plan(&settings.clouds, &self.environment).await?;
-        match clouds.compare_with_database(&plan).await {
+        match clouds.compare_with_database(&plan, &self.clouds).await {
             Err(cause) if cause.is::<StoreError>() && settings.clouds == self.clouds => Ok((plan, None)),
             compared => Ok((plan, Some(compared?))),
         }

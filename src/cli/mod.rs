@@ -8,14 +8,14 @@ mod state;
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{Database, Environment, Role, Source, parse_address};
+use crate::config::{Database, Environment, Role, Source, may_be_url, parse_address};
 use crate::store::Store;
 
 /// A caching gateway between cluster tooling and cloud compute APIs.
@@ -78,6 +78,9 @@ enum Command {
     Restore {
         /// The backup. It is not changed.
         file: PathBuf,
+        /// Taken only to be refused, since clap's own refusal would quote a password.
+        #[arg(hide = true)]
+        misplaced_target: Option<String>,
         #[command(flatten)]
         files: SettingsArgs,
     },
@@ -176,10 +179,13 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         Command::Openapi => print(format_args!("{:#}", crate::api::rest::openapi::document())),
         Command::Token => print(crate::auth::new_token()?),
         Command::Backup { file, files } => {
+            require_file(&file)?;
             Store::backup(&files.database()?, &file).await?;
             print(format_args!("Wrote {}", file.display()))
         }
-        Command::Restore { file, files } => {
+        Command::Restore { file, misplaced_target, files } => {
+            ensure!(misplaced_target.is_none(), "name the database to restore into with --database");
+            require_file(&file)?;
             let database = files.database()?;
             let rows = Store::restore(&file, &database).await?;
             print(format_args!("Restored {rows} rows into {database}"))
@@ -191,6 +197,11 @@ async fn execute(command: Command) -> anyhow::Result<()> {
             print(String::from_utf8_lossy(&script))
         }
     }
+}
+
+fn require_file(file: &Path) -> anyhow::Result<()> {
+    ensure!(!may_be_url(&file.to_string_lossy()), "a backup is a file; name the database with --database");
+    Ok(())
 }
 
 /// Unlike `println!`, this does not panic when the reader of a pipe has left.

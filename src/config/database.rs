@@ -61,15 +61,22 @@ impl PostgresUrl {
         &self.0
     }
 
+    /// The certificates and keys that it names.
+    pub fn files(&self) -> impl Iterator<Item = String> {
+        let is_file = |name: &str| ["sslrootcert", "sslcert", "sslkey"].contains(&name);
+        self.0.query_pairs().filter(move |(name, _)| is_file(name)).map(|(_, file)| file.into_owned())
+    }
+
     fn parse(text: &str) -> anyhow::Result<Self> {
         // The parser drops line breaks, and would join two lines into one URL.
         ensure!(!text.contains('\n'), "the database's URL must be one line; {FORM}");
         let url = Url::parse(text).ok().with_context(|| format!("the database's URL cannot be read; {FORM}"))?;
         ensure!(SCHEMES.contains(&url.scheme()), "the database must be a SQLite file or PostgreSQL; {FORM}");
         // A bare `/`, `?` or `#` in the password ends the host early, and moves the rest to where it would be shown.
-        let is_misplaced = |part: &str| part.contains('@');
+        // So does a `&` in place of the `?`.
         let mut names = url.query_pairs().map(|(name, _)| name);
-        let has_slipped = is_misplaced(url.path()) || url.fragment().is_some() || names.any(|name| is_misplaced(&name));
+        let has_slipped =
+            url.path().contains(['@', '=']) || url.fragment().is_some() || names.any(|name| name.contains('@'));
         ensure!(!has_slipped, "the database's URL cannot be read; {FORM}");
         for (position, (name, value)) in (1..).zip(url.query_pairs()) {
             if !PARAMETERS.contains(&&*name) {
@@ -96,13 +103,19 @@ impl FromStr for Database {
         let trimmed = text.trim();
         ensure!(!trimmed.is_empty(), "the database is not named; give a SQLite file or a PostgreSQL URL");
         // Taken for a file, a mistyped URL would be printed, and would keep state that no other replica sees.
-        let has_scheme = SCHEMES.iter().any(|scheme| trimmed.starts_with(&format!("{scheme}:")));
-        if has_scheme || trimmed.contains("://") || trimmed.contains("password=") || trimmed.contains("dbname=") {
+        if may_be_url(trimmed) {
             ensure!(trimmed.contains("://"), "the database's URL cannot be read; {FORM}");
             return PostgresUrl::parse(trimmed).map(Self::Postgres);
         }
         Ok(Self::Sqlite(text.into()))
     }
+}
+
+/// Even a mistyped one, or another program's form of one. Such text must not be echoed as a path.
+pub fn may_be_url(text: &str) -> bool {
+    let has_scheme = SCHEMES.iter().any(|scheme| text.starts_with(&format!("{scheme}:")));
+    let has_password = text.contains('@') && text.split('@').next().is_some_and(|before| before.contains(':'));
+    has_scheme || has_password || ["://", "password=", "dbname="].iter().any(|mark| text.contains(mark))
 }
 
 impl<'de> Deserialize<'de> for Database {
@@ -126,7 +139,12 @@ impl fmt::Display for PostgresUrl {
         // Only a URL without a host refuses this, and it has no password.
         let _ = shown.set_password(None);
         shown.set_query(None);
-        shown.fmt(f)
+        shown.fmt(f)?;
+        // They name the schema.
+        self.0
+            .query_pairs()
+            .filter(|(name, _)| name == "options")
+            .try_for_each(|(_, options)| write!(f, " ({options})"))
     }
 }
 
@@ -152,6 +170,8 @@ mod tests {
             "postgres://app@db/fleet?sslmode=s3cret",
             "postgres:/app:s3cret@db/fleet",
             "jdbc:postgresql://db/fleet?password=s3cret",
+            "postgres://db/fleet&user=app&password=s3cret",
+            "postgres//app:s3cret@db/fleet",
             "mysql://app:s3cret@db/fleet",
             "\"postgres://app:s3cret@db/fleet\"",
             "host=db user=app password=s3cret",

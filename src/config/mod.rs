@@ -26,7 +26,7 @@ use toml::de::{DeTable, DeValue};
 
 pub use self::autoscaler::{AutoscalerSettings, MutualTlsSettings};
 pub use self::cloud::{BudgetSettings, CloudSettings, Provider};
-pub use self::database::{Database, PostgresUrl};
+pub use self::database::{Database, PostgresUrl, may_be_url};
 pub use self::environment::{Environment, read_text};
 use self::location::SettingsText;
 pub use self::pem::{read_certificates, read_private_key};

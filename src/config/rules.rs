@@ -6,7 +6,7 @@ use std::time::Duration;
 use toml::de::DeValue;
 
 use super::cloud::PROVIDER_KEYS;
-use super::{AutoscalerSettings, ClientSettings, CloudSettings, Provider, Settings};
+use super::{AutoscalerSettings, ClientSettings, CloudSettings, Provider, Settings, may_be_url};
 use crate::model::node_group::quantity;
 use crate::text::quoted;
 
@@ -62,6 +62,12 @@ pub fn check(settings: &Settings, document: &DeValue) -> Result<(), Violation> {
     top.require(settings.max_connections >= 1, "max_connections", "this must be at least 1")?;
     let has_both = settings.database_url_file.is_some() && document.get("database").is_some();
     top.require(!has_both, "database_url_file", "this takes the place of `database`; remove one or the other")?;
+    let is_url = settings.database_url_file.as_ref().is_some_and(|file| may_be_url(&file.to_string_lossy()));
+    top.require(
+        !is_url,
+        "database_url_file",
+        "this names a file that holds the URL; the URL itself goes in `database`",
+    )?;
     let lease = Duration::from_secs(1)..=Duration::from_secs(60);
     top.require(lease.contains(&settings.replica.lease), "replica.lease", "this must be from 1s to 60s")?;
     let is_one_address = settings.replica.address.is_none_or(|address| !address.is_unspecified());

@@ -93,15 +93,21 @@ impl Clouds {
         Ok(CloudPlan(wanted))
     }
 
-    /// Fails if a cloud of the plan cannot be served from the database. Only one that is running already is called.
+    /// Fails if a cloud of the plan cannot be served from the database. Only one that takes the place
+    /// of another is called: of one that is running, or on a standby, of one in the `earlier` settings.
     ///
     /// Returns the names that are not in the plan, under which the database holds irreplaceable state.
-    pub async fn compare_with_database(&self, CloudPlan(wanted): &CloudPlan) -> anyhow::Result<Vec<String>> {
+    pub async fn compare_with_database(
+        &self,
+        CloudPlan(wanted): &CloudPlan,
+        earlier: &BTreeMap<String, CloudSettings>,
+    ) -> anyhow::Result<Vec<String>> {
         let running = self.all();
         // Credentials of the wrong account must not take the place of those that work.
         let identify = async |Planned { connection, is_new }: &Planned| {
             let name = connection.settings.name.clone();
-            let is_replaced = *is_new && running.contains_key(&name);
+            let has_changed = earlier.get(&name).is_some_and(|earlier| *earlier != *connection.settings);
+            let is_replaced = *is_new && (has_changed || running.contains_key(&name));
             let account = if is_replaced { stored_clouds::account_of(connection).await } else { None };
             (name, stored_clouds::identity_of(connection, account))
         };

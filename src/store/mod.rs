@@ -77,6 +77,12 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether PostgreSQL is up, and refuses this user or password.
+    pub fn is_sign_in_refused(&self) -> bool {
+        let Self::Database(sqlx::Error::Database(refusal)) = self else { return false };
+        refusal.code().is_some_and(|code| code.starts_with("28"))
+    }
+
     /// For a write that changes nothing that its caller can see, whether or not it was committed.
     pub fn without_doubt(self) -> Self {
         match self {

@@ -54,10 +54,11 @@ impl Store {
         clouds.map_err(|error| anyhow!("cannot read the database {database}: {error}"))
     }
 
-    /// Later connections sign in as `database` says. It must be the same place.
-    pub fn sign_in_with(&self, database: &Database) {
-        if let (Engine::Postgres(postgres), Database::Postgres(url)) = (&self.engine, database) {
-            postgres.sign_in_with(url);
+    /// Later connections sign in as `database` says, if that works. It must be the same place.
+    pub async fn sign_in_with(&self, database: &Database) -> anyhow::Result<()> {
+        match (&self.engine, database) {
+            (Engine::Postgres(postgres), Database::Postgres(url)) => postgres.sign_in_with(url).await,
+            _ => Ok(()),
         }
     }
 }

@@ -48,12 +48,15 @@ impl Server {
     }
 
     pub async fn connect(&self) -> Result<PgConnection, sqlx::Error> {
-        // A plan that was made while a table was empty would scan all of it once it has grown.
+        // A plan that was made while a table was empty would scan all of it once it has grown. And
+        // the server does not notice that a connection has been closed while it waits for a lock.
         let settings = format!(
-            "SET idle_in_transaction_session_timeout = {}; SET plan_cache_mode = force_custom_plan; SET jit = off; \
+            "SET idle_in_transaction_session_timeout = {}; SET lock_timeout = {}; \
+             SET plan_cache_mode = force_custom_plan; SET jit = off; \
              SET default_transaction_isolation = 'read committed'; \
              SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-            self.idle_limit.as_millis()
+            self.idle_limit.as_millis(),
+            WAIT_TIMEOUT.as_millis()
         );
         let connect = async {
             let mut connection = self.options()?.connect().await?;

@@ -52,6 +52,12 @@ impl Postgres {
         sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut self.connect().await).await.unwrap();
     }
 
+    pub async fn lock_out(&self, user: &str) {
+        self.run(&format!("ALTER ROLE {user} NOLOGIN")).await;
+        self.run(&format!("SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE usename = '{user}'"))
+            .await;
+    }
+
     /// It stops at once, and must recover from its log when it resumes.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take() {

@@ -65,9 +65,10 @@ class World:
         paths = ", ".join(f'{name} = "{self.file(name, pem)}"' for name, pem in files.items())
         return f"tls = {{ {paths} }}\n"
 
-    def serve(self, allow_writes=True, **autoscalers):
+    def serve(self, allow_writes=True, database="fleetgate.db", **autoscalers):
         """Each keyword is an autoscaler, which has the groups of the cluster of that name, and its further settings."""
         text = f"""
+            database = "{database}"
             [clouds.cloud]
             provider = "{self.provider}"
             endpoint = "{self.sim.url}"

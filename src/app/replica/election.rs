@@ -1,8 +1,10 @@
 //! Finds out, round after round, which replica is active.
 //!
 //! The database decides. A replica that cannot reach it asks the others, and believes the highest
-//! epoch. So one that has been replaced stops answering, unless it is cut off from everyone.
+//! epoch. If it may be the only one that is cut off, it cannot tell whether it has been replaced, and
+//! its own doors stay shut until it can.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,13 +58,14 @@ impl Election {
         let confirmed_at = match self.lease.heartbeat(&own, is_candidate && self.may_take(&own)).await {
             Ok(roster) => {
                 self.note_roster(roster);
-                began
+                Some(began)
             }
             Err(error) => {
                 self.note_failure(&error);
                 let asked_at = Instant::now();
-                self.ask_the_others(&own).await;
-                asked_at
+                let has_heard = self.ask_the_others(&own).await;
+                // A replica with a newer password may have taken over, unknown to all that have the old one.
+                (has_heard && !error.is_sign_in_refused()).then_some(asked_at)
             }
         };
         self.follow_holder(&own, confirmed_at);
@@ -93,7 +96,7 @@ impl Election {
             own,
             roster: known.roster.clone(),
             database_error: known.database_error.clone(),
-            is_active: routes.has_own_doors(),
+            is_active: routes.has_open_doors(),
             is_connected: lost_for.is_none(),
             // During a takeover it holds requests, and so is still worth sending them to.
             is_ready: known.has_been_connected && lost_for.is_none_or(|lost_for| lost_for < routes.hold_limit()),
@@ -125,10 +128,16 @@ impl Election {
         }
     }
 
-    async fn ask_the_others(&self, own: &Replica) {
+    /// True if one of them has answered, or all are known to have stopped.
+    async fn ask_the_others(&self, own: &Replica) -> bool {
         let ask =
             async |other: Replica| Link::open(&self.relay.keys, &other.id, other.address, &self.lease.settings).await;
         let answers = join_all(self.others(own).into_iter().map(ask).collect::<Vec<_>>()).await;
+        let has_stopped = |cause: &anyhow::Error| {
+            cause.downcast_ref::<std::io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::ConnectionRefused)
+        };
+        let has_heard =
+            answers.iter().any(Result::is_ok) || answers.iter().all(|answer| answer.as_ref().is_err_and(has_stopped));
         let roster = &mut self.known.lock().roster;
         for (_, Greeting { epoch, holder }) in answers.into_iter().flatten() {
             if epoch > roster.epoch {
@@ -139,6 +148,7 @@ impl Election {
         if let Some(term) = self.lease.term().filter(|term| term.epoch < roster.epoch) {
             term.end();
         }
+        has_heard
     }
 
     fn others(&self, own: &Replica) -> Vec<Replica> {
@@ -147,7 +157,7 @@ impl Election {
         others.map(|member| member.replica.clone()).collect()
     }
 
-    fn follow_holder(&self, own: &Replica, confirmed_at: Instant) {
+    fn follow_holder(&self, own: &Replica, confirmed_at: Option<Instant>) {
         let Roster { epoch, holder, members } = self.known.lock().roster.clone();
         let mut replicas = members.into_iter().map(|member| member.replica);
         let active = replicas.find(|replica| holder.as_ref() == Some(&replica.id) && replica.id != own.id);
@@ -157,7 +167,7 @@ impl Election {
                 format!("the active replica, {}, has settings that are more open than this one's", active.address);
             Error::new(Code::StorageUnavailable, format!("{detail}; give it the same [clients], or stop it"))
         });
-        self.relay.routes.confirm(confirmed_at + self.lease.settings.validity(), refusal);
+        self.relay.routes.confirm(confirmed_at.map(|at| at + self.lease.settings.validity()), refusal);
         *self.relay.greeting.lock() = Greeting { epoch, holder };
         self.holder.send_if_modified(|current| {
             let has_changed = current.as_ref().map(|it| &it.id) != active.as_ref().map(|it| &it.id);

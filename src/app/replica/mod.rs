@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -21,10 +21,8 @@ use crate::server::relay::{Link, Relay};
 use crate::server::{ReplicaPort, Server, Serving, Workers, bind_for_replicas};
 use crate::store::{self, Lease};
 
-/// At a handover, for the clouds to save their state and end the writes whose callers have left.
-const STOP_TIMEOUT: Duration = Duration::from_secs(8);
-/// After a handover, for the other replicas to notice it and close their links.
-const LINGER_TIMEOUT: Duration = Duration::from_secs(3);
+/// At a handover, for the clouds to save their state. Every request waits meanwhile.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Replica {
@@ -101,9 +99,9 @@ impl Replica {
     }
 
     /// Closing a link from this end could cut a write that is on its way here, so the others close theirs.
-    pub async fn close_port(&self) {
+    pub async fn close_port(&self, deadline: Instant) {
         self.port.links.close();
-        let _ = timeout(LINGER_TIMEOUT, self.port.links.wait()).await;
+        let _ = timeout_at(deadline, self.port.links.wait()).await;
         self.port.stop.cancel();
     }
 
@@ -149,6 +147,7 @@ impl Replica {
 
     async fn serve(&self, term: &Arc<Term>) -> anyhow::Result<()> {
         let routes = &self.port.relay.routes;
+        let tasks = &self.port.serving.state.fleet.shared.tasks;
         let started = Box::pin(self.duty.start()).await;
         if started.is_ok() {
             routes.open_own_doors(term.clone());
@@ -159,7 +158,7 @@ impl Replica {
                     tracing::warn!(epoch = term.epoch, "this replica is no longer active");
                     routes.close_own_doors().await;
                 }
-                () = self.leaving.cancelled() => routes.drain_own_doors().await,
+                () = self.leaving.cancelled() => routes.drain_own_doors(tasks.cloud_writes_ended()).await,
             }
             self.election.report();
         }

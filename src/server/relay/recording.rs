@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 
 /// More than a link takes of a request that the other replica has not begun to read.
 const MAX_KEPT_BYTES: usize = 512 * 1024;
+/// HTTP/2 asks for one piece more than it can send. So a playback that is given in one piece would read on each time.
+const PIECE_BYTES: usize = 16 * 1024;
 
 pub struct Recording(Arc<Mutex<Tape>>);
 
@@ -62,7 +64,8 @@ impl HttpBody for Playback {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         if !self.start.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
+            let length = self.start.len().min(PIECE_BYTES);
+            return Poll::Ready(Some(Ok(Frame::data(self.start.split_to(length)))));
         }
         let mut tape = self.tape.lock();
         if tape.playbacks != self.number {

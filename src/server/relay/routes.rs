@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -79,7 +80,7 @@ impl Routes {
                 if let Some(route) = state.route(is_read) {
                     return Some(route);
                 }
-                state.lost_at.map_or(arrived, |lost_at| lost_at.min(arrived)) + state.hold_limit
+                state.lost_at().map_or(arrived, |lost_at| lost_at.min(arrived)) + state.hold_limit
             };
             timeout_at(deadline, changes.changed()).await.ok()?.ok()?;
         }
@@ -100,18 +101,18 @@ impl Routes {
         self.0.borrow().hold_limit
     }
 
-    pub fn has_own_doors(&self) -> bool {
-        self.0.borrow().own_doors.is_some()
+    pub fn has_open_doors(&self) -> bool {
+        self.0.borrow().open_doors().is_some()
     }
 
     /// How long it has had neither doors nor a link.
     pub fn lost_for(&self) -> Option<Duration> {
-        self.0.borrow().lost_at.map(|lost_at| lost_at.elapsed())
+        self.0.borrow().lost_at().map(|lost_at| lost_at.elapsed())
     }
 
-    pub fn confirm(&self, until: Instant, refusal: Option<Error>) {
+    pub fn confirm(&self, until: Option<Instant>, refusal: Option<Error>) {
         self.change(|state| {
-            state.confirmed_until = until;
+            state.confirmed_until = until.unwrap_or(state.confirmed_until);
             state.refusal = refusal;
         });
     }
@@ -130,12 +131,13 @@ impl Routes {
         self.change(|state| state.own_doors = Some(OwnDoors { term, takes_writes: true, reads, writes, cut }));
     }
 
-    /// Lets the requests in flight finish, within limits.
-    pub async fn drain_own_doors(&self) {
+    /// Lets the requests in flight finish, within limits. `cloud_writes` ends when those whose
+    /// callers have left have finished too.
+    pub async fn drain_own_doors(&self, cloud_writes: impl Future<Output = ()>) {
         let Some(doors) = self.0.borrow().own_doors.clone() else { return };
         self.change(|state| state.own_doors = Some(OwnDoors { takes_writes: false, ..doors.clone() }));
         doors.writes.close();
-        let _ = timeout(WRITE_DRAIN_TIMEOUT, doors.writes.wait()).await;
+        let _ = timeout(WRITE_DRAIN_TIMEOUT, doors.writes.wait().then(|()| cloud_writes)).await;
         self.change(|state| state.own_doors = None);
         doors.reads.close();
         let _ = timeout(READ_DRAIN_TIMEOUT, doors.reads.wait()).await;
@@ -181,10 +183,18 @@ impl State {
     }
 
     fn pass(&self, is_read: bool) -> Option<Pass> {
-        let doors = self.own_doors.as_ref()?;
-        let is_open =
-            (is_read || doors.takes_writes) && !doors.term.has_ended() && Instant::now() < self.confirmed_until;
+        let doors = self.open_doors().filter(|doors| is_read || doors.takes_writes)?;
         let running = if is_read { &doors.reads } else { &doors.writes };
-        is_open.then(|| Pass { cut: doors.cut.clone(), _running: running.token() })
+        Some(Pass { cut: doors.cut.clone(), _running: running.token() })
+    }
+
+    fn open_doors(&self) -> Option<&OwnDoors> {
+        self.own_doors.as_ref().filter(|doors| !doors.term.has_ended() && Instant::now() < self.confirmed_until)
+    }
+
+    /// Doors that are not confirmed count as none.
+    fn lost_at(&self) -> Option<Instant> {
+        let is_unconfirmed = self.link.is_none() && self.confirmed_until <= Instant::now();
+        self.lost_at.or(is_unconfirmed.then_some(self.confirmed_until))
     }
 }

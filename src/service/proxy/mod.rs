@@ -107,7 +107,7 @@ impl Proxy {
         }
         // In a task of its own, so that it is recorded and shows in reads even if the tool leaves.
         let this = self.clone();
-        let task = self.shared.tasks.spawn(async move {
+        let task = self.shared.tasks.spawn_cloud_write(async move {
             let _permit = permit;
             this.write(request).await
         });

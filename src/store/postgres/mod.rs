@@ -5,11 +5,12 @@
 mod fence;
 mod lease;
 
+use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use sqlx::migrate::Migrator;
 use sqlx::{Connection, PgConnection};
@@ -38,10 +39,14 @@ pub struct Postgres {
     fence: ArcSwapOption<Fence>,
     /// As the latest heartbeat found. While it is not, nothing else waits for the database.
     is_reachable: AtomicBool,
+    /// The one that it was opened on.
+    schema: Option<String>,
 }
 
 /// What the schema that the URL leads to holds.
 struct Contents {
+    /// None if nothing in the user's `search_path` exists.
+    schema: Option<String>,
     is_ours: bool,
     may_create: bool,
 }
@@ -49,10 +54,14 @@ struct Contents {
 impl Postgres {
     /// With `replica`, it writes only in a term. Without, only while no replica is running.
     pub async fn open(url: &PostgresUrl, replica: Option<ReplicaSettings>) -> anyhow::Result<Self> {
-        let this = Self::new(url, replica.map_or(IDLE_LIMIT_OF_COMMANDS, |replica| replica.lease));
-        this.inspect().await?.require_usable(url)?;
+        let mut this = Self::new(url, replica.map_or(IDLE_LIMIT_OF_COMMANDS, |replica| replica.lease));
+        let contents = this.inspect().await?;
+        contents.require_usable(url)?;
+        this.schema = contents.schema;
         let migrate = async {
             let mut connection = this.server.connect().await?;
+            // Another replica may be migrating.
+            sqlx::raw_sql("SET lock_timeout = 0").execute(&mut connection).await?;
             MIGRATOR.run_direct(None, &mut connection, false).await?;
             connection.close().await
         };
@@ -83,11 +92,15 @@ impl Postgres {
             server,
             fence: ArcSwapOption::empty(),
             is_reachable: true.into(),
+            schema: None,
         }
     }
 
     async fn inspect(&self) -> anyhow::Result<Contents> {
         let url = self.server.url.load_full();
+        for file in url.files() {
+            File::open(&file).with_context(|| format!("cannot read {file}, which the database's URL names"))?;
+        }
         let cannot_open = |error| anyhow!("cannot open the database {url}: {error}; check `database` and the server");
         let mut connection = self.server.connect().await.map_err(cannot_open)?;
         let facts = within(WAIT_TIMEOUT, Facts::read(&mut connection)).await.map_err(cannot_open)?;
@@ -101,11 +114,19 @@ impl Postgres {
         );
         super::refuse_newer(&url, facts.version, &MIGRATOR)?;
         ensure!(facts.encoding == "UTF8", "the database {url} has the encoding {}; create it as UTF8", facts.encoding);
-        Ok(Contents { is_ours, may_create: facts.may_create })
+        Ok(Contents { schema: facts.schema, is_ours, may_create: facts.may_create })
     }
 
-    pub fn sign_in_with(&self, url: &PostgresUrl) {
+    /// By default each user looks first in the schema of its own name, so a new one may not find this state.
+    pub async fn sign_in_with(&self, url: &PostgresUrl) -> anyhow::Result<()> {
+        let contents = Self::new(url, IDLE_LIMIT_OF_COMMANDS).inspect().await?;
+        contents.require_usable(url)?;
+        ensure!(
+            contents.schema == self.schema,
+            "{url} leads to another schema; give the new user the same `search_path`"
+        );
         self.server.url.store(Arc::new(url.clone()));
+        Ok(())
     }
 
     pub fn term(&self) -> Option<Arc<Term>> {
@@ -152,6 +173,7 @@ impl Postgres {
 
 impl Contents {
     fn require_usable(&self, url: &PostgresUrl) -> anyhow::Result<()> {
+        ensure!(self.schema.is_some(), "no schema in the `search_path` of {url} exists and is open to its user");
         let advice = "make the user the owner of the database, or of a schema in its `search_path`";
         ensure!(self.may_create, "the user may not create tables in the database {url}; {advice}");
         Ok(())
@@ -159,6 +181,7 @@ impl Contents {
 }
 
 struct Facts {
+    schema: Option<String>,
     tables: Vec<String>,
     encoding: String,
     may_create: bool,
@@ -167,15 +190,16 @@ struct Facts {
 
 impl Facts {
     async fn read(connection: &mut PgConnection) -> Result<Self, sqlx::Error> {
-        let facts = "SELECT array(SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()), \
+        let facts = "SELECT current_schema()::text, \
+             array(SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()), \
              current_setting('server_encoding'), coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)";
-        let (tables, encoding, may_create): (Vec<String>, _, _) =
+        let (schema, tables, encoding, may_create): (_, Vec<String>, _, _) =
             sqlx::query_as(facts).fetch_one(&mut *connection).await?;
         let mut version = 0;
         if tables.iter().any(|table| table == "_sqlx_migrations") {
             let latest = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
             version = sqlx::query_scalar(latest).fetch_one(connection).await?;
         }
-        Ok(Self { tables, encoding, may_create, version })
+        Ok(Self { schema, tables, encoding, may_create, version })
     }
 }

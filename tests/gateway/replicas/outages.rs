@@ -36,6 +36,18 @@ async fn reads_go_on_writes_are_refused_and_the_active_replica_keeps_its_caches(
 }
 
 #[tokio::test]
+async fn without_the_database_the_active_replica_answers_unless_the_others_are_silent() {
+    let mut estate = Estate::new(SHORT_LEASE).await;
+    let [active, standby] = [estate.setup.replica().await, estate.setup.replica().await];
+    active.until_metric("replicas", 2.0).await;
+    estate.setup.postgres.as_mut().unwrap().crash();
+    standby.signal("STOP").await;
+    active.until_metric("replica_active", 0.0).await;
+    standby.process.kill().await;
+    assert_eq!(estate.free_slots_at(&active).await, 10, "one that has stopped cannot be its successor");
+}
+
+#[tokio::test]
 async fn a_claim_whose_commit_was_in_doubt_counts_once_the_database_is_back() {
     let estate = Estate::new("").await;
     let active = estate.setup.replica().await;

@@ -66,7 +66,10 @@ async fn a_replica_that_cannot_reach_the_active_one_is_not_ready_and_says_why() 
 async fn no_command_prints_the_password() {
     let setup = Setup::new().await.aws("");
     for url in ["postgres://app:pg-s3cret@127.0.0.1:1/fleet", "postgres://app:1/pg-s3cret@127.0.0.1/fleet"] {
-        for words in ["serve", "serve --help", "check", "backup copy.db", "state forget aws"] {
+        for words in
+            ["serve", "serve --help", "check", "backup copy.db", "state forget aws", "restore URL", "restore a.db URL"]
+        {
+            let words = words.replace("URL", url);
             let mut words = words.split(' ');
             let mut command = setup.command(words.next().unwrap());
             let output = command
@@ -87,6 +90,7 @@ async fn a_url_file_that_changes_is_used_for_later_connections() {
     let setup = Setup::new().await.aws("").on_postgres().await;
     let database = setup.postgres.as_ref().unwrap();
     database.run("CREATE ROLE old LOGIN SUPERUSER; CREATE ROLE new LOGIN SUPERUSER").await;
+    database.run("CREATE ROLE astray LOGIN; CREATE SCHEMA AUTHORIZATION astray").await;
     let file = setup.folder.path().join("url");
     let sign_in_as = |user| std::fs::write(&file, database.url().replace("fleetgate@", user) + "\r\n").unwrap();
     sign_in_as("old@");
@@ -98,11 +102,11 @@ async fn a_url_file_that_changes_is_used_for_later_connections() {
 
     sign_in_as("nobody@");
     eventually(async || gateway.log(), |log| log.contains("refused") && log.contains("nobody")).await;
+    sign_in_as("astray@");
+    eventually(async || gateway.log(), |log| log.contains("leads to another schema")).await;
     sign_in_as("new@");
     eventually(async || gateway.log(), |log| log.contains("the settings were reloaded\"")).await;
-    let lock_out =
-        "ALTER ROLE old NOLOGIN; SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE usename = 'old'";
-    database.run(lock_out).await;
+    database.lock_out("old").await;
     let freeze = async || gateway.post("/v1/freezes", serde_json::json!({"reason": "x"})).await.status;
     eventually(freeze, |status| *status == 201).await;
 }

@@ -1,12 +1,14 @@
 //! The active replica is stopped, killed, paused or cut off.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use fleetgate::sim::Fault;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::{Estate, keyed, sign_in};
-use crate::harness::{SHORT_LEASE, eventually};
+use crate::harness::{Process, SHORT_LEASE, eventually};
 
 #[tokio::test]
 async fn no_request_to_another_replica_fails_during_a_handover() {
@@ -24,7 +26,7 @@ async fn no_request_to_another_replica_fails_during_a_handover() {
         while !is_over.load(Ordering::Relaxed) {
             // Large, so that it is partly sent when it is declined.
             let body =
-                format!("{}{}", " ".repeat(200_000), json!({"cloud": "aws", "node_group": group.id, "reason": "x"}));
+                format!("{}{}", " ".repeat(900_000), json!({"cloud": "aws", "node_group": group.id, "reason": "x"}));
             let group = estate.group_at(api);
             group.api.request("POST", "/v1/freezes").body(body).await.expect(201);
             group.size().await;
@@ -36,6 +38,8 @@ async fn no_request_to_another_replica_fails_during_a_handover() {
         active.terminate().await;
         eventually(async || active.log(), |log| log.contains("stopping")).await;
         assert_eq!(estate.free_slots_at(&third).await, 10, "reads go on while it waits for the write");
+        let held = timeout(Duration::from_secs(2), third.delete("/v1/freezes/none").into_future()).await;
+        assert!(held.is_err(), "writes wait, and are declined many times over");
         gate.release();
         assert_eq!(in_flight.await.unwrap().ok()["target_size"], 7);
         assert!(active.process.exit().await.success());
@@ -44,6 +48,45 @@ async fn no_request_to_another_replica_fails_during_a_handover() {
     let (one, other, ()) = tokio::join!(freeze_and_read(&second), freeze_and_read(&third), hand_over);
     assert_eq!(third.get("/v1/freezes?limit=10000").await.ok()["items"].as_array().unwrap().len(), one + other);
     assert_eq!((group.size().await, group.writes()), (json!(7), 1));
+}
+
+#[tokio::test]
+async fn a_handover_goes_on_answering_reads_while_it_waits_for_a_write_whose_caller_has_left() {
+    let estate = Estate::new("").await;
+    let [active, standby] = [estate.setup.replica().await, estate.setup.replica().await];
+    let group = estate.group_at(&standby);
+    let gate = estate.setup.sim.hold_next("SetDesiredCapacity");
+    let abandoned = group.increase(2).spawn();
+    gate.arrived().await;
+    abandoned.abort();
+    eventually(async || active.log(), |log| log.contains("caller-left")).await;
+    active.terminate().await;
+    eventually(async || active.log(), |log| log.contains("stopping")).await;
+    for _ in 0..20 {
+        assert_eq!(estate.free_slots_at(&standby).await, 10);
+    }
+    assert_eq!(standby.metric("lease_epoch").await, 1.0);
+    gate.release();
+    standby.until_metric("replica_active", 1.0).await;
+    assert_eq!((&group.operations().await[0]["state"], group.writes()), (&json!("applied"), 1));
+}
+
+#[tokio::test]
+async fn a_replica_that_is_locked_out_stops_answering_though_it_has_never_heard_of_its_successor() {
+    let estate = Estate::new(SHORT_LEASE).await;
+    let database = estate.setup.postgres.as_ref().unwrap();
+    database.run("CREATE ROLE old LOGIN SUPERUSER").await;
+    let mut serve = estate.setup.command("serve");
+    serve.env("FLEETGATE_DATABASE", database.url().replace("fleetgate@", "old@"));
+    let old = Process::start(serve).await;
+    assert_eq!(estate.free_slots_at(&old).await, 10);
+    database.lock_out("old").await;
+
+    let new = estate.setup.spawn().await;
+    estate.claim_at(&new, "claim").await.expect(201);
+    old.until_metric("replica_active", 0.0).await;
+    let free = estate.free_slots_at(&old);
+    assert_eq!(tokio::join!(free, database.run("ALTER ROLE old LOGIN")).0, 9);
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ impl Autoscaler {
 
     /// What follows a write must happen even if its caller leaves.
     async fn run_to_its_end(&self, work: impl Future<Output = Outcome> + Send + 'static) -> Outcome {
-        self.context.tasks.spawn(work).await.unwrap_or_else(|panic| Err(Error::internal(panic).into()))
+        self.context.tasks.spawn_cloud_write(work).await.unwrap_or_else(|panic| Err(Error::internal(panic).into()))
     }
 
     async fn delete(&self, author: &Author, entry: &Entry, deletion: &Deletion) -> Outcome {

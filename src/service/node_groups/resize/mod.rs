@@ -180,7 +180,8 @@ impl Resizer {
         let deadline = author.deadline.as_ref().and_then(|caller| caller.at).map_or(timeout, |at| at.min(timeout));
         let request = request.validated(&*self.context.provider)?;
         let this = self.clone();
-        let task = self.context.tasks.spawn(async move { this.run_or_replay(author, request, deadline).await });
+        let task =
+            self.context.tasks.spawn_cloud_write(async move { this.run_or_replay(author, request, deadline).await });
         task.await.unwrap_or_else(|panic| {
             tracing::error!(cause = ?panic.to_string(), "internal error");
             let error = Error::new(Code::OutcomeUnknown, "the gateway failed during this write");
