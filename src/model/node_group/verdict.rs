@@ -15,7 +15,8 @@ pub enum Verdict {
     /// This much of the call took effect, and the rest did not.
     Applied(Step),
     NotApplied,
-    /// Someone else has changed or deleted the group since, which hides what happened.
+    /// Someone else has changed or deleted the group since, or a decrement may have come late, which
+    /// hides what happened.
     Unknowable,
 }
 

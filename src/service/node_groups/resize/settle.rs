@@ -73,8 +73,8 @@ impl Settler {
                 conclude(&mut write, cut_short);
             }
             Verdict::Unknowable => {
-                let detail = "the group was changed by someone else before a read could show whether this \
-                     write took effect, so that will never be known; read the group and decide again";
+                let detail = "someone else, or an earlier removal, may have changed the group before a read could show \
+                     whether this write took effect, so that will never be known; read the group and decide again";
                 // Its nodes stay `unknown`, but the group takes writes again.
                 write.tracking.unconfirmed = None;
                 write.operation.state = OperationState::Unknown;
