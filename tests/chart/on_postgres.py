@@ -38,6 +38,7 @@ def move_to_postgres(release: Release, on_volume: dict[str, Any], values: dict[s
     alone.pass_probes()
     alone.ask("POST", "/v1/freezes", FREEZE)
     alone.stop()
+    require("leave the state behind" in release.refusal(values), "only maintenance moves to PostgreSQL")
     release.install(on_volume | {"maintenance": True})
     alone = Pod(release, "alone", "127.0.0.1", ca)
     alone.execute("backup", "copy.db")
@@ -112,7 +113,8 @@ def check_upgrades(release: Release, on_volume: dict[str, Any], values: dict[str
     renamed = Pod(release, "maintenance", "127.0.0.2", ca).execute("state", "rename", "prod", "production")
     require("production" in renamed, "`state` works in maintenance, with the authority in a Secret")
 
-    release.install(on_volume)
+    require("leave the state behind" in release.refusal(on_volume), "only maintenance goes back to the volume")
+    release.install(on_volume | {"maintenance": True})
     require("persistentVolumeClaim" in release.pod()["volumes"][0], "the release can go back to its volume")
 
 

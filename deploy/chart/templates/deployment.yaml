@@ -14,6 +14,12 @@
 {{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "data" }}
 {{- end }}
 {{- $_ := set $annotations "fleetgate/read-at-start" (toJson $atStart | sha256sum) -}}
+{{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "fleetgate.name" .) }}
+{{- if and $live (not .Values.maintenance) }}
+{{- if eq (empty $postgres) (contains `"emptyDir"` (toJson $live.spec.template.spec.volumes)) }}
+{{- fail "this would change between a volume and PostgreSQL, and leave the state behind; move it in `maintenance`" }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
