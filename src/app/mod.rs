@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use self::reload::Reloader;
 use self::replica::Replica;
-use self::running::Running;
+use self::running::{Listening, Running};
 use crate::api::AppState;
 use crate::clock::Clock;
 use crate::config::{Environment, Settings, Source};
@@ -51,8 +51,8 @@ impl Gateway {
         let connections = TaskTracker::new();
         let workers = Arc::new(Workers::start()?);
         let listening = stop.clone().drop_guard();
-        let running =
-            Box::pin(Running::start(settings, environment, clock, stop, connections.clone(), &workers)).await?;
+        let shared = Listening { stop, connections: connections.clone(), workers: workers.clone() };
+        let running = Box::pin(Running::start(settings, environment, clock, shared)).await?;
         Ok(Self {
             address: running.address,
             state: running.state.clone(),

@@ -80,7 +80,8 @@ impl StoreError {
     /// Whether PostgreSQL is up, and refuses this user or password.
     pub fn is_sign_in_refused(&self) -> bool {
         let Self::Database(sqlx::Error::Database(refusal)) = self else { return false };
-        refusal.code().is_some_and(|code| code.starts_with("28"))
+        // A pooler has no code of its own for it.
+        refusal.code().is_some_and(|code| code.starts_with("28")) || refusal.message().contains("authentication failed")
     }
 
     /// For a write that changes nothing that its caller can see, whether or not it was committed.

@@ -1,7 +1,7 @@
 //! Finds out, round after round, which replica is active.
 //!
 //! The database decides. A replica that cannot reach it asks the others, and believes the highest
-//! epoch. If it may be the only one that is cut off, it cannot tell whether it has been replaced, and
+//! epoch. If it hears from nobody, or is locked out, it cannot tell whether it has been replaced, and
 //! its own doors stay shut until it can.
 
 use std::io::ErrorKind;
@@ -40,6 +40,9 @@ struct Known {
     database_error: Option<String>,
     /// After an outage of the database, the active replica gets until then to renew its lease and keep its caches.
     yield_until: Option<Instant>,
+    /// The database has refused its password since it last answered. A replica with a newer one may
+    /// then have taken over, unknown to all that have the old one.
+    is_locked_out: bool,
     has_been_connected: bool,
 }
 
@@ -64,8 +67,7 @@ impl Election {
                 self.note_failure(&error);
                 let asked_at = Instant::now();
                 let has_heard = self.ask_the_others(&own).await;
-                // A replica with a newer password may have taken over, unknown to all that have the old one.
-                (has_heard && !error.is_sign_in_refused()).then_some(asked_at)
+                (has_heard && !self.known.lock().is_locked_out).then_some(asked_at)
             }
         };
         self.follow_holder(&own, confirmed_at);
@@ -73,11 +75,12 @@ impl Election {
         began
     }
 
-    /// Until the round after the one that `began` is due.
+    /// Until the round after the one that `began` is due. A database that is failing is never asked early.
     pub async fn pause(&self, began: Instant) {
+        let may_ask_early = self.known.lock().database_error.is_none();
         tokio::select! {
             () = sleep_until(began + self.lease.settings.heartbeat_interval()) => {}
-            () = self.relay.lease_may_have_moved.notified() => sleep_until(began + SHORTEST_PAUSE).await,
+            () = self.relay.lease_may_have_moved.notified(), if may_ask_early => sleep_until(began + SHORTEST_PAUSE).await,
         }
     }
 
@@ -116,6 +119,7 @@ impl Election {
         self.relay.keys.trust(roster.members.iter().map(|member| member.replica.id.clone()));
         let mut known = self.known.lock();
         known.roster = roster;
+        known.is_locked_out = false;
         if known.database_error.take().is_some() {
             tracing::info!("the database answers again");
             known.yield_until = Some(Instant::now() + self.lease.settings.lease / 2);
@@ -123,7 +127,9 @@ impl Election {
     }
 
     fn note_failure(&self, error: &StoreError) {
-        if self.known.lock().database_error.replace(error.to_string()).is_none() {
+        let mut known = self.known.lock();
+        known.is_locked_out |= error.is_sign_in_refused();
+        if known.database_error.replace(error.to_string()).is_none() {
             tracing::error!(cause = ?error.to_string(), "the database cannot be reached");
         }
     }

@@ -1,7 +1,7 @@
 //! Replicas whose settings differ or change.
 
 use super::Estate;
-use crate::harness::{Process, Setup, eventually};
+use crate::harness::{Process, Setup, eventually, token_of};
 
 #[tokio::test]
 async fn different_settings_are_reported_by_part_and_apply_from_the_next_takeover() {
@@ -87,7 +87,10 @@ async fn no_command_prints_the_password() {
 
 #[tokio::test]
 async fn a_url_file_that_changes_is_used_for_later_connections() {
-    let setup = Setup::new().await.aws("").on_postgres().await;
+    let mut setup = Setup::new().await.aws("").on_postgres().await;
+    let token = setup.folder.path().join("ci.token");
+    std::fs::write(&token, token_of("first")).unwrap();
+    setup.settings += &format!("[clients.ci]\ntoken_file = {token:?}\nrole = \"admin\"\n");
     let database = setup.postgres.as_ref().unwrap();
     database.run("CREATE ROLE old LOGIN SUPERUSER; CREATE ROLE new LOGIN SUPERUSER").await;
     database.run("CREATE ROLE astray LOGIN; CREATE SCHEMA AUTHORIZATION astray").await;
@@ -102,11 +105,14 @@ async fn a_url_file_that_changes_is_used_for_later_connections() {
 
     sign_in_as("nobody@");
     eventually(async || gateway.log(), |log| log.contains("refused") && log.contains("nobody")).await;
+    std::fs::write(&token, token_of("second")).unwrap();
+    eventually(async || gateway.as_client("first").get("/v1/clouds").await.status, |status| *status == 401).await;
     sign_in_as("astray@");
     eventually(async || gateway.log(), |log| log.contains("leads to another schema")).await;
     sign_in_as("new@");
     eventually(async || gateway.log(), |log| log.contains("the settings were reloaded\"")).await;
     database.lock_out("old").await;
-    let freeze = async || gateway.post("/v1/freezes", serde_json::json!({"reason": "x"})).await.status;
+    let freeze =
+        async || gateway.as_client("second").post("/v1/freezes", serde_json::json!({"reason": "x"})).await.status;
     eventually(freeze, |status| *status == 201).await;
 }

@@ -2,31 +2,28 @@
 //!
 //! A reload first reads and checks everything, and changes nothing unless all of it can be used.
 
+mod start;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::bail;
-use arc_swap::ArcSwap;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
+pub use self::start::Listening;
 use super::duty::{Duty, Wanted};
-use super::replica::{Parts, Replica};
-use super::{doors, finish_writes};
-use crate::api::{App, AppState};
-use crate::auth::{Auth, Callers};
-use crate::clock::Clock;
+use super::replica::Replica;
+use crate::api::AppState;
+use crate::auth::Callers;
 use crate::config::{CloudSettings, Database, Environment, Provider, ReplicaSettings, Settings};
-use crate::server::relay::Relay;
 use crate::server::tls::Tls;
-use crate::server::{self, AutoscalerPorts, Server, Serving, Stack, StackOptions, Workers};
-use crate::service::{CloudPlan, Fleet, Shared};
+use crate::server::{self, AutoscalerPorts, Server, Serving, StackOptions, Workers};
+use crate::service::CloudPlan;
 use crate::status::{Refusal, RefusalReason};
-use crate::store::{Store, StoreError};
+use crate::store::StoreError;
 
 pub struct Running {
     pub address: SocketAddr,
@@ -57,84 +54,6 @@ struct Fixed {
 }
 
 impl Running {
-    pub async fn start(
-        settings: Settings,
-        environment: Environment,
-        clock: Clock,
-        stop: CancellationToken,
-        connections: TaskTracker,
-        workers: &Arc<Workers>,
-    ) -> anyhow::Result<Self> {
-        let callers = Callers::new(&settings, &environment, &clock, None)?;
-        let tls = settings.tls.as_ref().map(Tls::read).transpose()?;
-        let cannot_listen = |error| server::cannot_listen(settings.listen, &error);
-        let listener = server::bind(settings.listen).map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
-        let mut ports = AutoscalerPorts::default();
-        let port_plan = ports.plan(settings.autoscalers.values(), clock.now())?;
-        refuse_calling_itself(&settings, &environment, address)?;
-
-        let database = settings.find_database(&environment)?;
-        let (store, lease) = Store::open(&database, settings.replica).await?;
-        tracing::info!(%database, "opened the database");
-        let shared = Shared::new(clock.clone(), store);
-        let start = async {
-            let options = stack_options(&settings, &callers);
-            let state = start_state(&shared, callers, tls.is_some());
-            let wanted = Wanted { clouds: settings.clouds.clone(), autoscalers: port_plan.bound_settings() };
-            let duty = Arc::new(Duty::new(state.clone(), environment.clone(), wanted));
-            let relay = lease.as_ref().map(|lease| Relay::new(&lease.settings).map(Arc::new)).transpose()?;
-            if relay.is_some() { duty.check().await } else { duty.start().await }?;
-
-            let server = Arc::new(Server {
-                stack: Stack::new(doors::all(&state), state.clone(), options)?,
-                tls: tls.map(ArcSwap::from_pointee),
-                max_connections: server::connection_limit(settings.max_connections, port_plan.max_connections()),
-                stop: stop.clone(),
-                connections: connections.clone(),
-                relay: relay.clone(),
-            });
-            let serving = Arc::new(Serving {
-                state: state.clone(),
-                log_all_requests: settings.log_all_requests.into(),
-                stop,
-                connections,
-                relay: relay.clone(),
-                doors: Default::default(),
-            });
-            ports.apply(port_plan, &serving, workers);
-            let mut replica = None;
-            if let Some((lease, relay)) = lease.zip(relay) {
-                let parts =
-                    Parts { relay, duty: duty.clone(), server: server.clone(), serving: serving.clone(), workers };
-                replica = Some(Replica::start(lease, &settings, &environment, parts).await?);
-            }
-            let running = Self {
-                address,
-                state,
-                replica,
-                environment,
-                fixed: Fixed::of(&settings, database),
-                clouds: settings.clouds,
-                duty,
-                server,
-                serving,
-                ports,
-                workers: workers.clone(),
-                clouds_applied: None,
-            };
-            running.report(Vec::new(), None);
-            running.serving.connections.spawn(running.server.clone().run(listener, workers.round_robin()));
-            Ok(running)
-        };
-        let started = Box::pin(start).await;
-        if started.is_err() {
-            finish_writes(&shared).await;
-            shared.store.close().await;
-        }
-        started
-    }
-
     /// Applies all but the clouds, and returns the work of applying those. That can take long, so it
     /// needs no lock, and no later revocation waits for it.
     pub async fn apply(
@@ -143,11 +62,8 @@ impl Running {
     ) -> Result<impl Future<Output = Result<(), Refusal>> + use<>, Refusal> {
         let database = settings.find_database(&self.environment).refuse(RefusalReason::Database)?;
         let needing_restart = self.fixed.differences(&Fixed::of(&settings, database.clone()));
-        // Applied even if the rest is refused, since the checks of the rest need the database.
-        if database != self.fixed.database && database.is_same_place(&self.fixed.database) {
-            self.state.fleet.shared.store.sign_in_with(&database).await.refuse(RefusalReason::Database)?;
-            self.fixed.database = database;
-        }
+        // First, since the checks of the rest need the database. A token can be revoked though it fails.
+        let signed_in = self.sign_in_with(database).await;
         // Who may call depends on the address that is really open.
         settings.listen = self.fixed.listen;
         let settings = Arc::new(settings);
@@ -186,8 +102,16 @@ impl Running {
                 let _ = earlier.await;
             }
             let (applied, ()) = tokio::join!(duty.reload(cloud_plan, wanted), auth.sessions.save());
-            applied.refuse(RefusalReason::Clouds)
+            applied.refuse(RefusalReason::Clouds).and(signed_in)
         })
+    }
+
+    async fn sign_in_with(&mut self, database: Database) -> Result<(), Refusal> {
+        if database != self.fixed.database && database.is_same_place(&self.fixed.database) {
+            self.state.fleet.shared.store.sign_in_with(&database).await.refuse(RefusalReason::Database)?;
+            self.fixed.database = database;
+        }
+        Ok(())
     }
 
     /// Also returns the orphans of the database, if it can be read. A token can be revoked without it.
@@ -270,16 +194,6 @@ impl<T> Refuse<T> for anyhow::Result<T> {
     fn refuse(self, reason: RefusalReason) -> Result<T, Refusal> {
         self.map_err(|cause| Refusal { reason, cause: format!("{cause:#}") })
     }
-}
-
-fn start_state(shared: &Shared, callers: Callers, has_tls: bool) -> AppState {
-    let auth = Arc::new(Auth::new(callers, &shared.clock, &shared.store));
-    let saver = auth.clone();
-    shared.tasks.supervise("sessions", move || {
-        let auth = saver.clone();
-        async move { auth.sessions.keep_saving().await }
-    });
-    App::new(Arc::new(Fleet::start(shared.clone())), auth, has_tls)
 }
 
 fn stack_options(settings: &Settings, callers: &Callers) -> StackOptions {
