@@ -122,8 +122,11 @@ impl RecentWrites {
     }
 
     /// Whether a read that began `at` may show nodes running that the cloud chose to terminate.
+    ///
+    /// The new size alone does not rule that out: a cloud may choose later, or list its nodes in another call.
     pub fn may_hide_victims(&self, group: &Group, at: DateTime<Utc>) -> bool {
-        Some(at) <= self.victims_visible_by && self.could_be_old(group.target_size, at)
+        let has_surplus = group.delivered() > group.target_size;
+        Some(at) <= self.victims_visible_by && (has_surplus || self.could_be_old(group.target_size, at))
     }
 
     /// Our last size if the cloud's could be old. Any other size is someone else's, and wins.

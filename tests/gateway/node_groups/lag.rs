@@ -4,7 +4,7 @@
 use fleetgate::sim::{GroupSpec, Launches, Provider, RepeatedRemoval};
 use serde_json::json;
 
-use super::fixture::{LAG_WINDOW, draining, one, outcomes, refused, start};
+use super::fixture::{Group, LAG_WINDOW, draining, one, outcomes, prepare, refused, start};
 use crate::harness::eventually;
 
 on_every_provider!(
@@ -93,6 +93,26 @@ async fn a_node_that_a_forced_shrink_may_have_taken_is_not_removed_again(provide
 
     refused(&group.remove(oldest).await, 409, "cloud-busy");
     assert_eq!((group.victims(), app.sim.calls(provider.remove_action())), (2, 0));
+}
+
+#[tokio::test]
+async fn a_shrink_that_shows_between_the_listings_of_nodes_and_size_hides_no_victim() {
+    let (setup, [id]) = prepare(Provider::Tencent, [draining(10)], "").await;
+    setup.sim.groups().configure(|cloud| cloud.repeated_removal = RepeatedRemoval::DecrementsAgain);
+    let gateway = setup.spawn().await;
+    let group = Group::new(&gateway, &setup.sim, Provider::Tencent, &id);
+    eventually(async || group.get("").await.ok(), |group| group["instance_type"].is_string()).await;
+    let oldest = &group.members()[..1];
+    setup.sim.groups().freeze_reads(&id);
+    group.force(8).await.ok();
+
+    let old_nodes = setup.sim.hold_next("DescribeAutoScalingInstances");
+    let removal = group.remove(oldest).spawn();
+    old_nodes.arrived().await;
+    setup.sim.groups().thaw_reads(&id);
+    old_nodes.release();
+    assert_eq!(outcomes(&removal.await.unwrap().ok()), ["already-leaving"]);
+    assert_eq!((group.desired(), group.victims(), group.writes()), (8, 2, 1));
 }
 
 async fn a_shrink_waits_for_the_cloud_to_agree(provider: Provider) {
