@@ -1,6 +1,7 @@
 //! The JSON API under `/_sim/`, which steers the simulator from other processes. Its calls are not counted.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -79,11 +80,19 @@ fn instances(sim: &Sim, method: &str, path: &[&str], body: &[u8]) -> Result<Valu
         ("GET", []) => return Ok(json!({ "ids": sim.ec2().instance_ids() })),
         ("POST", []) => return Ok(json!({ "id": sim.ec2().launch(parse::<InstanceSpec>(body)?) })),
         ("POST", ["seed"]) => {
-            let Seed { count } = parse(body)?;
+            let Seed { count, estate } = parse(body)?;
             if count > MAX_SEEDED {
                 return Err(invalid(format!("count: at most {MAX_SEEDED}")));
             }
-            return Ok(json!({ "ids": sim.ec2().seed(count) }));
+            return Ok(json!({ "ids": if estate { sim.ec2().seed_estate(count) } else { sim.ec2().seed(count) } }));
+        }
+        ("POST", ["retag"]) => {
+            let Retag { tags, every } = parse(body)?;
+            let ids = Vec::from_iter(sim.ec2().instance_ids().into_iter().step_by(every.get()));
+            for id in &ids {
+                sim.state.world().fleet.update(id, |spec| spec.tags.extend(tags.clone()));
+            }
+            return Ok(json!({ "count": ids.len() }));
         }
         ("PATCH", [id]) => {
             let InstanceChange { state, tags } = parse(body)?;
@@ -240,6 +249,15 @@ struct Throttling {
 #[serde(deny_unknown_fields)]
 struct Seed {
     count: usize,
+    #[serde(default)]
+    estate: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Retag {
+    tags: BTreeMap<String, String>,
+    every: NonZero<usize>,
 }
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::devices::Places;
 use super::history::History;
-use super::instance::{Instance, InstanceSpec, InstanceState};
+use super::instance::{Instance, InstanceSpec, InstanceState, OwnTags};
 use crate::sim::world::{Time, aws_id, later};
 
 #[derive(Default)]
@@ -47,12 +47,12 @@ impl Fleet {
 
     pub fn launch(&mut self, spec: InstanceSpec, now: Time) -> String {
         // A spec that was read from another instance must not bring that one's devices.
-        self.insert(Arc::new(InstanceSpec { devices: None, ..spec }), self.next_serial, None, now)
+        self.insert(Arc::new(InstanceSpec { devices: None, ..spec }), self.next_serial, now)
     }
 
-    pub fn insert(&mut self, spec: Arc<InstanceSpec>, reservation: u64, name: Option<String>, at: Time) -> String {
+    pub fn insert(&mut self, spec: Arc<InstanceSpec>, reservation: u64, at: Time) -> String {
         self.history.record(self.next_serial, None, at);
-        self.insert_unlagged(spec, reservation, name, at)
+        self.insert_unlagged(spec, reservation, OwnTags::default(), at)
     }
 
     /// Adds an instance that even lagging reads show at once.
@@ -60,7 +60,7 @@ impl Fleet {
         &mut self,
         spec: Arc<InstanceSpec>,
         reservation: u64,
-        name: Option<String>,
+        own_tags: OwnTags,
         at: Time,
     ) -> String {
         let serial = self.next_serial;
@@ -69,8 +69,7 @@ impl Fleet {
         self.remove(&text);
         let id = Arc::<str>::from(text.as_str());
         self.serials.insert(id.clone(), serial);
-        let name = name.map(String::into_boxed_str);
-        self.instances.insert(serial, Instance { id, serial, reservation, launched_at: at, name, spec });
+        self.instances.insert(serial, Instance { id, serial, reservation, launched_at: at, own_tags, spec });
         text
     }
 
@@ -120,7 +119,7 @@ impl Fleet {
         {
             self.places.release(Arc::make_mut(devices));
         }
-        instance.name = None;
+        instance.own_tags = OwnTags::default();
         instance.spec = Arc::new(spec);
         true
     }

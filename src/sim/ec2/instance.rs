@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::devices::Devices;
 use super::network::{SECURITY_GROUPS, VPCS, subnet_id};
-use crate::sim::world::{Time, aws_id, later};
+use crate::sim::world::{Time, aws_id, later, scramble};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -77,7 +77,23 @@ pub struct InstanceSpec {
     /// Kept by the simulator, once a write has changed the instance's volumes or interfaces.
     #[serde(skip)]
     pub devices: Option<Arc<Devices>>,
+    #[serde(skip)]
+    pub equipment: Equipment,
 }
+
+/// What an instance is launched with, beyond one address on each interface and a root volume.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Equipment {
+    /// Otherwise addresses count up from one instance to the next.
+    pub has_scattered_address: bool,
+    /// On each interface, as Kubernetes takes them for pods. At most 16.
+    pub secondary_addresses: u32,
+    pub has_ipv6: bool,
+    /// At most 3.
+    pub data_volumes: u64,
+}
+
+pub type OwnTags = Box<[(&'static str, Box<str>)]>;
 
 impl Default for InstanceSpec {
     fn default() -> Self {
@@ -106,6 +122,7 @@ impl Default for InstanceSpec {
             visible_after: Duration::ZERO,
             client_token: None,
             devices: None,
+            equipment: Equipment::default(),
         }
     }
 }
@@ -124,8 +141,8 @@ pub struct Instance {
     pub serial: u64,
     pub reservation: u64,
     pub launched_at: Time,
-    /// A `Name` tag kept outside the shared spec.
-    pub name: Option<Box<str>>,
+    /// Kept outside the shared spec.
+    pub own_tags: OwnTags,
     pub spec: Arc<InstanceSpec>,
 }
 
@@ -145,7 +162,7 @@ impl Instance {
 
     pub fn tags(&self) -> impl Iterator<Item = (&str, &str)> {
         let shared = self.spec.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        self.name.as_deref().map(|name| ("Name", name)).into_iter().chain(shared)
+        self.own_tags.iter().map(|(key, value)| (*key, &**value)).chain(shared)
     }
 
     /// A terminated instance has lost its addresses, groups and volumes.
@@ -168,8 +185,18 @@ impl Instance {
 
     /// The address of an interface that the instance was launched with.
     pub fn launch_address(&self, index: u32) -> Ipv4Addr {
-        let generated = Ipv4Addr::from(0x0a00_0004 + (index << 23) + self.serial as u32);
+        // An odd factor only permutes the addresses.
+        let factor = if self.spec.equipment.has_scattered_address { 0x4f_1bbd } else { 1 };
+        let host = (self.serial as u32).wrapping_mul(factor) % (1 << 23);
+        let generated = Ipv4Addr::from(0x0a00_0004 + (index << 23) + host);
         self.spec.private_ip.filter(|_| index == 0).unwrap_or(generated)
+    }
+
+    /// From one /18 of 100.64.0.0/10. In a large fleet, some belong to several instances.
+    pub fn launch_secondary_addresses(&self, index: u32) -> Vec<Ipv4Addr> {
+        let subnet = 0x6440_0000 + ((scramble(self.serial) as u32 % 256) << 14);
+        let host = |number: u32| scramble(self.serial << 5 | u64::from(index << 4 | number)) as u32 % (1 << 14);
+        (0..self.spec.equipment.secondary_addresses).map(|number| Ipv4Addr::from(subnet + host(number))).collect()
     }
 
     pub fn private_ip(&self) -> Option<Ipv4Addr> {

@@ -49,7 +49,7 @@ pub fn describe(world: &mut World, request: &Request) -> Answer {
     instances.retain(|instance| !world.ec2.omit_always.contains(&*instance.id));
     Ok(Xml::ec2_reply(request, |xml| {
         let reservations = instances.chunk_by(|a, b| a.reservation == b.reservation);
-        xml.items("reservationSet", reservations, |xml, members| render::reservation(xml, members, hides_managed));
+        xml.items("reservationSet", reservations, |xml, members| render::reservation(xml, members, &world.ec2));
         xml.optional("nextToken", token);
     }))
 }

@@ -27,6 +27,7 @@ pub fn create(world: &mut World, request: &Request) -> Answer {
         security_groups,
         address: chosen.unwrap_or_else(|| addresses::allocate(world)),
         secondary_addresses: (0..secondary_count).map(|_| addresses::allocate(world)).collect(),
+        has_ipv6: false,
         source_dest_check: true,
         tags,
         attachment: None,

@@ -44,7 +44,7 @@ pub fn run_instances(world: &mut World, request: &Request) -> Answer {
     }
     let ids = launch.start(world, most);
     let instances: Vec<_> = ids.iter().filter_map(|id| world.fleet.get(id)).collect();
-    Ok(Xml::ec2_reply(request, |xml| render::reservation(xml, &instances, false)))
+    Ok(Xml::ec2_reply(request, |xml| render::reservation(xml, &instances, &world.ec2)))
 }
 
 pub fn find_type(name: &str) -> Result<&'static InstanceType, Refusal> {
@@ -114,7 +114,7 @@ impl Launch {
         let spec = Arc::new(self.spec.clone());
         let reservation = world.fleet.next_serial();
         let start_one = |_| {
-            let id = world.fleet.insert(spec.clone(), reservation, None, world.now);
+            let id = world.fleet.insert(spec.clone(), reservation, world.now);
             self.equip(world, &id);
             world.fleet.transition(&id, InstanceState::Pending, InstanceState::Running, world.ec2.boot);
             id

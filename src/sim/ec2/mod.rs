@@ -5,6 +5,7 @@ mod addresses;
 mod client_tokens;
 mod create_fleet;
 mod devices;
+mod estate;
 mod filter;
 mod fleet;
 mod history;
@@ -62,6 +63,8 @@ pub struct Ec2Switches {
     pub id_filter_reports_not_found: bool,
     /// The account's visibility setting lets listings show managed instances without being asked.
     pub managed_instances_visible: bool,
+    /// An instance's tags and interfaces come in reverse order. EC2 promises none.
+    pub reversed_lists: bool,
     /// Pages that were asked for hold at most this many items. With zero they never end.
     pub short_pages: Option<usize>,
     /// Every page is preceded by an empty one with a token.
@@ -106,6 +109,12 @@ impl Ec2<'_> {
     pub fn seed(&self, count: usize) -> Vec<String> {
         let world = &mut *self.0.world();
         seed::seed(&mut world.fleet, count, world.now)
+    }
+
+    /// As [`Self::seed`], with records as large and as varied as those of a company's real fleet.
+    pub fn seed_estate(&self, count: usize) -> Vec<String> {
+        let world = &mut *self.0.world();
+        estate::seed(&mut world.fleet, count, world.now)
     }
 
     /// Adds an instance and returns its id. An existing instance with the spec's id is replaced.

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use super::Ec2Switches;
 use super::devices::{Device, Interface, Volume};
 use super::instance::{Instance, InstanceState, private_dns_name, public_dns_name};
 use super::network::zone_id;
@@ -26,17 +27,17 @@ const SETTINGS: &str = "<hypervisor>xen</hypervisor><ebsOptimized>true</ebsOptim
     <futureOptions><mode>unknown-to-every-sdk</mode></futureOptions>";
 
 /// `instances` is not empty, and all share one reservation.
-pub fn reservation(xml: &mut Xml, instances: &[&Instance], hides_managed: bool) {
+pub fn reservation(xml: &mut Xml, instances: &[&Instance], switches: &Ec2Switches) {
     let first = instances[0];
     xml.text("reservationId", aws_id("r", first.reservation)).text("ownerId", AWS_ACCOUNT).markup("<groupSet/>");
-    xml.items("instancesSet", instances.iter().copied(), |xml, member| instance(xml, member, hides_managed));
+    xml.items("instancesSet", instances.iter().copied(), |xml, member| instance(xml, member, switches));
     xml.optional("requesterId", first.spec.requester_id.as_ref());
 }
 
-fn instance(xml: &mut Xml, instance: &Instance, hides_managed: bool) {
+fn instance(xml: &mut Xml, instance: &Instance, switches: &Ec2Switches) {
     let spec = &instance.spec;
     let launched = timestamp(instance.launch_time());
-    let interfaces = Interface::of(instance);
+    let mut interfaces = Interface::of(instance);
     xml.text("instanceId", &instance.id).text("imageId", &spec.image_id);
     state(xml, "instanceState", spec.state);
     xml.text("privateDnsName", instance.private_ip().map(private_dns_name).unwrap_or_default());
@@ -60,15 +61,23 @@ fn instance(xml: &mut Xml, instance: &Instance, hides_managed: bool) {
     xml.markup("<rootDeviceType>ebs</rootDeviceType><rootDeviceName>/dev/xvda</rootDeviceName>");
     xml.items("blockDeviceMapping", Volume::of(instance), block_device);
     xml.optional("instanceLifecycle", spec.lifecycle.as_ref());
+    let spot_request = spec.lifecycle.as_ref().filter(|lifecycle| *lifecycle == "spot");
+    xml.optional("spotInstanceRequestId", spot_request.map(|_| format!("sir-{:08x}", scramble(instance.serial) >> 32)));
     xml.markup("<virtualizationType>hvm</virtualizationType>");
     xml.text("clientToken", spec.client_token.clone().unwrap_or_else(|| uuid(instance.reservation)));
-    xml.tag_set(instance.tags());
+    let mut tags = Vec::from_iter(instance.tags());
+    if switches.reversed_lists {
+        tags.reverse();
+        interfaces.reverse();
+    }
+    xml.tag_set(tags);
     xml.items("networkInterfaceSet", &interfaces, |xml, it| interface(xml, it, instance.public_ip(), false));
     if let Some(arn) = instance.profile_arn() {
         xml.fields("iamInstanceProfile", &[("arn", &arn), ("id", &"AIPASIMULATEDPROFILE0")]);
     }
     xml.optional("capacityReservationId", spec.capacity_reservation_id.as_ref());
     if let Some(principal) = &spec.managed_by {
+        let hides_managed = !switches.managed_instances_visible;
         xml.fields("operator", &[("managed", &true), ("principal", principal), ("hiddenByDefault", &hides_managed)]);
     }
     xml.markup(SETTINGS).text("usageOperationUpdateTime", &launched);
@@ -141,5 +150,8 @@ pub fn interface(xml: &mut Xml, interface: &Interface, public_ip: Option<Ipv4Add
             if is_primary { association.as_str() } else { "" }
         ));
     });
-    xml.markup("<ipv6AddressesSet/><interfaceType>interface</interfaceType>");
+    xml.items("ipv6AddressesSet", interface.ipv6_address(), |xml, address| {
+        xml.text("ipv6Address", address).text("isPrimaryIpv6", false);
+    });
+    xml.markup("<interfaceType>interface</interfaceType>");
 }

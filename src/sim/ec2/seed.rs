@@ -33,8 +33,8 @@ pub fn seed(fleet: &mut Fleet, count: usize, now: Time) -> Vec<String> {
         let size = [1, 1, 1, 2, 3, 4][(dice >> 48) as usize % 6];
         let launched_at = now - TimeDelta::minutes(10 + (dice >> 8) as i64 % 40_000);
         for _ in 0..usize::min(size, count - ids.len()) {
-            let name = (!spec.tags.is_empty()).then(|| format!("node-{}", fleet.next_serial()));
-            ids.push(fleet.insert_unlagged(spec.clone(), reservation, name, launched_at));
+            let name = (!spec.tags.is_empty()).then(|| ("Name", format!("node-{}", fleet.next_serial()).into()));
+            ids.push(fleet.insert_unlagged(spec.clone(), reservation, name.into_iter().collect(), launched_at));
         }
     }
     ids

@@ -222,7 +222,7 @@ impl Group {
             let id = match self.provider {
                 Provider::Aws => {
                     let spec = specs[turn].get_or_insert_with(|| Arc::new(self.instance_spec(zone, state)));
-                    fleet.insert(spec.clone(), fleet.next_serial(), None, now)
+                    fleet.insert(spec.clone(), fleet.next_serial(), now)
                 }
                 Provider::Tencent => tencent_id("ins", serial),
                 Provider::Oci => oci_id("instance", serial),

@@ -1,12 +1,12 @@
 //! A network interface.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::{Attachment, Device, Devices, Place, Places};
 use crate::sim::ec2::instance::Instance;
 use crate::sim::ec2::tags::Tags;
-use crate::sim::world::aws_id;
+use crate::sim::world::{aws_id, scramble};
 
 #[derive(Clone, Debug)]
 pub struct Interface {
@@ -18,6 +18,7 @@ pub struct Interface {
     pub security_groups: Vec<(String, String)>,
     pub address: Ipv4Addr,
     pub secondary_addresses: Vec<Ipv4Addr>,
+    pub has_ipv6: bool,
     pub source_dest_check: bool,
     pub tags: Tags,
     pub attachment: Option<Attachment<usize>>,
@@ -29,6 +30,11 @@ impl Interface {
     /// The primary address first.
     pub fn addresses(&self) -> impl Iterator<Item = Ipv4Addr> {
         [self.address].into_iter().chain(self.secondary_addresses.iter().copied())
+    }
+
+    /// From the range that is set aside for documentation.
+    pub fn ipv6_address(&self) -> Option<Ipv6Addr> {
+        self.has_ipv6.then(|| Ipv6Addr::from(0x2001_0db8 << 96 | u128::from(scramble(self.serial))))
     }
 
     pub fn attachment_id(&self) -> Option<String> {
@@ -76,7 +82,8 @@ impl Device for Interface {
                 description: String::new(),
                 security_groups: spec.security_groups.clone(),
                 address: instance.launch_address(index),
-                secondary_addresses: Vec::new(),
+                secondary_addresses: instance.launch_secondary_addresses(index),
+                has_ipv6: spec.equipment.has_ipv6,
                 source_dest_check: true,
                 tags: Tags::new(),
                 attachment: Some(Attachment::at_launch(instance, index as usize)),

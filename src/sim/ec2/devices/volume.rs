@@ -50,7 +50,7 @@ impl Device for Volume {
     const MALFORMED: &'static str = "InvalidVolumeID.Malformed";
     const NOT_FOUND: &'static str = "InvalidVolume.NotFound";
     const NOUN: &'static str = "volume";
-    const PER_INSTANCE: u64 = 1;
+    const PER_INSTANCE: u64 = 4;
 
     fn serial(&self) -> u64 {
         self.serial
@@ -65,8 +65,12 @@ impl Device for Volume {
     }
 
     fn at_launch(instance: &Instance) -> Vec<Self> {
-        let attachment = Some(Attachment::at_launch(instance, ROOT_DEVICE.to_owned()));
-        vec![Self { attachment, ..Self::new(instance.serial, &instance.spec.zone, instance.launch_time()) }]
+        let volume = |(index, device): (u64, &str)| Self {
+            attachment: Some(Attachment::at_launch(instance, device.to_owned())),
+            ..Self::new(instance.serial * Self::PER_INSTANCE + index, &instance.spec.zone, instance.launch_time())
+        };
+        let devices = [ROOT_DEVICE, "/dev/xvdb", "/dev/xvdc", "/dev/xvdd"];
+        (0..=instance.spec.equipment.data_volumes).zip(devices).map(volume).collect()
     }
 
     fn among(devices: &Devices) -> &Vec<Self> {
