@@ -43,8 +43,7 @@ pub async fn authenticate<'a>(
     let body = unverified.read(body).await?;
     let callers = state.auth.callers();
     let client = callers.signing_secrets(signature.access_key);
-    let [first, second] = client.map_or([""; 2], |(_, secrets)| secrets);
-    signature.verify(head, &body, first, signed_at).or_else(|_| signature.verify(head, &body, second, signed_at))?;
+    signature.verify(head, &body, &client.map_or([""; 2], |(_, secrets)| secrets), signed_at)?;
     let (caller, _) = client.ok_or_else(signature::bad_credentials)?;
     let access = Access::admit(state, caller.clone(), Role::Read)?;
     Ok(Authenticated { access, region, body })
