@@ -33,6 +33,7 @@ fn refusal(head: &Parts, error: Error) -> Response {
     }
 }
 
+/// Wider than the stack's own rule, which needs the clouds. A standby has none, and must not repeat a proxied write.
 fn is_for_proxy(head: &Parts) -> bool {
     head.uri.authority().is_some()
 }
