@@ -75,6 +75,17 @@ impl Clock {
         self.moment() - earlier
     }
 
+    /// The wall time of a moment that has passed.
+    pub fn time_of(&self, moment: Moment) -> DateTime<Utc> {
+        self.now() - self.since(moment)
+    }
+
+    /// The moment of a stored time. `None` if that is in the future, or too long ago.
+    pub fn moment_of(&self, time: DateTime<Utc>) -> Option<Moment> {
+        let moment = self.moment();
+        moment.checked_sub((self.now() - time).to_std().ok()?)
+    }
+
     /// The wait is measured from this call, not from the first poll.
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + '_ {
         self.sleep_until(self.moment() + duration)

@@ -11,6 +11,7 @@ pub mod rest;
 mod access;
 mod body;
 pub mod cache_headers;
+mod change_cursor;
 pub mod current_request;
 mod cursors;
 mod problem;
@@ -18,6 +19,7 @@ mod query;
 mod snapshot;
 mod state;
 mod streaming;
+mod time;
 
 pub use self::problem::Problem;
 pub use self::state::{App, AppState};

@@ -19,10 +19,10 @@ pub struct Snapshot<R: ?Sized = dyn Rows> {
     pub provenance: Option<Provenance>,
 }
 
-/// Items in a stable order, each as ready-made JSON.
+/// Items in a stable order, each as JSON.
 pub trait Rows: Send + Sync + 'static {
     fn count(&self) -> usize;
-    fn json(&self, index: usize) -> &[u8];
+    fn json(&self, index: usize) -> Bytes;
     fn fingerprint(&self) -> Fingerprint;
     /// As in [`Weighed`].
     fn weight(&self) -> usize;
@@ -84,8 +84,8 @@ impl Rows for Vec<Bytes> {
         self.len()
     }
 
-    fn json(&self, index: usize) -> &[u8] {
-        &self[index]
+    fn json(&self, index: usize) -> Bytes {
+        self[index].clone()
     }
 
     fn fingerprint(&self) -> Fingerprint {
@@ -102,8 +102,8 @@ impl Rows for Listing {
         self.instances().len()
     }
 
-    fn json(&self, index: usize) -> &[u8] {
-        &self.nth_by_id(index).json
+    fn json(&self, index: usize) -> Bytes {
+        self.nth_by_id(index).json()
     }
 
     fn fingerprint(&self) -> Fingerprint {

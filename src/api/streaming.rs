@@ -5,8 +5,11 @@ use std::convert::Infallible;
 use std::ops::Range;
 
 use axum::body::Body;
+use futures::{FutureExt, StreamExt, stream};
 
 const CHUNK_BYTES: usize = 64 * 1024;
+/// Enough for one instance, which is all that most replies hold.
+const FIRST_CAPACITY: usize = 8 * 1024;
 
 /// `head`, then whatever `write_item` appends for each index in `items`, then `tail`.
 pub fn streamed_body(
@@ -16,13 +19,16 @@ pub fn streamed_body(
     write_item: impl Fn(usize, &mut Vec<u8>) + Send + 'static,
 ) -> Body {
     let mut chunks = Chunks { items, write_item, tail: Some(tail) };
-    let first = chunks.fill(head.into_bytes());
+    let mut first = Vec::with_capacity(FIRST_CAPACITY);
+    first.extend_from_slice(head.as_bytes());
+    let first = chunks.fill(first);
     // A body of one chunk is sent with its length.
     if chunks.is_finished() {
         return first.into();
     }
-    let all = std::iter::once(first).chain(chunks);
-    Body::from_stream(futures::stream::iter(all.map(Ok::<_, Infallible>)))
+    // Unpacking a chunk's records takes time, and a quick client would keep its thread from all others.
+    let later = stream::iter(chunks).then(|chunk| tokio::task::yield_now().map(|()| chunk));
+    Body::from_stream(stream::iter([first]).chain(later).map(Ok::<_, Infallible>))
 }
 
 struct Chunks<W> {

@@ -3,8 +3,6 @@
 //! Each page is a call of its own, with its own budget and retries. Tencent Cloud pages by offset
 //! instead; see `tencent/offset_paging.rs`.
 
-use std::collections::HashSet;
-
 use chrono::{DateTime, Utc};
 
 use super::error::CloudError;
@@ -34,11 +32,22 @@ pub struct Pager<'a> {
     options: CallOptions,
     ticket: Option<Ticket>,
     max_pages: usize,
+    /// What each page that has been read gave as the token of the next.
+    tokens: Vec<Option<String>>,
+    began: Option<(Moment, DateTime<Utc>)>,
 }
 
 impl<'a> Pager<'a> {
     pub fn new(upstream: &'a Upstream, action: &'a Action, options: impl Into<CallOptions>) -> Self {
-        Self { upstream, action, options: options.into(), ticket: None, max_pages: MAX_PAGES }
+        Self {
+            upstream,
+            action,
+            options: options.into(),
+            ticket: None,
+            max_pages: MAX_PAGES,
+            tokens: Vec::new(),
+            began: None,
+        }
     }
 
     /// For a listing that may rightly be longer than [`MAX_PAGES`].
@@ -82,35 +91,61 @@ impl<'a> Pager<'a> {
     where
         Fetch: Future<Output = Result<Page<T>, CloudError>>,
     {
-        let upstream = self.upstream;
         let mut items = Vec::new();
-        let mut token = None;
-        let mut seen_tokens = HashSet::new();
-        let mut first_began = None;
-        loop {
-            let attempt = || async {
-                // Stamp before the call: the page may omit anything that happens while it runs.
-                let began = (upstream.clock().moment(), upstream.clock().now());
-                Ok((began, fetch(token.clone()).await?))
-            };
-            let (began, (page, next_token)) = match self.ticket.take() {
-                Some(ticket) => upstream.send_read(ticket, upstream.deadline(), attempt()).await?,
-                None => upstream.read(self.action, self.options, attempt).await?,
-            };
-            let began = *first_began.get_or_insert(began);
+        // Boxed, since the SDK's futures nest almost as deep as the compiler allows.
+        while items.len() <= max_items
+            && let Some(page) = Box::pin(self.next_page(&fetch)).await?
+        {
             merge(&mut items, page);
-            if items.len() > max_items {
-                return Ok(Listing { items: None, began });
-            }
-            let Some(next_token) = next_token.filter(|token| !token.is_empty()) else {
-                return Ok(Listing { items: Some(items), began });
-            };
-            let is_repeat = !seen_tokens.insert(next_token.clone());
-            if is_repeat || seen_tokens.len() > self.max_pages {
+        }
+        Ok(Listing { items: Some(items).filter(|items| items.len() <= max_items), began: self.began() })
+    }
+
+    /// `None` after the last. After an error, it asks for the same page again.
+    pub async fn next_page<Content, Fetch>(
+        &mut self,
+        fetch: impl Fn(Option<String>) -> Fetch,
+    ) -> Result<Option<Content>, CloudError>
+    where
+        Fetch: Future<Output = Result<(Content, Option<String>), CloudError>>,
+    {
+        let upstream = self.upstream;
+        let token = match self.tokens.split_last() {
+            None => None,
+            Some((None, _)) => return Ok(None),
+            Some((token, earlier)) if earlier.contains(token) || earlier.len() >= self.max_pages => {
                 return Err(endless(self.action));
             }
-            token = Some(next_token);
-        }
+            Some((token, _)) => token.clone(),
+        };
+        let attempt = || async {
+            // Stamp before the call: the page may omit anything that happens while it runs.
+            let began = (upstream.clock().moment(), upstream.clock().now());
+            Ok((began, fetch(token.clone()).await?))
+        };
+        let (began, (content, next_token)) = match self.ticket.take() {
+            Some(ticket) => upstream.send_read(ticket, upstream.deadline(), attempt()).await?,
+            None => upstream.read(self.action, self.options, attempt).await?,
+        };
+        self.began.get_or_insert(began);
+        self.tokens.push(next_token.filter(|token| !token.is_empty()));
+        Ok(Some(content))
+    }
+
+    /// Forgets all but the first `pages`, so that the one after them is read again.
+    pub fn go_back_to(&mut self, pages: usize) {
+        self.tokens.truncate(pages);
+    }
+
+    /// Whether the error says that no later try can end the listing.
+    pub fn is_endless(&self, error: &CloudError) -> bool {
+        *error == endless(self.action)
+    }
+
+    /// See [`Listing::began`]. Now, before the first page.
+    pub fn began(&self) -> (Moment, DateTime<Utc>) {
+        let clock = self.upstream.clock();
+        self.began.unwrap_or_else(|| (clock.moment(), clock.now()))
     }
 }
 

@@ -34,10 +34,12 @@ impl Provider {
 }
 
 /// The keys that only one provider has.
-pub(super) const PROVIDER_KEYS: [(&str, Provider); 8] = [
+pub(super) const PROVIDER_KEYS: [(&str, Provider); 10] = [
     ("role_arn", Provider::Aws),
     ("external_id", Provider::Aws),
     ("inventory", Provider::Aws),
+    ("inventory_in_memory", Provider::Aws),
+    ("history", Provider::Aws),
     ("proxy", Provider::Aws),
     ("events_queue", Provider::Aws),
     ("credentials_file", Provider::Tencent),
@@ -81,6 +83,10 @@ pub struct CloudSettings {
     #[serde(default, deserialize_with = "values::some_duration")]
     pub inventory: Option<Duration>,
     #[serde(default)]
+    pub inventory_in_memory: bool,
+    #[serde(default)]
+    pub history: HistorySettings,
+    #[serde(default)]
     pub node_groups: Vec<NodeGroupSettings>,
     /// A value of `*` matches any.
     #[serde(default)]
@@ -96,6 +102,30 @@ pub struct CloudSettings {
     pub cache: CacheSettings,
     #[serde(default)]
     pub budget: BudgetSettings,
+}
+
+impl CloudSettings {
+    pub fn stores_inventory(&self) -> bool {
+        self.inventory.is_some() && !self.inventory_in_memory
+    }
+
+    pub fn records_history(&self) -> bool {
+        self.inventory.is_some() && self.history.max_changes > 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HistorySettings {
+    #[serde(deserialize_with = "values::duration")]
+    pub keep: Duration,
+    pub max_changes: u32,
+}
+
+impl Default for HistorySettings {
+    fn default() -> Self {
+        Self { keep: Duration::from_hours(7 * 24), max_changes: 500_000 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -11,7 +11,7 @@ use super::location::SettingsText;
 use super::{CloudSettings, Provider};
 
 /// Tables of settings, which are inherited key by key. Any other table is one value.
-const SECTIONS: [&str; 3] = ["batch", "budget", "cache"];
+const SECTIONS: [&str; 4] = ["batch", "budget", "cache", "history"];
 
 pub fn apply(root: &mut DeTable, errors: &SettingsText) -> anyhow::Result<()> {
     let Some(defaults) = root.get("defaults").cloned() else { return Ok(()) };

@@ -127,6 +127,10 @@ fn check_ranges(table: &Table, cloud: &CloudSettings) -> Result<(), Violation> {
     table.require(cloud.refresh >= least, "refresh", "this must be at least \"100ms\"")?;
     let hint = "this must be at least \"1s\"; leave it out to turn the inventory off";
     table.require(cloud.inventory.is_none_or(|every| every >= Duration::from_secs(1)), "inventory", hint)?;
+    let hint = "this must be at least \"1m\"; set `max_changes = 0` to turn the history off";
+    table.require(cloud.history.keep >= Duration::from_secs(60), "history.keep", hint)?;
+    let hint = "this must be from 0 to 10000000";
+    table.require(cloud.history.max_changes <= 10_000_000, "history.max_changes", hint)?;
     table.require((1..=100).contains(&cloud.max_attempts), "max_attempts", "this must be from 1 to 100")?;
     let hint = "this must be from 1 to 1000, the most ids that EC2 takes in one call";
     table.require((1..=1000).contains(&cloud.batch.max_items), "batch.max_items", hint)?;

@@ -121,8 +121,8 @@ fn settings(sim: &Sim, folder: &Path) -> io::Result<String> {
     for provider in Provider::ALL {
         let name = provider.name();
         let region = provider.region();
-        let credentials = match provider {
-            Provider::Aws => String::new(),
+        let own = match provider {
+            Provider::Aws => "inventory = \"15s\"".to_owned(),
             Provider::Tencent => format!("credentials_file = {}", quoted(&sim.write_tencent_credentials(folder)?)),
             Provider::Oci => {
                 let file = quoted(&sim.write_oci_config(folder)?);
@@ -138,7 +138,7 @@ fn settings(sim: &Sim, folder: &Path) -> io::Result<String> {
             refresh = "5s"
             lag_window = "2s"
             discover_tags = {{ "{DISCOVERY_TAG}" = "true" }}
-            {credentials}
+            {own}
             "#
         );
     }

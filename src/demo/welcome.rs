@@ -16,11 +16,14 @@ Cluster Autoscaler (externalgrpc): {cluster_address}, as {cluster} on aws
 
 The clouds aws, tencent and oci are simulated, and nothing is kept. Ctrl-C stops the demo.
 
-# One instance. Repeat it, and Cache-Status says hit.
+# One instance. Age and Cache-Status say how fresh it is.
 curl -i {aws}/instances/{instance}
 
 # A filtered listing
 curl '{aws}/instances?filter=instance-state-name=running&limit=2'
+
+# What has changed on instances lately
+curl '{url}/v1/changes?since=15m&limit=3'
 
 # Node groups, the same on every cloud
 curl {url}/v1/clouds/oci/node-groups

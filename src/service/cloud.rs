@@ -163,7 +163,7 @@ impl AwsServices {
         let reservations = Reservations::start(shared, connection, sdk).await?;
         let images = Images::start(shared, connection, sdk);
         let node_classes = NodeClasses::start(shared, connection, &images, &reservations).await?;
-        let instances = Instances::start(shared, connection, sdk);
+        let instances = Instances::start(shared, connection, sdk).await?;
         let forwarder = Arc::new(Forwarder::new(connection, sdk, instances.clone()));
         Ok(Self { region: sdk.region.clone(), instances, forwarder, reservations, images, node_classes })
     }

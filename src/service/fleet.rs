@@ -6,6 +6,7 @@ use super::Shared;
 use super::author::Author;
 use super::clouds::Clouds;
 use super::freezes::{FreezeRequest, Freezes};
+use super::history::History;
 use super::node_groups::autoscaler::Autoscaler;
 use super::operations::Operations;
 use crate::error::{Code, Error, Remedy};
@@ -17,6 +18,7 @@ pub struct Fleet {
     pub shared: Shared,
     pub operations: Arc<Operations>,
     pub freezes: Arc<Freezes>,
+    pub history: History,
     pub clouds: Clouds,
 }
 
@@ -26,7 +28,7 @@ impl Fleet {
         let freezes = Freezes::new(&shared);
         let operations = Operations::start(&shared);
         let clouds = Clouds::new(&shared, &operations, &freezes);
-        Self { shared, operations, freezes, clouds }
+        Self { history: History::new(shared.store.clone()), shared, operations, freezes, clouds }
     }
 
     /// Of all clouds, in the order of their names.

@@ -8,6 +8,7 @@ pub mod events;
 mod fleet;
 pub mod forwarder;
 pub mod freezes;
+pub mod history;
 pub mod idempotency;
 pub mod images;
 pub mod instances;

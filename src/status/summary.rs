@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::auth::Caller;
 use crate::model::image::{ConditionKind, Truth};
+use crate::service::instances::InventoryStatus;
 use crate::service::node_groups::GroupView;
 use crate::service::{Cloud, Fleet};
 
@@ -33,6 +34,7 @@ impl Dataset {
 pub struct CloudSummary {
     /// The age of the oldest piece of each kind that is held.
     pub ages: Vec<(Dataset, Duration)>,
+    pub inventory: Option<InventoryStatus>,
     pub groups: usize,
     pub off_target: Vec<GroupView>,
     pub unreadable_groups: usize,
@@ -62,7 +64,8 @@ impl CloudSummary {
             ..Self::default()
         };
         if let Ok(aws) = cloud.aws() {
-            held.ages.extend(aws.instances.inventory_age().map(|age| (Dataset::Inventory, age)));
+            held.inventory = aws.instances.inventory_status();
+            held.ages.extend(held.inventory.as_ref().and_then(|it| it.age).map(|age| (Dataset::Inventory, age)));
             let synced = aws.reservations.known().iter().filter(|one| one.active).map(|one| one.synced_at).min();
             held.ages.extend(synced.map(|at| (Dataset::Reservations, (now - at).to_std().unwrap_or_default())));
             let classes = aws.node_classes.known();

@@ -17,6 +17,7 @@ const IDENTITIES: &str = "cloud_identities";
 /// These hold what clients asked for.
 /// The other tables hold what is true of one region and account only.
 const PORTABLE_TABLES: [&str; 3] = ["resource_limits", "registrations", "node_classes"];
+const PART_ROWS: u64 = 50_000;
 
 impl Store {
     /// By name.
@@ -40,14 +41,14 @@ impl Store {
         let mut transaction = self.begin().await?;
         // The JSON is edited as text, which works on both engines and cannot fail on a damaged row.
         // Inside a string its quotes would be escaped, so only the field itself matches.
-        let mut renames = vec![
+        let renames = [
             r#"UPDATE freezes SET "freeze" = replace("freeze", $3, $4)"#.to_owned(),
             "UPDATE operations SET cloud = $2, operation = replace(operation, $3, $4) WHERE cloud = $1".to_owned(),
             "UPDATE proxied_writes SET cloud = $2 WHERE cloud = $1".to_owned(),
         ];
         for table in tables(&mut transaction).await? {
             delete_rows(&mut transaction, &table, new).await?;
-            renames.push(format!("UPDATE {table} SET cloud = $2 WHERE cloud = $1"));
+            change_rows(&mut transaction, &format!("UPDATE {table} SET cloud = $2"), &table, &[old, new]).await?;
         }
         let field = |name| to_json(&name).map(|name| format!(r#""cloud":{name}"#));
         for rename in renames {
@@ -96,7 +97,7 @@ async fn read(
     names.extend(freezes.iter().map(|(_, cloud)| cloud.clone()));
     let mut with_cached_reads = BTreeSet::new();
     for table in &tables {
-        let found: Vec<String> = query(format!("SELECT DISTINCT cloud FROM {table}")).column(connection).await?;
+        let found: Vec<String> = query(distinct_clouds(table)).column(connection).await?;
         if table != IDENTITIES && !PORTABLE_TABLES.contains(&table.as_str()) {
             with_cached_reads.extend(found.clone());
         }
@@ -113,6 +114,15 @@ async fn read(
         });
     }
     Ok(clouds)
+}
+
+/// Steps through the index from one name to the next. `DISTINCT` would read a million rows.
+fn distinct_clouds(table: &str) -> String {
+    format!(
+        "WITH RECURSIVE names (found) AS (SELECT min(cloud) FROM {table} UNION ALL \
+         SELECT (SELECT min(cloud) FROM {table} WHERE cloud > found) FROM names WHERE found IS NOT NULL) \
+         SELECT found FROM names WHERE found IS NOT NULL"
+    )
 }
 
 async fn identity_of(connection: &mut Connection, cloud: &str) -> Result<Option<CloudIdentity>, StoreError> {
@@ -198,6 +208,25 @@ async fn drop_unportable(connection: &mut Connection, cloud: &str, now: DateTime
 }
 
 async fn delete_rows(connection: &mut Connection, table: &str, cloud: &str) -> Result<(), StoreError> {
-    query(format!("DELETE FROM {table} WHERE cloud = $1")).bind(cloud).execute(connection).await?;
+    change_rows(connection, &format!("DELETE FROM {table}"), table, &[cloud]).await
+}
+
+/// Deletes or renames the rows of the cloud that is the first of `values`. PostgreSQL gets a part at a
+/// time, since a statement there has a timeout.
+async fn change_rows(
+    connection: &mut Connection,
+    change: &str,
+    table: &str,
+    values: &[&str],
+) -> Result<(), StoreError> {
+    let rows = match connection {
+        Connection::Postgres(_) => {
+            format!("ctid = ANY (ARRAY(SELECT ctid FROM {table} WHERE cloud = $1 LIMIT {PART_ROWS}))")
+        }
+        Connection::Sqlite(_) | Connection::SqliteTransaction(_) => "cloud = $1".to_owned(),
+    };
+    let statement =
+        values.iter().fold(query(format!("{change} WHERE {rows}")), |statement, value| statement.bind(*value));
+    while statement.clone().execute(connection).await? == PART_ROWS {}
     Ok(())
 }

@@ -1,8 +1,10 @@
 //! All SQL, on SQLite or PostgreSQL. A method that returns `Ok` has its change on disk.
 
+mod changes;
 mod clouds;
 mod freezes;
 mod idempotency;
+mod inventory;
 pub mod node_classes;
 mod node_groups;
 mod open;
@@ -28,7 +30,10 @@ use anyhow::ensure;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::migrate::Migrator;
+use tokio::time::Instant;
 
+pub use self::changes::ChangePage;
+pub use self::inventory::{InventoryHeader, InventoryWrite};
 pub use self::node_groups::GroupRecord;
 use self::postgres::{Commit, Postgres};
 pub use self::postgres::{Lease, Replica, Roster};
@@ -43,6 +48,10 @@ use crate::flow::client_limit::ClientLimit;
 /// How long anything waits for a connection, a lock or a reply.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(10);
 const READERS: u32 = 4;
+/// Rows deleted in one transaction, so that writes never wait long for a clean-up.
+const DELETE_BATCH: u32 = 1000;
+/// No client has this name.
+const BACKGROUND: &str = "";
 
 /// Each engine has one connection for writing, so that writers queue here in order and never meet in the database.
 #[derive(Clone)]
@@ -172,6 +181,29 @@ impl Store {
         let changed = statement.execute(&mut transaction).await?;
         transaction.commit().await?;
         Ok(changed)
+    }
+
+    /// For work that can wait. It takes its turn as one client would, and then rests for as long as it
+    /// held the connection. Returns how many rows its transaction changed.
+    async fn write_in_background(&self, statements: Vec<Query>) -> Result<u64, StoreError> {
+        let write = async {
+            let mut transaction = self.begin().await?;
+            let began = Instant::now();
+            let mut changed = 0;
+            for statement in statements {
+                changed += statement.execute(&mut transaction).await?;
+            }
+            transaction.commit().await?;
+            tokio::time::sleep(began.elapsed()).await;
+            Ok(changed)
+        };
+        self.waiting_for_writer.run(BACKGROUND, write).await
+    }
+
+    /// The statement's last parameter, left unbound, is its `LIMIT`.
+    async fn delete_in_batches(&self, delete: Query) -> Result<(), StoreError> {
+        while self.write_in_background(vec![delete.clone().bind(DELETE_BATCH)]).await? >= u64::from(DELETE_BATCH) {}
+        Ok(())
     }
 }
 

@@ -51,6 +51,11 @@ pub fn query(sql: impl Into<String>) -> Query {
     Query { sql: sql.into(), values: Vec::new() }
 }
 
+/// The inverse of binding a time.
+pub fn time_of(milliseconds: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(milliseconds).unwrap_or_default()
+}
+
 /// Runs the same code on the driver's own connection, of whichever engine.
 macro_rules! on_either_engine {
     ($connection:expr, |$raw:ident, $engine:ident| $run:expr) => {

@@ -3,7 +3,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::sql::query;
+use super::sql::{query, time_of};
 use super::{Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ impl Store {
         let parts = rows.into_iter().map(|(kind, key, value, observed_at)| TemplatePart {
             id: PartId { kind, key },
             value,
-            observed_at: DateTime::from_timestamp_millis(observed_at).unwrap_or_default(),
+            observed_at: time_of(observed_at),
         });
         Ok(parts.collect())
     }

@@ -1,7 +1,7 @@
 //! The dashboard and the API explorer.
 //!
 //! Pages work without JavaScript, load nothing from elsewhere and call no cloud, unless someone
-//! submits a search or an action. Actions go through the same services, and need the same roles, as
+//! submits a search or an action, or opens an instance. Actions go through the same services, and need the same roles, as
 //! their REST routes.
 
 mod advice;

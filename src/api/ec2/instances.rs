@@ -22,7 +22,8 @@ pub async fn describe(
     reader: Reader,
 ) -> Result<Response, Ec2Error> {
     if request.ids.is_empty() {
-        return list(cloud, tokens, request, reader).await;
+        // Boxed, to keep the future of a lookup small.
+        return Box::pin(list(cloud, tokens, request, reader)).await;
     }
     look_up(cloud, request, reader).await
 }

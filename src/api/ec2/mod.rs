@@ -71,8 +71,9 @@ async fn answer(state: &AppState, endpoint: &Endpoint, request: Request) -> Resu
         let allow_stale = cloud.settings().cache.stale_over_ec2;
         access.reader_with(Freshness { allow_stale, ..freshness })
     };
+    // All but lookups are boxed, since each request moves this future several times.
     if query.action == regions::ACTION {
-        return regions::describe(&access, named_cloud, &query, reader_of).await;
+        return Box::pin(regions::describe(&access, named_cloud, &query, reader_of)).await;
     }
     let cloud = choose_cloud(&access, named_cloud, region).await?;
     let reader = reader_of(&cloud);
@@ -82,7 +83,7 @@ async fn answer(state: &AppState, endpoint: &Endpoint, request: Request) -> Resu
         return instances::describe(&cloud, &endpoint.page_tokens, request, reader).await;
     }
     // The body stays as EC2 wrote it, so it has EC2's id of the call that fetched it.
-    let reply = cloud.aws()?.forwarder.forward(&query.action, &query.parameters, reader).await?;
+    let reply = Box::pin(cloud.aws()?.forwarder.forward(&query.action, &query.parameters, reader)).await?;
     Ok(xml::response(reply.value.into(), Some(reply.provenance)))
 }
 

@@ -28,17 +28,10 @@ pub fn instances(
     let body = streamed_body(head, 0..page.len(), tail, move |index, chunk| {
         // Neighbours of one reservation share its element.
         let instances = &listing.instances()[page.clone()];
-        let reservation = &instances[index].reservation_xml;
-        let is_first = index == 0 || instances[index - 1].reservation_xml != *reservation;
-        let is_last = instances.get(index + 1).is_none_or(|next| next.reservation_xml != *reservation);
-
-        if is_first {
-            chunk.extend_from_slice(format!("<item>{reservation}<instancesSet>").as_bytes());
-        }
-        instances[index].xml.append_to(chunk);
-        if is_last {
-            chunk.extend_from_slice(b"</instancesSet></item>");
-        }
+        let reservation = instances[index].reservation;
+        let is_first = index == 0 || instances[index - 1].reservation != reservation;
+        let is_last = instances.get(index + 1).is_none_or(|next| next.reservation != reservation);
+        instances[index].append_xml(chunk, is_first, is_last);
     });
     response(body, provenance)
 }

@@ -113,6 +113,6 @@ fn page_body(rows: Arc<dyn Rows>, page: Range<usize>, tail: String) -> Body {
         if index > first {
             chunk.push(b',');
         }
-        chunk.extend_from_slice(rows.json(index));
+        chunk.extend_from_slice(&rows.json(index));
     })
 }

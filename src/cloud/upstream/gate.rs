@@ -41,6 +41,15 @@ impl CallGate {
         }
     }
 
+    /// Waits while it is held.
+    pub async fn is_open(&self) -> bool {
+        self.0
+            .subscribe()
+            .wait_for(|state| *state != GateState::Held)
+            .await
+            .is_ok_and(|state| *state == GateState::Open)
+    }
+
     /// A closed gate gives `Unsupported`, which is neither retried nor answered from stale data.
     pub(super) async fn pass(&self, action: &Action, deadline: Instant) -> Result<(), CloudError> {
         if ALWAYS_ALLOWED.contains(&&*action.name) {

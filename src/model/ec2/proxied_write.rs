@@ -19,6 +19,8 @@ pub struct ProxiedWrite {
     pub state: ProxiedWriteState,
     /// Those that it touched, as far as they are known.
     pub instances: Vec<InstanceId>,
+    /// Whether it can have changed no other.
+    pub names_all: bool,
     pub error_code: Option<String>,
     pub cloud_request_id: Option<String>,
 }
@@ -44,12 +46,14 @@ impl ProxiedWrite {
             created_at: now,
             state: ProxiedWriteState::Unknown,
             instances: Vec::new(),
+            names_all: false,
             error_code: None,
             cloud_request_id: None,
         }
     }
 
-    pub fn set_instances(&mut self, ids: &[InstanceId]) {
+    pub fn set_instances(&mut self, ids: &[InstanceId], are_all: bool) {
+        self.names_all = are_all && ids.len() <= MAX_INSTANCES;
         self.instances = ids.iter().copied().take(MAX_INSTANCES).collect();
     }
 }

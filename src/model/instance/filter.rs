@@ -1,6 +1,7 @@
 //! EC2's filters: all filters must match, and any of one filter's values.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::pattern::{MAX_CHARACTERS, Pattern};
@@ -123,6 +124,14 @@ pub struct LocalFilters {
 }
 
 impl LocalFilters {
+    /// One for each field that could hold this address. An instance has it if any of them matches.
+    pub fn for_address(address: IpAddr) -> [Self; 4] {
+        [Field::PrivateIp, Field::PublicIp, Field::InterfaceIp, Field::OtherAddress].map(|field| {
+            let patterns = Vec::from_iter(Pattern::parse(&address.to_string()));
+            Self { conditions: vec![Condition { prefix: field.prefix(), patterns }], includes_managed: true }
+        })
+    }
+
     pub fn matches(&self, instance: &Instance) -> bool {
         self.conditions.iter().all(|condition| condition.holds(&instance.attributes))
     }
@@ -188,8 +197,7 @@ impl Condition {
     }
 
     fn holds(&self, attributes: &Attributes) -> bool {
-        let mut values = attributes.entries().filter_map(|entry| entry.strip_prefix(&self.prefix));
-        values.any(|value| self.patterns.iter().any(|pattern| pattern.matches(value)))
+        attributes.any(&self.prefix, |value| self.patterns.iter().any(|pattern| pattern.matches(value)))
     }
 }
 

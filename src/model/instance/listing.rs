@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Instance, InstanceId};
+use foldhash::fast::RandomState;
+
+use super::{Instance, InstanceId, Positions};
 use crate::fingerprint::Fingerprint;
 
 #[derive(Debug)]
@@ -13,6 +15,7 @@ pub struct Listing {
     /// Tells this listing from every other, also one with the same instances in another order.
     pub serial: Fingerprint,
     by_id: OnceLock<SortedById>,
+    positions: OnceLock<Positions>,
 }
 
 #[derive(Debug)]
@@ -22,24 +25,31 @@ struct SortedById {
 }
 
 impl Listing {
-    pub fn new(instances: Vec<Arc<Instance>>) -> Arc<Self> {
-        Arc::new(Self { instances, serial: Fingerprint(fastrand::u128(..).to_le_bytes()), by_id: OnceLock::new() })
+    pub fn new(mut instances: Vec<Arc<Instance>>) -> Arc<Self> {
+        instances.shrink_to_fit();
+        let serial = Fingerprint(fastrand::u128(..).to_le_bytes());
+        Arc::new(Self { instances, serial, by_id: OnceLock::new(), positions: OnceLock::new() })
     }
 
     /// For instances that were read apart: puts those of one reservation next to each other, as EC2
     /// does.
     pub fn grouped(mut instances: Vec<Arc<Instance>>) -> Arc<Self> {
-        let mut ranks = HashMap::new();
-        for (rank, instance) in instances.iter().enumerate() {
-            ranks.entry(instance.reservation_xml.clone()).or_insert(rank);
+        if instances.len() > 2 {
+            let mut ranks = HashMap::with_hasher(RandomState::default());
+            instances.sort_by_cached_key(|instance| {
+                let next = ranks.len() as u32;
+                *ranks.entry(instance.reservation).or_insert(next)
+            });
         }
-        instances.sort_by_cached_key(|instance| ranks.get(&instance.reservation_xml).copied());
         Self::new(instances)
     }
 
     /// This listing with each of these ids taken out, or given that record. The same one if that
     /// changes nothing.
     pub fn replacing(self: &Arc<Self>, mut records: HashMap<InstanceId, Option<Arc<Instance>>>) -> Arc<Self> {
+        if records.is_empty() {
+            return self.clone();
+        }
         let replaced = |held: &Arc<Instance>| records.remove(&held.id).unwrap_or_else(|| Some(held.clone()));
         let mut instances: Vec<_> = self.instances.iter().filter_map(replaced).collect();
         let mut entering: Vec<_> = records.into_values().flatten().collect();
@@ -54,6 +64,15 @@ impl Listing {
 
     pub fn instances(&self) -> &[Arc<Instance>] {
         &self.instances
+    }
+
+    pub fn get(&self, id: InstanceId) -> Option<&Arc<Instance>> {
+        self.prepare_lookups().find(&self.instances, id).map(|position| &self.instances[position])
+    }
+
+    /// Does now what the first [`Self::get`] would.
+    pub(super) fn prepare_lookups(&self) -> &Positions {
+        self.positions.get_or_init(|| Positions::of(&self.instances))
     }
 
     /// What keeping it costs. The latest record of an instance is shared by all, so only replaced
@@ -72,7 +91,7 @@ impl Listing {
     }
 
     /// The instance at `index` in the order of ids, which is stable where the cloud's is not.
-    pub fn nth_by_id(&self, index: usize) -> &Instance {
+    pub fn nth_by_id(&self, index: usize) -> &Arc<Instance> {
         &self.instances[self.sorted().positions[index] as usize]
     }
 

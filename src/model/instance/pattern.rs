@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use memchr::memmem;
+
 /// EC2's longest filter value.
 pub const MAX_CHARACTERS: usize = 255;
 
@@ -23,7 +25,8 @@ pub struct Pattern {
 #[derive(Clone, Debug)]
 enum Rest {
     Nothing,
-    Anything,
+    /// Its only wildcard is `*`, as in nearly all that people write. The last part ends the value.
+    AfterRuns(Vec<String>),
     Other(Box<Automaton>),
 }
 
@@ -48,8 +51,12 @@ impl Pattern {
         }
         let rest = match rest[..] {
             [] => Rest::Nothing,
-            [Token::AnyRun] => Rest::Anything,
             _ if rest.len() > MAX_CHARACTERS => return None,
+            _ if !rest.contains(&Token::ZeroOrOne) => {
+                let plain = |token: &Token| if let Token::Char(plain) = token { Some(*plain) } else { None };
+                let parts = rest[1..].split(|token| *token == Token::AnyRun);
+                Rest::AfterRuns(parts.map(|part| part.iter().filter_map(plain).collect()).collect())
+            }
             _ => Rest::Other(Box::new(Automaton::new(&rest))),
         };
         Some(Self { head, rest })
@@ -62,16 +69,28 @@ impl Pattern {
 
     /// Roughly how long it takes to try on an instance, in comparisons of two short strings.
     pub fn cost(&self) -> usize {
-        if matches!(self.rest, Rest::Other(_)) { 50 } else { 1 }
+        match &self.rest {
+            Rest::Nothing => 1,
+            Rest::AfterRuns(parts) => 1 + 10 * (parts.len() - 1),
+            Rest::Other(_) => 50,
+        }
     }
 
     pub fn matches(&self, value: &str) -> bool {
         value.strip_prefix(&self.head).is_some_and(|value| match &self.rest {
             Rest::Nothing => value.is_empty(),
-            Rest::Anything => true,
+            Rest::AfterRuns(parts) => has_in_order(value, parts),
             Rest::Other(automaton) => automaton.matches(value),
         })
     }
+}
+
+/// Taking each part as early as it comes leaves the most room for the others.
+fn has_in_order(value: &str, parts: &[String]) -> bool {
+    let Some((last, earlier)) = parts.split_last() else { return true };
+    let Some(before_last) = value.strip_suffix(last.as_str()) else { return false };
+    let mut rest = before_last.as_bytes();
+    earlier.iter().all(|part| memmem::find(rest, part.as_bytes()).map(|at| rest = &rest[at + part.len()..]).is_some())
 }
 
 const WORD_BITS: usize = u64::BITS as usize;

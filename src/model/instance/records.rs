@@ -1,30 +1,49 @@
-//! Finds the record of an instance for as long as anything holds it, so that reading it again
-//! unchanged costs no memory.
+//! Makes the records of one cloud's instances. It finds a record for as long as anything holds it,
+//! so that reading an instance again unchanged costs no memory.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Weak};
 
+use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 
-use super::{Attachments, Instance, InstanceId, Packer};
+use super::attributes::Vocabulary;
+use super::xml::{PackedXml, Packer, Sent, Tree, XmlError};
+use super::{Attachments, Field, Instance, InstanceId, Listing};
 
 pub struct Records {
     pub packer: Packer,
     /// Kept only where writes pass through the proxy.
     pub attachments: Option<Attachments>,
-    latest: Mutex<HashMap<InstanceId, Weak<Instance>>>,
-    /// Outlasts the records, since an instance never changes its zone.
+    vocabulary: Mutex<Vocabulary>,
+    crawled: ArcSwapOption<Listing>,
+    /// Those that other reads than crawls have made. They take precedence.
+    read_apart: Mutex<HashMap<InstanceId, Weak<Instance>>>,
+    /// Outlasts those records, since an instance never changes its zone.
     zones: quick_cache::sync::Cache<InstanceId, ZoneKey>,
 }
 
 /// Equal for the instances of one zone, and smaller than its name.
 pub type ZoneKey = u32;
 
+/// A crawl's records are found through its listing, which spares each a place in two maps.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReadBy {
+    Crawl,
+    OtherRead,
+}
+
 impl Records {
     pub fn new(max_instances: usize) -> Self {
-        let zones = quick_cache::sync::Cache::with_weighter(1024, max_instances as u64, quick_cache::UnitWeighter);
-        Self { packer: Packer::default(), attachments: None, latest: Mutex::default(), zones }
+        Self {
+            packer: Packer::default(),
+            attachments: None,
+            vocabulary: Mutex::default(),
+            crawled: ArcSwapOption::empty(),
+            read_apart: Mutex::default(),
+            zones: quick_cache::sync::Cache::with_weighter(1024, max_instances as u64, quick_cache::UnitWeighter),
+        }
     }
 
     pub fn with_attachments(self, attachments: Option<Attachments>) -> Self {
@@ -32,30 +51,63 @@ impl Records {
     }
 
     pub fn zone_of(&self, id: InstanceId) -> Option<ZoneKey> {
-        self.zones.get(&id)
+        self.zones.get(&id).or_else(|| zone_key(&*self.get(id)?))
     }
 
-    pub fn get(&self, id: InstanceId) -> Option<Arc<Instance>> {
-        self.latest.lock().get(&id)?.upgrade()
+    /// The record that is already held, if the instance has not changed. Else a new one, which takes its place.
+    pub fn record_of(&self, sent: Sent, read_by: ReadBy) -> Result<Arc<Instance>, XmlError> {
+        let id = sent.id()?;
+        let mut document = String::with_capacity(sent.item.source().len() + 256);
+        sent.write_document(&mut document);
+        let held = self.get(id);
+        if let Some(held) = held.as_ref().filter(|held| held.is_same_as(&document)) {
+            return Ok(held.clone());
+        }
+        let record = self.build(sent, self.packer.pack(&document)?)?;
+        held.inspect(|held| held.supersede());
+        if read_by == ReadBy::Crawl {
+            self.read_apart.lock().remove(&id);
+            return Ok(record);
+        }
+        self.read_apart.lock().insert(id, Arc::downgrade(&record));
+        if let Some(zone) = zone_key(&record) {
+            self.zones.insert(id, zone);
+        }
+        Ok(record)
     }
 
-    /// Takes the place of the instance's earlier record.
-    pub fn add(&self, instance: Instance) -> Arc<Instance> {
-        if let Some(zone) = instance.zone() {
-            let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(zone) as ZoneKey;
-            self.zones.insert(instance.id, key);
-        }
-        let instance = Arc::new(instance);
-        let earlier = self.latest.lock().insert(instance.id, Arc::downgrade(&instance));
-        if let Some(earlier) = earlier.as_ref().and_then(Weak::upgrade) {
-            earlier.supersede();
-        }
-        instance
+    /// A record of an earlier run's crawl.
+    pub fn restore(&self, xml: PackedXml) -> Result<Arc<Instance>, XmlError> {
+        let document = xml.unpack()?;
+        self.build(Sent::in_document(&Tree::parse(&document)?)?, xml)
+    }
+
+    /// Returns the crawl that it replaces.
+    pub fn set_crawled(&self, listing: Arc<Listing>) -> Option<Arc<Listing>> {
+        self.crawled.swap(Some(listing))
     }
 
     pub fn forget_dropped(&self) {
-        let mut latest = self.latest.lock();
-        latest.retain(|_, record| record.strong_count() > 0);
-        latest.shrink_to_fit();
+        let mut read_apart = self.read_apart.lock();
+        read_apart.retain(|_, record| record.strong_count() > 0);
+        read_apart.shrink_to_fit();
     }
+
+    fn get(&self, id: InstanceId) -> Option<Arc<Instance>> {
+        let read_apart = self.read_apart.lock().get(&id).and_then(Weak::upgrade);
+        read_apart.or_else(|| self.crawled.load().as_ref()?.get(id).cloned())
+    }
+
+    fn build(&self, sent: Sent, xml: PackedXml) -> Result<Arc<Instance>, XmlError> {
+        let record = Instance::new(sent, xml, &self.vocabulary)?;
+        if let Some(attachments) = &self.attachments {
+            sent.attached_ids()?.iter().for_each(|attached| attachments.add(attached, record.id));
+        }
+        Ok(Arc::new(record))
+    }
+}
+
+fn zone_key(record: &Instance) -> Option<ZoneKey> {
+    let zone = record.attributes.first(Field::Zone)?;
+    Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(zone) as ZoneKey)
 }

@@ -261,6 +261,7 @@ impl ById {
             && let Some(inventory) = &self.inventory
         {
             inventory.supersede([id], read.at);
+            inventory.inbox.add_sightings([(id, None)].into_iter(), read.at);
         }
     }
 }

@@ -31,6 +31,8 @@ pub struct RecentChanges {
     listings_outdated: Notify,
     /// Of any change but a tool's write.
     latest: Mutex<Option<Moment>>,
+    /// A stored crawl from before this time must not be served after a restart.
+    stored_outdated_at: Mutex<Option<Moment>>,
 }
 
 /// The instances that a tool's write has touched, or may have.
@@ -62,6 +64,7 @@ impl RecentChanges {
             unknown_launch: RwLock::default(),
             listings_outdated: Notify::new(),
             latest: Mutex::default(),
+            stored_outdated_at: Mutex::default(),
         }
     }
 
@@ -158,6 +161,29 @@ impl RecentChanges {
             ids.retain(|id| log.changed_at(*id) <= Some(now));
         }
         Some(ChangedIds { ids, until: newest.min(now), has_written: newest > now })
+    }
+
+    pub fn outdate_stored(&self, at: Moment) {
+        let mut outdated_at = self.stored_outdated_at.lock();
+        *outdated_at = outdated_at.max(Some(at));
+    }
+
+    /// The ids, sorted, of which a crawl and the later reads may not show every change. `None` if that could be any.
+    pub fn outdated_since(
+        &self,
+        crawled_at: Moment,
+        read_at: impl Fn(InstanceId) -> Moment,
+    ) -> Option<Vec<InstanceId>> {
+        let lagging = self.lagging.lock();
+        let any_may_have_changed_at = self.complete_since().max(*self.stored_outdated_at.lock());
+        if any_may_have_changed_at > Some(crawled_at) || lagging.forgotten_until().is_some() {
+            return None;
+        }
+        let log = self.log.read();
+        let mut ids = log.after(crawled_at - self.lag_window);
+        ids.retain(|id| lagging.changed_at(*id).is_some() || log.changed_at(*id) > Some(read_at(*id)));
+        ids.sort_unstable();
+        Some(ids)
     }
 
     /// Waits until some marks are `lag_window` old, counts them again and returns their ids.

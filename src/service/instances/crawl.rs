@@ -13,12 +13,12 @@ use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Inventory, LocalFilters};
 
 /// The selections remembered from one crawl hold at most this many pointers, or their worth in
-/// filters.
+/// filters. A large fleet gets room for three of its own size.
 const SELECTION_CAPACITY: u64 = 1_000_000;
 
 pub struct Crawl {
     inventory: Inventory,
-    began: Moment,
+    pub began: Moment,
     /// Those that were slow to select, or have been corrected.
     selections: quick_cache::sync::Cache<FilterSet, CachedListing, BySize>,
 }
@@ -27,7 +27,8 @@ impl Cacheable for Arc<Crawl> {}
 
 impl Crawl {
     pub fn new(inventory: Inventory, began: Moment) -> Self {
-        let selections = quick_cache::sync::Cache::with_weighter(32, SELECTION_CAPACITY, BySize);
+        let capacity = SELECTION_CAPACITY.max(3 * inventory.all.instances().len() as u64);
+        let selections = quick_cache::sync::Cache::with_weighter(32, capacity, BySize);
         Self { inventory, began, selections }
     }
 

@@ -1,29 +1,38 @@
-//! The background loop that reads every instance into the inventory.
+//! The background loop that reads every instance into the inventory. It begins with the stored one.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
+use parking_lot::Mutex;
+
 use super::by_id::ById;
 use super::changes::RecentChanges;
 use super::crawl::Crawl;
+use super::crawl_pages::{self, may_pass};
 use super::inventory::InventoryCache;
+use super::recorder::{self, Crawled, ReadSpan};
 use super::source::InstanceSource;
-use crate::clock::Clock;
-use crate::cloud::{CloudError, Kind, run_blocking};
-use crate::flow::budget::Priority;
+use crate::clock::Moment;
+use crate::cloud::{CloudError, run_blocking};
+use crate::config::CloudSettings;
 use crate::flow::cache::Observed;
-use crate::model::instance::{FilterSet, Inventory, Listing};
+use crate::model::instance::{Inventory, Listing};
+use crate::service::Shared;
+use crate::store::InventoryHeader;
 
 /// An early crawl begins no sooner than this after the last one began.
 const MIN_CRAWL_PAUSE: Duration = Duration::from_secs(30);
 
-#[derive(Clone)]
 pub struct Crawler {
+    pub shared: Shared,
+    pub settings: Arc<CloudSettings>,
     pub source: Arc<InstanceSource>,
     pub inventory: Arc<InventoryCache>,
     pub by_id: Arc<ById>,
     pub changes: Arc<RecentChanges>,
-    pub clock: Clock,
+    /// Taken when it is loaded.
+    pub stored: Mutex<Option<InventoryHeader>>,
 }
 
 impl Crawler {
@@ -31,47 +40,99 @@ impl Crawler {
     ///
     /// Without a crawl every distinct filter costs calls, so one that failed or was invalidated is
     /// replaced early.
-    pub async fn run(self, interval: Duration) {
+    pub async fn run(self: Arc<Self>, interval: Duration) {
+        let clock = &self.shared.clock;
+        if let Some(began) = self.restore().await.filter(|began| clock.since(*began) < interval) {
+            self.inventory.admit_readers();
+            self.until_due(began, interval).await;
+        }
         let mut retry_pause = MIN_CRAWL_PAUSE;
         loop {
-            let began = self.clock.moment();
+            let began = clock.moment();
             let mut pause = interval;
             match self.inventory.refresh(self.clone().crawl()).await {
                 Ok(()) => retry_pause = MIN_CRAWL_PAUSE,
                 Err(error) => {
                     tracing::warn!(error = ?error.to_string(), "the inventory could not be read");
-                    if error.is_transient() || error.kind == Kind::Timeout {
+                    if may_pass(&error) {
                         pause = retry_pause.min(interval);
                         retry_pause = pause * 2;
                     }
                 }
             }
-            let due_early = async {
-                tokio::select! {
-                    () = self.inventory.invalidated() => {}
-                    () = self.changes.until_listings_are_outdated(began) => {}
-                }
-                self.clock.sleep_until(began + MIN_CRAWL_PAUSE).await;
-            };
-            tokio::select! {
-                () = self.clock.sleep_until(began + pause) => {}
-                () = due_early => {}
-            }
+            self.until_due(began, pause).await;
         }
     }
 
-    async fn crawl(self) -> Result<Observed<Arc<Crawl>>, CloudError> {
-        let everything = FilterSet::default().including_managed(true);
-        let read = self.source.read(&[], &everything, Priority::Background.into(), None).await?;
-        let Observed { value: instances, at } = read;
-        run_blocking(move || {
-            let inventory = Inventory::new(Listing::new(instances));
-            if let Some(earlier) = self.inventory.latest() {
-                earlier.value.inventory().all.supersede_unless(|id| inventory.get(id).is_some());
+    async fn until_due(&self, began: Moment, pause: Duration) {
+        let clock = &self.shared.clock;
+        let due_early = async {
+            tokio::select! {
+                () = self.inventory.invalidated() => {}
+                () = self.changes.until_listings_are_outdated(began) => {}
             }
-            self.by_id.apply_crawl(&inventory, at);
-            Observed { value: Arc::new(Crawl::new(inventory, at)), at }
+            clock.sleep_until(began + MIN_CRAWL_PAUSE).await;
+        };
+        tokio::select! {
+            () = clock.sleep_until(began + pause) => {}
+            () = due_early => {}
+        }
+    }
+
+    async fn crawl(self: Arc<Self>) -> Result<Observed<Arc<Crawl>>, CloudError> {
+        let Observed { value: instances, at } = crawl_pages::read_all(&self.source, &self.inventory.progress).await?;
+        let read = ReadSpan { began: at, ended: self.shared.clock.moment() };
+        run_blocking(move || {
+            let listing = Listing::new(instances);
+            let crawl = self.index(listing.clone(), at);
+            self.by_id.apply_crawl(crawl.value.inventory(), at);
+            self.inventory.inbox.add_crawl(Crawled { listing, read });
+            crawl
         })
         .await
+    }
+
+    /// Returns when the stored crawl began, if it can be served. Either way, the next crawl is compared with it.
+    async fn restore(self: &Arc<Self>) -> Option<Moment> {
+        let header = self.stored.lock().take()?;
+        let (cloud, clock) = (&self.settings.name, &self.shared.clock);
+        let now = clock.moment();
+        let load = async {
+            let began = clock.moment_of(header.crawled_at).context("it is from the future; check the clock")?;
+            anyhow::Ok((began, recorder::load(&self.shared.store, &self.settings, self.source.records()).await?))
+        };
+        let warn = |cause: &anyhow::Error| {
+            tracing::warn!(cloud, cause = ?format!("{cause:#}"), "the stored inventory cannot be used, and a crawl will replace it");
+        };
+        let (began, instances) = load.await.inspect_err(warn).ok()?;
+        // It may be another account's.
+        self.source.upstream().gate.is_open().await.then_some(())?;
+        tracing::info!(cloud, instances = instances.len(), crawled_at = %header.crawled_at, "loaded the stored inventory");
+
+        let read = ReadSpan { began, ended: now };
+        let servable = header.outdated.map(|_| began);
+        if servable.is_none() {
+            self.changes.outdate_stored(now);
+        }
+        let this = self.clone();
+        let install = move || {
+            let listing = Listing::grouped(instances);
+            let crawl = this.index(listing.clone(), read.began);
+            if servable.is_some() {
+                this.inventory.offer(crawl);
+            }
+            this.inventory.inbox.add_stored(Crawled { listing, read });
+        };
+        run_blocking(install).await.ok().and(servable)
+    }
+
+    fn index(&self, listing: Arc<Listing>, at: Moment) -> Observed<Arc<Crawl>> {
+        let inventory = Inventory::new(listing.clone());
+        if let Some(earlier) = self.source.records().set_crawled(listing) {
+            earlier.supersede_unless(|id| inventory.get(id).is_some());
+        }
+        let crawl = Arc::new(Crawl::new(inventory, at));
+        self.inventory.last_crawl.store(Some(crawl.clone()));
+        Observed { value: crawl, at }
     }
 }

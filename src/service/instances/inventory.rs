@@ -4,12 +4,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
+use futures::TryFutureExt;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::timeout_at;
+use tokio::sync::{Notify, SetOnce, watch};
+use tokio::time::{timeout, timeout_at};
 
 use super::changes::RecentChanges;
 use super::crawl::Crawl;
+use super::crawl_pages::CrawlProgress;
+use super::recorder::Inbox;
 use crate::clock::{Clock, Moment};
 use crate::cloud::{CloudError, Kind};
 use crate::flow::cache::{Bound, Cache, CacheStats, Observed, Policy, Served};
@@ -19,25 +23,49 @@ use crate::model::instance::{FilterSet, InstanceId};
 const CRAWL_WAIT_DIVISOR: u32 = 4;
 
 pub struct InventoryCache {
+    pub inbox: Arc<Inbox>,
+    /// Of the running crawl.
+    pub progress: watch::Sender<Option<CrawlProgress>>,
+    /// For the history, which needs it even once it is too old to be served or has been invalidated.
+    pub last_crawl: ArcSwapOption<Crawl>,
+    /// Set once there is no stored inventory to wait for.
+    admitting: SetOnce<()>,
     cache: Arc<Cache<(), Arc<Crawl>, CloudError>>,
     changes: Arc<RecentChanges>,
     clock: Clock,
-    max_crawl_wait: Duration,
+    timeout: Duration,
     /// Outlasts the cache's entry, so that status can show how old an expired crawl is.
     crawled_at: Mutex<Option<Moment>>,
     invalidated: Notify,
 }
 
 impl InventoryCache {
-    pub fn new(policy: Policy, changes: Arc<RecentChanges>, clock: Clock) -> Self {
+    pub fn new(policy: Policy, changes: Arc<RecentChanges>, inbox: Arc<Inbox>, clock: Clock) -> Self {
         Self {
+            inbox,
+            progress: watch::Sender::default(),
+            last_crawl: ArcSwapOption::empty(),
+            admitting: SetOnce::new(),
             cache: Cache::new("inventory", policy, clock.clone()),
             changes,
             clock,
-            max_crawl_wait: policy.timeout / CRAWL_WAIT_DIVISOR,
+            timeout: policy.timeout,
             crawled_at: Mutex::default(),
             invalidated: Notify::new(),
         }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        !self.admitting.initialized()
+    }
+
+    pub fn admit_readers(&self) {
+        let _ = self.admitting.set(());
+    }
+
+    /// For `timeout` at most. Readers that went on would all ask EC2 for what is about to be here.
+    pub async fn wait_while_loading(&self) {
+        let _ = timeout(self.timeout, self.admitting.wait()).await;
     }
 
     /// Whatever its age. Not counted.
@@ -65,10 +93,15 @@ impl InventoryCache {
         filters: &FilterSet,
         bound: Bound,
     ) -> Result<Option<Served<Arc<Crawl>>>, CloudError> {
+        if self.progress.borrow().as_ref().is_some_and(|progress| progress.error.is_some()) {
+            return Ok(None);
+        }
         // A listing of everything would be a second crawl, and end later than this one.
         if filters.is_empty() {
             let Some((_, crawl)) = self.cache.join(&(), bound) else { return Ok(None) };
-            return match crawl.await {
+            let or_stale = |error| async move { self.serve_stale(bound).ok_or(error) };
+            let stalled = self.until_stalled().or_else(or_stale);
+            return match tokio::select! { crawl = crawl => crawl, stale = stalled => stale } {
                 // Too many instances, but a listing without the managed ones may still fit.
                 Err(error) if error.kind == Kind::Unsupported => Ok(None),
                 crawl => crawl.map(Some),
@@ -76,9 +109,20 @@ impl InventoryCache {
         }
         let never_stale = Bound { freshness: bound.freshness.never_stale(), ..bound };
         let Some((began, crawl)) = self.cache.join(&(), never_stale) else { return Ok(None) };
-        match timeout_at(began + self.max_crawl_wait, crawl).await {
-            Ok(Ok(crawl)) => Ok(Some(crawl)),
-            Ok(Err(_)) | Err(_) => Ok(None),
+        let crawl = async {
+            tokio::select! { crawl = crawl => crawl, error = self.until_stalled() => error }
+        };
+        Ok(timeout_at(began + self.timeout / CRAWL_WAIT_DIVISOR, crawl).await.ok().and_then(Result::ok))
+    }
+
+    /// Fails once the running crawl has to pause for a page, and never succeeds.
+    async fn until_stalled(&self) -> Result<Served<Arc<Crawl>>, CloudError> {
+        let mut progress = self.progress.subscribe();
+        loop {
+            if let Some(CrawlProgress { error: Some(error), .. }) = &*progress.borrow_and_update() {
+                return Err(error.clone());
+            }
+            let _ = progress.changed().await;
         }
     }
 
@@ -87,11 +131,23 @@ impl InventoryCache {
     where
         Load: Future<Output = Result<Observed<Arc<Crawl>>, CloudError>> + Send + 'static,
     {
-        let result = self.cache.refresh(&(), |_| crawl).await;
+        // Readers are admitted once the crawl has begun, so that they can wait for it.
+        let (result, ()) = tokio::join!(biased; self.cache.refresh(&(), |_| crawl), async { self.admit_readers() });
+        self.note_latest();
+        self.progress.send_replace(None);
+        result
+    }
+
+    /// Keeps a stored crawl, unless there has been an invalidation.
+    pub fn offer(&self, crawl: Observed<Arc<Crawl>>) {
+        self.cache.offer((), crawl);
+        self.note_latest();
+    }
+
+    fn note_latest(&self) {
         if let Some(latest) = self.latest() {
             *self.crawled_at.lock() = Some(latest.at);
         }
-        result
     }
 
     /// Notes that a read from `seen_at` contradicts the crawl's records of these ids, if it has
@@ -108,6 +164,7 @@ impl InventoryCache {
 
     pub fn invalidate(&self) {
         self.cache.invalidate_all();
+        self.changes.outdate_stored(self.clock.moment());
         *self.crawled_at.lock() = None;
         self.invalidated.notify_one();
     }

@@ -8,12 +8,13 @@
 //! |---|---|
 //! | `events`, `announced` | Has the instances that events name read again |
 //! | `listings`, `overlay` | Instances by filters, corrected for recent changes |
-//! | `crawler` | Fills the inventory in the background |
+//! | `crawler`, `crawl_pages` | Fills the inventory in the background |
 //! | `by_id`, `batch` | Instances by id, many to a call |
 //! | `inventory`, `crawl` | The latest read of every instance |
-//! | `changes` | The ids that are known to have changed |
 //! | `holders` | The instance that a volume or an interface is attached to |
 //! | `source` | The calls to EC2 |
+//! | `recorder` | Saves the inventory, and what changed in it |
+//! | `changes` | The ids that are known to have changed |
 
 mod announced;
 mod batch;
@@ -22,6 +23,7 @@ mod cached_listing;
 mod change_log;
 mod changes;
 mod crawl;
+mod crawl_pages;
 mod crawler;
 mod events;
 mod holders;
@@ -30,10 +32,16 @@ mod listings;
 mod matching;
 mod overlay;
 mod presence;
+mod recorder;
 mod source;
+mod status;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
+
+use anyhow::Context;
+use chrono::{DateTime, Utc};
 
 use self::batch::LookupExecutor;
 use self::by_id::ById;
@@ -46,7 +54,9 @@ use self::inventory::InventoryCache;
 use self::listings::Listings;
 use self::matching::Matching;
 pub use self::presence::Lookup;
+use self::recorder::{Inbox, Recorder};
 use self::source::InstanceSource;
+pub use self::status::InventoryStatus;
 use super::Shared;
 use crate::clock::{Clock, Moment};
 use crate::cloud::aws::Sdk;
@@ -57,7 +67,7 @@ use crate::flow::Reader;
 use crate::flow::batch::{BatchStats, Batcher, Limits};
 use crate::flow::cache::{CacheStats, Freshness, Policy, Provenance, Served, Source};
 use crate::flow::fair_queue::Lane;
-use crate::model::instance::{FilterSet, InstanceId, Listing, Records};
+use crate::model::instance::{FilterSet, InstanceId, Listing, LocalFilters, Records};
 
 /// The most ids in one request.
 pub const MAX_IDS: usize = 10_000;
@@ -65,18 +75,36 @@ const PRUNING_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Instances {
     pub holders: Holders,
+    /// The stored inventory knows of no change after this time.
+    pub stored_until: Option<DateTime<Utc>>,
     by_id: Arc<ById>,
     listings: Arc<Listings>,
     /// `None` unless the `inventory` setting asks for crawls.
     inventory: Option<Arc<InventoryCache>>,
     changes: Arc<RecentChanges>,
     events: EventRounds,
+    recorder: Arc<Recorder>,
+    matching: Arc<Matching>,
+    clock: Clock,
 }
 
 impl Instances {
-    pub fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> Arc<Self> {
-        let source = Arc::new(InstanceSource::new(connection, sdk));
-        let this = Arc::new(Self::new(connection, &source, &shared.clock));
+    pub async fn start(shared: &Shared, connection: &Connection, sdk: &Sdk) -> anyhow::Result<Arc<Self>> {
+        let settings = &connection.settings;
+        let stored = if settings.stores_inventory() {
+            shared.store.inventory_header(&settings.name).await.context("cannot read the stored inventory")?
+        } else {
+            None
+        };
+        let inbox = Arc::new(Inbox::new(shared.clock.clone()));
+        let source = Arc::new(InstanceSource::new(connection, sdk, settings.inventory.map(|_| inbox.clone())));
+        let stored_until = stored.as_ref().map(|header| header.saved_at);
+        let this = Arc::new(Self { stored_until, ..Self::new(shared, connection, &source, inbox) });
+        if let Some(outdated) =
+            stored.as_ref().and_then(|header| header.outdated.as_ref()).filter(|ids| !ids.is_empty())
+        {
+            this.changes.mark(outdated);
+        }
         let task_name = |job: &str| format!("{}/{job}", connection.settings.name);
 
         let follower = this.clone();
@@ -94,38 +122,55 @@ impl Instances {
         if let Some(interval) = connection.settings.inventory
             && let Some(inventory) = this.inventory.clone()
         {
-            let crawler = Crawler {
+            if stored.is_none() {
+                inventory.admit_readers();
+            }
+            let crawler = Arc::new(Crawler {
+                shared: shared.clone(),
+                settings: settings.clone(),
                 source,
                 inventory,
                 by_id: this.by_id.clone(),
                 changes: this.changes.clone(),
-                clock: shared.clock.clone(),
-            };
+                stored: stored.into(),
+            });
             shared.tasks.supervise(task_name("inventory"), move || crawler.clone().run(interval));
         }
-        this
+        Ok(this)
     }
 
-    fn new(connection: &Connection, source: &Arc<InstanceSource>, clock: &Clock) -> Self {
-        let settings = &connection.settings;
+    fn new(shared: &Shared, connection: &Connection, source: &Arc<InstanceSource>, inbox: Arc<Inbox>) -> Self {
+        let (settings, clock) = (&connection.settings, &shared.clock);
         let policy = connection.cache_policy(settings.cache.max_instances);
         let changes = Arc::new(RecentChanges::new(clock.clone(), settings.lag_window));
         let matching = Arc::new(Matching::new(settings.timeout));
         let inventory = settings.inventory.map(|interval| {
             // Twice the interval, so that readers always hit while crawls succeed.
             let policy = Policy { ttl: interval * 2, ..policy };
-            Arc::new(InventoryCache::new(policy, changes.clone(), clock.clone()))
+            Arc::new(InventoryCache::new(policy, changes.clone(), inbox.clone(), clock.clone()))
         });
         let batch = settings.batch;
         let limits = Limits { idle: batch.idle, max_wait: batch.max_wait, max_items: batch.max_items };
         let batcher = Batcher::new(LookupExecutor::new(source.clone(), settings.max_attempts, clock.clone()), limits);
         let by_id = Arc::new(ById::new(batcher, policy, inventory.clone(), changes.clone(), matching.clone(), clock));
-        let listings = Arc::new(Listings::new(policy, source.clone(), by_id.clone(), changes.clone(), matching, clock));
-        let events = EventRounds::new(clock.clone(), settings.lag_window, batch.max_items);
-        Self { holders: Holders::new(source.clone(), policy, clock), by_id, listings, inventory, changes, events }
+        let listings =
+            Arc::new(Listings::new(policy, source.clone(), by_id.clone(), changes.clone(), matching.clone(), clock));
+        Self {
+            holders: Holders::new(source.clone(), policy, clock),
+            stored_until: None,
+            events: EventRounds::new(clock.clone(), settings.lag_window, batch.max_items),
+            recorder: Recorder::start(shared, settings, inbox, changes.clone()),
+            clock: clock.clone(),
+            by_id,
+            listings,
+            inventory,
+            changes,
+            matching,
+        }
     }
 
     pub async fn lookup(&self, id: InstanceId, filters: &FilterSet, reader: Reader) -> Result<Served<Lookup>, Error> {
+        self.until_loaded(reader.freshness).await;
         if filters.is_empty() {
             return Ok(self.by_id.get(id, reader).await.map_err(explain)?.map(Lookup::from));
         }
@@ -150,7 +195,12 @@ impl Instances {
         filters: &FilterSet,
         reader: Reader,
     ) -> Result<(Vec<Lookup>, Option<Provenance>), Error> {
-        let lookups = self.by_id.get_filtered(ids, filters, reader).await.map_err(explain)?;
+        self.until_loaded(reader.freshness).await;
+        if let ([id], true) = (ids, filters.is_empty()) {
+            let Served { value, provenance } = self.by_id.get(*id, reader).await.map_err(explain)?;
+            return Ok((vec![value.into()], Some(provenance)));
+        }
+        let lookups = Box::pin(self.by_id.get_filtered(ids, filters, reader)).await.map_err(explain)?;
         let provenance = lookups.iter().map(|served| served.provenance).reduce(Provenance::and);
         Ok((lookups.into_iter().map(|served| served.value).collect(), provenance))
     }
@@ -166,6 +216,7 @@ impl Instances {
             let found = lookups.into_iter().filter_map(Lookup::found).filter(|found| filters.shows(found));
             return Ok((Listing::grouped(found.collect()), provenance));
         }
+        self.until_loaded(reader.freshness).await;
         let served = match &self.inventory {
             Some(inventory) if remote.is_empty() => {
                 self.listings.list_from_inventory(inventory, filters, local, reader).await
@@ -174,6 +225,21 @@ impl Instances {
         };
         let Served { value, provenance } = served.map_err(explain)?;
         Ok((value, Some(provenance)))
+    }
+
+    /// Those that had this address at the last crawl. `None` before the first.
+    pub async fn crawled_with_address(&self, address: IpAddr, lane: Lane) -> Result<Option<Vec<InstanceId>>, Error> {
+        self.until_loaded(Freshness::ANY).await;
+        let Some(crawl) = self.inventory.as_ref().and_then(|it| it.last_crawl.load_full()) else { return Ok(None) };
+        let find = self.matching.run(lane, move |stop| {
+            let mut ids = Vec::new();
+            for filters in LocalFilters::for_address(address) {
+                let found = crawl.inventory().select(&filters, || stop.is_cancelled())?;
+                ids.extend(found.instances().iter().map(|instance| instance.id));
+            }
+            Some(ids)
+        });
+        Ok(Some(find.await?))
     }
 
     /// Says that these instances have changed, or may have. No later read gets what was known
@@ -208,11 +274,6 @@ impl Instances {
         Ok(())
     }
 
-    /// How old the last crawl is, even if it is too old to be served.
-    pub fn inventory_age(&self) -> Option<Duration> {
-        self.inventory.as_ref()?.age()
-    }
-
     pub fn cache_stats(&self) -> Vec<CacheStats> {
         let mut stats = Vec::from(self.by_id.cache_stats());
         stats.push(self.listings.stats());
@@ -222,6 +283,15 @@ impl Instances {
 
     pub fn batch_stats(&self) -> BatchStats {
         self.by_id.batch_stats()
+    }
+
+    /// A reader that takes nothing cached has no reason to wait.
+    async fn until_loaded(&self, freshness: Freshness) {
+        if let Some(inventory) = self.inventory.as_ref().filter(|inventory| inventory.is_loading())
+            && freshness.accepts(Duration::ZERO)
+        {
+            Box::pin(inventory.wait_while_loading()).await;
+        }
     }
 
     /// Spares the next listing its wait for these ids. Where nobody lists, the call would be

@@ -1,27 +1,30 @@
 //! Reads instances from EC2: all of an answer, or none of it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::recorder::Inbox;
 use crate::cloud::aws::Sdk;
 use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2};
 use crate::cloud::paging::Pager;
-use crate::cloud::{CallOptions, CloudError, Connection, Kind, Ticket, Upstream};
+use crate::cloud::{Action, CallOptions, CloudError, Connection, Kind, Ticket, Upstream};
 use crate::flow::cache::Observed;
-use crate::model::instance::{Attachments, FilterSet, Instance, InstanceId, Records};
+use crate::model::instance::{Attachments, FilterSet, Instance, InstanceId, Positions, ReadBy, Records};
 
 /// EC2 filters each page after cutting it, so a large fleet can have very many short ones.
 const MAX_PAGES: usize = 20_000;
+static ACTION: Action = DESCRIBE_INSTANCES;
 
 pub struct InstanceSource {
-    ec2: Ec2,
+    pub ec2: Ec2,
+    pub max_instances: usize,
     upstream: Arc<Upstream>,
     records: Arc<Records>,
-    max_instances: usize,
+    /// Present with an inventory, whose history any read can add to.
+    inbox: Option<Arc<Inbox>>,
 }
 
 impl InstanceSource {
-    pub fn new(connection: &Connection, sdk: &Sdk) -> Self {
+    pub fn new(connection: &Connection, sdk: &Sdk, inbox: Option<Arc<Inbox>>) -> Self {
         let max_instances = connection.settings.cache.max_instances as usize;
         let attachments = connection.settings.proxy.as_ref().map(|_| Attachments::new(max_instances));
         Self {
@@ -29,6 +32,7 @@ impl InstanceSource {
             upstream: connection.upstream.clone(),
             records: Arc::new(Records::new(max_instances).with_attachments(attachments)),
             max_instances,
+            inbox,
         }
     }
 
@@ -40,6 +44,10 @@ impl InstanceSource {
         &self.records
     }
 
+    pub fn pager(&self, options: CallOptions) -> Pager<'_> {
+        Pager::new(&self.upstream, &ACTION, options).with_max_pages(MAX_PAGES)
+    }
+
     /// `ticket`, if given, pays for the first page, which is then tried once.
     pub async fn read(
         &self,
@@ -49,29 +57,24 @@ impl InstanceSource {
         ticket: Option<Ticket>,
     ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
         let fetch = |token: Option<String>| async move {
-            let page = self.ec2.describe_instances(ids, filters, token.as_deref(), &self.records).await?;
-            Ok((page.instances, page.next_token))
+            let page = self.ec2.describe_instances(ids, filters, token.as_deref()).await?;
+            let next_token = page.next_token.clone();
+            Ok((page.read(self.records.clone(), ReadBy::OtherRead).await?, next_token))
         };
-        // The fleet can shift between pages, so an instance may come twice. The later record wins.
-        let mut positions = HashMap::new();
-        let merge = |all: &mut Vec<Arc<Instance>>, page: Vec<Arc<Instance>>| {
-            for instance in page {
-                let position = *positions.entry(instance.id).or_insert(all.len());
-                match all.get_mut(position) {
-                    Some(earlier) => *earlier = instance,
-                    None => all.push(instance),
-                }
-            }
-        };
+        let mut positions = Positions::default();
         let limit = if ids.is_empty() { self.max_instances } else { usize::MAX };
-        let action = DESCRIBE_INSTANCES;
-        let pager = Pager::new(&self.upstream, &action, options).with_max_pages(MAX_PAGES).first_page_paid_by(ticket);
-        let listing = pager.read_merging(limit, fetch, merge).await?;
-        let Some(instances) = listing.items else {
-            let message = format!("more than {limit} instances match; add filters or raise `cache.max_instances`");
-            return Err(CloudError::new(Kind::Unsupported, message));
-        };
+        let pager = self.pager(options).first_page_paid_by(ticket);
+        let listing = pager.read_merging(limit, fetch, |all, page| positions.merge(all, page)).await?;
+        let instances = listing.items.ok_or_else(|| too_many(limit))?;
         let (at, _) = listing.began;
+        if let Some(inbox) = &self.inbox {
+            inbox.add_sightings(instances.iter().map(|instance| (instance.id, Some(instance.clone()))), at);
+        }
         Ok(Observed { value: instances, at })
     }
+}
+
+pub fn too_many(limit: usize) -> CloudError {
+    let message = format!("more than {limit} instances match; add filters or raise `cache.max_instances`");
+    CloudError::new(Kind::Unsupported, message)
 }

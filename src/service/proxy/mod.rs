@@ -68,12 +68,14 @@ impl Proxy {
         else {
             return Ok(None);
         };
-        // EC2 may not show yet what was written just before a restart.
-        let since = shared.clock.now() - 2 * settings.timeout - settings.lag_window;
-        let was_written = shared.store.has_proxied_write_since(&settings.name, since).await;
-        if was_written.context("cannot read the proxied writes")? {
-            instances.mark_written(&Written { may_have_changed_any: true, ..Written::default() });
-        }
+        // EC2 may not show yet what was written just before a restart, and a stored inventory may not either.
+        let now = shared.clock.now();
+        let since = instances.stored_until.unwrap_or(now).min(now) - 2 * settings.timeout - settings.lag_window;
+        let written = shared.store.instances_written_since(&settings.name, since).await;
+        instances.mark_written(&match written.context("cannot read the proxied writes")? {
+            Some(ids) => Written { ids, ..Written::default() },
+            None => Written { may_have_changed_any: true, ..Written::default() },
+        });
         Ok(Some(Arc::new(Self {
             accounts: Accounts::new(connection, sdk),
             hosts: own.hosts.clone().unwrap_or_else(|| hosts_of(&connection.region)),

@@ -43,12 +43,14 @@ impl Proxy {
     }
 
     /// Has every read show a write that has ended in `state`, or whose tool has stopped waiting.
-    pub(super) fn show_in_reads(&self, touched: &Written, request: &Ec2Request, state: ProxiedWriteState) {
+    ///
+    /// Returns whether the touched ids are all that it may have changed.
+    pub(super) fn show_in_reads(&self, touched: &Written, request: &Ec2Request, state: ProxiedWriteState) -> bool {
         let mut written = touched.clone();
         // Only its reply would have named its instance.
         written.may_have_changed_any |= request.has_unknown_target() && touched.ids.is_empty();
         match state {
-            ProxiedWriteState::NotSent => return,
+            ProxiedWriteState::NotSent => return true,
             // It may have acted in part on what it names, but is no reason to distrust every cache.
             ProxiedWriteState::Failed => written.may_have_changed_any = false,
             ProxiedWriteState::Unknown => written.may_have_launched_more = request.is_launch(),
@@ -60,6 +62,7 @@ impl Proxy {
         }
         let has_instances = request.is_launch() || !touched.ids.is_empty();
         self.forwarder.note_proxied_write(has_instances && !request.changes_other_resources());
+        !written.may_have_changed_any && !written.may_have_launched_more
     }
 
     /// Adds what a successful reply shows. `ids` are those in it.

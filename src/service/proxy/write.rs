@@ -27,7 +27,7 @@ impl Proxy {
 
         let cloud = &self.connection.settings.name;
         let mut record = ProxiedWrite::new(cloud, &author.client, &meaning.action, self.shared.clock.now());
-        record.set_instances(&touched.ids);
+        record.set_instances(&touched.ids, false);
         self.shared.store.save_proxied_write(&record).await.map_err(StoreError::without_doubt)?;
 
         let sent = Notify::new();
@@ -50,9 +50,9 @@ impl Proxy {
         if let Ok(Relayed { error: None, ids, .. }) = &result {
             self.add_reply(&mut touched, &meaning, ids);
         }
-        self.show_in_reads(&touched, &meaning, record.state);
+        let names_all = self.show_in_reads(&touched, &meaning, record.state);
 
-        record.set_instances(&touched.ids);
+        record.set_instances(&touched.ids, names_all);
         record.error_code = error.and_then(|error| error.code.clone());
         record.cloud_request_id = result.as_ref().ok().and_then(request_id);
         self.save_outcome(&record).await;

@@ -2,6 +2,7 @@
 
 mod autoscalers;
 mod events;
+mod inventory;
 mod replicas;
 mod settings;
 
@@ -70,6 +71,7 @@ impl Health {
         concerns.extend(symptoms(clouds));
         concerns.extend(autoscalers::concerns(autoscalers));
         concerns.extend(clouds.iter().filter_map(events::concern));
+        concerns.extend(clouds.iter().filter_map(inventory::concern));
         for dead in restarted.iter().filter(|dead| dead.recently) {
             concerns.push(Concern::of_gateway(format!("the background task {} died and was restarted", dead.task)));
         }

@@ -4,14 +4,12 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::is_in_doubt;
 use crate::model::operation::KEY_LIFETIME;
-use crate::store::sql::{Query, RawText, query};
+use crate::store::sql::{RawText, query};
 use crate::store::{Store, StoreError};
 
 const RETENTION: TimeDelta = TimeDelta::days(30);
 /// Each client keeps this many rejected operations, this many others, and this many proxied writes.
 const MAX_OPERATIONS: i64 = 100_000;
-/// Rows deleted in one transaction, so that writes never wait long for the clean-up.
-const PRUNE_BATCH: u32 = 2000;
 
 impl Store {
     /// Deletes what is past its retention. An operation stays while its key is good, and while it
@@ -67,11 +65,5 @@ impl Store {
              AND (key IS NULL OR state = 'rejected' OR created_at <= $3) LIMIT $4)"
         ));
         self.delete_in_batches(delete.bind(client).bind(newest_surplus).bind(keys_expired)).await
-    }
-
-    /// The statement's last parameter, left unbound, is its `LIMIT`.
-    async fn delete_in_batches(&self, delete: Query) -> Result<(), StoreError> {
-        while self.write(delete.clone().bind(PRUNE_BATCH)).await? == u64::from(PRUNE_BATCH) {}
-        Ok(())
     }
 }

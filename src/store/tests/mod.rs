@@ -21,6 +21,7 @@ macro_rules! on_both_engines {
     };
 }
 
+mod inventories;
 mod leases;
 mod operations;
 mod records;

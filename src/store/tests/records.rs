@@ -3,10 +3,11 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{TestDatabase, at_hour, count, finished, freeze, key, operation};
+use super::{TestDatabase, at_hour, count, finished, freeze, inventories, key, operation};
 use crate::fingerprint::Fingerprint;
 use crate::model::ec2::ProxiedWrite;
 use crate::model::image::{ClassName, ClassSpec, NodeClass};
+use crate::model::instance;
 use crate::model::node_group::Bounds;
 use crate::model::operation::{Operation, WriteRecord};
 use crate::model::reservation::{Change, LedgerRow, Receipt, ReservationId, ReservationListing};
@@ -65,7 +66,10 @@ pub async fn fill(store: &Store, version: u32) {
     let step = json!({ "seen": 1, "from": 1, "to": 2, "owed": 0, "nodes": [], "stops": false });
     let tracking = record(json!({ "doubt": { "step": step, "shows_by": at_hour(1) } }));
     store.save_write(&WriteRecord { operation: of_group(), tracking }, None, Some(&group(hour))).await.unwrap();
-    store.save_proxied_write(&ProxiedWrite::new("prod", "blue", "RunInstances", at_hour(hour))).await.unwrap();
+    let mut proxied = ProxiedWrite::new("prod", "blue", "RunInstances", at_hour(hour));
+    proxied.set_instances(&[instance::tests::id(1)], version > 1);
+    store.save_proxied_write(&proxied).await.unwrap();
+    inventories::fill(store, version).await;
 
     let class = NodeClass::new(ClassName::stored("web".into()), ClassSpec::default(), AWKWARD, at_hour(hour));
     store.put_node_classes("prod", &[Arc::new(class)]).await.unwrap();
@@ -109,8 +113,10 @@ pub async fn assert_filled(store: &Store, cloud: &str) {
     let writes = store.unfinished_writes(cloud).await.unwrap();
     assert_eq!(writes[1].1.as_ref().unwrap().operation.cloud.as_deref(), Some(cloud));
     assert!(store.groups(cloud).await.unwrap().0[0].discovered);
-    assert!(store.has_proxied_write_since(cloud, at_hour(2)).await.unwrap());
-    assert!(!store.has_proxied_write_since(cloud, at_hour(3)).await.unwrap());
+    for (hour, written) in [(1, None), (2, Some(vec![instance::tests::id(1)])), (3, Some(Vec::new()))] {
+        assert_eq!(store.instances_written_since(cloud, at_hour(hour)).await.unwrap(), written);
+    }
+    inventories::assert_filled(store, cloud).await;
 
     let [StoredClass::Readable(class)] = &store.node_classes(cloud, at_hour(9)).await.unwrap()[..] else { panic!() };
     assert_eq!((class.created_by.as_str(), class.status.images_read_at), (AWKWARD, Some(at_hour(3))));

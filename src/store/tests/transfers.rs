@@ -23,7 +23,7 @@ async fn a_backup_restores_whole_on_either_engine(database: &TestDatabase) {
     let before = std::fs::read(&file).unwrap();
     assert!(!before.windows(16).any(|bytes| bytes == session("s", 0).token.0));
     for target in [TestDatabase::sqlite(), TestDatabase::postgres().await] {
-        assert_eq!(Store::restore(&file, &target.database).await.unwrap(), 3025);
+        assert_eq!(Store::restore(&file, &target.database).await.unwrap(), 3033);
         let restored = target.open().await;
         assert_filled(&restored, "prod").await;
         assert_eq!(order(&restored).await, order(&store).await);

@@ -2,13 +2,16 @@
 
 mod changes;
 mod conventions;
+mod crawl_pages;
 mod freshness;
+mod history;
 mod inventory;
 mod listings;
 mod lookups;
 mod managed;
 mod neighbours;
 mod outages;
+mod stored;
 
 use fleetgate::sim::{InstanceSpec, InstanceState};
 use futures::future::join_all;
@@ -36,6 +39,23 @@ pub async fn await_inventory(app: &TestApp) {
     let is_held = |metrics: &Reply| metrics.text.lines().any(|line| line.contains("kind=\"inventory\""));
     eventually(async || app.get("/metrics").await, is_held).await;
     app.sim.reset_calls();
+}
+
+async fn inventory_stats(api: &Api) -> Value {
+    api.get("/v1/stats").await.ok()["clouds"][0]["inventory"].clone()
+}
+
+/// Returns once the latest crawl is in the database.
+pub async fn until_saved(api: &Api) {
+    eventually(async || inventory_stats(api).await, |it| it["saved"] == true && it["crawl"].is_null()).await;
+}
+
+/// For an inventory of 1000 s. Returns once the new crawl is in the database.
+async fn crawl_again(app: &TestApp) {
+    app.advance(1000);
+    let age = async || app.get("/v1/stats").await.ok()["clouds"][0]["data_age_seconds"]["inventory"].as_f64();
+    eventually(age, |age| age.is_some_and(|age| age < 1000.0)).await;
+    until_saved(app).await;
 }
 
 /// The ids in the EC2 endpoint's reply to a DescribeInstances with these further parameters.

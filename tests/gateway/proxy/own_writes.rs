@@ -1,10 +1,14 @@
 //! A tool reads its own writes as soon as EC2 shows them, however much is cached.
 
+use std::time::Duration;
+
 use fleetgate::sim::{Fault, InstanceSpec};
+use sqlx::ConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
 
 use super::{EC2_LAG, LAG_WINDOW, RUN, Tool, lag, prepare, start};
 use crate::harness::{TestApp, eventually};
-use crate::instances::DESCRIBE;
+use crate::instances::{DESCRIBE, until_saved};
 
 const STATE: &str = "instance-state-name";
 
@@ -147,6 +151,20 @@ async fn a_write_just_before_a_restart_shows_too() {
     assert_eq!(tool.list(STATE, "running").await.len(), 1);
     app.advance(EC2_LAG + 1);
     assert_eq!(tool.list(STATE, "running").await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_stored_inventory_is_corrected_for_a_write_that_a_crash_kept_from_it() {
+    let (app, tool, id) = warm(BOTH_WAYS[1]).await;
+    until_saved(&app.as_client("reader")).await;
+    tool.ok(&format!("TerminateInstances&InstanceId.1={id}")).await;
+    let setup = app.stop().await;
+    let mut database = SqliteConnectOptions::new().filename(setup.database()).connect().await.unwrap();
+    sqlx::query("UPDATE inventories SET outdated = '[]'").execute(&mut database).await.unwrap();
+    setup.clock.advance(Duration::from_hours(1));
+    let app = setup.start().await;
+    assert_eq!(Tool::new(&app, "tool").list(STATE, "running").await.len(), 0);
+    assert_eq!((app.sim.calls(DESCRIBE), listings(&app)), (1, 0));
 }
 
 #[tokio::test]

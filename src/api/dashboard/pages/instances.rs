@@ -1,17 +1,19 @@
-//! Instance search. It is the one page that may call a cloud, so it never updates by itself.
+//! Instance search. It may call a cloud, so it never updates by itself.
 
 use std::sync::Arc;
 
 use askama::Template;
 use chrono::{DateTime, Utc};
 
+use super::history::{self, Section};
+use super::instance::{properties, read_ago, stale_notice, state_badge};
 use super::search::interpret;
 use crate::api::dashboard::advice::explain;
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render, render_error};
 use crate::api::dashboard::view::{Address, Cell, Choice, Frame, Notice, Properties, Row, Table, Tone, words};
 use crate::error::Error;
-use crate::flow::cache::{Freshness, Provenance, Source};
+use crate::flow::cache::{Freshness, Provenance};
 use crate::model::instance::{Details, Listing};
 
 const TAGS_IN_A_ROW: usize = 4;
@@ -24,6 +26,8 @@ struct Instances<'a> {
     typed: &'a str,
     notice: Option<Notice>,
     found: Option<Found>,
+    /// Who had the address that was typed, or with nothing typed, the latest changes.
+    history: Option<Section>,
 }
 
 struct Found {
@@ -44,6 +48,7 @@ pub async fn search(request: ReadPage) -> PageResult {
         typed,
         notice: None,
         found: None,
+        history: history_of(&request, cloud, typed.trim()).await,
     };
     if typed.trim().is_empty() {
         return render(&page);
@@ -55,11 +60,17 @@ pub async fn search(request: ReadPage) -> PageResult {
             return render_error(&page, &error);
         }
     };
-    if provenance.is_some_and(|provenance| provenance.source == Source::Stale) {
-        page.notice = Some(Notice::new(Tone::Warn, "The cloud does not answer, so this is a stale result."));
-    }
-    page.found = Some(found(&request, cloud, &listing, provenance)?);
+    page.notice = stale_notice(provenance);
+    page.found = Some(found(&request, cloud, &listing, provenance));
     render(&page)
+}
+
+async fn history_of(request: &PageRequest, cloud: &str, typed: &str) -> Option<Section> {
+    let cloud = request.find_cloud(cloud).ok().filter(|cloud| cloud.settings().records_history())?;
+    if typed.is_empty() {
+        return Some(history::latest(request, cloud).await);
+    }
+    Some(history::holders(request, cloud, typed.parse().ok()?).await)
 }
 
 /// The first listing that is not empty. It is as old as the oldest of those that were tried.
@@ -79,40 +90,28 @@ async fn find(request: &PageRequest, cloud: &str, typed: &str) -> Result<(Arc<Li
     Ok((Listing::new(Vec::new()), combined))
 }
 
-fn found(
-    request: &PageRequest,
-    cloud: &str,
-    listing: &Listing,
-    provenance: Option<Provenance>,
-) -> Result<Found, Error> {
+fn found(request: &PageRequest, cloud: &str, listing: &Listing, provenance: Option<Provenance>) -> Found {
     let count = listing.instances().len();
     let (shown, pager) = Table::page_of(&request.address, count);
-    let details = shown.map(|index| listing.nth_by_id(index).details());
-    let details: Vec<Details> = details.collect::<Result<_, _>>().map_err(Error::internal)?;
+    let details = Vec::from_iter(shown.map(|index| listing.nth_by_id(index).details()));
     let columns = &["Instance", "State", "Type", "Zone", "Address", "Launched", "Tags"];
     let rows = details.iter().map(|instance| row(cloud, instance, request.now()));
     let advice = "No instance matches. Tags are case-sensitive, and a new instance can take a few seconds to appear.";
-    Ok(Found {
+    Found {
         count: words::counted(count, "instance", "instances"),
-        age: provenance.map(|from| format!("Read from the cloud {} ago", words::age(from.age))).unwrap_or_default(),
+        age: provenance.map(read_ago).unwrap_or_default(),
         table: Table::new(columns, rows, advice).with_pager(pager),
         only: details.first().filter(|_| count == 1).map(|only| (only.id.clone(), properties(only))),
-    })
+    }
 }
 
 fn row(cloud: &str, instance: &Details, now: DateTime<Utc>) -> Row {
-    let tone = match instance.state.as_str() {
-        "running" => Tone::Good,
-        "pending" => Tone::Info,
-        "stopping" | "shutting-down" => Tone::Warn,
-        _ => Tone::Plain,
-    };
     let tags = instance.tags.iter().filter(|(key, _)| *key != "Name");
     let tags = tags.map(|(key, value)| words::shortened(&format!("{key}={value}"), 60));
-    let link = Address::of("/instances").with("cloud", cloud).with("q", &instance.id);
+    let link = Address::of_instance(cloud, &instance.id);
     let cells = [
         Cell::text(&instance.id).code().link(&link).note(instance.tags.get("Name").map_or("", String::as_str)),
-        Cell::badge(&instance.state, tone),
+        state_badge(&instance.state),
         Cell::optional(instance.instance_type.as_ref()).note(instance.lifecycle.as_deref().unwrap_or_default()),
         Cell::optional(instance.zone.as_ref()),
         Cell::optional(instance.private_ip.as_ref()).note(instance.public_ip.as_deref().unwrap_or_default()),
@@ -120,27 +119,4 @@ fn row(cloud: &str, instance: &Details, now: DateTime<Utc>) -> Row {
         Cell::first_chips(tags, TAGS_IN_A_ROW),
     ];
     Row::new(&instance.id, cells)
-}
-
-fn properties(instance: &Details) -> Properties {
-    let optional = |text: &Option<String>| Cell::optional(text.as_ref());
-    let groups = instance.security_groups.iter().filter_map(|group| group.name.clone().or(group.id.clone()));
-    let addresses =
-        instance.network_interfaces.iter().flat_map(|card| card.private_ips.iter().chain(&card.ipv6_addresses));
-    Properties(vec![
-        ("Image", optional(&instance.image_id)),
-        ("Architecture", optional(&instance.architecture)),
-        ("VPC", optional(&instance.vpc_id)),
-        ("Subnet", optional(&instance.subnet_id)),
-        ("Private name", optional(&instance.private_dns_name)),
-        ("Public name", optional(&instance.public_dns_name)),
-        ("Owner", optional(&instance.owner_id)),
-        ("Instance profile", optional(&instance.instance_profile)),
-        ("Capacity reservation", optional(&instance.capacity_reservation_id)),
-        ("Reason for its state", optional(&instance.state_reason.as_ref().and_then(|reason| reason.message.clone()))),
-        ("Addresses", Cell::chips(addresses.cloned())),
-        ("Security groups", Cell::chips(groups)),
-        ("Volumes", Cell::chips(instance.block_devices.iter().filter_map(|device| device.volume_id.clone()))),
-        ("Tags", Cell::chips(instance.tags.iter().map(|(key, value)| format!("{key}={value}")))),
-    ])
 }

@@ -4,6 +4,8 @@ mod autoscalers;
 mod caches;
 mod filter;
 mod freezes;
+mod history;
+mod instance;
 mod instances;
 mod node_classes;
 mod node_group;
@@ -30,6 +32,7 @@ pub fn routes() -> Router<AppState> {
         .route("/caches/invalidate", post(caches::invalidate))
         .route("/caches/refresh", post(caches::refresh))
         .route("/instances", get(instances::search))
+        .route("/instance", get(instance::show))
         .route("/node-groups", get(node_groups::list))
         .route("/node-groups/freeze", post(freezes::freeze))
         .route("/node-groups/unfreeze", post(freezes::unfreeze))

@@ -59,6 +59,10 @@ impl Address {
         Self::of("/node-group").with("cloud", cloud).with("id", id)
     }
 
+    pub fn of_instance(cloud: &str, id: &str) -> Self {
+        Self::of("/instance").with("cloud", cloud).with("id", id)
+    }
+
     pub fn with(self, name: &str, value: impl fmt::Display) -> Self {
         Self { query: self.query.with(name, value), ..self }
     }

@@ -1,5 +1,6 @@
 //! Routes of EC2 instances.
 
+mod changes;
 mod query;
 
 use std::collections::BTreeSet;
@@ -27,6 +28,7 @@ pub fn routes() -> OpenApiRouter<AppState> {
         .routes(routes!(get_instance))
         .routes(routes!(list_instances))
         .routes(routes!(search_instances))
+        .routes(routes!(changes::list_changes))
         .route("/v1/clouds/{cloud}/instances/", axum::routing::get(empty_id))
 }
 
@@ -104,7 +106,7 @@ async fn get_instance(request: CloudRead<Filtered>) -> Result<Response, Problem>
     let served = request.cloud.aws()?.instances.lookup(id, &request.params.0, request.reader()).await?;
     let absence = match served.value {
         Lookup::Found(instance) => {
-            return Ok(reply_tagged(instance.fingerprint, Some(served.provenance), instance.json.clone().into()));
+            return Ok(reply_tagged(instance.fingerprint, Some(served.provenance), instance.json().into()));
         }
         Lookup::NoMatch => Error::new(Code::NoMatch, format!("instance {id} does not match the filters")),
         Lookup::Absent | Lookup::Malformed => Error::new(

@@ -1,6 +1,7 @@
 //! Routes that say how the gateway and its clouds are doing. None of them calls a cloud.
 
 mod events;
+mod inventory;
 mod stats;
 
 use std::collections::BTreeMap;

@@ -7,6 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::events::EventQueueStats;
+use super::inventory::InventoryStats;
 use crate::cloud::Outcome;
 use crate::config::Provider;
 use crate::flow::batch::Reason;
@@ -106,6 +107,9 @@ struct CloudStats {
     /// Null without `events_queue`.
     #[schema(required)]
     events: Option<EventQueueStats>,
+    /// Null without `inventory`.
+    #[schema(required)]
+    inventory: Option<InventoryStats>,
 }
 
 /// The reads of one cache.
@@ -228,6 +232,7 @@ impl From<&CloudStatus> for CloudStats {
             node_groups: held.groups,
             node_groups_off_target: held.off_target.len(),
             unsettled_operations: held.unsettled_operations,
+            inventory: status.summary.inventory.clone().map(InventoryStats::from),
             events: status.cloud.event_queue().map(EventQueueStats::from),
         }
     }

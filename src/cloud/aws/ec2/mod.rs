@@ -3,25 +3,24 @@
 //! Each method is one attempt, which its caller makes through `Upstream`.
 
 mod action_names;
-mod instance_xml;
+mod instance_page;
 mod raw_body;
 mod relay;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use aws_sdk_ec2::types::Filter;
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 
 pub use self::action_names::ActionNames;
-pub use self::instance_xml::Page;
+pub use self::instance_page::InstancePage;
 use self::raw_body::RawBody;
 pub use self::relay::{Relay, Relayed};
 pub use crate::cloud::aws_sdk::MAX_REPLY_BYTES;
 use crate::cloud::aws_sdk::{Sdk, classify, parse_response};
 use crate::cloud::{Action, CloudError, run_blocking};
-use crate::model::instance::{FilterSet, InstanceId, Records};
+use crate::model::instance::{FilterSet, InstanceId};
 
 pub const DESCRIBE_INSTANCES: Action = Action::new("DescribeInstances");
 const PAGE_SIZE: i32 = 1000;
@@ -42,8 +41,7 @@ impl Ec2 {
         ids: &[InstanceId],
         filters: &FilterSet,
         token: Option<&str>,
-        records: &Arc<Records>,
-    ) -> Result<Page, CloudError> {
+    ) -> Result<InstancePage, CloudError> {
         let mut request = self.client.describe_instances().set_next_token(token.map(str::to_owned));
         // EC2 refuses a page size beside ids.
         request = match ids {
@@ -58,9 +56,8 @@ impl Ec2 {
             request = request.filters(Filter::builder().name(name).set_values(Some(values)).build());
         }
         let body = RawBody::default();
-        let records = records.clone();
         request.customize().interceptor(body.clone()).send().await.map_err(classify)?;
-        run_blocking(move || instance_xml::parse_page(&body.bytes(), &records)).await?
+        InstancePage::new(body.bytes()).map_err(CloudError::unreadable)
     }
 
     /// Sends any form-encoded request with the gateway's own signature.

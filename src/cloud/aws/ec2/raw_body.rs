@@ -16,6 +16,8 @@ use futures::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 
+use super::MAX_REPLY_BYTES;
+
 /// What the SDK parses in place of the real body.
 const STAND_IN: &[u8] = b"<DescribeInstancesResponse></DescribeInstancesResponse>";
 
@@ -43,10 +45,16 @@ impl Intercept for RawBody {
         if !response.status().is_success() {
             return Ok(());
         }
-        let real = response.take_body();
+        let mut real = response.take_body();
+        // A page is megabytes, and collecting its frames first would hold it twice.
+        let length = response.headers().get("content-length").and_then(|length| length.parse().ok());
+        let mut whole = Vec::with_capacity(length.unwrap_or(0).min(MAX_REPLY_BYTES));
         let slot = self.0.clone();
         let divert = async move {
-            let _ = slot.set(real.collect().await?.to_bytes());
+            while let Some(frame) = real.frame().await {
+                whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            }
+            let _ = slot.set(whole.into());
             Ok::<_, BoxError>(Frame::data(Bytes::from_static(STAND_IN)))
         };
         response.headers_mut().remove("content-length");

@@ -35,7 +35,7 @@ pub struct Seen {
 impl From<Observed<Presence>> for Seen {
     fn from(Observed { value, at }: Observed<Presence>) -> Self {
         let Presence::Found(instance) = value else { return Self { at, fingerprint: None, state: None } };
-        let state = instance.attributes.values(Field::State).next().and_then(|state| state.parse().ok());
+        let state = instance.attributes.first(Field::State).and_then(|state| state.parse().ok());
         Self { at, fingerprint: Some(instance.fingerprint), state }
     }
 }

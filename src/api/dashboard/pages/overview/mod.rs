@@ -3,6 +3,7 @@
 
 mod clouds;
 mod events;
+mod inventories;
 mod replicas;
 mod tiles;
 
@@ -36,6 +37,7 @@ struct Overview {
     batch_sizes: Option<Histogram>,
     clouds: Table,
     events: Option<Table>,
+    inventories: Option<Table>,
     replicas: Option<Table>,
     clients: Table,
     freezes: Freezes,
@@ -68,6 +70,7 @@ pub async fn show(request: ReadPage) -> PageResult {
         batch_sizes: batch_sizes(window),
         clouds: clouds::table(&report.clouds, request.now()),
         events: events::table(&report.clouds, request.now()),
+        inventories: inventories::table(&report.clouds),
         replicas: report.replicas.as_ref().map(|all| replicas::table(all, request.now())),
         clients: top_clients(&report.clients),
         freezes: Freezes::all(&request),

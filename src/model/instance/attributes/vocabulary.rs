@@ -1,0 +1,204 @@
+//! Writes the entries of [`Attributes`](super::Attributes) in a few bytes each.
+//!
+//! An entry that many instances have becomes a word, and is written as that word's number. Most
+//! others differ only in their digits, as ids and addresses do. Their shape becomes a word, and the
+//! digits follow its number, two to a byte. Any other entry is written out.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+/// Stands for a digit in a shape. XML cannot hold it, so no value from EC2 does.
+const DIGIT: u8 = 2;
+const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
+/// In the place of a word's number: the entry follows, and then `END`.
+const WRITTEN_OUT: u16 = u16::MAX;
+const END: u8 = 0;
+/// How often a text must come to become a word. The few instances of one launch are not enough.
+const MIN_SIGHTINGS: u8 = 4;
+/// Texts that are being counted. All are forgotten when there are more.
+const MAX_CANDIDATES: usize = 100_000;
+
+/// Only ever added to, so it is read without a lock.
+#[derive(Debug, Default)]
+pub struct Words(boxcar::Vec<Word>);
+
+#[derive(Debug)]
+struct Word {
+    text: Box<str>,
+    digit_bytes: usize,
+}
+
+/// One entry as it was written.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    /// Its value may lack its digits. What comes before the value never does.
+    shape: &'a [u8],
+    digits: &'a [u8],
+}
+
+impl Words {
+    /// `code` is what the vocabulary of these words wrote.
+    pub fn entries<'a>(&'a self, mut code: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
+        std::iter::from_fn(move || {
+            let (number, rest) = code.split_first_chunk()?;
+            let number = u16::from_le_bytes(*number);
+            if number == WRITTEN_OUT {
+                let end = memchr::memchr(END, rest)?;
+                code = &rest[end + 1..];
+                return Some(Entry { shape: &rest[..end], digits: &[] });
+            }
+            let word = self.0.get(number.into())?;
+            let digits;
+            (digits, code) = rest.split_at_checked(word.digit_bytes)?;
+            Some(Entry { shape: word.text.as_bytes(), digits })
+        })
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub fn starts_with(self, prefix: &[u8]) -> bool {
+        self.shape.first() == prefix.first() && self.shape.starts_with(prefix)
+    }
+
+    pub fn bytes(self, buffer: &'a mut Vec<u8>) -> &'a [u8] {
+        if self.digits.is_empty() {
+            return self.shape;
+        }
+        self.shape.clone_into(buffer);
+        for (index, digit) in buffer.iter_mut().filter(|byte| **byte == DIGIT).enumerate() {
+            *digit = HEX_DIGITS[usize::from(self.digits[index / 2] >> (index % 2 * 4) & 0xf)];
+        }
+        buffer
+    }
+}
+
+#[derive(Default)]
+pub struct Vocabulary {
+    words: Arc<Words>,
+    numbers: HashTable<u16>,
+    /// By hash. A collision only makes a word early.
+    sightings: HashMap<u32, u8, RandomState>,
+    hasher: RandomState,
+    shape: Vec<u8>,
+    digits: Vec<u8>,
+}
+
+impl Vocabulary {
+    /// Call it before each instance. A full vocabulary starts again, and its words last as long as
+    /// the records that use them.
+    pub fn words(&mut self) -> Arc<Words> {
+        if self.is_full() {
+            *self = Self::default();
+        }
+        self.words.clone()
+    }
+
+    /// The value is the part of `entry` from `value_start`. Unless it `may_repeat`, only its shape can be a word.
+    pub fn write(&mut self, entry: &str, value_start: usize, may_repeat: bool, code: &mut Vec<u8>) {
+        if may_repeat && let Some(number) = self.number_of(entry.as_bytes(), 0) {
+            return code.extend(number.to_le_bytes());
+        }
+        let mut shape = std::mem::take(&mut self.shape);
+        entry.as_bytes().clone_into(&mut shape);
+        take_digits(&mut shape[value_start..], &mut self.digits);
+        let was_counted = may_repeat && self.digits.is_empty();
+        match if was_counted { None } else { self.number_of(&shape, self.digits.len()) } {
+            Some(number) => code.extend(number.to_le_bytes().iter().chain(&self.digits)),
+            None => code.extend(WRITTEN_OUT.to_le_bytes().iter().chain(entry.as_bytes()).chain(&[END])),
+        }
+        self.shape = shape;
+    }
+
+    /// Counts a sighting of a text that is not a word yet.
+    fn number_of(&mut self, text: &[u8], digit_bytes: usize) -> Option<u16> {
+        let hash = self.hasher.hash_one(text);
+        let text_of = |number: &u16| self.words.0[usize::from(*number)].text.as_bytes();
+        if let Some(number) = self.numbers.find(hash, |number| text_of(number) == text) {
+            return Some(*number);
+        }
+        if self.sightings.len() == MAX_CANDIDATES {
+            self.sightings.clear();
+        }
+        let sightings = self.sightings.entry(hash as u32).or_default();
+        *sightings = sightings.saturating_add(1);
+        if *sightings < MIN_SIGHTINGS || self.is_full() {
+            return None;
+        }
+        let number = self.words.0.push(Word { text: std::str::from_utf8(text).ok()?.into(), digit_bytes }) as u16;
+        self.numbers.insert_unique(hash, number, |number| self.hasher.hash_one(text_of(number)));
+        Some(number)
+    }
+
+    fn is_full(&self) -> bool {
+        self.numbers.len() == usize::from(WRITTEN_OUT)
+    }
+}
+
+/// Moves the numbers in `value`, decimal or hexadecimal, to `digits`.
+fn take_digits(value: &mut [u8], digits: &mut Vec<u8>) {
+    let is_number = |run: &[u8]| {
+        run.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) && run.iter().any(u8::is_ascii_digit)
+    };
+    let numbers = value.split_mut(|byte| !byte.is_ascii_alphanumeric()).filter(|run| is_number(run));
+    digits.clear();
+    for (index, byte) in numbers.flatten().enumerate() {
+        let digit = if byte.is_ascii_digit() { *byte - b'0' } else { *byte - b'a' + 10 };
+        match digits.last_mut() {
+            Some(half_full) if index % 2 == 1 => *half_full |= digit << 4,
+            _ => digits.push(digit),
+        }
+        *byte = DIGIT;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(words: &Words, code: &[u8]) -> Vec<String> {
+        words.entries(code).map(|entry| String::from_utf8(entry.bytes(&mut Vec::new()).to_vec()).unwrap()).collect()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_entry_comes_back(entries in prop::collection::vec(("[k1][019afA.é-]{0,4}", any::<bool>()), 0..200)) {
+            let mut vocabulary = Vocabulary::default();
+            let mut code = Vec::new();
+            entries.iter().for_each(|(entry, may_repeat)| vocabulary.write(entry, 1, *may_repeat, &mut code));
+            prop_assert_eq!(read(&vocabulary.words, &code), Vec::from_iter(entries.into_iter().map(|(entry, _)| entry)));
+        }
+    }
+
+    #[test]
+    fn a_repeated_entry_takes_two_bytes_and_a_new_host_name_eight() {
+        let mut vocabulary = Vocabulary::default();
+        let mut length = |entry: &str| {
+            let mut code = Vec::new();
+            vocabulary.write(entry, 1, true, &mut code);
+            code.len()
+        };
+        assert_eq!([(); 4].map(|()| length("brunning")), [11, 11, 11, 2]);
+        assert_eq!([1, 2, 3, 4].map(|host| length(&format!("jip-10-0-12-10{host}.ec2.internal"))), [31, 31, 31, 8]);
+    }
+
+    #[test]
+    fn a_full_vocabulary_starts_again_and_earlier_records_stay_readable() {
+        let mut vocabulary = Vocabulary::default();
+        let mut written = Vec::new();
+        for number in 0..u32::from(WRITTEN_OUT) + 10 {
+            let (words, entry, mut code) = (vocabulary.words(), format!("kz{number}"), Vec::new());
+            (0..MIN_SIGHTINGS).for_each(|_| vocabulary.write(&entry, 1, true, &mut code));
+            written.push((words, entry, code));
+        }
+        assert_eq!(vocabulary.numbers.len(), 10);
+        assert!(written.iter().all(|(words, entry, code)| read(words, code) == [entry.as_str(); 4]));
+    }
+}

@@ -1,0 +1,128 @@
+//! One instance as it was read.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use super::attributes::Vocabulary;
+use super::xml::{PackedXml, Sent, Tree, XmlError};
+use super::{Attributes, Details, InstanceId};
+use crate::fingerprint::Fingerprint;
+
+const HOT_JSON_BYTES: u64 = 32 << 20;
+const READ_BEFORE: &str = "it was unpacked and read when the record was made";
+
+/// The JSON of the records that are read most. Its key is its own digest, so all clouds can share it.
+static HOT_JSON: LazyLock<Cache<Fingerprint, Bytes, ByLength>> =
+    LazyLock::new(|| Cache::with_weighter(1024, HOT_JSON_BYTES, ByLength));
+
+/// Its content never changes, so caches, listings and replies all share it. A fleet has a million, so each byte counts.
+#[derive(Debug)]
+pub struct Instance {
+    pub id: InstanceId,
+    /// What [`Sent::write_document`] wrote.
+    pub xml: PackedXml,
+    /// Of its JSON.
+    pub fingerprint: Fingerprint,
+    pub attributes: Attributes,
+    /// Another service manages it, and EC2 lists it only on request.
+    pub hidden: bool,
+    /// A digest of the head of its document, and so equal for the instances of one reservation.
+    pub reservation: [u8; 8],
+    head_length: u16,
+    superseded: AtomicBool,
+}
+
+impl Instance {
+    pub(super) fn new(sent: Sent, xml: PackedXml, vocabulary: &Mutex<Vocabulary>) -> Result<Self, XmlError> {
+        let details = sent.details()?;
+        let mut head = String::with_capacity(256);
+        sent.write_head(&mut head);
+        let attributes = Attributes::of(&details, &mut vocabulary.lock());
+        Ok(Self {
+            id: sent.id()?,
+            xml,
+            fingerprint: Fingerprint::of(&to_json(&details)),
+            attributes,
+            hidden: sent.is_hidden()?,
+            reservation: Fingerprint::of(head.as_bytes()).half(),
+            head_length: head.len().try_into().map_err(|_| XmlError::new("a reservation's fields are over 64 KiB"))?,
+            superseded: AtomicBool::new(false),
+        })
+    }
+
+    /// Read from its XML each time.
+    pub fn details(&self) -> Details {
+        let read = || Sent::in_document(&Tree::parse(&self.xml.unpack()?)?)?.details();
+        read().expect(READ_BEFORE)
+    }
+
+    /// Its [`Details`], ready to send.
+    pub fn json(&self) -> Bytes {
+        HOT_JSON.get(&self.fingerprint).unwrap_or_else(|| {
+            let json = Bytes::copy_from_slice(&to_json(&self.details()));
+            HOT_JSON.insert(self.fingerprint, json.clone());
+            json
+        })
+    }
+
+    /// Its element as EC2 sent it. The first and the last of a reservation bring that one's tags and fields.
+    pub fn append_xml(&self, output: &mut Vec<u8>, is_first: bool, is_last: bool) {
+        let start = output.len();
+        self.xml.append_to(output).expect(READ_BEFORE);
+        if !is_first {
+            output.drain(start..start + usize::from(self.head_length));
+        }
+        if !is_last {
+            output.truncate(output.len() - Sent::TAIL.len());
+        }
+    }
+
+    /// Whether another record says the same, in every field that EC2 sent.
+    pub fn is_same_record(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.is_same_as(&other.xml.unpack().expect(READ_BEFORE))
+    }
+
+    /// EC2 gives tags and other lists in any order, and a new order is not a change.
+    pub(super) fn is_same_as(&self, document: &str) -> bool {
+        let mut own = Vec::new();
+        self.xml.append_to(&mut own).expect(READ_BEFORE);
+        let is_reordered = || {
+            let own = Tree::parse(std::str::from_utf8(&own).ok()?).ok()?;
+            Some(own.root().is_same_in_any_order(Tree::parse(document).ok()?.root()))
+        };
+        own.len() == document.len() && (own == document.as_bytes() || is_reordered() == Some(true))
+    }
+
+    pub(super) fn supersede(&self) {
+        self.superseded.store(true, Ordering::Relaxed);
+    }
+
+    /// The memory that it takes if a later record has replaced it, and nothing while it is the
+    /// latest.
+    pub(super) fn superseded_bytes(&self) -> usize {
+        if !self.superseded.load(Ordering::Relaxed) {
+            return 0;
+        }
+        size_of::<Self>() + self.xml.frame.len() + self.attributes.bytes()
+    }
+}
+
+fn to_json(details: &Details) -> Vec<u8> {
+    let mut json = Vec::with_capacity(4096);
+    serde_json::to_writer(&mut json, details).expect("its keys are all text");
+    json
+}
+
+#[derive(Clone)]
+struct ByLength;
+
+impl Weighter<Fingerprint, Bytes> for ByLength {
+    fn weight(&self, _: &Fingerprint, json: &Bytes) -> u64 {
+        json.len() as u64
+    }
+}

@@ -1,0 +1,19 @@
+//! An instance's XML as EC2 sent it: taken apart, compressed, and read for its details.
+
+mod details;
+mod packed;
+mod tree;
+
+pub use self::details::Sent;
+pub use self::packed::{Dictionary, PackedXml, Packer};
+pub use self::tree::{Element, Tree};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct XmlError(String);
+
+impl XmlError {
+    pub fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}

@@ -1,0 +1,38 @@
+//! How the inventory is doing, for the dashboard and the stats.
+
+use std::time::Duration;
+
+use super::Instances;
+use super::crawl_pages::CrawlProgress;
+
+#[derive(Clone, Debug)]
+pub struct InventoryStatus {
+    /// In the last crawl.
+    pub instances: Option<usize>,
+    /// Of the last crawl, even if it is too old to be served.
+    pub age: Option<Duration>,
+    pub is_loading: bool,
+    /// The running crawl, and how long it has run.
+    pub crawl: Option<(CrawlProgress, Duration)>,
+    /// Whether all that the settings keep of the last crawl is in the database.
+    pub is_saved: bool,
+    pub save_error: Option<String>,
+}
+
+impl Instances {
+    /// `None` unless the `inventory` setting asks for crawls.
+    pub fn inventory_status(&self) -> Option<InventoryStatus> {
+        let inventory = self.inventory.as_ref()?;
+        let last_crawl = inventory.last_crawl.load_full();
+        let recorder = self.recorder.status();
+        let progress = inventory.progress.borrow().clone();
+        Some(InventoryStatus {
+            instances: last_crawl.as_ref().map(|crawl| crawl.inventory().all.instances().len()),
+            age: inventory.age(),
+            is_loading: inventory.is_loading(),
+            crawl: progress.map(|progress| (progress.clone(), self.clock.since(progress.began))),
+            is_saved: last_crawl.is_some_and(|crawl| recorder.crawl == Some(crawl.began)),
+            save_error: recorder.error,
+        })
+    }
+}
