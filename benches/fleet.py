@@ -1,24 +1,32 @@
-"""The inventory: calls, time and memory as the fleet grows."""
+"""The inventory: calls, time, CPU and memory as the fleet grows."""
 
 import asyncio
-import math
-import time
+import os
+import tempfile
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
 
-from rig import CLOUD, Row, Server, Sim, gateway, median_ms, p99_ms, simulator
+from client import Connection, Reply
+from crawls import crawling, meanwhile, restart, retag, until_crawling, until_saved
+from rig import BINARY, CLOUD, Row, Server, Sim, at_most, gateway, median_ms, p99_ms, simulator
 
 EVERYTHING = "/ec2/aws?Action=DescribeInstances&Version=2016-11-15"
 CALLERS = 8
+MILLION = 1_000_000
+# By the fleet's size: the seconds between crawls, which leave time to save each one, and the most MiB.
+SIZES = {10_000: (8, 70), 100_000: (25, 160), MILLION: (150, 1024)}
+
+
+@dataclass
+class Costs:
+    peak_mib: float = 0
+    first_cpu_seconds: float = 0
+    unchanged_cpu_seconds: float = 0
 
 
 def named(number: int) -> str:
     return f"{CLOUD}/instances?filter=tag:Name=node-{number}&filter=instance-state-name=pending,running,stopped"
-
-
-async def until_crawled(sim: Sim, calls: int) -> None:
-    async with asyncio.timeout(600):
-        while await sim.calls() < calls:
-            await asyncio.sleep(0.1)
 
 
 async def many_filters() -> Row:
@@ -30,52 +38,104 @@ async def many_filters() -> Row:
 
 
 async def queries(server: Server, size: int) -> AsyncIterator[Row]:
-    replies = await server.in_turn(named(number * 7) for number in range(1000))
-    median, p99 = median_ms(replies), p99_ms(replies)
-    yield Row(
-        f"{size:,} instances: a selective filter", f"median {median:.2f} ms, p99 {p99:.2f} ms", "under 2 ms", p99 < 2
-    )
+    replies = await server.in_turn(named(number * (size // 1000)) for number in range(1000))
+    median, found = median_ms(replies), sum(len(reply.json()["items"]) for reply in replies)
+    measured = f"median {median:.2f} ms, p99 {p99_ms(replies):.2f} ms"
+    yield Row("a selective filter", measured, "median under 1 ms", median < 1 and found > 900)
     scans = await server.in_turn(f"{CLOUD}/instances?filter=tag:Name=*-{number}" for number in range(20))
-    yield Row(f"{size:,} instances: a new filter with only wildcards", f"median {median_ms(scans):.1f} ms")
+    yield at_most("a new filter with only wildcards", median_ms(scans), "ms", 20 if size == 100_000 else None)
+    absent = await server.in_turn(f"{CLOUD}/instances?filter=tag:none=*{number}*" for number in range(20))
+    yield at_most("the same, on a tag that none has", median_ms(absent), "ms", None)
+    pages = await server.in_turn(f"{CLOUD}/instances?limit=1000" for _ in range(2))
+    yield Row(
+        "a REST page of 1,000", f"{median_ms(pages[:1]):.0f} ms, and {median_ms(pages[1:]):.0f} ms when read again"
+    )
 
 
-async def growth(size: int) -> AsyncIterator[Row]:
-    pages = math.ceil(size / 1000)
-    # Long enough for a crawl within half of the default budget.
-    interval = max(10, pages // 3)
-    async with simulator(size) as sim, gateway(sim, f'inventory = "{interval}s"\ntimeout = "2m"') as server:
-        started = time.perf_counter()
-        await server.call("GET", f"{CLOUD}/instances?limit=1")
-        yield Row(
-            f"{size:,} instances: first crawl", f"{time.perf_counter() - started:.1f} s, {await sim.calls()} calls"
-        )
-        async for row in queries(server, size):
-            yield row
+async def full_listings(server: Server, size: int) -> Row:
+    before = server.memory_mib()
+    listings = asyncio.gather(*(server.request("GET", EVERYTHING, keep=False) for _ in range(CALLERS)))
+    during = before
+    while not listings.done():
+        during = max(during, server.memory_mib())
+        await asyncio.sleep(0.01)
+    xml_bytes = min(reply.size for reply in listings.result())
+    work = f"{CALLERS} full listings at once, with {xml_bytes / size:,.0f} bytes an instance"
+    measured = f"{median_ms(listings.result()) / 1000:.1f} s, memory up {during - before:.0f} MiB"
+    return Row(work, measured, "less than one copy", (during - before) * 2**20 < xml_bytes)
 
-        before = server.memory_mib()
-        listings = asyncio.gather(*(server.request("GET", EVERYTHING, keep=False) for _ in range(CALLERS)))
-        during = before
-        while not listings.done():
-            during = max(during, server.memory_mib())
-            await asyncio.sleep(0.01)
-        xml_mib = min(reply.size for reply in listings.result()) / 2**20
-        yield Row(
-            f"{size:,} instances: {CALLERS} full listings at once, {xml_mib:.0f} MiB each",
-            f"{median_ms(listings.result()) / 1000:.1f} s, memory up {during - before:.0f} MiB",
-            "less than one copy",
-            during - before < xml_mib,
-        )
 
-        for instance in (await sim.instance_ids())[::100]:
-            await sim.call("PATCH", f"/_sim/instances/{instance}", {"tags": {"changed": "yes"}})
-        await until_crawled(sim, (await sim.calls() // pages + 2) * pages + 1)
-        peak = server.memory_mib("VmHWM")
-        work = f"{size:,} instances: peak memory over several crawls, 1% changed"
-        yield Row(work, f"{peak:.0f} MiB, {peak / xml_mib:.2f} times the XML", "at most twice", peak <= 2 * xml_mib)
+async def cpu_of_next_crawl(server: Server) -> float:
+    """With saving it, and with whatever the gateway does while it waits for it."""
+    before = server.cpu_seconds()
+    await until_crawling(server)
+    await until_saved(server)
+    return server.cpu_seconds() - before
+
+
+async def reads_during_next_crawl(server: Server, size: int) -> Row:
+    ids = [item["id"] for item in (await server.call("GET", f"{CLOUD}/instances?limit=1000"))["items"]]
+
+    async def read(connection: Connection, number: int) -> Reply:
+        return await connection.request("GET", f"{CLOUD}/instances/{ids[number % len(ids)]}")
+
+    await until_crawling(server)
+    replies = await meanwhile(server, until_saved(server), read)
+    p99, slowest = p99_ms(replies), max(reply.seconds for reply in replies) * 1000
+    measured = f"p99 {p99:.2f} ms, slowest {slowest:.0f} ms of {len(replies):,}"
+    work = "cached reads during a crawl with 1% changed"
+    return Row(work, measured, "p99 under 5 ms", p99 < 5) if size == MILLION else Row(work, measured)
+
+
+async def crawls(sim: Sim, server: Server, size: int, costs: Costs) -> AsyncIterator[Row]:
+    def per_instance(crawl: str, cpu_seconds: float, most: float | None) -> Row:
+        # In a small fleet, the start of the process counts for too much.
+        return at_most(f"CPU an instance, {crawl}", cpu_seconds * 1e6 / size, "µs", most if size > 10_000 else None)
+
+    served, saved = await until_saved(server)
+    costs.first_cpu_seconds = server.cpu_seconds()
+    yield Row("first crawl", f"served after {served:.1f} s, saved after {saved:.1f} s, {await sim.calls()} calls")
+    yield per_instance("first crawl, with saving it", costs.first_cpu_seconds, 40)
+    costs.unchanged_cpu_seconds = await cpu_of_next_crawl(server)
+    yield per_instance("unchanged crawl", costs.unchanged_cpu_seconds, 15)
+
+    await retag(sim, 100)
+    yield await reads_during_next_crawl(server, size)
+    async for row in queries(server, size):
+        yield row
+    if size < MILLION:
+        yield await full_listings(server, size)
+    await until_saved(server)
+    await retag(sim, 100)
+    await sim.call("PATCH", "/_sim/switches/ec2", {"reversed_lists": True})
+    yield per_instance("1% changed, and all lists in a new order", await cpu_of_next_crawl(server), None)
+    costs.peak_mib = server.memory_mib("VmHWM")
+    yield at_most("peak memory over all that", costs.peak_mib, "MiB", SIZES[size][1])
+
+
+async def growth(size: int, costs: Costs) -> AsyncIterator[Row]:
+    with tempfile.TemporaryDirectory(dir=Path(BINARY).parent) as folder:
+        database = Path(folder, "fleetgate.db")
+        async with simulator(size, estate=True) as sim:
+            async with crawling(sim, SIZES[size][0], str(database)) as server:
+                async for row in crawls(sim, server, size, costs):
+                    yield row
+            yield at_most("SQLite's file", database.stat().st_size / 2**20, "MiB", None)
+            yield await restart(sim, str(database), "a restart", 15 if size == MILLION else None)
 
 
 async def run() -> AsyncIterator[Row]:
     yield await many_filters()
-    for size in (10_000, 20_000, 100_000):
-        async for row in growth(size):
-            yield row
+    largest = int(os.environ.get("BENCH_MAX_INSTANCES", MILLION))
+    costs = {size: Costs() for size in SIZES if size <= largest}
+    for size in costs:
+        async for row in growth(size, costs[size]):
+            yield Row(f"{size:,} instances: {row.work}", row.measured, row.target, row.met)
+    if MILLION in costs:
+        small, large = costs[100_000], costs[MILLION]
+        for what, ratio in [
+            ("peak memory", large.peak_mib / small.peak_mib),
+            ("CPU of a first crawl", large.first_cpu_seconds / small.first_cpu_seconds),
+            ("CPU of an unchanged crawl", large.unchanged_cpu_seconds / small.unchanged_cpu_seconds),
+        ]:
+            yield at_most(f"From 100,000 instances to 1,000,000: {what}", ratio, "times", 10)

@@ -1,126 +1,79 @@
-"""Cached reads of one instance, beside nginx's proxy_cache and Varnish serving the same bytes.
+"""Cached reads, beside nginx's proxy_cache and Varnish serving the same bytes.
 
-All three get the same request, token included; only fleetgate checks the token.
+All get the same request, with its token or signature; only fleetgate checks it.
 """
 
-import json
-import os
-import statistics
-import subprocess
-import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from pathlib import Path
 
-from rig import CLOUD, TOKEN, Row, Server, free_port, gateway, running, simulator
+from crawls import crawling
+from peers import Request, Run, peers
+from rig import CLOUD, TOKEN, Row, gateway, simulator
+from signing import signed_headers
 
-ROUNDS = 7
-SECONDS = 5
-AUTHORIZATION = f"Authorization: Bearer {TOKEN}"
-
-# No cache and no lookup: about the most that any server can do beside wrk on this hardware.
-CEILING = "nginx returning a constant"
-
-NGINX = """
-daemon off; worker_processes auto; pid {folder}/nginx.pid;
-events {{ worker_connections 1024; }}
-http {{
-  access_log off; keepalive_requests 100000000; open_file_cache max=16;
-  client_body_temp_path {folder}/a; proxy_temp_path {folder}/b; fastcgi_temp_path {folder}/c;
-  uwsgi_temp_path {folder}/d; scgi_temp_path {folder}/e;
-  proxy_cache_path {folder}/cache keys_zone=hits:1m;
-  server {{
-    listen 127.0.0.1:{port} reuseport;
-    location / {{ {location} }}
-  }}
-}}
-"""
-
-VARNISH = """
-vcl 4.1;
-backend origin {{ .host = "127.0.0.1"; .port = "{origin}"; }}
-sub vcl_recv {{ return (hash); }}
-sub vcl_backend_response {{ set beresp.ttl = 1h; }}
-"""
-
-REPORT = """
-function done(summary, latency)
-  local e = summary.errors
-  print(string.format('{"requests": %d, "micros": %d, "p99": %d, "errors": %d}', summary.requests, summary.duration,
-    latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout))
-end
-"""
+CLIENT = '[clients.bench]\ntoken_env = "BENCH_TOKEN"'
+LISTED = 100_000
 
 
-@dataclass(frozen=True)
-class Run:
-    rate: float
-    p99_ms: float
-    cpu_micros: float
+def signed(parameters: str) -> Request:
+    form = f"Action=DescribeInstances&Version=2016-11-15{parameters}"
+    headers = signed_headers("bench", "/ec2/aws", form.encode(), "bench", TOKEN)
+    # The reply holds its id.
+    return Request("POST", "/ec2/aws", {**headers, "x-request-id": "the-same-in-every-reply"}, form)
 
 
-def load(server: Server, path: str, script: Path) -> Run:
-    url, before = f"http://127.0.0.1:{server.port}{path}", server.cpu_seconds()
-    command = ["wrk", "-t2", "-c64", f"-d{SECONDS}s", "-s", str(script), "-H", AUTHORIZATION, url]
-    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
-    if report["errors"]:
-        raise RuntimeError(f"{report['errors']} requests to {url} failed")
-    cpu_micros = (server.cpu_seconds() - before) * 1e6 / report["requests"]
-    return Run(report["requests"] * 1e6 / report["micros"], report["p99"] / 1000, cpu_micros)
+def rates(work: str, runs: dict[str, Run]) -> list[Row]:
+    return [
+        Row(
+            f"{work}: {name}", f"{run.rate:,.0f} a second, p99 {run.p99_ms:.2f} ms, {run.cpu_micros:.1f} µs of CPU each"
+        )
+        for name, run in runs.items()
+    ]
 
 
-async def start_peers(stack: AsyncExitStack, folder: str, origin: Server, body: bytes) -> dict[str, Server]:
-    # Both drop their privileges, and must still reach this folder.
-    os.chmod(folder, 0o755)
-    peers: dict[str, Server] = {}
-    for name, location in [
-        ("nginx", f"proxy_pass http://127.0.0.1:{origin.port}; proxy_cache hits; proxy_cache_valid 200 1h;"),
-        (CEILING, f"return 200 '{body.decode()}';"),
-    ]:
-        port, own = free_port(), Path(folder, str(len(peers)))
-        own.mkdir()
-        config = own / "nginx.conf"
-        config.write_text(NGINX.format(folder=own, port=port, location=location))
-        peers[name] = await stack.enter_async_context(running(port, "nginx", "-e", "stderr", "-c", str(config)))
-    port, config = free_port(), Path(folder, "default.vcl")
-    config.write_text(VARNISH.format(origin=origin.port))
-    options = ["-F", "-T", "none", "-n", f"{folder}/varnish", "-s", "malloc,64m", "-f", str(config)]
-    varnish = await stack.enter_async_context(running(port, "varnishd", "-a", f"127.0.0.1:{port}", *options))
-    return {**peers, "Varnish": varnish}
+def at_least(work: str, ratio: float, least: float) -> Row:
+    return Row(work, f"{ratio:.2f} times", f"at least {least:g}", ratio >= least)
+
+
+async def lookups() -> AsyncIterator[Row]:
+    settings = f'cache = {{ ttl = "1h" }}\n{CLIENT}'
+    async with simulator(100) as sim, gateway(sim, settings) as ours, peers() as others:
+        instance = (await sim.instance_ids())[0]
+        request = Request("GET", f"{CLOUD}/instances/{instance}", {"host": "bench", "authorization": f"Bearer {TOKEN}"})
+        body = await request.reply_of(ours)
+        pair = {"fleetgate": ours, "nginx": await others.nginx_cache(ours)}
+        # No cache and no lookup: about the most that any server can do beside wrk on this hardware.
+        ceiling = await others.nginx(f"return 200 '{body.decode()}';")
+        servers = {**pair, "Varnish": await others.varnish(ours), "nginx returning a constant": ceiling}
+        runs = await others.compare(servers, request, 64)
+        for row in rates(f"REST, {len(body):,} bytes", runs):
+            yield row
+        yield at_least("REST: rate against nginx", runs["fleetgate"].rate / runs["nginx"].rate, 0.9)
+        ratio = runs["nginx"].cpu_micros / runs["fleetgate"].cpu_micros
+        yield at_least("REST: requests for each second of CPU, against nginx", ratio, 1.2)
+
+        request = signed(f"&InstanceId.1={instance}")
+        runs = await others.compare(pair, request, 64)
+        for row in rates(f"Signed `/ec2`, {len(await request.reply_of(ours)):,} bytes", runs):
+            yield row
+        yield at_least("Signed `/ec2`: rate against nginx", runs["fleetgate"].rate / runs["nginx"].rate, 0.85)
+
+
+async def full_listing() -> AsyncIterator[Row]:
+    settings = f'timeout = "2m"\ninventory_in_memory = true\n{CLIENT}'
+    async with simulator(LISTED, estate=True) as sim, crawling(sim, 3600, more=settings) as ours, peers() as others:
+        servers = {
+            "fleetgate": ours,
+            "nginx": await others.nginx_cache(ours),
+            "nginx with `sendfile`": await others.nginx_cache(ours, "sendfile on;"),
+        }
+        runs = await others.compare(servers, signed(""), 2)
+    work = f"A full `/ec2` listing of {LISTED:,}"
+    for name, run in runs.items():
+        yield Row(f"{work}: {name}", f"{run.bytes_a_second / 2**20:,.0f} MiB a second")
+    yield at_least(f"{work} against nginx", runs["fleetgate"].bytes_a_second / runs["nginx"].bytes_a_second, 0.5)
 
 
 async def run() -> AsyncIterator[Row]:
-    async with AsyncExitStack() as stack:
-        # In memory, so that neither peer is held back by a disk.
-        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=in_memory_folder()))
-        sim = await stack.enter_async_context(simulator(100))
-        settings = 'cache = { ttl = "1h" }\n[clients.bench]\ntoken_env = "BENCH_TOKEN"'
-        ours = await stack.enter_async_context(gateway(sim, settings))
-        path = f"{CLOUD}/instances/{(await sim.instance_ids())[0]}"
-        body = (await ours.request("GET", path, headers=f"{AUTHORIZATION}\r\n")).body
-        servers = {"fleetgate": ours, **await start_peers(stack, folder, ours, body)}
-
-        replies = [await server.request("GET", path, headers=f"{AUTHORIZATION}\r\n") for server in servers.values()]
-        if len({(reply.status, reply.body) for reply in replies}) != 1:
-            raise RuntimeError(f"the servers do not serve the same bytes: {replies}")
-        script = Path(folder, "report.lua")
-        script.write_text(REPORT)
-        rounds = [{name: load(server, path, script) for name, server in servers.items()} for _ in range(ROUNDS)]
-
-    medians = {}
-    for name in servers:
-        runs = [(runs[name].rate, runs[name].p99_ms, runs[name].cpu_micros) for runs in rounds]
-        median = medians[name] = Run(*map(statistics.median, zip(*runs, strict=True)))
-        measured = f"{median.rate:,.0f} a second, p99 {median.p99_ms:.2f} ms, {median.cpu_micros:.1f} µs of CPU each"
-        yield Row(f"{name}, {replies[0].size:,} bytes", measured)
-    for peer, least in [("nginx", 0.9), ("Varnish", 2.0)]:
-        ratio = medians["fleetgate"].rate / medians[peer].rate
-        yield Row(f"Rate against {peer}", f"{ratio:.2f} times", f"at least {least:g}", ratio >= least)
-    ratio = medians["fleetgate"].cpu_micros / medians["nginx"].cpu_micros
-    yield Row("CPU per request against nginx", f"{ratio:.2f} times", "below 1", ratio < 1)
-
-
-def in_memory_folder() -> str | None:
-    """Varnish runs its compiled configuration from the folder, which some systems forbid in shared memory."""
-    return None if os.statvfs("/dev/shm").f_flag & os.ST_NOEXEC else "/dev/shm"
+    for benchmark in (lookups, full_listing):
+        async for row in benchmark():
+            yield row

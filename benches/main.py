@@ -16,8 +16,9 @@ import ledger
 import lookups
 import overload
 import replicas
+import stored
 
-MODULES = (lookups, fleet, events, groups, autoscalers, karpenter, ledger, replicas, overload, hits)
+MODULES = (lookups, fleet, stored, events, groups, autoscalers, karpenter, ledger, replicas, overload, hits)
 BENCHMARKS = {module.__name__: module.run for module in MODULES}
 
 

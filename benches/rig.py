@@ -35,6 +35,11 @@ class Row:
     met: bool | None = None
 
 
+def at_most(work: str, figure: float, unit: str, most: float | None) -> Row:
+    measured = f"{figure:,.{0 if figure >= 100 else 1}f} {unit}"
+    return Row(work, measured) if most is None else Row(work, measured, f"at most {most:,g} {unit}", figure <= most)
+
+
 @dataclass(frozen=True)
 class Server:
     port: int
@@ -111,14 +116,18 @@ async def running(port: int, *command: str) -> AsyncIterator[Server]:
 
 
 @asynccontextmanager
-async def simulator(instances: int) -> AsyncIterator[Sim]:
-    """A cloud that answers in 50 ms, and allows a burst of 100 calls and 20 a second."""
+async def simulator(instances: int, estate: bool = False) -> AsyncIterator[Sim]:
+    """A cloud that answers in 50 ms, and allows a burst of 100 calls and 20 a second.
+
+    An estate's records are as large and as varied as a real fleet's.
+    """
     port = free_port()
     async with running(port, BINARY, "sim", "--listen", f"127.0.0.1:{port}", "--instances", "1") as server:
         sim = Sim(server.port, server.pid)
         while not (await sim.call("GET", "/_sim/reservations"))["items"]:
             await asyncio.sleep(0.02)
-        await sim.call("POST", "/_sim/instances/seed", {"count": max(0, instances - len(await sim.instance_ids()))})
+        count = max(0, instances - len(await sim.instance_ids()))
+        await sim.call("POST", "/_sim/instances/seed", {"count": count, "estate": estate})
         await sim.call("PUT", "/_sim/latency", {"seconds": 0.05})
         await sim.call("PUT", "/_sim/throttle", {"burst": 100, "rate": 20})
         yield sim

@@ -2,16 +2,14 @@
 
 import asyncio
 import base64
-import hashlib
-import hmac
 import random
 import re
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from client import Connection
+from signing import as_lines, signed_headers
 
 HOST = "ec2.example.test"
 KEY, SECRET = "FAKE-KEY-OF-KARPENTER", "fake-secret-of-karpenter"
@@ -38,20 +36,6 @@ def numbered(prefix: str, values: Iterable[str]) -> dict[str, str]:
     return {f"{prefix}.{number}": value for number, value in enumerate(values, 1)}
 
 
-def signed_headers(body: bytes) -> str:
-    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-    headers = {"content-type": "application/x-www-form-urlencoded", "host": HOST, "x-amz-date": now}
-    lines, names = [f"{name}:{value}" for name, value in headers.items()], ";".join(headers)
-    request = "\n".join(["POST", "/", "", *lines, "", names, hashlib.sha256(body).hexdigest()])
-    scope = f"{now[:8]}/us-east-1/ec2/aws4_request"
-    text = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
-    digest = f"AWS4{SECRET}".encode()
-    for part in [*scope.split("/"), text]:
-        digest = hmac.digest(digest, part.encode(), "sha256")
-    signature = f"AWS4-HMAC-SHA256 Credential={KEY}/{scope}, SignedHeaders={names}, Signature={digest.hex()}"
-    return "".join(f"{line}\r\n" for line in [*lines, f"authorization:{signature}"])
-
-
 @dataclass(frozen=True)
 class Ec2:
     port: int
@@ -64,7 +48,8 @@ class Ec2:
         if self.proxy_user:
             user = base64.b64encode(self.proxy_user.encode()).decode()
             head = f"POST http://{HOST}/ HTTP/1.1\r\nproxy-authorization:Basic {user}\r\n"
-        return f"{head}{signed_headers(body)}content-length:{len(body)}\r\n\r\n".encode() + body
+        signed = as_lines(signed_headers(HOST, "/", body, KEY, SECRET))
+        return f"{head}{signed}content-length:{len(body)}\r\n\r\n".encode() + body
 
     async def call(self, action: str, params: Params, attempt: int = 1) -> bytes:
         connection = await Connection.open(self.port)
