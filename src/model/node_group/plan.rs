@@ -128,6 +128,11 @@ impl PlanInput<'_> {
             Change::Cancel { at_most, floor } => self.cancellation(&known, at_most, floor),
             Change::Increase(_) if shows_more => Err(PlanError::Lagging),
             Change::Increase(delta) => self.growth(from, from.saturating_add(delta)),
+            // The larger size may be old, or be waiting for a decrement. If this write or a later one
+            // lost its reply, no read could then tell what became of it.
+            Change::SetTarget { .. } if shows_more && self.pending_decrement(self.group.target_size) > 0 => {
+                Err(PlanError::Lagging)
+            }
             Change::SetTarget { target, .. } if target >= from.max(self.group.target_size) => self.growth(from, target),
             Change::SetTarget { target, force } => {
                 self.require_sizes_agree(&known)?;
@@ -172,9 +177,9 @@ impl PlanInput<'_> {
     }
 
     fn resize(&self, from: u32, to: u32) -> Plan {
-        let read_size = self.group.target_size;
-        let pending_decrement = self.pending_decrement(from.max(read_size));
-        let step = Step { read_size, from, to, pending_decrement, nodes: Vec::new(), stops: false };
+        let pending_decrement = self.pending_decrement(from);
+        let step =
+            Step { read_size: self.group.target_size, from, to, pending_decrement, nodes: Vec::new(), stops: false };
         Plan { from, to, steps: vec![step], already_leaving: Vec::new() }
     }
 

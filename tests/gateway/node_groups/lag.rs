@@ -1,7 +1,7 @@
 //! While the cloud may not show a write, reads say what was written and no write builds on an old
 //! size.
 
-use fleetgate::sim::{GroupSpec, Launches, Provider, RepeatedRemoval};
+use fleetgate::sim::{Fault, GroupSpec, Launches, Provider, RepeatedRemoval};
 use serde_json::json;
 
 use super::fixture::{Group, LAG_WINDOW, draining, one, outcomes, prepare, refused, start};
@@ -12,6 +12,7 @@ on_every_provider!(
     a_lagging_read_never_undoes_a_shrink,
     a_size_that_was_put_back_wins_after_the_lag_window,
     a_size_that_is_set_during_lag_starts_from_ours,
+    a_size_that_is_set_waits_while_lag_looks_like_a_late_decrement,
     a_node_that_a_forced_shrink_may_have_taken_is_not_removed_again,
     a_shrink_waits_for_the_cloud_to_agree,
     a_size_that_we_never_had_is_someone_elses_and_wins,
@@ -79,6 +80,24 @@ async fn a_size_that_is_set_during_lag_starts_from_ours(provider: Provider) {
     app.sim.groups().set_desired(&group.id, 10);
     assert_eq!(group.set(12).await.ok()["previous_target_size"], 6);
     assert_eq!((group.desired(), group.writes()), (12, 2));
+}
+
+async fn a_size_that_is_set_waits_while_lag_looks_like_a_late_decrement(provider: Provider) {
+    let (app, [group]) = start(provider, [draining(10)], "timeout = \"3s\"").await;
+    group.remove(&group.members()[..1]).await.ok();
+    app.sim.groups().freeze_reads(&group.id);
+    group.force(8).await.ok();
+    // Reads show a size of 9 and a node that is leaving, as they would if its decrement were still to come.
+    refused(&group.set(12).await, 409, "cloud-busy");
+    app.sim.groups().thaw_reads(&group.id);
+    group.set(12).await.ok();
+
+    app.sim.fail_next(provider.resize_action(), 1, Fault::DropRequest);
+    let increase = || group.increase(1).header("idempotency-key", "k");
+    increase().await.problem(504, "outcome-unknown");
+    app.advance(LAG_WINDOW + 60);
+    eventually(async || increase().await, |reply| reply.status == 200).await;
+    assert_eq!(group.desired(), 13);
 }
 
 async fn a_node_that_a_forced_shrink_may_have_taken_is_not_removed_again(provider: Provider) {

@@ -39,7 +39,7 @@ pub enum Workload {
 
 #[derive(Default)]
 pub struct Acknowledged {
-    /// Operations that were answered as applied, as applied in part, or as unknown for good.
+    /// Operations that were answered as applied, or as applied in part.
     pub operations: Vec<Value>,
     pub named: HashSet<String>,
 }
@@ -54,9 +54,10 @@ impl Callers {
                 let code = reply.json["code"].as_str().unwrap_or_default();
                 // The other caller's writes can make a request pointless or unsafe.
                 let definite = ["partly-applied", "would-remove-nodes", "not-a-member"];
-                if reply.status < 300 || definite.contains(&code) || reply.text.contains("never be known") {
+                if reply.status < 300 || definite.contains(&code) {
                     return reply;
                 }
+                assert!(!reply.text.contains("never be known"), "{key}: {}", reply.text);
                 let passing =
                     ["in-progress", "cloud-busy", "cloud-throttled", "cloud-unavailable", "timeout", "outcome-unknown"];
                 let may_pass = passing.contains(&code) || self.passing.contains(&code);

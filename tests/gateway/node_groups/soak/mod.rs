@@ -1,6 +1,6 @@
 //! All four kinds of write, and claims, on every provider at once, while the clouds misbehave and
 //! lag and the real binary is killed. The gateway is the only writer, so no outcome may stay
-//! unknown, apart from the one kind that `verify` names.
+//! unknown.
 //!
 //! `FLEETGATE_SOAK_KILLS=1000` makes it long, and `FLEETGATE_SOAK_SEED` picks other choices.
 
@@ -16,6 +16,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use fleetgate::sim::{Fault, GroupSpec, Launches, Provider, RepeatedRemoval, ReservationSpec, Rule, Sim};
 use futures::future::join_all;
+use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
@@ -105,26 +106,18 @@ impl Soak {
         work.callers.ending.store(true, Ordering::Relaxed);
         self.sim.heal();
         let mut writes = BTreeMap::<String, usize>::new();
-        let mut unknown = 0;
         for ((provider, id, _), callers) in self.groups.iter().zip(work.scaling) {
             let acknowledged: Vec<_> = join_all(callers).await.into_iter().map(Result::unwrap).collect();
             verify(&Group::new(gateway, &self.sim, *provider, id), &self.sim, &acknowledged).await;
             for operation in acknowledged.iter().flat_map(|caller| &caller.operations) {
-                match operation["state"].as_str() {
-                    Some("unknown") => unknown += 1,
-                    _ => *writes.entry(operation["kind"].as_str().unwrap().to_owned()).or_default() += 1,
-                }
+                *writes.entry(operation["kind"].as_str().unwrap().to_owned()).or_default() += 1;
             }
         }
         assert_eq!(Vec::from_iter(writes.keys()), ["decrease-target", "increase", "remove-nodes", "set-target-size"]);
-        let recorded = gateway.get("/v1/operations?state=unknown").await.ok();
-        assert_eq!(recorded["items"].as_array().unwrap().len(), unknown);
+        assert_eq!(gateway.get("/v1/operations?state=unknown").await.ok()["items"], json!([]));
         let held = work.claiming.await.unwrap();
         assert_eq!(gateway.get(format!("reservations/{}", self.reservation)).await.ok()["available"], SLOTS - held);
-        format!(
-            "seed {}, {held} slots claimed, {unknown} unknown for good, acknowledged writes to groups: {writes:?}",
-            self.seed
-        )
+        format!("seed {}, {held} slots claimed, acknowledged writes to groups: {writes:?}", self.seed)
     }
 }
 

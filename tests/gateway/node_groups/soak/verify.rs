@@ -16,12 +16,11 @@ pub async fn verify(group: &Group, sim: &Sim, acknowledged: &[Acknowledged]) {
     let recorded: HashMap<_, _> = recorded.map(|operation| (&operation["id"], &operation["state"])).collect();
     assert_eq!(recorded, operations.iter().map(|it| (&it["id"], &it["state"])).collect(), "{}", group.id);
 
-    let (unknown, operations): (Vec<_>, Vec<_>) = operations.into_iter().partition(|it| it["state"] == "unknown");
     let mut told_resizes = Vec::new();
     let mut told_nodes = Vec::new();
     let mut forced_out = 0;
     for operation in &operations {
-        let [before, after] = sizes(operation);
+        let [before, after] = ["previous_target_size", "target_size"].map(|it| operation[it].as_u64().unwrap() as u32);
         let summary = operation["summary"].as_str().unwrap();
         match operation["kind"].as_str().unwrap() {
             "increase" => assert_eq!(summary, format!("increase by {}", after - before)),
@@ -39,18 +38,6 @@ pub async fn verify(group: &Group, sim: &Sim, acknowledged: &[Acknowledged]) {
     let applied = sim.groups().writes(&group.id);
     let resizes = applied.iter().filter(|write| write.node.is_none() && write.desired_before != write.desired_after);
     let mut resizes: Vec<_> = resizes.map(|write| (write.desired_before, write.desired_after)).collect();
-    // A size that is set while a lagging read hides a removal looks the same as a late decrement.
-    // No other write may stay unknown, and the cloud may have applied each such one once at most.
-    for operation in unknown {
-        assert_eq!(operation["kind"], "set-target-size", "{operation}");
-        let [before, after] = sizes(operation);
-        let count = |all: &[(u32, u32)]| all.iter().filter(|resize| **resize == (before, after)).count();
-        if count(&resizes) > count(&told_resizes) {
-            told_resizes.push((before, after));
-            let is_forced = operation["summary"].as_str().unwrap().ends_with("forced");
-            forced_out += if is_forced { before.saturating_sub(after) as usize } else { 0 };
-        }
-    }
     let mut nodes: Vec<String> = applied.iter().filter_map(|write| write.node.clone()).collect();
     for list in [&mut resizes, &mut told_resizes] {
         list.sort_unstable();
@@ -66,10 +53,6 @@ pub async fn verify(group: &Group, sim: &Sim, acknowledged: &[Acknowledged]) {
         assert!(was_named && removal.cause == RemovalCause::Named, "{removal:?}");
     }
     eventually(async || group.size().await, |size| *size == group.desired()).await;
-}
-
-fn sizes(operation: &Value) -> [u32; 2] {
-    ["previous_target_size", "target_size"].map(|field| operation[field].as_u64().unwrap() as u32)
 }
 
 async fn all_operations(group: &Group) -> Vec<Value> {
