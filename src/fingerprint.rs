@@ -1,6 +1,8 @@
 //! A digest that tells whether content changed. It is the same in every process, so entity tags
 //! survive restarts.
 
+use std::hash::{Hash, Hasher};
+
 use aws_lc_rs::digest::{Context, SHA256};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -9,6 +11,13 @@ pub struct Fingerprint(pub [u8; 16]);
 impl Fingerprint {
     pub fn of(content: &[u8]) -> Self {
         Self::of_parts([content])
+    }
+
+    /// Quicker than that of its JSON, but it may differ from one build to the next. Never store it.
+    pub fn of_value(value: &impl Hash) -> Self {
+        let mut bytes = HashedBytes(Vec::with_capacity(2048));
+        value.hash(&mut bytes);
+        Self::of(&bytes.0)
     }
 
     pub fn of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
@@ -37,5 +46,17 @@ impl Fingerprint {
 impl AsRef<[u8]> for Fingerprint {
     fn as_ref(&self) -> &[u8] {
         &self.0
+    }
+}
+
+struct HashedBytes(Vec<u8>);
+
+impl Hasher for HashedBytes {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        u64::from_le_bytes(Fingerprint::of(&self.0).half())
     }
 }

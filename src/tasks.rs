@@ -27,6 +27,8 @@ pub struct Tasks {
     tracker: TaskTracker,
     /// Of the whole gateway, and so shared with children.
     cloud_writes: TaskTracker,
+    /// Those of them that were spawned here.
+    own_cloud_writes: TaskTracker,
     stop: CancellationToken,
     /// By the task's name.
     restarts: Arc<Mutex<BTreeMap<String, Restarts>>>,
@@ -51,6 +53,7 @@ impl Tasks {
             clock,
             tracker: TaskTracker::new(),
             cloud_writes: TaskTracker::new(),
+            own_cloud_writes: TaskTracker::new(),
             stop: CancellationToken::new(),
             restarts: Arc::default(),
         }
@@ -58,7 +61,8 @@ impl Tasks {
 
     /// For work that can be shut down apart from the rest. It also shuts down with its parent.
     pub fn child(&self) -> Self {
-        let child = Self { tracker: TaskTracker::new(), stop: self.stop.child_token(), ..self.clone() };
+        let (tracker, own_cloud_writes) = Default::default();
+        let child = Self { tracker, own_cloud_writes, stop: self.stop.child_token(), ..self.clone() };
         let awaited = child.clone();
         self.spawn(async move {
             awaited.stopping().await;
@@ -98,7 +102,7 @@ impl Tasks {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
-        self.spawn(self.cloud_writes.track_future(work))
+        self.spawn(self.cloud_writes.track_future(self.own_cloud_writes.track_future(work)))
     }
 
     /// Completes when none is running.
@@ -110,6 +114,13 @@ impl Tasks {
     /// Completes when shutdown begins, so that spawned work can stop waiting for things that are optional.
     pub async fn stopping(&self) {
         self.stop.cancelled().await;
+    }
+
+    /// As [`Self::stopping`], and then until the cloud writes that were spawned here have ended.
+    pub async fn stopped_writing(&self) {
+        self.stopping().await;
+        self.own_cloud_writes.close();
+        self.own_cloud_writes.wait().await;
     }
 
     /// Ends the loops and waits for spawned work. False if some was still running after `timeout`.

@@ -33,7 +33,7 @@ CREATE TABLE instance_changes (
     changed_after  BIGINT NOT NULL,
     kind           TEXT NOT NULL,
     fields         TEXT NOT NULL,
-    PRIMARY KEY (cloud, changed_before, instance)
+    PRIMARY KEY (cloud, changed_before, instance, changed_after)
 );
 
 CREATE INDEX instance_changes_by_instance ON instance_changes (cloud, instance);
@@ -48,6 +48,6 @@ CREATE TABLE address_moves (
     PRIMARY KEY (cloud, changed_before, instance, address)
 );
 
-CREATE INDEX address_moves_by_address ON address_moves (cloud, address);
+CREATE INDEX address_moves_by_address ON address_moves (cloud, address, changed_before, changed_after, is_gain);
 
 ALTER TABLE proxied_writes ADD COLUMN names_all BIGINT NOT NULL DEFAULT 0;

@@ -39,7 +39,8 @@ CREATE TABLE instance_changes (
     kind           TEXT NOT NULL,
     -- JSON.
     fields         TEXT NOT NULL,
-    PRIMARY KEY (cloud, changed_before, instance)
+    -- With both times, so that a search by time reads no row that it leaves out.
+    PRIMARY KEY (cloud, changed_before, instance, changed_after)
 ) STRICT;
 
 CREATE INDEX instance_changes_by_instance ON instance_changes (cloud, instance);
@@ -55,7 +56,7 @@ CREATE TABLE address_moves (
     PRIMARY KEY (cloud, changed_before, instance, address)
 ) STRICT, WITHOUT ROWID;
 
-CREATE INDEX address_moves_by_address ON address_moves (cloud, address);
+CREATE INDEX address_moves_by_address ON address_moves (cloud, address, changed_before, changed_after, is_gain);
 
 -- Whether `instances` has all that the write may have changed.
 ALTER TABLE proxied_writes ADD COLUMN names_all INTEGER NOT NULL DEFAULT 0;

@@ -18,6 +18,8 @@ use crate::text::quoted;
 
 /// Of one address in one cloud. Older ones count as no longer kept.
 const MAX_MOVES: u32 = 2000;
+/// Whatever the request's limit. An arrival with many tags and addresses takes 20 KB.
+const MAX_PER_PAGE: usize = 1000;
 
 pub struct History {
     store: Store,
@@ -71,6 +73,7 @@ impl History {
 
     /// `clouds` are in the order of their names.
     pub async fn list(&self, clouds: &[Arc<Cloud>], request: HistoryRequest<'_>) -> Result<HistoryPage, Error> {
+        let request = HistoryRequest { limit: request.limit.min(MAX_PER_PAGE), ..request };
         let list = async {
             let mut page = HistoryPage::default();
             for cloud in clouds.iter().filter(|cloud| cloud.connection.aws.is_some()) {
@@ -100,7 +103,10 @@ impl History {
             let cut_at = moves.first().filter(|_| moves.len() == MAX_MOVES as usize).map(|oldest| oldest.before);
             reach = crawled.as_ref().and(cut_at.or(reach));
             let crawled = crawled.unwrap_or_default();
-            page.holders.extend(holders(name, &moves, &crawled, &filter));
+            // Before a gap in the history, a gain says nothing of who has the address now.
+            let since = self.store.history_complete_since(name).await?;
+            let unbroken = &moves[moves.partition_point(|it| Some(it.before) <= since)..];
+            page.holders.extend(holders(name, unbroken, &crawled, &filter));
             let at_any_time = ChangeFilter { since: None, until: None, ..filter };
             let ever = holders(name, &moves, &crawled, &at_any_time).into_iter().map(|holder| holder.instance);
             instances = Some(BTreeSet::from_iter(ever).into_iter().collect());

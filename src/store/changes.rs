@@ -51,9 +51,10 @@ impl Store {
         }
         select.push(&format!(" ORDER BY {before} DESC, instance DESC LIMIT ")).push_bind(limit);
         let rows: Vec<(String, String, i64, i64, String)> = select.rows(&mut self.reader().await?).await?;
-        let change = |(instance, kind, after, before, fields): (String, String, i64, i64, String)| {
+        let cloud = cloud.to_owned();
+        let change = move |(instance, kind, after, before, fields): (String, String, i64, i64, String)| {
             Ok(Change {
-                cloud: cloud.to_owned(),
+                cloud: cloud.clone(),
                 instance,
                 kind: kind.parse().map_err(<serde_json::Error as serde::de::Error>::custom)?,
                 after: time_of(after),
@@ -61,7 +62,9 @@ impl Store {
                 fields: from_json(&fields)?,
             })
         };
-        rows.into_iter().map(change).collect()
+        // A page can be megabytes.
+        let parsing = tokio::task::spawn_blocking(|| rows.into_iter().map(change).collect());
+        parsing.await.map_err(|_| sqlx::Error::WorkerCrashed)?
     }
 
     /// The latest `limit`, oldest first.
@@ -72,7 +75,7 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<AddressMove>, StoreError> {
         let select = "SELECT instance, is_gain, changed_after, changed_before FROM address_moves \
-             WHERE cloud = $1 AND address = $2 ORDER BY changed_before + 0 DESC LIMIT $3";
+             WHERE cloud = $1 AND address = $2 ORDER BY changed_before DESC LIMIT $3";
         let select = query(select).bind(cloud).bind(address.to_string()).bind(limit);
         let rows: Vec<(String, i64, i64, i64)> = select.rows(&mut self.reader().await?).await?;
         let moves = rows.into_iter().rev().map(|(instance, is_gain, after, before)| AddressMove {

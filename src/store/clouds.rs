@@ -59,6 +59,9 @@ impl Store {
 
     /// Frees the name for another provider, region or account, and keeps what is portable.
     pub async fn carry_cloud_over(&self, cloud: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
+        // Little by little, since other clouds may be writing.
+        self.delete_inventory(cloud).await?;
+        self.prune_changes(cloud, now, 0).await?;
         let mut transaction = self.begin().await?;
         drop_unportable(&mut transaction, cloud, now).await?;
         let classes = query("SELECT class FROM node_classes WHERE cloud = $1").bind(cloud);

@@ -11,6 +11,9 @@ use crate::model::instance::change::Change;
 use crate::model::instance::xml::Dictionary;
 use crate::model::instance::{Instance, InstanceId};
 
+/// SQLite finds each parameter by a search through all of them.
+const ROWS_PER_UPSERT: usize = 50;
+
 /// Says that the stored instances are a whole inventory.
 #[derive(Clone, Debug)]
 pub struct InventoryHeader {
@@ -82,9 +85,7 @@ impl Store {
             statements.push(query(add).bind(cloud).bind(dictionary.id).bind(&*dictionary.bytes));
         }
         let present = Vec::from_iter(write.records.values().flatten());
-        if !present.is_empty() {
-            statements.push(upsert(cloud, &present));
-        }
+        statements.extend(present.chunks(ROWS_PER_UPSERT).map(|records| upsert(cloud, records)));
         if present.len() < write.records.len() {
             let delete = "DELETE FROM inventory_instances \
                  WHERE cloud = $1 AND instance IN (SELECT value ->> 0 FROM json_each($2))";

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 /// An EC2 instance.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Hash, Serialize, ToSchema)]
 #[schema(as = Instance)]
 pub struct Details {
     #[schema(example = "i-0123456789abcdef0")]
@@ -53,19 +53,19 @@ pub struct Details {
 }
 
 /// Why an instance last changed state.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Hash, Serialize, ToSchema)]
 pub struct StateReason {
     pub code: Option<String>,
     pub message: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Hash, Serialize, ToSchema)]
 pub struct SecurityGroup {
     pub id: Option<String>,
     pub name: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Hash, Serialize, ToSchema)]
 pub struct NetworkInterface {
     pub id: Option<String>,
     pub device_index: Option<u32>,
@@ -73,14 +73,24 @@ pub struct NetworkInterface {
     pub mac_address: Option<String>,
     pub private_ips: Vec<String>,
     pub public_ip: Option<String>,
+    /// Of all its private addresses.
+    #[serde(skip)]
+    pub public_ips: Vec<String>,
     pub ipv6_addresses: Vec<String>,
     pub security_group_ids: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Hash, Serialize, ToSchema)]
 pub struct BlockDevice {
     pub device_name: Option<String>,
     pub volume_id: Option<String>,
     pub status: Option<String>,
     pub delete_on_termination: Option<bool>,
+}
+
+impl NetworkInterface {
+    /// Its public and its IPv6 addresses. One may come twice.
+    pub fn other_addresses(&self) -> impl Iterator<Item = &String> {
+        self.public_ip.iter().chain(&self.public_ips).chain(&self.ipv6_addresses)
+    }
 }

@@ -34,16 +34,18 @@ impl Inventory {
         if filters.is_quick_for(candidates) { self.select(filters, || false) } else { None }
     }
 
-    /// `None` if `must_stop`, which is asked after each instance, ever says so.
+    /// `None` if `must_stop`, which is asked every few instances, ever says so.
     pub fn select(&self, filters: &LocalFilters, must_stop: impl Fn() -> bool) -> Option<Arc<Listing>> {
         if filters.conditions.is_empty() {
             return Some(if filters.includes_managed { self.all.clone() } else { self.shown.clone() });
         }
         let instances = self.all.instances();
         let mut selected = Vec::new();
+        let mut tested = 0;
         let mut test = |instance: &Arc<Instance>| {
+            tested += 1;
             selected.extend(filters.lists(instance).then(|| instance.clone()));
-            (!must_stop()).then_some(())
+            (tested % 16 != 0 || !must_stop()).then_some(())
         };
         match self.candidates(filters) {
             Some(buckets) => {

@@ -9,14 +9,14 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::attributes::Vocabulary;
-use super::xml::{PackedXml, Sent, Tree, XmlError};
+use super::xml::{Document, PackedXml, Tree, XmlError};
 use super::{Attributes, Details, InstanceId};
 use crate::fingerprint::Fingerprint;
 
 const HOT_JSON_BYTES: u64 = 32 << 20;
 const READ_BEFORE: &str = "it was unpacked and read when the record was made";
 
-/// The JSON of the records that are read most. Its key is its own digest, so all clouds can share it.
+/// The JSON of the records that are read most. Its key is a digest of its content, so all clouds can share it.
 static HOT_JSON: LazyLock<Cache<Fingerprint, Bytes, ByLength>> =
     LazyLock::new(|| Cache::with_weighter(1024, HOT_JSON_BYTES, ByLength));
 
@@ -24,9 +24,9 @@ static HOT_JSON: LazyLock<Cache<Fingerprint, Bytes, ByLength>> =
 #[derive(Debug)]
 pub struct Instance {
     pub id: InstanceId,
-    /// What [`Sent::write_document`] wrote.
+    /// Its [`Document`].
     pub xml: PackedXml,
-    /// Of its JSON.
+    /// Of its [`Details`].
     pub fingerprint: Fingerprint,
     pub attributes: Attributes,
     /// Another service manages it, and EC2 lists it only on request.
@@ -38,17 +38,16 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(sent: Sent, xml: PackedXml, vocabulary: &Mutex<Vocabulary>) -> Result<Self, XmlError> {
-        let details = sent.details()?;
-        let mut head = String::with_capacity(256);
-        sent.write_head(&mut head);
+    pub(super) fn new(document: Document, xml: PackedXml, vocabulary: &Mutex<Vocabulary>) -> Result<Self, XmlError> {
+        let details = document.details()?;
+        let head = document.head();
         let attributes = Attributes::of(&details, &mut vocabulary.lock());
         Ok(Self {
-            id: sent.id()?,
+            id: document.id()?,
             xml,
-            fingerprint: Fingerprint::of(&to_json(&details)),
+            fingerprint: Fingerprint::of_value(&details),
             attributes,
-            hidden: sent.is_hidden()?,
+            hidden: document.is_hidden()?,
             reservation: Fingerprint::of(head.as_bytes()).half(),
             head_length: head.len().try_into().map_err(|_| XmlError::new("a reservation's fields are over 64 KiB"))?,
             superseded: AtomicBool::new(false),
@@ -57,14 +56,14 @@ impl Instance {
 
     /// Read from its XML each time.
     pub fn details(&self) -> Details {
-        let read = || Sent::in_document(&Tree::parse(&self.xml.unpack()?)?)?.details();
+        let read = || Document::of(&Tree::parse(&self.xml.unpack()?)?)?.details();
         read().expect(READ_BEFORE)
     }
 
     /// Its [`Details`], ready to send.
     pub fn json(&self) -> Bytes {
         HOT_JSON.get(&self.fingerprint).unwrap_or_else(|| {
-            let json = Bytes::copy_from_slice(&to_json(&self.details()));
+            let json = Bytes::copy_from_slice(&serde_json::to_vec(&self.details()).expect("its keys are all text"));
             HOT_JSON.insert(self.fingerprint, json.clone());
             json
         })
@@ -78,11 +77,11 @@ impl Instance {
             output.drain(start..start + usize::from(self.head_length));
         }
         if !is_last {
-            output.truncate(output.len() - Sent::TAIL.len());
+            output.truncate(output.len() - Document::TAIL.len());
         }
     }
 
-    /// Whether another record says the same, in every field that EC2 sent.
+    /// Whether another record says the same, in every field that EC2 document.
     pub fn is_same_record(&self, other: &Self) -> bool {
         std::ptr::eq(self, other) || self.is_same_as(&other.xml.unpack().expect(READ_BEFORE))
     }
@@ -110,12 +109,6 @@ impl Instance {
         }
         size_of::<Self>() + self.xml.frame.len() + self.attributes.bytes()
     }
-}
-
-fn to_json(details: &Details) -> Vec<u8> {
-    let mut json = Vec::with_capacity(4096);
-    serde_json::to_writer(&mut json, details).expect("its keys are all text");
-    json
 }
 
 #[derive(Clone)]

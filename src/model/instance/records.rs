@@ -9,7 +9,7 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 
 use super::attributes::Vocabulary;
-use super::xml::{PackedXml, Packer, Sent, Tree, XmlError};
+use super::xml::{Document, PackedXml, Packer, Tree, XmlError};
 use super::{Attachments, Field, Instance, InstanceId, Listing};
 
 pub struct Records {
@@ -55,16 +55,16 @@ impl Records {
     }
 
     /// The record that is already held, if the instance has not changed. Else a new one, which takes its place.
-    pub fn record_of(&self, sent: Sent, read_by: ReadBy) -> Result<Arc<Instance>, XmlError> {
-        let id = sent.id()?;
-        let mut document = String::with_capacity(sent.item.source().len() + 256);
-        sent.write_document(&mut document);
-        let held = self.get(id);
-        if let Some(held) = held.as_ref().filter(|held| held.is_same_as(&document)) {
+    ///
+    /// `document` is the text of a [`Document`]. It is parsed only if it is new.
+    pub fn record_of(&self, document: &str, read_by: ReadBy) -> Result<Arc<Instance>, XmlError> {
+        let held = Document::likely_id(document).and_then(|id| self.get(id));
+        if let Some(held) = held.as_ref().filter(|held| held.is_same_as(document)) {
             return Ok(held.clone());
         }
-        let record = self.build(sent, self.packer.pack(&document)?)?;
-        held.inspect(|held| held.supersede());
+        let record = self.build(document, self.packer.pack(document)?)?;
+        let id = record.id;
+        held.filter(|held| held.id == id).inspect(|held| held.supersede());
         if read_by == ReadBy::Crawl {
             self.read_apart.lock().remove(&id);
             return Ok(record);
@@ -78,8 +78,7 @@ impl Records {
 
     /// A record of an earlier run's crawl.
     pub fn restore(&self, xml: PackedXml) -> Result<Arc<Instance>, XmlError> {
-        let document = xml.unpack()?;
-        self.build(Sent::in_document(&Tree::parse(&document)?)?, xml)
+        self.build(&xml.unpack()?, xml)
     }
 
     /// Returns the crawl that it replaces.
@@ -98,10 +97,12 @@ impl Records {
         read_apart.or_else(|| self.crawled.load().as_ref()?.get(id).cloned())
     }
 
-    fn build(&self, sent: Sent, xml: PackedXml) -> Result<Arc<Instance>, XmlError> {
-        let record = Instance::new(sent, xml, &self.vocabulary)?;
+    fn build(&self, text: &str, xml: PackedXml) -> Result<Arc<Instance>, XmlError> {
+        let tree = Tree::parse(text)?;
+        let document = Document::of(&tree)?;
+        let record = Instance::new(document, xml, &self.vocabulary)?;
         if let Some(attachments) = &self.attachments {
-            sent.attached_ids()?.iter().for_each(|attached| attachments.add(attached, record.id));
+            document.attached_ids()?.iter().for_each(|attached| attachments.add(attached, record.id));
         }
         Ok(Arc::new(record))
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
-use super::xml::{Sent, Tree};
+use super::change::ChangedFields;
 use super::*;
 
 pub fn id(number: usize) -> InstanceId {
@@ -14,14 +14,14 @@ pub fn record(records: &Records, number: usize, tags: &[(&str, &str)]) -> Arc<In
         format!("<item><key>{key}</key><value>{}</value></item>", quick_xml::escape::escape(*value))
     };
     let xml = format!(
-        "<item><reservationId>r-{}</reservationId><instancesSet>\n<item><instanceId>{}</instanceId><novel>1</novel>\
-         <instanceState><name>running</name></instanceState><dnsName/><tagSet>{}</tagSet></item>\n</instancesSet>\
-         <ownerId>1</ownerId></item>",
+        "<item><reservationId>r-{}</reservationId><ownerId>1</ownerId><instancesSet><item><instanceId>{}</instanceId>\
+         <novel>1</novel><instanceState><name>running</name></instanceState><dnsName/><tagSet>{}</tagSet></item>\
+         </instancesSet></item>",
         number / 2,
         id(number),
         String::from_iter(tags.iter().map(tag))
     );
-    records.record_of(Sent::in_document(&Tree::parse(&xml).unwrap()).unwrap(), ReadBy::OtherRead).unwrap()
+    records.record_of(&xml, ReadBy::OtherRead).unwrap()
 }
 
 #[test]
@@ -96,6 +96,19 @@ fn the_index_finds_exactly_the_instances_that_have_a_value() {
     assert_eq!(select("tag:Name", "*e-1*99*9"), [1999, 10_999, 11_999, 12_999, 13_999, 14_999, 15_999, 16_999].map(id));
     assert_eq!(select("tag-key", "*17000*"), [0, 17_000].map(id));
     assert_eq!(select("reservation-id", "r-70"), [140, 141].map(id));
+}
+
+#[test]
+fn the_public_address_of_a_secondary_private_one_is_recorded_and_found() {
+    let records = Records::new(10);
+    let before = record(&records, 1, &[]);
+    let interfaces = "<networkInterfaceSet><item><privateIpAddressesSet><item><privateIpAddress>10.0.0.9</privateIpAddress>\
+        <association><publicIp>198.18.0.9</publicIp></association></item></privateIpAddressesSet></item></networkInterfaceSet>";
+    let after =
+        records.record_of(&before.xml.unpack().unwrap().replace("<dnsName/>", interfaces), ReadBy::Crawl).unwrap();
+    let fields = ChangedFields::between(Some(&before.details()), Some(&after.details())).unwrap();
+    assert_eq!(fields.addresses.unwrap().new, ["10.0.0.9", "198.18.0.9"]);
+    assert!(LocalFilters::for_address("198.18.0.9".parse().unwrap()).iter().any(|filters| filters.lists(&after)));
 }
 
 proptest! {

@@ -17,8 +17,8 @@ use crate::model::instance::{FilterSet, Inventory, LocalFilters};
 const SELECTION_CAPACITY: u64 = 1_000_000;
 
 pub struct Crawl {
-    inventory: Inventory,
-    pub began: Moment,
+    inventory: Arc<Inventory>,
+    began: Moment,
     /// Those that were slow to select, or have been corrected.
     selections: quick_cache::sync::Cache<FilterSet, CachedListing, BySize>,
 }
@@ -26,7 +26,7 @@ pub struct Crawl {
 impl Cacheable for Arc<Crawl> {}
 
 impl Crawl {
-    pub fn new(inventory: Inventory, began: Moment) -> Self {
+    pub fn new(inventory: Arc<Inventory>, began: Moment) -> Self {
         let capacity = SELECTION_CAPACITY.max(3 * inventory.all.instances().len() as u64);
         let selections = quick_cache::sync::Cache::with_weighter(32, capacity, BySize);
         Self { inventory, began, selections }

@@ -13,10 +13,10 @@ use crate::flow::budget::Priority;
 use crate::flow::cache::Observed;
 use crate::model::instance::{FilterSet, Instance, Positions, ReadBy};
 
-/// After a page has used up its attempts. It doubles each time.
+/// After a page has used up its attempts. It doubles until a page is read.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
-/// The pauses add up to about five minutes. By then the pages in hand are too old to be worth keeping.
-const MAX_PAUSES: u32 = 6;
+/// Of all the pauses of one crawl. By then the pages in hand are too old to be worth keeping.
+const MAX_PAUSED: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
 pub struct CrawlProgress {
@@ -44,7 +44,7 @@ pub async fn read_all(
     let mut pager = source.pager(Priority::Background.into());
     let (mut instances, mut positions) = (Vec::new(), Positions::default());
     let mut progress = CrawlProgress { began: clock.moment(), pages: 0, instances: 0, error: None };
-    let mut pauses = 0;
+    let (mut pause, mut paused) = (FIRST_PAUSE, Duration::ZERO);
     shown.send_replace(Some(progress.clone()));
     let mut fetched = pager.next_page(fetch).await;
     loop {
@@ -63,20 +63,21 @@ pub async fn read_all(
                     if instances.len() > source.max_instances { Err(too_many(source.max_instances)) } else { Ok(()) }
                 };
                 let (parsed, next) = tokio::join!(parse, pager.next_page(fetch));
-                parsed.map(|()| next).inspect(|_| pauses = 0)
+                parsed.map(|()| next).inspect(|_| pause = FIRST_PAUSE)
             }
             Err(error) => Err(error),
         };
         fetched = match outcome {
             Ok(next) => next,
-            Err(error) if progress.pages == 0 || pauses == MAX_PAUSES => return Err(error),
+            Err(error) if progress.pages == 0 || paused >= MAX_PAUSED => return Err(error),
             Err(error) if !may_pass(&error) || pager.is_endless(&error) => return Err(error),
             Err(error) => {
                 tracing::warn!(page = progress.pages + 1, error = ?error.to_string(), "a page of the inventory will be asked for again");
-                let pause = clock.sleep(FIRST_PAUSE * 2u32.pow(pauses));
-                pauses += 1;
+                let resumed = clock.sleep(pause);
+                paused += pause;
+                pause *= 2;
                 shown.send_replace(Some(CrawlProgress { error: Some(error), ..progress }));
-                pause.await;
+                resumed.await;
                 pager.go_back_to(progress.pages);
                 pager.next_page(fetch).await
             }

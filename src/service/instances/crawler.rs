@@ -83,11 +83,10 @@ impl Crawler {
         let Observed { value: instances, at } = crawl_pages::read_all(&self.source, &self.inventory.progress).await?;
         let read = ReadSpan { began: at, ended: self.shared.clock.moment() };
         run_blocking(move || {
-            let listing = Listing::new(instances);
-            let crawl = self.index(listing.clone(), at);
-            self.by_id.apply_crawl(crawl.value.inventory(), at);
-            self.inventory.inbox.add_crawl(Crawled { listing, read });
-            crawl
+            let inventory = self.index(Listing::new(instances));
+            self.by_id.apply_crawl(&inventory, at);
+            self.inventory.inbox.add_crawl(Crawled { inventory: inventory.clone(), read });
+            Observed { value: Crawl::new(inventory, at).into(), at }
         })
         .await
     }
@@ -116,23 +115,20 @@ impl Crawler {
         }
         let this = self.clone();
         let install = move || {
-            let listing = Listing::grouped(instances);
-            let crawl = this.index(listing.clone(), read.began);
-            if servable.is_some() {
-                this.inventory.offer(crawl);
+            let inventory = this.index(Listing::grouped(instances));
+            if let Some(at) = servable {
+                this.inventory.offer(Observed { value: Crawl::new(inventory.clone(), at).into(), at });
             }
-            this.inventory.inbox.add_stored(Crawled { listing, read });
+            this.inventory.inbox.add_stored(Crawled { inventory, read });
         };
         run_blocking(install).await.ok().and(servable)
     }
 
-    fn index(&self, listing: Arc<Listing>, at: Moment) -> Observed<Arc<Crawl>> {
+    fn index(&self, listing: Arc<Listing>) -> Arc<Inventory> {
         let inventory = Inventory::new(listing.clone());
         if let Some(earlier) = self.source.records().set_crawled(listing) {
             earlier.supersede_unless(|id| inventory.get(id).is_some());
         }
-        let crawl = Arc::new(Crawl::new(inventory, at));
-        self.inventory.last_crawl.store(Some(crawl.clone()));
-        Observed { value: crawl, at }
+        inventory.into()
     }
 }

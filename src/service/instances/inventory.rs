@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
 use futures::TryFutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce, watch};
@@ -26,16 +25,14 @@ pub struct InventoryCache {
     pub inbox: Arc<Inbox>,
     /// Of the running crawl.
     pub progress: watch::Sender<Option<CrawlProgress>>,
-    /// For the history, which needs it even once it is too old to be served or has been invalidated.
-    pub last_crawl: ArcSwapOption<Crawl>,
     /// Set once there is no stored inventory to wait for.
     admitting: SetOnce<()>,
     cache: Arc<Cache<(), Arc<Crawl>, CloudError>>,
     changes: Arc<RecentChanges>,
     clock: Clock,
     timeout: Duration,
-    /// Outlasts the cache's entry, so that status can show how old an expired crawl is.
-    crawled_at: Mutex<Option<Moment>>,
+    /// When the last crawl began, and its size. It outlasts the cache's entry, so that status can show an expired one.
+    last_crawl: Mutex<Option<(Moment, usize)>>,
     invalidated: Notify,
 }
 
@@ -44,13 +41,12 @@ impl InventoryCache {
         Self {
             inbox,
             progress: watch::Sender::default(),
-            last_crawl: ArcSwapOption::empty(),
             admitting: SetOnce::new(),
             cache: Cache::new("inventory", policy, clock.clone()),
             changes,
             clock,
             timeout: policy.timeout,
-            crawled_at: Mutex::default(),
+            last_crawl: Mutex::default(),
             invalidated: Notify::new(),
         }
     }
@@ -93,9 +89,6 @@ impl InventoryCache {
         filters: &FilterSet,
         bound: Bound,
     ) -> Result<Option<Served<Arc<Crawl>>>, CloudError> {
-        if self.progress.borrow().as_ref().is_some_and(|progress| progress.error.is_some()) {
-            return Ok(None);
-        }
         // A listing of everything would be a second crawl, and end later than this one.
         if filters.is_empty() {
             let Some((_, crawl)) = self.cache.join(&(), bound) else { return Ok(None) };
@@ -146,7 +139,7 @@ impl InventoryCache {
 
     fn note_latest(&self) {
         if let Some(latest) = self.latest() {
-            *self.crawled_at.lock() = Some(latest.at);
+            *self.last_crawl.lock() = Some((latest.at, latest.value.inventory().all.instances().len()));
         }
     }
 
@@ -165,7 +158,7 @@ impl InventoryCache {
     pub fn invalidate(&self) {
         self.cache.invalidate_all();
         self.changes.outdate_stored(self.clock.moment());
-        *self.crawled_at.lock() = None;
+        *self.last_crawl.lock() = None;
         self.invalidated.notify_one();
     }
 
@@ -178,8 +171,8 @@ impl InventoryCache {
         self.cache.ttl()
     }
 
-    pub fn age(&self) -> Option<Duration> {
-        self.crawled_at.lock().map(|at| self.clock.since(at))
+    pub fn last_crawl(&self) -> Option<(Moment, usize)> {
+        *self.last_crawl.lock()
     }
 
     /// Its entries are the instances.

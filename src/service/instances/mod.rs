@@ -68,6 +68,7 @@ use crate::flow::batch::{BatchStats, Batcher, Limits};
 use crate::flow::cache::{CacheStats, Freshness, Policy, Provenance, Served, Source};
 use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, InstanceId, Listing, LocalFilters, Records};
+use crate::store::InventoryHeader;
 
 /// The most ids in one request.
 pub const MAX_IDS: usize = 10_000;
@@ -98,8 +99,7 @@ impl Instances {
         };
         let inbox = Arc::new(Inbox::new(shared.clock.clone()));
         let source = Arc::new(InstanceSource::new(connection, sdk, settings.inventory.map(|_| inbox.clone())));
-        let stored_until = stored.as_ref().map(|header| header.saved_at);
-        let this = Arc::new(Self { stored_until, ..Self::new(shared, connection, &source, inbox) });
+        let this = Arc::new(Self::new(shared, connection, &source, inbox, stored.clone()));
         if let Some(outdated) =
             stored.as_ref().and_then(|header| header.outdated.as_ref()).filter(|ids| !ids.is_empty())
         {
@@ -139,7 +139,13 @@ impl Instances {
         Ok(this)
     }
 
-    fn new(shared: &Shared, connection: &Connection, source: &Arc<InstanceSource>, inbox: Arc<Inbox>) -> Self {
+    fn new(
+        shared: &Shared,
+        connection: &Connection,
+        source: &Arc<InstanceSource>,
+        inbox: Arc<Inbox>,
+        stored: Option<InventoryHeader>,
+    ) -> Self {
         let (settings, clock) = (&connection.settings, &shared.clock);
         let policy = connection.cache_policy(settings.cache.max_instances);
         let changes = Arc::new(RecentChanges::new(clock.clone(), settings.lag_window));
@@ -157,9 +163,9 @@ impl Instances {
             Arc::new(Listings::new(policy, source.clone(), by_id.clone(), changes.clone(), matching.clone(), clock));
         Self {
             holders: Holders::new(source.clone(), policy, clock),
-            stored_until: None,
+            stored_until: stored.as_ref().map(|header| header.saved_at),
             events: EventRounds::new(clock.clone(), settings.lag_window, batch.max_items),
-            recorder: Recorder::start(shared, settings, inbox, changes.clone()),
+            recorder: Recorder::start(shared, connection, inbox, changes.clone(), stored),
             clock: clock.clone(),
             by_id,
             listings,
@@ -227,14 +233,14 @@ impl Instances {
         Ok((value, Some(provenance)))
     }
 
-    /// Those that had this address at the last crawl. `None` before the first.
+    /// Those that had this address at the last crawl that the history has taken in. `None` before the first.
     pub async fn crawled_with_address(&self, address: IpAddr, lane: Lane) -> Result<Option<Vec<InstanceId>>, Error> {
         self.until_loaded(Freshness::ANY).await;
-        let Some(crawl) = self.inventory.as_ref().and_then(|it| it.last_crawl.load_full()) else { return Ok(None) };
+        let Some(crawl) = self.recorder.last_crawl() else { return Ok(None) };
         let find = self.matching.run(lane, move |stop| {
             let mut ids = Vec::new();
             for filters in LocalFilters::for_address(address) {
-                let found = crawl.inventory().select(&filters, || stop.is_cancelled())?;
+                let found = crawl.inventory.select(&filters, || stop.is_cancelled())?;
                 ids.extend(found.instances().iter().map(|instance| instance.id));
             }
             Some(ids)

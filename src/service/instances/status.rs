@@ -23,16 +23,16 @@ impl Instances {
     /// `None` unless the `inventory` setting asks for crawls.
     pub fn inventory_status(&self) -> Option<InventoryStatus> {
         let inventory = self.inventory.as_ref()?;
-        let last_crawl = inventory.last_crawl.load_full();
-        let recorder = self.recorder.status();
+        let last_crawl = inventory.last_crawl();
+        let recorded = self.recorder.last_crawl().map(|crawl| crawl.read.began);
         let progress = inventory.progress.borrow().clone();
         Some(InventoryStatus {
-            instances: last_crawl.as_ref().map(|crawl| crawl.inventory().all.instances().len()),
-            age: inventory.age(),
+            instances: last_crawl.map(|(_, instances)| instances),
+            age: last_crawl.map(|(began, _)| self.clock.since(began)),
             is_loading: inventory.is_loading(),
             crawl: progress.map(|progress| (progress.clone(), self.clock.since(progress.began))),
-            is_saved: last_crawl.is_some_and(|crawl| recorder.crawl == Some(crawl.began)),
-            save_error: recorder.error,
+            is_saved: last_crawl.is_some_and(|(began, _)| recorded >= Some(began)),
+            save_error: self.recorder.error(),
         })
     }
 }

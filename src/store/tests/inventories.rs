@@ -2,13 +2,14 @@ use serde_json::json;
 
 use super::{TestDatabase, at_hour, count};
 use crate::model::instance::Records;
-use crate::model::instance::change::{Change, ChangeFilter, ChangeKind};
+use crate::model::instance::change::{Change, ChangeFilter, ChangeKind, ChangePosition};
 use crate::model::instance::tests::{id, record};
 use crate::model::instance::xml::PackedXml;
 use crate::store::sql::query;
 use crate::store::{ChangePage, InventoryHeader, InventoryWrite, Store};
 
 on_both_engines!(
+    a_page_goes_on_from_the_last_change_also_among_those_of_one_time,
     pruning_deletes_the_oldest_changes_with_their_addresses,
     more_rows_than_one_statement_takes_are_all_moved
 );
@@ -85,6 +86,18 @@ async fn pruning_deletes_the_oldest_changes_with_their_addresses(database: &Test
         assert_eq!(store.history_complete_since("prod").await.unwrap(), Some(at_hour(since)));
     }
     assert_eq!(changes(&store, "other").await.len(), 1);
+}
+
+async fn a_page_goes_on_from_the_last_change_also_among_those_of_one_time(database: &TestDatabase) {
+    let store = database.open().await;
+    let changes = vec![change(1, 1), change(1, 2), change(2, 2), change(3, 2), change(1, 3)];
+    store.save_instances("b", &InventoryWrite { changes, ..Default::default() }).await.unwrap();
+    for (last_cloud, following) in [("a", 4), ("b", 2), ("c", 1)] {
+        let last = ChangePosition { before: at_hour(2), cloud: last_cloud.into(), instance: id(2) };
+        let page =
+            ChangePage { cloud: "b", filter: &ChangeFilter::default(), instances: None, after: Some(&last), limit: 10 };
+        assert_eq!(store.changes(page).await.unwrap().len(), following, "{last_cloud}");
+    }
 }
 
 async fn more_rows_than_one_statement_takes_are_all_moved(database: &TestDatabase) {

@@ -83,13 +83,29 @@ async fn a_page_that_keeps_failing_is_given_up() {
 }
 
 #[tokio::test]
-async fn a_reader_does_not_wait_for_a_crawl_that_has_paused() {
-    let (setup, ids) = three_pages().await;
-    setup.sim.inject(Rule::new(DESCRIBE, Fault::Unavailable).after(1).times(1));
+async fn a_reader_neither_waits_for_a_crawl_that_has_paused_nor_starts_another() {
+    let (setup, _) = three_pages().await;
+    let id = setup.sim.ec2().launch(InstanceSpec::default().tag("team", "new"));
+    setup.sim.inject(Rule::new(DESCRIBE, Fault::Throttle).after(1).times(1));
     let app = setup.start().await;
     until_paused(&app, 2).await;
-    assert_eq!(ids_of(&app.get("instances").await.ok()), ids);
-    assert_eq!(app.sim.calls(DESCRIBE), 2 + 3);
+    app.get("instances").await.problem(503, "cloud-throttled");
+    assert_eq!(ids_of(&app.get("instances?filter=tag:team=new").await.ok()), [id]);
+    assert_eq!(app.sim.calls(DESCRIBE), 2 + 1);
+}
+
+#[tokio::test]
+async fn a_page_whose_instances_cannot_be_read_is_asked_for_again_though_the_next_has_come() {
+    let (setup, _) = three_pages().await;
+    let malformed = setup.sim.ec2().launch(InstanceSpec { id: Some("not-an-id".into()), ..InstanceSpec::default() });
+    setup.sim.ec2().seed(10);
+    let app = setup.start().await;
+    until_paused(&app, 5).await;
+    app.sim.ec2().remove(&malformed);
+    app.advance(5);
+    until_saved(&app).await;
+    assert_eq!(ids_of(&app.get("instances").await.ok()), sorted(app.sim.ec2().instance_ids()));
+    assert_eq!(pages_asked_for(&app), [1, 2, 3, 4, 5, 4]);
 }
 
 #[tokio::test]

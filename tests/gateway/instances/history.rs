@@ -329,3 +329,18 @@ async fn the_timeline_shows_while_the_cloud_is_down_and_keeps_tags_as_text() {
     let page = app.get(format!("/instance?cloud=aws&id={id}")).await;
     assert!(page.status == 503 && page.text.contains("tag team: web → &#60;script&#62;"), "{}", page.text);
 }
+
+#[tokio::test]
+async fn an_instance_that_left_during_a_gap_in_the_history_is_no_holder() {
+    let (app, _) = recording("inventory_in_memory = true").await;
+    let gone = app.sim.ec2().launch(with_address("10.1.1.1"));
+    crawl_again(&app).await;
+    let setup = app.stop().await;
+    setup.sim.ec2().remove(&gone);
+    let next = setup.sim.ec2().launch(with_address("10.1.1.1"));
+    let app = setup.start().await;
+    until_saved(&app).await;
+    let list = changes(&app, "address=10.1.1.1").await;
+    assert_eq!(list["holders"], json!([{ "cloud": "aws", "instance": next, "from": null, "until": null }]));
+    assert_eq!(events(&list), [("arrived", &*gone)]);
+}

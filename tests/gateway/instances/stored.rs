@@ -201,3 +201,26 @@ async fn while_it_cannot_be_saved_reads_go_on_and_no_change_is_lost() {
     assert_eq!(app.get("/v1/changes").await.ok()["items"].as_array().unwrap().len(), 1);
     assert_eq!(inventory_stats(&app).await["save_error"], Value::Null);
 }
+
+#[tokio::test]
+async fn a_restart_in_the_middle_of_a_save_neither_loses_a_change_nor_repeats_one() {
+    let (app, ids) = saved("").await;
+    let refuse_second_part = "CREATE TRIGGER full BEFORE INSERT ON instance_changes \
+        WHEN (SELECT count(*) FROM instance_changes) >= 300 BEGIN SELECT RAISE(ABORT, 'disk is full'); END";
+    sql(&app.setup, refuse_second_part).await;
+    ids.iter().for_each(|id| app.sim.ec2().update(id, |spec| drop(spec.tags.insert("new".into(), "yes".into()))));
+    app.advance(1000);
+    eventually(async || inventory_stats(&app).await, |inventory| inventory["save_error"].is_string()).await;
+    let setup = app.stop().await;
+    assert_eq!(sql(&setup, "SELECT count(*) FROM instance_changes").await, Some(200));
+
+    sql(&setup, "DROP TRIGGER full").await;
+    let crawl = setup.sim.hold_next(DESCRIBE);
+    let app = setup.start().await;
+    assert!(app.get("instances").await.header("age").parse::<u64>().unwrap() >= 1000);
+    crawl.release();
+    until_saved(&app).await;
+    let changes = app.get("/v1/changes").await.ok();
+    let changed = changes["items"].as_array().unwrap().iter().map(|it| it["instance"].as_str().unwrap().to_owned());
+    assert_eq!(sorted(changed.collect()), sorted(ids));
+}

@@ -47,7 +47,7 @@ pub struct ChangeQuery {
     since: Option<String>,
     /// Only those that may have happened by this time, which is written like `since`.
     until: Option<String>,
-    /// The most items in one page; 1,000 when absent.
+    /// The most items in one page. No page has over 1,000.
     #[param(minimum = 1, maximum = 10000, example = 100)]
     limit: Option<u32>,
     /// The `next_cursor` of the page before.
@@ -79,7 +79,8 @@ pub async fn list_changes(request: GlobalRead<ChangeQuery>) -> Result<Response, 
     };
     let page = request.state.fleet.history.list(&clouds, wanted).await?;
     let next_cursor = change_cursor::after(&page);
-    reply(&InstanceChangeList { items: page.changes, next_cursor, holders: page.holders, clouds: page.clouds }, None)
+    let list = InstanceChangeList { items: page.changes, next_cursor, holders: page.holders, clouds: page.clouds };
+    tokio::task::spawn_blocking(move || reply(&list, None)).await.map_err(Error::internal)?
 }
 
 impl ChangeQuery {

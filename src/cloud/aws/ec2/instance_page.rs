@@ -7,10 +7,12 @@ use bytes::Bytes;
 use memchr::memmem;
 
 use crate::cloud::{CloudError, run_blocking};
-use crate::model::instance::xml::{Sent, Tree, XmlError};
+use crate::model::instance::xml::{Document, Tree, XmlError};
 use crate::model::instance::{Instance, ReadBy, Records};
 
 const LIST: &str = "reservationSet";
+/// The root, that list, a reservation and its `instancesSet` are around an instance.
+const INSTANCE_DEPTH: usize = 4;
 
 pub struct InstancePage {
     xml: Bytes,
@@ -25,7 +27,7 @@ impl InstancePage {
             Some((start, end)) if start < end => [&xml[..start], b"<reservationSet>", &xml[end..]].concat().into(),
             _ => xml.clone(),
         };
-        let envelope = Tree::parse_in_parts(as_text(&without_items)?, LIST, |_| Ok(()))?;
+        let envelope = Tree::parse_outline(as_text(&without_items)?, INSTANCE_DEPTH)?;
         let root = envelope.root();
         if root.name() != "DescribeInstancesResponse" {
             return Err(XmlError::new("it is not a DescribeInstancesResponse"));
@@ -40,12 +42,15 @@ impl InstancePage {
 
     fn instances(&self, records: &Records, read_by: ReadBy) -> Result<Vec<Arc<Instance>>, XmlError> {
         let mut instances = Vec::new();
-        Tree::parse_in_parts(as_text(&self.xml)?, LIST, |reservation| {
+        let mut document = String::new();
+        let outline = Tree::parse_outline(as_text(&self.xml)?, INSTANCE_DEPTH)?;
+        for reservation in outline.root().required(LIST)?.children() {
             for item in reservation.required("instancesSet")?.children() {
-                instances.push(records.record_of(Sent { reservation, item }, read_by)?);
+                document.clear();
+                Document::write(reservation, item, &mut document);
+                instances.push(records.record_of(&document, read_by)?);
             }
-            Ok(())
-        })?;
+        }
         Ok(instances)
     }
 }
@@ -86,7 +91,9 @@ mod tests {
         for xml in (0..REPLY.len()).map(|end| &REPLY[..end]).chain(others) {
             assert!(page(xml).is_err(), "{xml}");
         }
-        for (part, damaged) in [("</instanceState>", ""), ("i-0000000a", "a"), ("<name>running</name>", "")] {
+        for (part, damaged) in
+            [("</instanceState>", ""), ("i-0000000a", "a"), ("<name>running</name>", ""), ("item>", "other>")]
+        {
             let page = page(&REPLY.replace(part, damaged)).unwrap();
             assert!(page.instances(&Records::new(10), ReadBy::Crawl).is_err(), "{part}");
         }

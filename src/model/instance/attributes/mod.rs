@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub use self::vocabulary::Vocabulary;
 use self::vocabulary::Words;
-use super::Details;
+use super::{Details, NetworkInterface};
 
 /// XML cannot hold it, so no key from EC2 does.
 const KEY_END: char = '\u{1}';
@@ -127,7 +127,7 @@ impl Attributes {
     pub fn any(&self, prefix: &str, mut test: impl FnMut(&str) -> bool) -> bool {
         let wants_keys = prefix.as_bytes() == [Field::TagKey as u8];
         let prefix = if wants_keys { &[Field::Tag as u8] } else { prefix.as_bytes() };
-        let mut buffer = Vec::new();
+        let mut buffer = [0; _];
         let from_first = self.words.entries(&self.code).skip_while(|entry| !entry.starts_with(prefix));
         from_first.take_while(|entry| entry.starts_with(prefix)).any(|entry| {
             let rest = &entry.bytes(&mut buffer)[prefix.len()..];
@@ -137,7 +137,7 @@ impl Attributes {
 
     /// With an entry for each tag's key too.
     pub fn for_each_entry(&self, mut visit: impl FnMut(&[u8])) {
-        let mut buffer = Vec::with_capacity(128);
+        let mut buffer = [0; _];
         let mut key_entry = Vec::with_capacity(128);
         for entry in self.words.entries(&self.code) {
             let entry = entry.bytes(&mut buffer);
@@ -177,7 +177,7 @@ fn values(instance: &Details) -> impl Iterator<Item = (Field, &String)> {
     ];
     let groups = &instance.security_groups;
     let interfaces = &instance.network_interfaces;
-    let other_addresses = interfaces.iter().flat_map(|it| it.ipv6_addresses.iter().chain(&it.public_ip));
+    let other_addresses = interfaces.iter().flat_map(NetworkInterface::other_addresses);
     let other_addresses = other_addresses.filter(|address| Some(*address) != instance.public_ip.as_ref());
     let present = single
         .into_iter()

@@ -13,6 +13,7 @@ use hashbrown::HashTable;
 
 /// Stands for a digit in a shape. XML cannot hold it, so no value from EC2 does.
 const DIGIT: u8 = 2;
+const MAX_SHAPE_BYTES: usize = u128::BITS as usize;
 const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
 /// In the place of a word's number: the entry follows, and then `END`.
 const WRITTEN_OUT: u16 = u16::MAX;
@@ -29,7 +30,9 @@ pub struct Words(boxcar::Vec<Word>);
 #[derive(Debug)]
 struct Word {
     text: Box<str>,
-    digit_bytes: usize,
+    /// A bit for each byte of `text` that stands for a digit.
+    digit_places: u128,
+    digit_bytes: u8,
 }
 
 /// One entry as it was written.
@@ -37,8 +40,12 @@ struct Word {
 pub struct Entry<'a> {
     /// Its value may lack its digits. What comes before the value never does.
     shape: &'a [u8],
+    digit_places: u128,
     digits: &'a [u8],
 }
+
+/// Room for an entry with its digits.
+pub type Buffer = [u8; MAX_SHAPE_BYTES];
 
 impl Words {
     /// `code` is what the vocabulary of these words wrote.
@@ -49,12 +56,12 @@ impl Words {
             if number == WRITTEN_OUT {
                 let end = memchr::memchr(END, rest)?;
                 code = &rest[end + 1..];
-                return Some(Entry { shape: &rest[..end], digits: &[] });
+                return Some(Entry { shape: &rest[..end], digit_places: 0, digits: &[] });
             }
             let word = self.0.get(number.into())?;
             let digits;
-            (digits, code) = rest.split_at_checked(word.digit_bytes)?;
-            Some(Entry { shape: word.text.as_bytes(), digits })
+            (digits, code) = rest.split_at_checked(word.digit_bytes.into())?;
+            Some(Entry { shape: word.text.as_bytes(), digit_places: word.digit_places, digits })
         })
     }
 }
@@ -64,15 +71,21 @@ impl<'a> Entry<'a> {
         self.shape.first() == prefix.first() && self.shape.starts_with(prefix)
     }
 
-    pub fn bytes(self, buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    pub fn bytes(self, buffer: &'a mut Buffer) -> &'a [u8] {
         if self.digits.is_empty() {
             return self.shape;
         }
-        self.shape.clone_into(buffer);
-        for (index, digit) in buffer.iter_mut().filter(|byte| **byte == DIGIT).enumerate() {
-            *digit = HEX_DIGITS[usize::from(self.digits[index / 2] >> (index % 2 * 4) & 0xf)];
+        let text = &mut buffer[..self.shape.len()];
+        text.copy_from_slice(self.shape);
+        let mut places = self.digit_places;
+        for digit in self.digits.iter().flat_map(|pair| [pair & 0xf, pair >> 4]) {
+            // The last byte may hold only one.
+            if let Some(place) = text.get_mut(places.trailing_zeros() as usize) {
+                *place = HEX_DIGITS[usize::from(digit)];
+            }
+            places &= places.wrapping_sub(1);
         }
-        buffer
+        text
     }
 }
 
@@ -99,14 +112,14 @@ impl Vocabulary {
 
     /// The value is the part of `entry` from `value_start`. Unless it `may_repeat`, only its shape can be a word.
     pub fn write(&mut self, entry: &str, value_start: usize, may_repeat: bool, code: &mut Vec<u8>) {
-        if may_repeat && let Some(number) = self.number_of(entry.as_bytes(), 0) {
+        if may_repeat && let Some(number) = self.number_of(entry.as_bytes()) {
             return code.extend(number.to_le_bytes());
         }
         let mut shape = std::mem::take(&mut self.shape);
         entry.as_bytes().clone_into(&mut shape);
         take_digits(&mut shape[value_start..], &mut self.digits);
-        let was_counted = may_repeat && self.digits.is_empty();
-        match if was_counted { None } else { self.number_of(&shape, self.digits.len()) } {
+        let has_own_shape = shape.len() <= MAX_SHAPE_BYTES && !(may_repeat && self.digits.is_empty());
+        match has_own_shape.then(|| self.number_of(&shape)).flatten() {
             Some(number) => code.extend(number.to_le_bytes().iter().chain(&self.digits)),
             None => code.extend(WRITTEN_OUT.to_le_bytes().iter().chain(entry.as_bytes()).chain(&[END])),
         }
@@ -114,7 +127,7 @@ impl Vocabulary {
     }
 
     /// Counts a sighting of a text that is not a word yet.
-    fn number_of(&mut self, text: &[u8], digit_bytes: usize) -> Option<u16> {
+    fn number_of(&mut self, text: &[u8]) -> Option<u16> {
         let hash = self.hasher.hash_one(text);
         let text_of = |number: &u16| self.words.0[usize::from(*number)].text.as_bytes();
         if let Some(number) = self.numbers.find(hash, |number| text_of(number) == text) {
@@ -128,7 +141,10 @@ impl Vocabulary {
         if *sightings < MIN_SIGHTINGS || self.is_full() {
             return None;
         }
-        let number = self.words.0.push(Word { text: std::str::from_utf8(text).ok()?.into(), digit_bytes }) as u16;
+        let digit_places = text.iter().rfold(0u128, |later, byte| later << 1 | u128::from(*byte == DIGIT));
+        let digit_bytes = digit_places.count_ones().div_ceil(2) as u8;
+        let number =
+            self.words.0.push(Word { text: std::str::from_utf8(text).ok()?.into(), digit_places, digit_bytes }) as u16;
         self.numbers.insert_unique(hash, number, |number| self.hasher.hash_one(text_of(number)));
         Some(number)
     }
@@ -162,7 +178,7 @@ mod tests {
     use super::*;
 
     fn read(words: &Words, code: &[u8]) -> Vec<String> {
-        words.entries(code).map(|entry| String::from_utf8(entry.bytes(&mut Vec::new()).to_vec()).unwrap()).collect()
+        words.entries(code).map(|entry| String::from_utf8(entry.bytes(&mut [0; _]).to_vec()).unwrap()).collect()
     }
 
     proptest! {
@@ -175,6 +191,16 @@ mod tests {
             entries.iter().for_each(|(entry, may_repeat)| vocabulary.write(entry, 1, *may_repeat, &mut code));
             prop_assert_eq!(read(&vocabulary.words, &code), Vec::from_iter(entries.into_iter().map(|(entry, _)| entry)));
         }
+    }
+
+    #[test]
+    fn digits_come_back_at_the_very_end_of_the_longest_shape_and_past_it() {
+        let mut vocabulary = Vocabulary::default();
+        let entries =
+            Vec::from_iter((120..135).flat_map(|length| (0..9).map(move |n| format!("{}-{n}", "k".repeat(length)))));
+        let mut code = Vec::new();
+        entries.iter().for_each(|entry| vocabulary.write(entry, 1, true, &mut code));
+        assert_eq!(read(&vocabulary.words, &code), entries);
     }
 
     #[test]

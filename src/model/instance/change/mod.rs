@@ -151,7 +151,7 @@ impl ListChange {
 
 fn addresses(details: &Details) -> BTreeSet<&String> {
     let interfaces = details.network_interfaces.iter();
-    let of_interfaces = interfaces.flat_map(|it| it.private_ips.iter().chain(&it.public_ip).chain(&it.ipv6_addresses));
+    let of_interfaces = interfaces.flat_map(|it| it.private_ips.iter().chain(it.other_addresses()));
     of_interfaces.chain(&details.private_ip).chain(&details.public_ip).collect()
 }
 

@@ -1,10 +1,10 @@
 //! An instance's XML as EC2 sent it: taken apart, compressed, and read for its details.
 
-mod details;
+mod document;
 mod packed;
 mod tree;
 
-pub use self::details::Sent;
+pub use self::document::Document;
 pub use self::packed::{Dictionary, PackedXml, Packer};
 pub use self::tree::{Element, Tree};
 

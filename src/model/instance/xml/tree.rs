@@ -3,6 +3,8 @@
 //! Most of a reply is only copied. A general parser takes three times as long over it, which is most
 //! of the time of a crawl. Any text that is not plain is left to one.
 
+use std::sync::LazyLock;
+
 use memchr::{memchr, memmem};
 
 use super::XmlError;
@@ -40,15 +42,12 @@ pub struct Element<'a> {
 
 impl<'a> Tree<'a> {
     pub fn parse(xml: &'a str) -> Result<Self, XmlError> {
-        Self::parse_in_parts(xml, "", |_| Ok(()))
+        Self::parse_outline(xml, usize::MAX)
     }
 
-    /// Gives each child of the root's child `list` to `take` as soon as it ends, and leaves it out of the tree.
-    pub fn parse_in_parts(
-        xml: &'a str,
-        list: &str,
-        mut take: impl FnMut(Element) -> Result<(), XmlError>,
-    ) -> Result<Self, XmlError> {
+    /// Takes each `item` that has `depth` elements around it as a whole, which is ten times as quick.
+    /// What is in it is not checked, so parse its source before you use it.
+    pub fn parse_outline(xml: &'a str, depth: usize) -> Result<Self, XmlError> {
         u32::try_from(xml.len()).map_err(XmlError::new)?;
         let bytes = xml.as_bytes();
         let mut tree = Self { xml, nodes: Vec::with_capacity(256) };
@@ -61,33 +60,19 @@ impl<'a> Tree<'a> {
             }
             let start = at;
             let malformed = || XmlError::new(format_args!("its XML is cut short or malformed at byte {start}"));
-            let ended = match bytes.get(at + 1).ok_or_else(malformed)? {
-                b'?' | b'!' => {
-                    at = skip(xml, at).ok_or_else(malformed)?;
-                    continue;
-                }
-                b'/' => {
-                    let index = open.pop().ok_or_else(malformed)?;
-                    at = tree.close(index, at).ok_or_else(malformed)?;
-                    index
-                }
+            at = match bytes.get(at + 1).ok_or_else(malformed)? {
+                b'?' | b'!' => skip(xml, at).ok_or_else(malformed)?,
+                b'/' => open.pop().and_then(|index| tree.close(index, at)).ok_or_else(malformed)?,
                 _ if open.len() == MAX_DEPTH || (open.is_empty() && !tree.nodes.is_empty()) => return Err(malformed()),
                 _ => {
                     let index = tree.nodes.len();
-                    at = tree.open(at).ok_or_else(malformed)?;
-                    if bytes[at - 2] != b'/' {
-                        open.push(index);
-                        continue;
-                    }
-                    index
+                    let content = tree.open(at).ok_or_else(malformed)?;
+                    let has_content = bytes[content - 2] != b'/';
+                    let is_whole = has_content && open.len() == depth && tree.element(index).name() == "item";
+                    open.extend(has_content.then_some(index));
+                    content + if is_whole { item_length(&bytes[content..]).ok_or_else(malformed)? } else { 0 }
                 }
             };
-            if let [_, parent] = open[..]
-                && tree.element(parent).name() == list
-            {
-                take(tree.element(ended))?;
-                tree.nodes.truncate(ended);
-            }
         }
         let is_whole = open.is_empty() && !tree.nodes.is_empty();
         is_whole.then_some(tree).ok_or_else(|| XmlError::new("it is not a whole XML document"))
@@ -104,7 +89,7 @@ impl<'a> Tree<'a> {
     /// Adds the element whose start tag is at `start`, as an empty one. Returns where that tag ends.
     fn open(&mut self, start: usize) -> Option<usize> {
         let bytes = self.xml.as_bytes();
-        let name_length = bytes[start + 1..].iter().position(|byte| matches!(byte, b'>' | b'/' | ..=b' '))?;
+        let name_length = name_length(&bytes[start + 1..])?;
         let name_end = start + 1 + name_length;
         let mut at = name_end;
         while *bytes.get(at)? != b'>' {
@@ -134,6 +119,29 @@ impl<'a> Tree<'a> {
     }
 }
 
+fn name_length(bytes: &[u8]) -> Option<usize> {
+    // Every letter has this bit, and nothing that ends a name does. So 16 bytes are passed over at once.
+    const LETTER_BITS: u128 = u128::from_le_bytes([0x40; 16]);
+    let letters = bytes.first_chunk().map_or(0, |chunk| (!u128::from_le_bytes(*chunk) & LETTER_BITS).trailing_zeros());
+    let letters = letters as usize / 8;
+    Some(letters + bytes[letters..].iter().position(|byte| matches!(byte, b'>' | b'/' | ..=b' '))?)
+}
+
+/// From the start of an item's content to its end tag. EC2 writes the tags of items plainly, and escapes its text.
+fn item_length(content: &[u8]) -> Option<usize> {
+    static TAG_END: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new("item>"));
+    let mut depth = 0;
+    for at in TAG_END.find_iter(content) {
+        match content[..at] {
+            [.., b'<'] => depth += 1,
+            [.., b'<', b'/'] if depth == 0 => return Some(at - 2),
+            [.., b'<', b'/'] => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
 fn skip(xml: &str, start: usize) -> Option<usize> {
     let (opening, closing) = SKIPPED.into_iter().find(|(opening, _)| xml[start..].starts_with(opening))?;
     let content = start + opening.len();
@@ -148,6 +156,11 @@ impl<'a> Element<'a> {
     /// With its tags, as it stands in the document.
     pub fn source(self) -> &'a str {
         self.slice(self.node().start, self.node().end)
+    }
+
+    /// All of the document that comes before it.
+    pub fn text_before(self) -> &'a str {
+        self.slice(0, self.node().start)
     }
 
     pub fn children(self) -> impl Iterator<Item = Self> {
@@ -265,6 +278,19 @@ mod tests {
         for text in ["&unknown;", "\0", "&#1;"] {
             assert!(Tree::parse(&format!("<a><b>{text}</b></a>")).unwrap().root().text("b").is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_outline_has_the_same_items_without_their_insides() {
+        let items =
+            ["<item><b><item>an item></item><item/></b><subitem>1</subitem></item>", "<item/>", "<item></item>"];
+        let xml = format!("<a>{}</a>", items.concat());
+        let outline = Tree::parse_outline(&xml, 1).unwrap();
+        assert_eq!(
+            (Vec::from_iter(outline.root().children().map(Element::source)), outline.nodes.len()),
+            (items.into(), 4)
+        );
+        assert!(Tree::parse_outline("<a><item><item></item></a>", 1).is_err());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::clock::{Clock, Moment};
-use crate::model::instance::{Instance, InstanceId, Listing};
+use crate::model::instance::{Instance, InstanceId, Inventory};
 
 /// Any more are dropped, and the next crawl finds what they showed.
 const MAX_SIGHTINGS: usize = 20_000;
@@ -30,7 +30,7 @@ pub struct Sighting {
 /// What one read showed of every instance.
 #[derive(Clone)]
 pub struct Crawled {
-    pub listing: Arc<Listing>,
+    pub inventory: Arc<Inventory>,
     pub read: ReadSpan,
 }
 

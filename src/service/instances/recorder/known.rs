@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::inbox::{Crawled, Sighting};
 use crate::clock::Moment;
-use crate::fingerprint::Fingerprint;
 use crate::model::instance::InstanceId;
 
 /// Past this many, a read that shows nothing new is forgotten. It would only have narrowed the time of a later change.
@@ -25,8 +24,8 @@ pub type NewerReads = HashMap<InstanceId, Newer>;
 #[derive(Clone)]
 pub struct Newer {
     sighting: Sighting,
-    /// The content that a change replaced, and when that was seen.
-    replaced: Option<(Option<Fingerprint>, Moment)>,
+    /// What a change replaced, and when that change was seen.
+    replaced: Option<(Sighting, Moment)>,
 }
 
 /// A record that differs from the one before it.
@@ -62,13 +61,13 @@ impl Known {
             let has_changed = differs(&old, &new);
             let room = if has_changed { most } else { MAX_CONFIRMATIONS };
             let is_worth_keeping = (has_changed || new.record.is_some()) && self.newer.len() + accepted.len() < room;
-            if !(newer.is_some() || is_worth_keeping) || !self.overrules(&new, &old, replaced) {
+            if !(newer.is_some() || is_worth_keeping) || !self.overrules(&new, &old, replaced.as_ref()) {
                 continue;
             }
-            if content(&old) != content(&new) {
-                replaced = Some((content(&old), new.read.ended));
+            if has_changed {
+                replaced = Some((old.clone(), new.read.ended));
+                updates.push(Update { old: Some(old), new: new.clone() });
             }
-            updates.extend(has_changed.then(|| Update { old: Some(old), new: new.clone() }));
             accepted.insert(id, Newer { sighting: new, replaced });
         }
         (updates, accepted)
@@ -80,15 +79,16 @@ impl Known {
 
     /// What is known once `crawl` has been recorded.
     pub fn after(&self, crawl: Crawled) -> Self {
-        let stands =
-            |newer: &Newer| !self.overrules(&crawl.sighting(newer.sighting.id), &newer.sighting, newer.replaced);
+        let stands = |newer: &Newer| {
+            !self.overrules(&crawl.sighting(newer.sighting.id), &newer.sighting, newer.replaced.as_ref())
+        };
         let newer = self.newer.iter().filter(|(_, newer)| stands(newer)).map(|(id, newer)| (*id, newer.clone()));
         Self { newer: newer.collect(), lag_window: self.lag_window, crawl }
     }
 
     /// How `self` differs from `earlier`. Nothing is compared until it is asked for, so a whole fleet may differ.
     pub fn updates_since(self: Arc<Self>, earlier: Option<Arc<Self>>) -> impl Iterator<Item = Update> + Send {
-        let listing = self.crawl.listing.clone();
+        let listing = self.crawl.inventory.all.clone();
         let is_unlisted = |id: &InstanceId| listing.get(*id).is_none();
         let mut unlisted = Vec::from_iter(earlier.iter().flat_map(|earlier| earlier.ids()).filter(is_unlisted));
         unlisted.sort_unstable();
@@ -102,7 +102,7 @@ impl Known {
     }
 
     fn ids(&self) -> impl Iterator<Item = InstanceId> {
-        self.crawl.listing.instances().iter().map(|instance| instance.id).chain(self.newer.keys().copied())
+        self.crawl.inventory.all.instances().iter().map(|instance| instance.id).chain(self.newer.keys().copied())
     }
 
     fn sighting(&self, id: InstanceId) -> Sighting {
@@ -111,22 +111,18 @@ impl Known {
 
     /// Of two reads that overlap, either may show the later state. And for `lag_window` EC2 may still
     /// deny a new instance, or show what a change has replaced. A later read settles all three.
-    fn overrules(&self, new: &Sighting, old: &Sighting, replaced: Option<(Option<Fingerprint>, Moment)>) -> bool {
+    fn overrules(&self, new: &Sighting, old: &Sighting, replaced: Option<&(Sighting, Moment)>) -> bool {
         let may_lag_behind = |seen: Moment| new.read.began < seen + self.lag_window;
         let is_early_denial = new.record.is_none() && old.record.is_some() && may_lag_behind(old.read.ended);
-        let is_relapse = replaced.is_some_and(|(earlier, seen)| earlier == content(new) && may_lag_behind(seen));
+        let is_relapse = replaced.is_some_and(|(earlier, seen)| may_lag_behind(*seen) && !differs(earlier, new));
         new.read.began >= old.read.ended && !is_early_denial && !is_relapse
     }
 }
 
 impl Crawled {
     fn sighting(&self, id: InstanceId) -> Sighting {
-        Sighting { id, record: self.listing.get(id).cloned(), read: self.read }
+        Sighting { id, record: self.inventory.get(id).cloned(), read: self.read }
     }
-}
-
-fn content(sighting: &Sighting) -> Option<Fingerprint> {
-    sighting.record.as_ref().map(|record| record.fingerprint)
 }
 
 fn differs(old: &Sighting, new: &Sighting) -> bool {
@@ -142,7 +138,7 @@ mod tests {
     use super::*;
     use crate::clock::Clock;
     use crate::model::instance::tests::{id, record};
-    use crate::model::instance::{Listing, Records};
+    use crate::model::instance::{Inventory, Listing, Records};
 
     enum Read {
         Crawl,
@@ -166,7 +162,7 @@ mod tests {
                 updates.extend(found);
                 continue;
             }
-            let crawl = Crawled { listing: Listing::new(Vec::from_iter(record)), read };
+            let crawl = Crawled { inventory: Inventory::new(Listing::new(Vec::from_iter(record))).into(), read };
             let next = Arc::new(match &known {
                 Some(known) => known.after(crawl),
                 None => Known::new(crawl, Duration::from_secs(10)),

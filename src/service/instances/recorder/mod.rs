@@ -7,52 +7,49 @@
 mod inbox;
 mod known;
 mod restore;
+mod retention;
+mod retry;
+mod updates;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::TimeDelta;
 use parking_lot::Mutex;
 
 use self::inbox::Sighting;
 pub use self::inbox::{Crawled, Inbox, ReadSpan};
-use self::known::{Known, Update};
+use self::known::Known;
 pub use self::restore::load;
+use self::retry::Retry;
+use self::updates::write_of;
 use super::changes::RecentChanges;
 use crate::clock::Moment;
+use crate::cloud::{Connection, Upstream};
 use crate::config::CloudSettings;
 use crate::model::instance::InstanceId;
-use crate::model::instance::change::{Change, ChangeKind, ChangedFields};
 use crate::service::Shared;
-use crate::store::{InventoryHeader, InventoryWrite, StoreError};
+use crate::store::{InventoryHeader, InventoryWrite};
 
 /// Instances in one transaction, which is the longest that another write waits.
 const BATCH: usize = 200;
 /// The longest that a known change goes unsaved.
 const HEADER_INTERVAL: Duration = Duration::from_secs(1);
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
-const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 /// The history is also pruned whenever its cap divided by this has been added.
 const PRUNE_DIVISOR: u32 = 50;
 
 pub struct Recorder {
     shared: Shared,
     settings: Arc<CloudSettings>,
+    upstream: Arc<Upstream>,
     inbox: Arc<Inbox>,
     changes: Arc<RecentChanges>,
     /// Its lock is held for as long as the loop runs.
     saved: tokio::sync::Mutex<Saved>,
-    status: Mutex<RecorderStatus>,
-}
-
-#[derive(Clone, Default)]
-pub struct RecorderStatus {
-    /// When the latest crawl that it has finished with began.
-    pub crawl: Option<Moment>,
-    /// Why its latest write failed.
-    pub error: Option<String>,
+    /// The latest that it has finished with.
+    last_crawl: Mutex<Option<Crawled>>,
+    saving: Retry,
+    pruning: Arc<Retry>,
 }
 
 /// What the database holds.
@@ -60,34 +57,52 @@ pub struct RecorderStatus {
 struct Saved {
     known: Option<Arc<Known>>,
     dictionaries: HashSet<u32>,
-    /// The content of the header: its time, and the outdated ids.
-    header: Option<(Moment, Option<Vec<InstanceId>>)>,
+    header: Option<HeaderContent>,
     changes_since_pruning: usize,
 }
 
+/// Its time, and the outdated ids.
+type HeaderContent = (Moment, Option<Vec<InstanceId>>);
+
 impl Recorder {
+    /// `stored` is the header that the database has now.
     pub fn start(
         shared: &Shared,
-        settings: &Arc<CloudSettings>,
+        connection: &Connection,
         inbox: Arc<Inbox>,
         changes: Arc<RecentChanges>,
+        stored: Option<InventoryHeader>,
     ) -> Arc<Self> {
-        let (saved, status) = Default::default();
-        let this = Arc::new(Self { shared: shared.clone(), settings: settings.clone(), inbox, changes, saved, status });
-        let [running, tidying, stopping] = [(); 3].map(|()| this.clone());
-        shared.tasks.supervise(format!("{}/instance retention", settings.name), move || tidying.clone().tidy());
+        let settings = &connection.settings;
+        let this = Arc::new(Self {
+            shared: shared.clone(),
+            settings: settings.clone(),
+            upstream: connection.upstream.clone(),
+            inbox,
+            changes,
+            saved: Default::default(),
+            last_crawl: Mutex::default(),
+            saving: Retry::new(&settings.name, &shared.clock),
+            pruning: Retry::new(&settings.name, &shared.clock).into(),
+        });
+        let [running, pruning] = [(); 2].map(|()| this.clone());
+        shared.tasks.supervise(format!("{}/instance retention", settings.name), move || {
+            retention::run(pruning.shared.clone(), pruning.settings.clone(), pruning.pruning.clone())
+        });
         if settings.inventory.is_some() {
             shared.tasks.supervise(format!("{}/instance history", settings.name), move || running.clone().run());
-            shared.tasks.spawn(async move {
-                stopping.shared.tasks.stopping().await;
-                let _ = stopping.save_header(&mut *stopping.saved.lock().await).await;
-            });
+            shared.tasks.spawn(this.clone().save_last_header(stored, shared.clock.moment()));
         }
         this
     }
 
-    pub fn status(&self) -> RecorderStatus {
-        self.status.lock().clone()
+    pub fn last_crawl(&self) -> Option<Crawled> {
+        self.last_crawl.lock().clone()
+    }
+
+    /// Why a write is failing.
+    pub fn error(&self) -> Option<String> {
+        self.saving.error().or_else(|| self.pruning.error())
     }
 
     async fn run(self: Arc<Self>) {
@@ -108,9 +123,15 @@ impl Recorder {
             }
             if is_new_inventory || clock.moment() >= header_due {
                 header_due = clock.moment() + HEADER_INTERVAL;
-                if self.note(self.save_header(saved).await).is_some() {
-                    self.status.lock().crawl = saved.known.as_ref().map(|known| known.crawl.read.began);
+                if let Some((content, header)) = self.new_header(saved) {
+                    self.saving.run(|| self.shared.store.save_inventory_header(&self.settings.name, &header)).await;
+                    saved.header = Some(content);
                 }
+            }
+            if is_new_inventory {
+                let crawl = saved.known.as_ref().map(|known| known.crawl.clone());
+                let replaced = std::mem::replace(&mut *self.last_crawl.lock(), crawl);
+                on_blocking_pool(|| drop(replaced)).await;
             }
             tokio::select! {
                 () = clock.sleep_until(header_due) => {}
@@ -121,7 +142,7 @@ impl Recorder {
 
     async fn begin_from(&self, saved: &mut Saved, stored: Crawled) {
         let (store, cloud) = (&self.shared.store, &self.settings.name);
-        if self.settings.records_history() && self.retry(|| store.history_complete_since(cloud)).await.is_none() {
+        if self.settings.records_history() && self.saving.run(|| store.history_complete_since(cloud)).await.is_none() {
             self.begin_history(stored.read.ended).await;
         }
         saved.known = Some(Known::new(stored, self.settings.lag_window).into());
@@ -129,7 +150,7 @@ impl Recorder {
 
     async fn begin_history(&self, at: Moment) {
         let since = Some(self.shared.clock.time_of(at));
-        self.retry(|| self.shared.store.set_history_complete_since(&self.settings.name, since)).await;
+        self.saving.run(|| self.shared.store.set_history_complete_since(&self.settings.name, since)).await;
     }
 
     async fn record_sightings(self: &Arc<Self>, saved: &mut Saved, sightings: Vec<Sighting>) {
@@ -137,7 +158,7 @@ impl Recorder {
         let this = self.clone();
         let (write, accepted) = on_blocking_pool(move || {
             let (updates, accepted) = known.compare(sightings, this.settings.cache.max_instances as usize);
-            (this.write_of(updates), accepted)
+            (write_of(updates, &this.settings, &this.shared.clock), accepted)
         })
         .await;
         self.save(saved, write).await;
@@ -150,7 +171,7 @@ impl Recorder {
         let earlier = saved.known.clone();
         if earlier.is_none() {
             // An earlier run may have left some, which nothing would replace.
-            self.retry(|| self.shared.store.delete_inventory(&self.settings.name)).await;
+            self.saving.run(|| self.shared.store.delete_inventory(&self.settings.name)).await;
             saved.dictionaries.clear();
             if self.settings.records_history() {
                 self.begin_history(crawl.read.ended).await;
@@ -170,38 +191,13 @@ impl Recorder {
             let this = self.clone();
             let write;
             (write, has_more, updates) = on_blocking_pool(move || {
-                (this.write_of(updates.by_ref().take(BATCH)), updates.peek().is_some(), updates)
+                let write = write_of(updates.by_ref().take(BATCH), &this.settings, &this.shared.clock);
+                (write, updates.peek().is_some(), updates)
             })
             .await;
             self.save(saved, write).await;
         }
-        let replaced = (saved.known.replace(known), updates);
-        on_blocking_pool(|| drop(replaced)).await;
-    }
-
-    fn write_of(&self, updates: impl IntoIterator<Item = Update>) -> InventoryWrite {
-        let mut write = InventoryWrite::default();
-        for Update { old, new } in updates {
-            let old = old.filter(|_| self.settings.records_history());
-            write.changes.extend(old.and_then(|old| self.change_between(&old, &new)));
-            if self.settings.stores_inventory() {
-                write.records.insert(new.id, new.record);
-            }
-        }
-        write
-    }
-
-    fn change_between(&self, old: &Sighting, new: &Sighting) -> Option<Change> {
-        let [old_details, new_details] = [old, new].map(|seen| seen.record.as_ref().map(|record| record.details()));
-        Some(Change {
-            cloud: self.settings.name.clone(),
-            instance: new.id.to_string(),
-            kind: ChangeKind::of(old.record.is_some(), new.record.is_some()),
-            after: self.shared.clock.time_of(old.read.began),
-            // Times are rounded down when they are stored.
-            before: self.shared.clock.time_of(new.read.ended) + TimeDelta::milliseconds(1),
-            fields: ChangedFields::between(old_details.as_ref(), new_details.as_ref())?,
-        })
+        saved.known = Some(known);
     }
 
     async fn save(&self, saved: &mut Saved, mut write: InventoryWrite) {
@@ -210,73 +206,43 @@ impl Recorder {
         }
         let used = write.records.values().flatten().filter_map(|record| record.xml.dictionary.clone());
         write.dictionaries = used.filter(|dictionary| saved.dictionaries.insert(dictionary.id)).collect();
-        self.retry(|| self.shared.store.save_instances(&self.settings.name, &write)).await;
+        self.saving.run(|| self.shared.store.save_instances(&self.settings.name, &write)).await;
         saved.changes_since_pruning += write.changes.len();
         if saved.changes_since_pruning > (self.settings.history.max_changes / PRUNE_DIVISOR) as usize {
             saved.changes_since_pruning = 0;
-            self.retry(|| self.prune()).await;
+            self.saving.run(|| retention::prune(&self.shared, &self.settings)).await;
         }
     }
 
-    /// With the changes that are known but not yet read, so that a restart does not undo them.
-    async fn save_header(&self, saved: &mut Saved) -> Result<(), StoreError> {
-        let Some(known) = saved.known.as_ref().filter(|_| self.settings.stores_inventory()) else { return Ok(()) };
+    /// `None` if the stored one is current. It has the changes that are known but not yet read, so that
+    /// a restart does not undo them.
+    fn new_header(&self, saved: &Saved) -> Option<(HeaderContent, InventoryHeader)> {
+        let known = saved.known.as_ref().filter(|_| self.settings.stores_inventory())?;
         let saved_at = self.shared.clock.now();
         let as_of = known.as_of();
-        let content = Some((as_of, self.changes.outdated_since(known.crawl.read.began, |id| known.read_at(id))));
-        if let Some((_, outdated)) = content.as_ref().filter(|_| content != saved.header) {
-            let crawled_at = self.shared.clock.time_of(as_of);
-            let header = InventoryHeader { crawled_at, outdated: outdated.clone(), saved_at };
-            self.shared.store.save_inventory_header(&self.settings.name, &header).await?;
-            saved.header = content;
-        }
-        Ok(())
+        // The gate closes once the account turns out to be another, whose instances may have been saved by then.
+        let is_own = self.upstream.gate.closed_because().is_none();
+        let outdated = self.changes.outdated_since(as_of, |id| known.read_at(id)).filter(|_| is_own);
+        let header =
+            InventoryHeader { crawled_at: self.shared.clock.time_of(as_of), outdated: outdated.clone(), saved_at };
+        Some(((as_of, outdated), header)).filter(|(content, _)| Some(content) != saved.header.as_ref())
     }
 
-    /// Deletes what the settings no longer keep.
-    async fn tidy(self: Arc<Self>) {
-        let (store, cloud) = (&self.shared.store, &self.settings.name);
-        if !self.settings.records_history() && self.retry(|| store.history_complete_since(cloud)).await.is_some() {
-            self.retry(|| store.set_history_complete_since(cloud, None)).await;
-        }
-        if !self.settings.stores_inventory() {
-            self.retry(|| store.delete_inventory(cloud)).await;
-        }
-        loop {
-            let next = self.shared.clock.sleep(PRUNE_INTERVAL);
-            self.retry(|| self.prune()).await;
-            next.await;
-        }
-    }
-
-    async fn prune(&self) -> Result<(), StoreError> {
-        let history = self.settings.history;
-        let expired = self.shared.clock.now() - history.keep;
-        self.shared.store.prune_changes(&self.settings.name, expired, history.max_changes).await
-    }
-
-    async fn retry<T, Attempt>(&self, attempt: impl Fn() -> Attempt) -> T
-    where
-        Attempt: Future<Output = Result<T, StoreError>>,
-    {
-        let mut pause = FIRST_RETRY;
-        loop {
-            if let Some(done) = self.note(attempt().await) {
-                return done;
+    async fn save_last_header(self: Arc<Self>, stored: Option<InventoryHeader>, started: Moment) {
+        self.shared.tasks.stopped_writing().await;
+        let saved = self.saved.lock().await;
+        let header = match stored.filter(|_| saved.known.is_none()) {
+            // It has not been loaded, but more may have changed since the start.
+            Some(stored) => {
+                let outdated = stored.outdated.and(self.changes.outdated_since(started, |_| started));
+                Some(InventoryHeader { outdated, ..stored })
             }
-            self.shared.clock.sleep(pause).await;
-            pause = LONGEST_RETRY.min(pause * 2);
+            None => self.new_header(&saved).map(|(_, header)| header),
+        };
+        if let Some(header) = header {
+            // Nothing can be done about a failure, which is then as a crash.
+            let _ = self.shared.store.save_inventory_header(&self.settings.name, &header).await;
         }
-    }
-
-    /// Only a first failure is logged, so that an outage is one line.
-    fn note<T>(&self, outcome: Result<T, StoreError>) -> Option<T> {
-        let error = outcome.as_ref().err().map(ToString::to_string);
-        let earlier = std::mem::replace(&mut self.status.lock().error, error.clone());
-        if let (None, Some(error)) = (earlier, error) {
-            tracing::warn!(cloud = self.settings.name, ?error, "instances or their history could not be saved yet");
-        }
-        outcome.ok()
     }
 }
 

@@ -8,11 +8,14 @@ use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::config::CloudSettings;
+use crate::flow::retry::{Attempts, Pause};
 use crate::model::instance::xml::{Dictionary, PackedXml};
 use crate::model::instance::{Instance, Records};
-use crate::store::Store;
+use crate::store::{Store, StoreError};
 
 const PAGE_ROWS: u32 = 1000;
+/// For one read. Their pauses add up to 15 seconds.
+const MAX_ATTEMPTS: u32 = 11;
 const MAX_THREADS: usize = 4;
 
 /// Each id, with its frame.
@@ -24,7 +27,7 @@ pub async fn load(
     records: &Arc<Records>,
 ) -> anyhow::Result<Vec<Arc<Instance>>> {
     let cloud = &settings.name;
-    let dictionaries: Arc<[_]> = store.inventory_dictionaries(cloud).await?.into();
+    let dictionaries: Arc<[_]> = patiently(|| store.inventory_dictionaries(cloud)).await?.into();
     let pages = stream::try_unfold(String::new(), |after| page_after(store, cloud, after));
     let parse = |rows: Rows| {
         let (records, dictionaries) = (records.clone(), dictionaries.clone());
@@ -58,8 +61,22 @@ pub async fn load(
 
 /// With the id that the next page follows.
 async fn page_after(store: &Store, cloud: &str, after: String) -> anyhow::Result<Option<(Rows, String)>> {
-    let rows = store.inventory_page(cloud, &after, PAGE_ROWS).await?;
+    let rows = patiently(|| store.inventory_page(cloud, &after, PAGE_ROWS)).await?;
     Ok(rows.last().map(|(id, _)| id.clone()).map(|last| (rows, last)))
+}
+
+/// Giving up costs the inventory and a part of the history, so one lost connection is not enough.
+async fn patiently<T, Read>(read: impl Fn() -> Read) -> Result<T, StoreError>
+where
+    Read: Future<Output = Result<T, StoreError>>,
+{
+    let mut attempts = Attempts::new(MAX_ATTEMPTS);
+    loop {
+        match read().await {
+            Err(error) => attempts.retry(Pause::Backoff).ok_or(error)?.await,
+            read => return read,
+        }
+    }
 }
 
 fn parse(rows: Rows, records: &Records, dictionaries: &[Arc<Dictionary>]) -> anyhow::Result<Vec<Arc<Instance>>> {

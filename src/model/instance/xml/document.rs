@@ -1,41 +1,48 @@
-//! What is read from an instance's element, and the document that is kept of it.
+//! The document that is kept of an instance, and what is read from it.
 
 use std::str::FromStr;
+
+use memchr::memmem;
 
 use super::{Element, Tree, XmlError};
 use crate::model::instance::{BlockDevice, Details, InstanceId, NetworkInterface, SecurityGroup, StateReason};
 
 type Read<T> = Result<T, XmlError>;
 
-/// One instance of a reply, and the reservation that it stands in.
+/// What is kept of one instance: its reservation's element as if it held no other, with the fields
+/// that nothing here knows.
 #[derive(Clone, Copy)]
-pub struct Sent<'a> {
-    pub reservation: Element<'a>,
-    pub item: Element<'a>,
+pub struct Document<'a> {
+    reservation: Element<'a>,
+    item: Element<'a>,
 }
 
-impl<'a> Sent<'a> {
-    /// What follows the instance's own element in its document.
+impl<'a> Document<'a> {
+    /// What follows the instance's own element.
     pub const TAIL: &'static str = "</instancesSet></item>";
 
-    /// `document` is what [`Self::write_document`] wrote.
-    pub fn in_document(document: &'a Tree) -> Read<Self> {
-        let reservation = document.root();
-        let item = reservation.required("instancesSet")?.required("item")?;
-        Ok(Self { reservation, item })
-    }
-
-    /// Its reservation's element as if it held no other instance, with the fields that nothing here knows.
-    pub fn write_document(self, output: &mut String) {
-        self.write_head(output);
-        output.extend([self.item.source(), Self::TAIL]);
-    }
-
-    /// What comes before the instance's own element in its document.
-    pub fn write_head(self, output: &mut String) {
+    /// Appends the document of one of a reservation's instances.
+    pub fn write(reservation: Element, item: Element, output: &mut String) {
         output.push_str("<item>");
-        output.extend(self.reservation.children().filter(|child| child.name() != "instancesSet").map(Element::source));
-        output.push_str("<instancesSet>");
+        output.extend(reservation.children().filter(|child| child.name() != "instancesSet").map(Element::source));
+        output.extend(["<instancesSet>", item.source(), Self::TAIL]);
+    }
+
+    /// A quick guess from its text, which [`Self::id`] can overrule.
+    pub fn likely_id(text: &str) -> Option<InstanceId> {
+        const TAG: &str = "<instanceId>";
+        let id = &text[memmem::find(text.as_bytes(), TAG.as_bytes())? + TAG.len()..];
+        id[..id.find('<')?].parse().ok()
+    }
+
+    pub fn of(tree: &'a Tree) -> Read<Self> {
+        let reservation = tree.root();
+        Ok(Self { reservation, item: reservation.required("instancesSet")?.required("item")? })
+    }
+
+    /// What comes before the instance's own element.
+    pub fn head(self) -> &'a str {
+        self.item.text_before()
     }
 
     pub fn id(self) -> Read<InstanceId> {
@@ -102,6 +109,7 @@ fn security_group(item: Element) -> Read<SecurityGroup> {
 }
 
 fn network_interface(item: Element) -> Read<NetworkInterface> {
+    let public_ip = |owner: Element| text_in(owner, "association", "publicIp");
     let texts = |set, name| Ok(each(item, set, |member| member.text(name))?.into_iter().flatten().collect());
     Ok(NetworkInterface {
         id: item.text("networkInterfaceId")?,
@@ -109,7 +117,8 @@ fn network_interface(item: Element) -> Read<NetworkInterface> {
         subnet_id: item.text("subnetId")?,
         mac_address: item.text("macAddress")?,
         private_ips: texts("privateIpAddressesSet", "privateIpAddress")?,
-        public_ip: text_in(item, "association", "publicIp")?,
+        public_ip: public_ip(item)?,
+        public_ips: each(item, "privateIpAddressesSet", public_ip)?.into_iter().flatten().collect(),
         ipv6_addresses: texts("ipv6AddressesSet", "ipv6Address")?,
         security_group_ids: texts("groupSet", "groupId")?,
     })
