@@ -1,4 +1,4 @@
-//! A digest that tells whether content changed. It is the same in every process, so entity tags
+//! A digest that tells whether content changed. It is the same in every process of one build, so entity tags
 //! survive restarts.
 
 use std::hash::{Hash, Hasher};

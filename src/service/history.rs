@@ -51,7 +51,7 @@ pub struct HistoryPage {
 pub struct HistoryReach {
     #[schema(example = "aws")]
     pub cloud: String,
-    /// No change that was seen after this time is missing. Null if the cloud records none, or has not been crawled yet.
+    /// The history has no gap after this time, and names no holder before it. Null if the cloud records none, or has not been crawled yet.
     #[schema(required)]
     pub complete_since: Option<DateTime<Utc>>,
 }
@@ -106,7 +106,10 @@ impl History {
             // Before a gap in the history, a gain says nothing of who has the address now.
             let since = self.store.history_complete_since(name).await?;
             let unbroken = &moves[moves.partition_point(|it| Some(it.before) <= since)..];
-            page.holders.extend(holders(name, unbroken, &crawled, &filter));
+            // Nor does the first holder on record say who had it before.
+            if filter.until.is_none_or(|until| Some(until) >= since.max(cut_at)) {
+                page.holders.extend(holders(name, unbroken, &crawled, &filter));
+            }
             let at_any_time = ChangeFilter { since: None, until: None, ..filter };
             let ever = holders(name, &moves, &crawled, &at_any_time).into_iter().map(|holder| holder.instance);
             instances = Some(BTreeSet::from_iter(ever).into_iter().collect());

@@ -81,7 +81,7 @@ impl Instance {
         }
     }
 
-    /// Whether another record says the same, in every field that EC2 document.
+    /// Whether another record says the same, also in the fields that nothing here knows.
     pub fn is_same_record(&self, other: &Self) -> bool {
         std::ptr::eq(self, other) || self.is_same_as(&other.xml.unpack().expect(READ_BEFORE))
     }

@@ -168,7 +168,7 @@ impl RecentChanges {
         *outdated_at = outdated_at.max(Some(at));
     }
 
-    /// The ids, sorted, of which a crawl and the later reads may not show every change. `None` if that could be any.
+    /// The ids of which a crawl and the later reads may not show every change. `None` if that could be any.
     pub fn outdated_since(
         &self,
         crawled_at: Moment,
@@ -182,7 +182,6 @@ impl RecentChanges {
         let log = self.log.read();
         let mut ids = log.after(crawled_at - self.lag_window);
         ids.retain(|id| lagging.changed_at(*id).is_some() || log.changed_at(*id) > Some(read_at(*id)));
-        ids.sort_unstable();
         Some(ids)
     }
 

@@ -11,7 +11,7 @@ use super::changes::RecentChanges;
 use super::crawl::Crawl;
 use super::crawl_pages::{self, may_pass};
 use super::inventory::InventoryCache;
-use super::recorder::{self, Crawled, ReadSpan};
+use super::recorder::{self, Crawled, ReadSpan, Recorder};
 use super::source::InstanceSource;
 use crate::clock::Moment;
 use crate::cloud::{CloudError, run_blocking};
@@ -31,6 +31,7 @@ pub struct Crawler {
     pub inventory: Arc<InventoryCache>,
     pub by_id: Arc<ById>,
     pub changes: Arc<RecentChanges>,
+    pub recorder: Arc<Recorder>,
     /// Taken when it is loaded.
     pub stored: Mutex<Option<InventoryHeader>>,
 }
@@ -119,7 +120,7 @@ impl Crawler {
             if let Some(at) = servable {
                 this.inventory.offer(Observed { value: Crawl::new(inventory.clone(), at).into(), at });
             }
-            this.inventory.inbox.add_stored(Crawled { inventory, read });
+            this.recorder.resume(Crawled { inventory, read });
         };
         run_blocking(install).await.ok().and(servable)
     }

@@ -24,6 +24,11 @@ impl EventRounds {
         Self { clock, announced: Mutex::new(Announced::new(lag_window, batch_size)), added: Notify::new() }
     }
 
+    /// Those that will be read again.
+    pub fn followed_ids(&self) -> BTreeSet<InstanceId> {
+        self.announced.lock().ids().collect()
+    }
+
     async fn until_due(&self) {
         loop {
             let due = self.announced.lock().due_at();
@@ -54,13 +59,21 @@ impl Instances {
     pub(super) async fn follow_events(self: Arc<Self>) {
         loop {
             self.events.until_due().await;
-            let now = self.events.clock.moment();
-            let ids = self.events.announced.lock().next_round(now, |id| self.last_seen(id));
+            let ids = self.mark_next_round();
             if !ids.is_empty() {
-                self.changes.log_now(&ids);
                 self.read_ahead(&ids);
             }
         }
+    }
+
+    /// Under one lock, so that the recorder finds each id either still followed or marked.
+    fn mark_next_round(&self) -> Vec<InstanceId> {
+        let mut announced = self.events.announced.lock();
+        let ids = announced.next_round(self.events.clock.moment(), |id| self.last_seen(id));
+        if !ids.is_empty() {
+            self.changes.log_now(&ids);
+        }
+        ids
     }
 
     fn last_seen(&self, id: InstanceId) -> Option<Seen> {

@@ -83,7 +83,7 @@ pub struct Instances {
     /// `None` unless the `inventory` setting asks for crawls.
     inventory: Option<Arc<InventoryCache>>,
     changes: Arc<RecentChanges>,
-    events: EventRounds,
+    events: Arc<EventRounds>,
     recorder: Arc<Recorder>,
     matching: Arc<Matching>,
     clock: Clock,
@@ -100,11 +100,6 @@ impl Instances {
         let inbox = Arc::new(Inbox::new(shared.clock.clone()));
         let source = Arc::new(InstanceSource::new(connection, sdk, settings.inventory.map(|_| inbox.clone())));
         let this = Arc::new(Self::new(shared, connection, &source, inbox, stored.clone()));
-        if let Some(outdated) =
-            stored.as_ref().and_then(|header| header.outdated.as_ref()).filter(|ids| !ids.is_empty())
-        {
-            this.changes.mark(outdated);
-        }
         let task_name = |job: &str| format!("{}/{job}", connection.settings.name);
 
         let follower = this.clone();
@@ -132,6 +127,7 @@ impl Instances {
                 inventory,
                 by_id: this.by_id.clone(),
                 changes: this.changes.clone(),
+                recorder: this.recorder.clone(),
                 stored: stored.into(),
             });
             shared.tasks.supervise(task_name("inventory"), move || crawler.clone().run(interval));
@@ -149,6 +145,12 @@ impl Instances {
         let (settings, clock) = (&connection.settings, &shared.clock);
         let policy = connection.cache_policy(settings.cache.max_instances);
         let changes = Arc::new(RecentChanges::new(clock.clone(), settings.lag_window));
+        if let Some(outdated) =
+            stored.as_ref().and_then(|header| header.outdated.as_ref()).filter(|ids| !ids.is_empty())
+        {
+            changes.mark(outdated);
+        }
+        let events = Arc::new(EventRounds::new(clock.clone(), settings.lag_window, settings.batch.max_items));
         let matching = Arc::new(Matching::new(settings.timeout));
         let inventory = settings.inventory.map(|interval| {
             // Twice the interval, so that readers always hit while crawls succeed.
@@ -164,13 +166,13 @@ impl Instances {
         Self {
             holders: Holders::new(source.clone(), policy, clock),
             stored_until: stored.as_ref().map(|header| header.saved_at),
-            events: EventRounds::new(clock.clone(), settings.lag_window, batch.max_items),
-            recorder: Recorder::start(shared, connection, inbox, changes.clone(), stored),
+            recorder: Recorder::start(shared, connection, inbox, changes.clone(), events.clone(), stored),
             clock: clock.clone(),
             by_id,
             listings,
             inventory,
             changes,
+            events,
             matching,
         }
     }
@@ -236,7 +238,7 @@ impl Instances {
     /// Those that had this address at the last crawl that the history has taken in. `None` before the first.
     pub async fn crawled_with_address(&self, address: IpAddr, lane: Lane) -> Result<Option<Vec<InstanceId>>, Error> {
         self.until_loaded(Freshness::ANY).await;
-        let Some(crawl) = self.recorder.last_crawl() else { return Ok(None) };
+        let Some(crawl) = self.recorder.last_recorded() else { return Ok(None) };
         let find = self.matching.run(lane, move |stop| {
             let mut ids = Vec::new();
             for filters in LocalFilters::for_address(address) {

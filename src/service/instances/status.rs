@@ -24,7 +24,7 @@ impl Instances {
     pub fn inventory_status(&self) -> Option<InventoryStatus> {
         let inventory = self.inventory.as_ref()?;
         let last_crawl = inventory.last_crawl();
-        let recorded = self.recorder.last_crawl().map(|crawl| crawl.read.began);
+        let recorded = self.recorder.last_recorded().map(|crawl| crawl.read.began);
         let progress = inventory.progress.borrow().clone();
         Some(InventoryStatus {
             instances: last_crawl.map(|(_, instances)| instances),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::instances::until_saved;
 
 /// The ids that each call named.
 fn ids_asked(app: &TestApp) -> Vec<Vec<String>> {
@@ -40,6 +41,22 @@ async fn a_cached_listing_follows_a_tag_that_ec2_shows_late_without_an_inventory
     app.sim.ec2().update(&ids[0], |spec| drop(spec.tags.insert("team".into(), "web".into())));
     until_listed(&app, WEB, &ids).await;
     assert!(ids_asked(&app).iter().all(|asked| *asked == ids));
+}
+
+#[tokio::test]
+async fn a_restart_does_not_forget_a_change_that_ec2_has_yet_to_show() {
+    let (app, ids) = fleet(2).await;
+    until_saved(&app).await;
+    send(&app, [state_change(&ids[0], "stopped")]);
+    until_drained(&app).await;
+    until_calls(&app, DESCRIBE, 1).await;
+    until_listed(&app, STOPPED, &[]).await;
+    let setup = app.stop().await;
+    setup.sim.ec2().update(&ids[0], |spec| spec.state = InstanceState::Stopped);
+    setup.sim.reset_calls();
+    let app = setup.start().await;
+    assert_eq!(ids_of(&app.get(STOPPED).await.ok()), ids[..1]);
+    assert_eq!(ids_asked(&app), [&ids[..1]]);
 }
 
 #[tokio::test]

@@ -331,10 +331,12 @@ async fn the_timeline_shows_while_the_cloud_is_down_and_keeps_tags_as_text() {
 }
 
 #[tokio::test]
-async fn an_instance_that_left_during_a_gap_in_the_history_is_no_holder() {
+async fn no_holder_is_guessed_across_a_gap_in_the_history() {
     let (app, _) = recording("inventory_in_memory = true").await;
     let gone = app.sim.ec2().launch(with_address("10.1.1.1"));
     crawl_again(&app).await;
+    let before_gap = app.setup.clock.now().format("%FT%T%.3fZ").to_string();
+    app.advance(10);
     let setup = app.stop().await;
     setup.sim.ec2().remove(&gone);
     let next = setup.sim.ec2().launch(with_address("10.1.1.1"));
@@ -343,4 +345,12 @@ async fn an_instance_that_left_during_a_gap_in_the_history_is_no_holder() {
     let list = changes(&app, "address=10.1.1.1").await;
     assert_eq!(list["holders"], json!([{ "cloud": "aws", "instance": next, "from": null, "until": null }]));
     assert_eq!(events(&list), [("arrived", &*gone)]);
+    assert_eq!(changes(&app, &format!("address=10.1.1.1&until={before_gap}")).await["holders"], json!([]));
+}
+
+#[tokio::test]
+async fn the_first_request_after_a_restart_finds_an_address() {
+    let (app, id) = recording("").await;
+    let app = app.restart().await;
+    assert_eq!(changes(&app, &format!("address={ADDRESS}")).await["holders"][0]["instance"], id);
 }

@@ -156,6 +156,26 @@ async fn none_of_it_is_served_if_a_part_is_damaged_or_unfinished() {
 }
 
 #[tokio::test]
+async fn a_stop_while_a_damaged_one_is_replaced_leaves_none_to_serve() {
+    let (app, ids) = saved("").await;
+    let setup = app.stop().await;
+    let damage_and_fill_up = "UPDATE inventory_instances SET xml = x'00' WHERE rowid = 300; \
+        CREATE TRIGGER full BEFORE INSERT ON inventory_instances \
+        WHEN (SELECT count(*) FROM inventory_instances) >= 300 BEGIN SELECT RAISE(ABORT, 'disk is full'); END";
+    sql(&setup, damage_and_fill_up).await;
+    let app = setup.start().await;
+    eventually(async || inventory_stats(&app).await, |inventory| inventory["save_error"].is_string()).await;
+    let setup = app.stop().await;
+    assert_eq!(sql(&setup, "SELECT count(*) FROM inventory_instances").await, Some(200));
+
+    sql(&setup, "DROP TRIGGER full").await;
+    let app = setup.start().await;
+    assert_eq!(ids_of(&app.get("instances").await.ok()), sorted(ids));
+    until_saved(&app).await;
+    assert_eq!((&app.get("/v1/changes").await.ok()["items"], app.sim.calls(DESCRIBE)), (&json!([]), 2));
+}
+
+#[tokio::test]
 async fn it_is_never_served_for_another_account() {
     let (app, ids) = saved("").await;
     let has_account = "SELECT count(account) FROM cloud_identities";

@@ -67,6 +67,12 @@ impl Announced {
         true
     }
 
+    /// An id may come more than once.
+    pub fn ids(&self) -> impl Iterator<Item = InstanceId> {
+        let gathered = self.gathered.iter().flat_map(|gathered| gathered.instances.keys().copied());
+        gathered.chain(self.waves.iter().flat_map(Wave::ids))
+    }
+
     /// When to call [`Self::next_round`]. `None` while nothing is followed.
     pub fn due_at(&self) -> Option<Moment> {
         let for_new = self.gathered.as_ref().map(|gathered| {

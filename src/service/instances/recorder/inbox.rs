@@ -67,7 +67,7 @@ impl Inbox {
         self.add(|unread| unread.crawl = Some(crawl));
     }
 
-    pub fn add_stored(&self, stored: Crawled) {
+    pub(super) fn add_stored(&self, stored: Crawled) {
         self.add(|unread| unread.stored = Some(stored));
     }
 

@@ -79,10 +79,15 @@ impl Known {
 
     /// What is known once `crawl` has been recorded.
     pub fn after(&self, crawl: Crawled) -> Self {
-        let stands = |newer: &Newer| {
-            !self.overrules(&crawl.sighting(newer.sighting.id), &newer.sighting, newer.replaced.as_ref())
+        let outlasting = |newer: &Newer| {
+            let sighting = crawl.sighting(newer.sighting.id);
+            if !self.overrules(&sighting, &newer.sighting, newer.replaced.as_ref()) {
+                return Some(newer.clone());
+            }
+            let may_relapse = |(_, seen): &(Sighting, Moment)| crawl.read.began < *seen + self.lag_window;
+            Some(Newer { sighting, replaced: Some(newer.replaced.clone().filter(may_relapse)?) })
         };
-        let newer = self.newer.iter().filter(|(_, newer)| stands(newer)).map(|(id, newer)| (*id, newer.clone()));
+        let newer = self.newer.iter().filter_map(|(id, newer)| Some((*id, outlasting(newer)?)));
         Self { newer: newer.collect(), lag_window: self.lag_window, crawl }
     }
 
@@ -197,5 +202,9 @@ mod tests {
             |at| changes(&[(Crawl, 0, 1, "a"), (Lookup, 2, 3, "b"), (Lookup, 4, 5, "b"), (Crawl, at, at, "a")]);
         assert_eq!(relapse(12), ["a>b"]);
         assert_eq!(relapse(13), ["a>b", "b>a"]);
+        let after_crawl =
+            |at| changes(&[(Crawl, 0, 1, "a"), (Lookup, 2, 3, "b"), (Crawl, 4, 5, "b"), (Lookup, at, at, "a")]);
+        assert_eq!(after_crawl(12), ["a>b"]);
+        assert_eq!(after_crawl(13), ["a>b", "b>a"]);
     }
 }

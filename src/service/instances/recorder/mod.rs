@@ -24,6 +24,7 @@ pub use self::restore::load;
 use self::retry::Retry;
 use self::updates::write_of;
 use super::changes::RecentChanges;
+use super::events::EventRounds;
 use crate::clock::Moment;
 use crate::cloud::{Connection, Upstream};
 use crate::config::CloudSettings;
@@ -44,10 +45,12 @@ pub struct Recorder {
     upstream: Arc<Upstream>,
     inbox: Arc<Inbox>,
     changes: Arc<RecentChanges>,
+    events: Arc<EventRounds>,
+    started: Moment,
     /// Its lock is held for as long as the loop runs.
     saved: tokio::sync::Mutex<Saved>,
-    /// The latest that it has finished with.
-    last_crawl: Mutex<Option<Crawled>>,
+    /// The latest crawl that it has finished with.
+    last_recorded: Mutex<Option<Crawled>>,
     saving: Retry,
     pruning: Arc<Retry>,
 }
@@ -55,6 +58,9 @@ pub struct Recorder {
 /// What the database holds.
 #[derive(Default)]
 struct Saved {
+    /// An earlier run's header, until its instances are loaded or about to be deleted.
+    inherited: Option<InventoryHeader>,
+    /// `None` until those are loaded, or all of a first crawl is saved.
     known: Option<Arc<Known>>,
     dictionaries: HashSet<u32>,
     header: Option<HeaderContent>,
@@ -65,12 +71,13 @@ struct Saved {
 type HeaderContent = (Moment, Option<Vec<InstanceId>>);
 
 impl Recorder {
-    /// `stored` is the header that the database has now.
+    /// `stored` is the header that the database has now. `changes` must already have its outdated ids.
     pub fn start(
         shared: &Shared,
         connection: &Connection,
         inbox: Arc<Inbox>,
         changes: Arc<RecentChanges>,
+        events: Arc<EventRounds>,
         stored: Option<InventoryHeader>,
     ) -> Arc<Self> {
         let settings = &connection.settings;
@@ -80,8 +87,10 @@ impl Recorder {
             upstream: connection.upstream.clone(),
             inbox,
             changes,
-            saved: Default::default(),
-            last_crawl: Mutex::default(),
+            events,
+            started: shared.clock.moment(),
+            saved: Saved { inherited: stored, ..Saved::default() }.into(),
+            last_recorded: Mutex::default(),
             saving: Retry::new(&settings.name, &shared.clock),
             pruning: Retry::new(&settings.name, &shared.clock).into(),
         });
@@ -91,13 +100,19 @@ impl Recorder {
         });
         if settings.inventory.is_some() {
             shared.tasks.supervise(format!("{}/instance history", settings.name), move || running.clone().run());
-            shared.tasks.spawn(this.clone().save_last_header(stored, shared.clock.moment()));
+            shared.tasks.spawn(this.clone().save_last_header());
         }
         this
     }
 
-    pub fn last_crawl(&self) -> Option<Crawled> {
-        self.last_crawl.lock().clone()
+    /// Goes on from the inventory that was loaded.
+    pub fn resume(&self, stored: Crawled) {
+        *self.last_recorded.lock() = Some(stored.clone());
+        self.inbox.add_stored(stored);
+    }
+
+    pub fn last_recorded(&self) -> Option<Crawled> {
+        self.last_recorded.lock().clone()
     }
 
     /// Why a write is failing.
@@ -111,7 +126,7 @@ impl Recorder {
         let mut header_due = clock.moment();
         loop {
             let unread = self.inbox.take();
-            let is_new_inventory = unread.stored.is_some() || unread.crawl.is_some();
+            let is_new_crawl = unread.crawl.is_some();
             if let Some(stored) = unread.stored {
                 self.begin_from(saved, stored).await;
             }
@@ -121,16 +136,16 @@ impl Recorder {
             if let Some(crawl) = unread.crawl {
                 self.record_crawl(saved, crawl).await;
             }
-            if is_new_inventory || clock.moment() >= header_due {
+            if is_new_crawl || clock.moment() >= header_due {
                 header_due = clock.moment() + HEADER_INTERVAL;
                 if let Some((content, header)) = self.new_header(saved) {
                     self.saving.run(|| self.shared.store.save_inventory_header(&self.settings.name, &header)).await;
                     saved.header = Some(content);
                 }
             }
-            if is_new_inventory {
+            if is_new_crawl {
                 let crawl = saved.known.as_ref().map(|known| known.crawl.clone());
-                let replaced = std::mem::replace(&mut *self.last_crawl.lock(), crawl);
+                let replaced = std::mem::replace(&mut *self.last_recorded.lock(), crawl);
                 on_blocking_pool(|| drop(replaced)).await;
             }
             tokio::select! {
@@ -145,6 +160,7 @@ impl Recorder {
         if self.settings.records_history() && self.saving.run(|| store.history_complete_since(cloud)).await.is_none() {
             self.begin_history(stored.read.ended).await;
         }
+        saved.inherited = None;
         saved.known = Some(Known::new(stored, self.settings.lag_window).into());
     }
 
@@ -171,6 +187,7 @@ impl Recorder {
         let earlier = saved.known.clone();
         if earlier.is_none() {
             // An earlier run may have left some, which nothing would replace.
+            saved.inherited = None;
             self.saving.run(|| self.shared.store.delete_inventory(&self.settings.name)).await;
             saved.dictionaries.clear();
             if self.settings.records_history() {
@@ -217,29 +234,33 @@ impl Recorder {
     /// `None` if the stored one is current. It has the changes that are known but not yet read, so that
     /// a restart does not undo them.
     fn new_header(&self, saved: &Saved) -> Option<(HeaderContent, InventoryHeader)> {
-        let known = saved.known.as_ref().filter(|_| self.settings.stores_inventory())?;
-        let saved_at = self.shared.clock.now();
-        let as_of = known.as_of();
-        // The gate closes once the account turns out to be another, whose instances may have been saved by then.
-        let is_own = self.upstream.gate.closed_because().is_none();
-        let outdated = self.changes.outdated_since(as_of, |id| known.read_at(id)).filter(|_| is_own);
-        let header =
-            InventoryHeader { crawled_at: self.shared.clock.time_of(as_of), outdated: outdated.clone(), saved_at };
-        Some(((as_of, outdated), header)).filter(|(content, _)| Some(content) != saved.header.as_ref())
+        let (as_of, header) = match (&saved.known, &saved.inherited) {
+            (Some(known), _) if self.settings.stores_inventory() => {
+                let (as_of, saved_at) = (known.as_of(), self.shared.clock.now());
+                // The gate closes once the account turns out to be another, whose instances may have been saved by then.
+                let is_own = self.upstream.gate.closed_because().is_none();
+                let outdated = self.outdated_since(as_of, |id| known.read_at(id)).filter(|_| is_own);
+                (as_of, InventoryHeader { crawled_at: self.shared.clock.time_of(as_of), outdated, saved_at })
+            }
+            (None, Some(inherited)) => {
+                let outdated = inherited.outdated.as_ref().and(self.outdated_since(self.started, |_| self.started));
+                (self.started, InventoryHeader { outdated, ..*inherited })
+            }
+            _ => return None,
+        };
+        Some(((as_of, header.outdated.clone()), header)).filter(|(content, _)| Some(content) != saved.header.as_ref())
     }
 
-    async fn save_last_header(self: Arc<Self>, stored: Option<InventoryHeader>, started: Moment) {
+    fn outdated_since(&self, as_of: Moment, read_at: impl Fn(InstanceId) -> Moment) -> Option<Vec<InstanceId>> {
+        // These first, since an id that leaves them is in `changes` by then.
+        let mut ids = self.events.followed_ids();
+        ids.extend(self.changes.outdated_since(as_of, read_at)?);
+        Some(Vec::from_iter(ids))
+    }
+
+    async fn save_last_header(self: Arc<Self>) {
         self.shared.tasks.stopped_writing().await;
-        let saved = self.saved.lock().await;
-        let header = match stored.filter(|_| saved.known.is_none()) {
-            // It has not been loaded, but more may have changed since the start.
-            Some(stored) => {
-                let outdated = stored.outdated.and(self.changes.outdated_since(started, |_| started));
-                Some(InventoryHeader { outdated, ..stored })
-            }
-            None => self.new_header(&saved).map(|(_, header)| header),
-        };
-        if let Some(header) = header {
+        if let Some((_, header)) = self.new_header(&*self.saved.lock().await) {
             // Nothing can be done about a failure, which is then as a crash.
             let _ = self.shared.store.save_inventory_header(&self.settings.name, &header).await;
         }
