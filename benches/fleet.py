@@ -3,12 +3,14 @@
 import asyncio
 import os
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from client import Connection, Reply
 from crawls import crawling, meanwhile, restart, retag, until_crawling, until_saved
+from profiles import top_costs
 from rig import BINARY, CLOUD, Row, Server, Sim, at_most, gateway, median_ms, p99_ms, simulator
 
 EVERYTHING = "/ec2/aws?Action=DescribeInstances&Version=2016-11-15"
@@ -29,6 +31,10 @@ def named(number: int) -> str:
     return f"{CLOUD}/instances?filter=tag:Name=node-{number}&filter=instance-state-name=pending,running,stopped"
 
 
+def by_wildcard(numbers: int) -> list[str]:
+    return [f"{CLOUD}/instances?filter=tag:Name=*-{number}" for number in range(numbers)]
+
+
 async def many_filters() -> Row:
     async with simulator(20_000) as sim, gateway(sim, 'inventory = "5m"') as server:
         replies = await asyncio.gather(*(server.request("GET", named(number)) for number in range(200)))
@@ -42,7 +48,7 @@ async def queries(server: Server, size: int) -> AsyncIterator[Row]:
     median, found = median_ms(replies), sum(len(reply.json()["items"]) for reply in replies)
     measured = f"median {median:.2f} ms, p99 {p99_ms(replies):.2f} ms"
     yield Row("a selective filter", measured, "median under 1 ms", median < 1 and found > 900)
-    scans = await server.in_turn(f"{CLOUD}/instances?filter=tag:Name=*-{number}" for number in range(20))
+    scans = await server.in_turn(by_wildcard(20))
     yield at_most("a new filter with only wildcards", median_ms(scans), "ms", 20 if size == 100_000 else None)
     absent = await server.in_turn(f"{CLOUD}/instances?filter=tag:none=*{number}*" for number in range(20))
     yield at_most("the same, on a tag that none has", median_ms(absent), "ms", None)
@@ -73,16 +79,19 @@ async def cpu_of_next_crawl(server: Server) -> float:
     return server.cpu_seconds() - before
 
 
-async def reads_during_next_crawl(server: Server, size: int) -> Row:
+async def reads_during_next_crawl(sim: Sim, server: Server, size: int) -> Row:
     ids = [item["id"] for item in (await server.call("GET", f"{CLOUD}/instances?limit=1000"))["items"]]
 
     async def read(connection: Connection, number: int) -> Reply:
         return await connection.request("GET", f"{CLOUD}/instances/{ids[number % len(ids)]}")
 
     await until_crawling(server)
+    started, cpu_before = time.perf_counter(), {it: it.cpu_seconds() for it in (server, sim)}
     replies = await meanwhile(server, until_saved(server), read)
+    busy = [(it.cpu_seconds() - before) / (time.perf_counter() - started) for it, before in cpu_before.items()]
     p99, slowest = p99_ms(replies), max(reply.seconds for reply in replies) * 1000
     measured = f"p99 {p99:.2f} ms, slowest {slowest:.0f} ms of {len(replies):,}"
+    measured += f"; the gateway took {busy[0]:.2f} cores and the simulator {busy[1]:.2f}"
     work = "cached reads during a crawl with 1% changed"
     return Row(work, measured, "p99 under 5 ms", p99 < 5) if size == MILLION else Row(work, measured)
 
@@ -100,7 +109,7 @@ async def crawls(sim: Sim, server: Server, size: int, costs: Costs) -> AsyncIter
     yield per_instance("unchanged crawl", costs.unchanged_cpu_seconds, 15)
 
     await retag(sim, 100)
-    yield await reads_during_next_crawl(server, size)
+    yield await reads_during_next_crawl(sim, server, size)
     async for row in queries(server, size):
         yield row
     if size < MILLION:
@@ -111,6 +120,8 @@ async def crawls(sim: Sim, server: Server, size: int, costs: Costs) -> AsyncIter
     yield per_instance("1% changed, and all lists in a new order", await cpu_of_next_crawl(server), None)
     costs.peak_mib = server.memory_mib("VmHWM")
     yield at_most("peak memory over all that", costs.peak_mib, "MiB", SIZES[size][1])
+    in_use = f"{server.memory_mib('RssFile'):.0f} MiB of program files, {server.memory_mib('RssAnon'):.0f} MiB of data"
+    yield Row("memory afterwards", in_use)
 
 
 async def growth(size: int, costs: Costs) -> AsyncIterator[Row]:
@@ -124,6 +135,13 @@ async def growth(size: int, costs: Costs) -> AsyncIterator[Row]:
             yield await restart(sim, str(database), "a restart", 15 if size == MILLION else None)
 
 
+async def profiles() -> AsyncIterator[Row]:
+    async with simulator(100_000, estate=True) as sim, crawling(sim, SIZES[100_000][0]) as server:
+        yield await top_costs("a first crawl", server, until_saved(server))
+        yield await top_costs("a filter with only wildcards", server, server.in_turn(by_wildcard(100)))
+        yield await top_costs("an unchanged crawl", server, cpu_of_next_crawl(server))
+
+
 async def run() -> AsyncIterator[Row]:
     yield await many_filters()
     largest = int(os.environ.get("BENCH_MAX_INSTANCES", MILLION))
@@ -131,6 +149,8 @@ async def run() -> AsyncIterator[Row]:
     for size in costs:
         async for row in growth(size, costs[size]):
             yield Row(f"{size:,} instances: {row.work}", row.measured, row.target, row.met)
+    async for row in profiles():
+        yield row
     if MILLION in costs:
         small, large = costs[100_000], costs[MILLION]
         for what, ratio in [

@@ -3,10 +3,12 @@
 All get the same request, with its token or signature; only fleetgate checks it.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
 
 from crawls import crawling
-from peers import Request, Run, peers
+from peers import Request, Run, load, peers
+from profiles import top_costs
 from rig import CLOUD, TOKEN, Row, gateway, simulator
 from signing import signed_headers
 
@@ -50,12 +52,14 @@ async def lookups() -> AsyncIterator[Row]:
         yield at_least("REST: rate against nginx", runs["fleetgate"].rate / runs["nginx"].rate, 0.9)
         ratio = runs["nginx"].cpu_micros / runs["fleetgate"].cpu_micros
         yield at_least("REST: requests for each second of CPU, against nginx", ratio, 1.2)
+        yield await top_costs("a REST read", ours, asyncio.to_thread(load, ours, request, 64))
 
         request = signed(f"&InstanceId.1={instance}")
         runs = await others.compare(pair, request, 64)
         for row in rates(f"Signed `/ec2`, {len(await request.reply_of(ours)):,} bytes", runs):
             yield row
         yield at_least("Signed `/ec2`: rate against nginx", runs["fleetgate"].rate / runs["nginx"].rate, 0.85)
+        yield await top_costs("a signed lookup", ours, asyncio.to_thread(load, ours, request, 64))
 
 
 async def full_listing() -> AsyncIterator[Row]:

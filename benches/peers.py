@@ -103,9 +103,7 @@ class Peers:
         """The medians of alternating rounds. Every server must give the same bytes."""
         if len({hash(await request.reply_of(server)) for server in servers.values()}) != 1:
             raise RuntimeError("the servers do not serve the same bytes")
-        script = Path(self.folder, "load.lua")
-        script.write_text(SCRIPT.format(method=request.method, body=request.body))
-        rounds = [[load(server, request, script, connections) for server in servers.values()] for _ in range(ROUNDS)]
+        rounds = [[load(server, request, connections) for server in servers.values()] for _ in range(ROUNDS)]
         medians = (
             Run(*map(statistics.median, zip(*map(astuple, runs), strict=True))) for runs in zip(*rounds, strict=True)
         )
@@ -124,11 +122,13 @@ async def peers() -> AsyncIterator[Peers]:
             yield Peers(stack, folder)
 
 
-def load(server: Server, request: Request, script: Path, connections: int) -> Run:
+def load(server: Server, request: Request, connections: int) -> Run:
     url, before = f"http://127.0.0.1:{server.port}{request.path}", server.cpu_seconds()
     headers = [f"-H{name.title()}: {value}" for name, value in request.headers.items()]
-    command = ["wrk", "-t2", f"-c{connections}", "-d5s", "--timeout=5s", "-s", str(script), *headers, url]
-    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
+    with tempfile.NamedTemporaryFile("w", buffering=1) as script:
+        script.write(SCRIPT.format(method=request.method, body=request.body))
+        command = ["wrk", "-t2", f"-c{connections}", "-d5s", "--timeout=5s", "-s", script.name, *headers, url]
+        report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
     if report["errors"]:
         raise RuntimeError(f"{report['errors']} requests to {url} failed")
     seconds, cpu_micros = report["micros"] / 1e6, (server.cpu_seconds() - before) * 1e6 / report["requests"]

@@ -26,8 +26,11 @@ pub fn instances(
     let token = next_token.map(|token| format!("<nextToken>{token}</nextToken>")).unwrap_or_default();
     let tail = format!("</reservationSet>{token}</DescribeInstancesResponse>");
     let body = streamed_body(head, 0..page.len(), tail, move |index, chunk| {
-        // Neighbours of one reservation share its element.
         let instances = &listing.instances()[page.clone()];
+        if let [only] = instances {
+            return chunk.extend_from_slice(&only.xml_alone());
+        }
+        // Neighbours of one reservation share its element.
         let reservation = instances[index].reservation;
         let is_first = index == 0 || instances[index - 1].reservation != reservation;
         let is_last = instances.get(index + 1).is_none_or(|next| next.reservation != reservation);

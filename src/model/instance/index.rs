@@ -9,6 +9,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 
 use super::Instance;
+use super::record::prefetching;
 
 const MIN_BUCKETS: usize = 1024;
 
@@ -73,7 +74,7 @@ fn bucket_of(entry: &[u8], hasher: &RandomState, buckets: usize) -> usize {
 fn for_each_byte(instances: &[Arc<Instance>], hasher: &RandomState, buckets: usize, mut write: impl FnMut(usize, u8)) {
     let mut latest = vec![0u32; buckets];
     let mut own_buckets = Vec::new();
-    for (instance, count) in instances.iter().zip(1..) {
+    for (instance, count) in prefetching(instances).zip(1..) {
         // Found first, so that the memory of all of them is fetched at once.
         instance.attributes.for_each_entry(|entry| own_buckets.push(bucket_of(entry, hasher, buckets)));
         for bucket in own_buckets.drain(..) {

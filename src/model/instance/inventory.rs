@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::index::{Bucket, Index};
+use super::record::prefetching;
 use super::{Instance, InstanceId, Listing, LocalFilters};
 
 pub struct Inventory {
@@ -54,7 +55,7 @@ impl Inventory {
                 positions.dedup();
                 positions.into_iter().try_for_each(|position| test(&instances[position]))?;
             }
-            None => instances.iter().try_for_each(test)?,
+            None => prefetching(instances).try_for_each(test)?,
         }
         Some(Listing::new(selected))
     }

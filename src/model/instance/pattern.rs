@@ -77,7 +77,9 @@ impl Pattern {
     }
 
     pub fn matches(&self, value: &str) -> bool {
-        value.strip_prefix(&self.head).is_some_and(|value| match &self.rest {
+        // Comparing with an empty `String` is slow in glibc, since its pointer leads nowhere.
+        let rest = if self.head.is_empty() { Some(value) } else { value.strip_prefix(&self.head) };
+        rest.is_some_and(|value| match &self.rest {
             Rest::Nothing => value.is_empty(),
             Rest::AfterRuns(parts) => has_in_order(value, parts),
             Rest::Other(automaton) => automaton.matches(value),
@@ -88,7 +90,8 @@ impl Pattern {
 /// Taking each part as early as it comes leaves the most room for the others.
 fn has_in_order(value: &str, parts: &[String]) -> bool {
     let Some((last, earlier)) = parts.split_last() else { return true };
-    let Some(before_last) = value.strip_suffix(last.as_str()) else { return false };
+    let before_last = if last.is_empty() { Some(value) } else { value.strip_suffix(last.as_str()) };
+    let Some(before_last) = before_last else { return false };
     let mut rest = before_last.as_bytes();
     earlier.iter().all(|part| memmem::find(rest, part.as_bytes()).map(|at| rest = &rest[at + part.len()..]).is_some())
 }

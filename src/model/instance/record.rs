@@ -1,7 +1,7 @@
 //! One instance as it was read.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -13,12 +13,13 @@ use super::xml::{Document, PackedXml, Tree, XmlError};
 use super::{Attributes, Details, InstanceId};
 use crate::fingerprint::Fingerprint;
 
-const HOT_JSON_BYTES: u64 = 32 << 20;
+const HOT_BYTES: u64 = 32 << 20;
 const READ_BEFORE: &str = "it was unpacked and read when the record was made";
 
-/// The JSON of the records that are read most. Its key is a digest of its content, so all clouds can share it.
-static HOT_JSON: LazyLock<Cache<Fingerprint, Bytes, ByLength>> =
-    LazyLock::new(|| Cache::with_weighter(1024, HOT_JSON_BYTES, ByLength));
+/// The JSON and the XML of the records that are read most. Each key is a digest of its content, so all clouds can
+/// share it.
+static HOT: LazyLock<Cache<Fingerprint, Bytes, ByLength>> =
+    LazyLock::new(|| Cache::with_weighter(1024, HOT_BYTES, ByLength));
 
 /// Its content never changes, so caches, listings and replies all share it. A fleet has a million, so each byte counts.
 #[derive(Debug)]
@@ -62,11 +63,12 @@ impl Instance {
 
     /// Its [`Details`], ready to send.
     pub fn json(&self) -> Bytes {
-        HOT_JSON.get(&self.fingerprint).unwrap_or_else(|| {
-            let json = Bytes::copy_from_slice(&serde_json::to_vec(&self.details()).expect("its keys are all text"));
-            HOT_JSON.insert(self.fingerprint, json.clone());
-            json
-        })
+        hot(self.fingerprint, || serde_json::to_vec(&self.details()).expect("its keys are all text"))
+    }
+
+    /// Its reservation's element with no other instance, ready to send.
+    pub fn xml_alone(&self) -> Bytes {
+        hot(Fingerprint::of(&self.xml.frame), || self.xml.unpack().expect(READ_BEFORE).into())
     }
 
     /// Its element as EC2 sent it. The first and the last of a reservation bring that one's tags and fields.
@@ -111,11 +113,31 @@ impl Instance {
     }
 }
 
+fn hot(key: Fingerprint, make: impl FnOnce() -> Vec<u8>) -> Bytes {
+    HOT.get(&key).unwrap_or_else(|| {
+        // A copy has no spare capacity.
+        let made = Bytes::copy_from_slice(&make());
+        HOT.insert(key, made.clone());
+        made
+    })
+}
+
+/// For going over the attributes of a whole fleet, which is mostly waiting for memory. It touches a few
+/// records ahead at a time, so that those waits overlap.
+pub(super) fn prefetching(instances: &[Arc<Instance>]) -> impl Iterator<Item = &Arc<Instance>> {
+    instances.chunks(16).flat_map(|few| {
+        for instance in few {
+            std::hint::black_box((instance.hidden, instance.attributes.touch()));
+        }
+        few
+    })
+}
+
 #[derive(Clone)]
 struct ByLength;
 
 impl Weighter<Fingerprint, Bytes> for ByLength {
-    fn weight(&self, _: &Fingerprint, json: &Bytes) -> u64 {
-        json.len() as u64
+    fn weight(&self, _: &Fingerprint, bytes: &Bytes) -> u64 {
+        bytes.len() as u64
     }
 }

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::source::{InstanceSource, too_many};
 use crate::clock::Moment;
+use crate::cloud::aws::ec2::Buffers;
 use crate::cloud::{CloudError, Kind};
 use crate::flow::budget::Priority;
 use crate::flow::cache::Observed;
@@ -32,14 +33,11 @@ pub async fn read_all(
     shown: &watch::Sender<Option<CrawlProgress>>,
 ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
     let clock = source.upstream().clock();
-    let everything = FilterSet::default().including_managed(true);
-    let fetch = |token: Option<String>| {
-        let everything = &everything;
-        async move {
-            let page = source.ec2.describe_instances(&[], everything, token.as_deref()).await?;
-            let next_token = page.next_token.clone();
-            Ok((page, next_token))
-        }
+    let (everything, buffers) = (&FilterSet::default().including_managed(true), &Buffers::default());
+    let fetch = |token: Option<String>| async move {
+        let page = source.ec2.describe_instances(&[], everything, token.as_deref(), buffers).await?;
+        let next_token = page.next_token.clone();
+        Ok((page, next_token))
     };
     let mut pager = source.pager(Priority::Background.into());
     let (mut instances, mut positions) = (Vec::new(), Positions::default());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::recorder::Inbox;
 use crate::cloud::aws::Sdk;
-use crate::cloud::aws::ec2::{DESCRIBE_INSTANCES, Ec2};
+use crate::cloud::aws::ec2::{Buffers, DESCRIBE_INSTANCES, Ec2};
 use crate::cloud::paging::Pager;
 use crate::cloud::{Action, CallOptions, CloudError, Connection, Kind, Ticket, Upstream};
 use crate::flow::cache::Observed;
@@ -56,8 +56,9 @@ impl InstanceSource {
         options: CallOptions,
         ticket: Option<Ticket>,
     ) -> Result<Observed<Vec<Arc<Instance>>>, CloudError> {
+        let buffers = &Buffers::default();
         let fetch = |token: Option<String>| async move {
-            let page = self.ec2.describe_instances(ids, filters, token.as_deref()).await?;
+            let page = self.ec2.describe_instances(ids, filters, token.as_deref(), buffers).await?;
             let next_token = page.next_token.clone();
             Ok((page.read(self.records.clone(), ReadBy::OtherRead).await?, next_token))
         };

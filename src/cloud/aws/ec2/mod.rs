@@ -3,6 +3,7 @@
 //! Each method is one attempt, which its caller makes through `Upstream`.
 
 mod action_names;
+mod buffers;
 mod instance_page;
 mod raw_body;
 mod relay;
@@ -14,6 +15,7 @@ use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 
 pub use self::action_names::ActionNames;
+pub use self::buffers::Buffers;
 pub use self::instance_page::InstancePage;
 use self::raw_body::RawBody;
 pub use self::relay::{Relay, Relayed};
@@ -41,6 +43,7 @@ impl Ec2 {
         ids: &[InstanceId],
         filters: &FilterSet,
         token: Option<&str>,
+        buffers: &Buffers,
     ) -> Result<InstancePage, CloudError> {
         let mut request = self.client.describe_instances().set_next_token(token.map(str::to_owned));
         // EC2 refuses a page size beside ids.
@@ -55,7 +58,7 @@ impl Ec2 {
             let values = values.iter().cloned().collect();
             request = request.filters(Filter::builder().name(name).set_values(Some(values)).build());
         }
-        let body = RawBody::default();
+        let body = RawBody::new(buffers);
         request.customize().interceptor(body.clone()).send().await.map_err(classify)?;
         InstancePage::new(body.bytes()).map_err(CloudError::unreadable)
     }

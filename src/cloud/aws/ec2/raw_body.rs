@@ -16,17 +16,24 @@ use futures::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 
-use super::MAX_REPLY_BYTES;
+use super::{Buffers, MAX_REPLY_BYTES};
 
 /// What the SDK parses in place of the real body.
 const STAND_IN: &[u8] = b"<DescribeInstancesResponse></DescribeInstancesResponse>";
 
 #[derive(Clone, Debug, Default)]
-pub struct RawBody(Arc<OnceLock<Bytes>>);
+pub struct RawBody {
+    buffers: Buffers,
+    received: Arc<OnceLock<Bytes>>,
+}
 
 impl RawBody {
+    pub fn new(buffers: &Buffers) -> Self {
+        Self { buffers: buffers.clone(), received: Arc::default() }
+    }
+
     pub fn bytes(&self) -> Bytes {
-        self.0.get().cloned().unwrap_or_default()
+        self.received.get().cloned().unwrap_or_default()
     }
 }
 
@@ -48,13 +55,13 @@ impl Intercept for RawBody {
         let mut real = response.take_body();
         // A page is megabytes, and collecting its frames first would hold it twice.
         let length = response.headers().get("content-length").and_then(|length| length.parse().ok());
-        let mut whole = Vec::with_capacity(length.unwrap_or(0).min(MAX_REPLY_BYTES));
-        let slot = self.0.clone();
+        let mut whole = self.buffers.take(length.unwrap_or(0).min(MAX_REPLY_BYTES));
+        let Self { buffers, received } = self.clone();
         let divert = async move {
             while let Some(frame) = real.frame().await {
                 whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
             }
-            let _ = slot.set(whole.into());
+            let _ = received.set(buffers.lend(whole));
             Ok::<_, BoxError>(Frame::data(Bytes::from_static(STAND_IN)))
         };
         response.headers_mut().remove("content-length");

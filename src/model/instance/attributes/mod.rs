@@ -117,6 +117,11 @@ impl Attributes {
         self.code.len()
     }
 
+    /// Reads a byte of each cache line.
+    pub(super) fn touch(&self) -> u8 {
+        self.code.iter().step_by(64).fold(0, |all, byte| all ^ byte)
+    }
+
     pub fn first(&self, field: Field) -> Option<String> {
         let mut first = None;
         self.any(&field.prefix(), |value| first.replace(value.to_owned()).is_none());

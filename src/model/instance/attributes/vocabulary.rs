@@ -68,7 +68,8 @@ impl Words {
 
 impl<'a> Entry<'a> {
     pub fn starts_with(self, prefix: &[u8]) -> bool {
-        self.shape.first() == prefix.first() && self.shape.starts_with(prefix)
+        // Most differ in their first or second byte, sooner than a call to `memcmp` begins.
+        self.shape.len() >= prefix.len() && self.shape.iter().zip(prefix).all(|(own, wanted)| own == wanted)
     }
 
     pub fn bytes(self, buffer: &'a mut Buffer) -> &'a [u8] {
