@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::index::{Bucket, Index};
+use super::carried_index::{Candidates, CarriedIndex};
 use super::record::prefetching;
 use super::{Instance, InstanceId, Listing, LocalFilters};
 
@@ -11,18 +11,19 @@ pub struct Inventory {
     pub all: Arc<Listing>,
     /// Without the hidden instances.
     shown: Arc<Listing>,
-    index: Index,
+    index: CarriedIndex,
 }
 
 impl Inventory {
     /// Does all the work that a first reader would otherwise do on a connection's thread.
-    pub fn new(all: Arc<Listing>) -> Self {
+    pub fn new(all: Arc<Listing>, earlier: Option<&Self>) -> Self {
         let hidden = all.instances().iter().filter(|instance| instance.hidden);
         let shown = all.replacing(hidden.map(|instance| (instance.id, None)).collect());
         all.prepare_lookups();
         all.prepare();
         shown.prepare();
-        Self { index: Index::new(all.instances()), all, shown }
+        let index = earlier.map_or_else(|| CarriedIndex::new(&all), |it| it.index.carried_over(&it.all, &all));
+        Self { all, shown, index }
     }
 
     pub fn get(&self, id: InstanceId) -> Option<&Arc<Instance>> {
@@ -50,7 +51,7 @@ impl Inventory {
         };
         match self.candidates(filters) {
             Some(buckets) => {
-                let mut positions = Vec::from_iter(buckets.into_iter().flat_map(Bucket::positions));
+                let mut positions = Vec::from_iter(buckets.into_iter().flat_map(Candidates::positions));
                 positions.sort_unstable();
                 positions.dedup();
                 positions.into_iter().try_for_each(|position| test(&instances[position]))?;
@@ -61,15 +62,15 @@ impl Inventory {
     }
 
     /// The buckets of the most selective filter without wildcards, unless testing every instance is as quick.
-    fn candidates(&self, filters: &LocalFilters) -> Option<Vec<Bucket<'_>>> {
+    fn candidates(&self, filters: &LocalFilters) -> Option<Vec<Candidates<'_>>> {
         let indexed = filters.conditions.iter().filter_map(|condition| {
             let entries = condition.literals()?.into_iter().map(|value| format!("{}{value}", condition.prefix));
-            Some(entries.map(|entry| self.index.bucket_of(&entry)).collect::<Vec<_>>())
+            Some(entries.flat_map(|entry| self.index.candidates(&entry)).collect::<Vec<_>>())
         });
         indexed.min_by_key(|buckets| size(buckets)).filter(|buckets| size(buckets) < self.all.instances().len() / 2)
     }
 }
 
-fn size(buckets: &[Bucket]) -> usize {
+fn size(buckets: &[Candidates]) -> usize {
     buckets.iter().map(|bucket| bucket.size()).sum()
 }

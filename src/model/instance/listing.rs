@@ -70,6 +70,22 @@ impl Listing {
         self.prepare_lookups().find(&self.instances, id).map(|position| &self.instances[position])
     }
 
+    /// For each of its records, where `other` has that very one.
+    pub fn positions_in(&self, other: &Self) -> impl Iterator<Item = Option<usize>> {
+        // EC2 mostly keeps its order, and a right guess touches no record.
+        let mut guess = 0;
+        self.instances.iter().map(move |record| {
+            let is_at = |position: &usize| other.instances.get(*position).is_some_and(|it| Arc::ptr_eq(it, record));
+            let find = || other.prepare_lookups().find(&other.instances, record.id).filter(is_at);
+            Some(guess).filter(is_at).or_else(find).inspect(|position| guess = position + 1)
+        })
+    }
+
+    /// Its records that `other` does not share.
+    pub fn missing_from(&self, other: &Self) -> impl Iterator<Item = &Arc<Instance>> {
+        self.instances.iter().zip(self.positions_in(other)).filter(|(_, position)| position.is_none()).map(|it| it.0)
+    }
+
     /// Does now what the first [`Self::get`] would.
     pub(super) fn prepare_lookups(&self) -> &Positions {
         self.positions.get_or_init(|| Positions::of(&self.instances))
@@ -88,6 +104,11 @@ impl Listing {
         for instance in self.instances.iter().filter(|instance| !is_still_listed(instance.id)) {
             instance.supersede();
         }
+    }
+
+    /// The same for a crawl that `later` replaces.
+    pub fn supersede_by(&self, later: &Self) {
+        self.missing_from(later).for_each(|instance| instance.supersede());
     }
 
     /// The instance at `index` in the order of ids, which is stable where the cloud's is not.

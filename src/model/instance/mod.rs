@@ -2,6 +2,7 @@
 
 mod attachments;
 mod attributes;
+mod carried_index;
 pub mod change;
 mod details;
 mod filter;

@@ -82,7 +82,7 @@ fn the_index_finds_exactly_the_instances_that_have_a_value() {
         let name = format!("node-{number}");
         record(&records, number, &Vec::from_iter(keys.iter().map(|key| (&**key, "yes")).chain([("Name", &*name)])))
     });
-    let inventory = Inventory::new(Listing::new(all.collect()));
+    let inventory = Inventory::new(Listing::new(all.collect()), None);
     let select = |name: &str, value: &str| {
         let (filters, _) = FilterSet::new(vec![(name.into(), vec![value.into()])]).unwrap().split();
         Vec::from_iter(inventory.select(&filters, || false).unwrap().instances().iter().map(|instance| instance.id))
@@ -113,6 +113,32 @@ fn the_public_address_of_a_secondary_private_one_is_recorded_and_found() {
 
 proptest! {
     #![proptest_config(crate::seeded())]
+
+    /// Each edit of a crawl gives an instance a value or takes it out, and swaps it with another.
+    #[test]
+    fn an_index_that_is_carried_from_crawl_to_crawl_finds_what_a_scan_finds(
+        crawls in prop::collection::vec(prop::collection::vec((0..48_usize, 0..21_usize, 0..48_usize), 0..4), 1..6)
+    ) {
+        let records = Records::new(100);
+        let with = |number: usize, value: usize| record(&records, number, &[("k", &value.to_string())]);
+        let mut slots = Vec::from_iter((0..48).map(|number| (number, (number < 40).then(|| with(number, number % 20)))));
+        let mut earlier = None;
+        for edits in crawls {
+            for (slot, value, other) in edits {
+                slots[slot].1 = (value > 2).then(|| with(slots[slot].0, value));
+                slots.swap(slot, other);
+            }
+            let listing = Listing::new(slots.iter().filter_map(|(_, record)| record.clone()).collect());
+            let inventory = Inventory::new(listing.clone(), earlier.as_ref());
+            for value in 0..21 {
+                let (filters, _) = FilterSet::new(vec![("tag:k".into(), vec![value.to_string()])]).unwrap().split();
+                let selected = inventory.select(&filters, || false).unwrap();
+                let scanned = listing.instances().iter().filter(|instance| filters.lists(instance));
+                prop_assert!(selected.instances().iter().map(Arc::as_ptr).eq(scanned.map(Arc::as_ptr)));
+            }
+            earlier = Some(inventory);
+        }
+    }
 
     #[test]
     fn any_tag_value_survives(value in "[ -~é测🚀]{0,30}") {

@@ -126,9 +126,10 @@ impl Crawler {
     }
 
     fn index(&self, listing: Arc<Listing>) -> Arc<Inventory> {
-        let inventory = Inventory::new(listing.clone());
+        let latest = self.inventory.latest();
+        let inventory = Inventory::new(listing.clone(), latest.as_ref().map(|crawl| crawl.value.inventory()));
         if let Some(earlier) = self.source.records().set_crawled(listing) {
-            earlier.supersede_unless(|id| inventory.get(id).is_some());
+            earlier.supersede_by(&inventory.all);
         }
         inventory.into()
     }

@@ -91,23 +91,25 @@ impl Known {
         Self { newer: newer.collect(), lag_window: self.lag_window, crawl }
     }
 
-    /// How `self` differs from `earlier`. Nothing is compared until it is asked for, so a whole fleet may differ.
+    /// How `self` differs from `earlier`. No record is compared until it is asked for, so a whole fleet may differ.
     pub fn updates_since(self: Arc<Self>, earlier: Option<Arc<Self>>) -> impl Iterator<Item = Update> + Send {
-        let listing = self.crawl.inventory.all.clone();
-        let is_unlisted = |id: &InstanceId| listing.get(*id).is_none();
-        let mut unlisted = Vec::from_iter(earlier.iter().flat_map(|earlier| earlier.ids()).filter(is_unlisted));
-        unlisted.sort_unstable();
-        unlisted.dedup();
-        // In the order of the ids, in which a database adds rows quickest.
-        let listed = (0..listing.instances().len()).map(move |index| listing.nth_by_id(index).id);
-        listed.chain(unlisted).filter_map(move |id| {
+        let mut ids = match &earlier {
+            Some(earlier) => Vec::from_iter(self.ids_apart_from(earlier).chain(earlier.ids_apart_from(&self))),
+            None => Vec::from_iter(self.crawl.inventory.all.instances().iter().map(|instance| instance.id)),
+        };
+        // In this order a database adds rows quickest.
+        ids.sort_unstable();
+        ids.dedup();
+        ids.into_iter().filter_map(move |id| {
             let (old, new) = (earlier.as_ref().map(|earlier| earlier.sighting(id)), self.sighting(id));
             old.as_ref().is_none_or(|old| differs(old, &new)).then_some(Update { old, new })
         })
     }
 
-    fn ids(&self) -> impl Iterator<Item = InstanceId> {
-        self.crawl.inventory.all.instances().iter().map(|instance| instance.id).chain(self.newer.keys().copied())
+    /// Those of which it may have a record that `other` does not.
+    fn ids_apart_from(&self, other: &Self) -> impl Iterator<Item = InstanceId> {
+        let crawled = self.crawl.inventory.all.missing_from(&other.crawl.inventory.all);
+        crawled.map(|instance| instance.id).chain(self.newer.keys().copied())
     }
 
     fn sighting(&self, id: InstanceId) -> Sighting {
@@ -167,7 +169,7 @@ mod tests {
                 updates.extend(found);
                 continue;
             }
-            let crawl = Crawled { inventory: Inventory::new(Listing::new(Vec::from_iter(record))).into(), read };
+            let crawl = Crawled { inventory: Inventory::new(Listing::new(Vec::from_iter(record)), None).into(), read };
             let next = Arc::new(match &known {
                 Some(known) => known.after(crawl),
                 None => Known::new(crawl, Duration::from_secs(10)),
