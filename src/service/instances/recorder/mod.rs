@@ -123,7 +123,7 @@ impl Recorder {
     async fn run(self: Arc<Self>) {
         let saved = &mut *self.saved.lock().await;
         let clock = &self.shared.clock;
-        let mut header_due = clock.moment();
+        let mut header_due = clock.moment() + HEADER_INTERVAL;
         loop {
             let unread = self.inbox.take();
             let is_new_crawl = unread.crawl.is_some();
