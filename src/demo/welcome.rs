@@ -22,9 +22,6 @@ curl -i {aws}/instances/{instance}
 # A filtered listing
 curl '{aws}/instances?filter=instance-state-name=running&limit=2'
 
-# What has changed on instances lately
-curl '{url}/v1/changes?since=15m&limit=3'
-
 # Node groups, the same on every cloud
 curl {url}/v1/clouds/oci/node-groups
 

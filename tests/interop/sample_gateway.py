@@ -31,6 +31,7 @@ def start(sim, serve, folder):
     profile = "".join(f"{name}={oci[name]}\n" for name in ("user", "tenancy", "fingerprint", "region"))
     (folder / "oci_config").write_text(f"[DEFAULT]\n{profile}key_file={folder / 'key.pem'}\n")
     settings = f"""{COMMON}
+        inventory = "30s"
         [clouds.tencent]
         provider = "tencent"
         region = "{tencent["region"]}"

@@ -131,6 +131,7 @@ fn add_cache_responses(responses: &mut Value, route: RouteKind) {
 /// A handler's own description of a status wins over the general one.
 fn add_errors(responses: &mut Value, RouteKind { names_cloud, is_read, has_body, is_put, .. }: RouteKind) {
     let can_conflict = names_cloud || !is_read;
+    let can_be_unprocessable = can_conflict || responses.get("422").is_some();
     let missing = if names_cloud { Code::UnknownCloud } else { Code::NotFound };
     let unprocessable = if is_read { Code::Unsupported } else { Code::IdempotencyKeyReused };
     // Whether it applies, the code of the example, and all the codes of that status.
@@ -143,7 +144,7 @@ fn add_errors(responses: &mut Value, RouteKind { names_cloud, is_read, has_body,
         (can_conflict, Code::InProgress, "The present state forbids it; `code` says why. Nothing was changed."),
         (is_put, Code::PreconditionFailed, "`invalid-request`: `If-Match` or `If-None-Match` does not hold."),
         (has_body, Code::TooLarge, "`too-large`: the body, or a list in it, is past its limit."),
-        (can_conflict, unprocessable, "`unsupported` by this provider, or `idempotency-key-reused`."),
+        (can_be_unprocessable, unprocessable, "`unsupported` by this provider, or `idempotency-key-reused`."),
         (true, Code::RateLimited, "`rate-limited`: past the client's own `rate`."),
         (true, Code::InternalError, "`internal-error`."),
         (names_cloud, Code::CloudDenied, "`cloud-error`, `cloud-denied` or `partly-applied`."),

@@ -60,7 +60,10 @@ pub struct ChangeQuery {
 /// `inventory` record them. It calls no cloud, and needs the read role.
 #[utoipa::path(
     get, path = "/v1/changes", tag = "instances", params(ChangeQuery),
-    responses((status = 200, description = "One page of changes.", body = InstanceChangeList))
+    responses(
+        (status = 200, description = "One page of changes.", body = InstanceChangeList),
+        (status = 422, description = "`unsupported`: the cloud that was named records no changes.")
+    )
 )]
 pub async fn list_changes(request: GlobalRead<ChangeQuery>) -> Result<Response, Problem> {
     let query = &request.params;
