@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
 
 from client import Connection, Reply
-from crawls import crawling, meanwhile, restart, retag, until_crawling, until_saved
+from crawls import crawling, inventory, meanwhile, restart, retag, until_crawling, until_saved
 from postgres import postgres
 from rig import BINARY, CLOUD, Row, Server, Sim, median_ms, p99_ms, simulator
 
@@ -29,7 +29,7 @@ async def claims(sim: Sim, server: Server, until: Awaitable[object]) -> list[Rep
 
 
 async def until_served(server: Server) -> None:
-    while (await server.call("GET", "/v1/stats"))["clouds"][0]["inventory"]["crawl"]:
+    while (await inventory(server))["crawl"]:
         await asyncio.sleep(0.05)
 
 
