@@ -107,7 +107,8 @@ fn pool(size: u32) -> SqlitePoolOptions {
 }
 
 fn readers(path: &Path) -> SqlitePool {
-    pool(READERS).connect_lazy_with(options(path).read_only(true))
+    // With sqlx's own buffer of 50 rows, its thread and the reader take turns all through a long result.
+    pool(READERS).connect_lazy_with(options(path).read_only(true).row_buffer_size(1024))
 }
 
 fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> anyhow::Error {

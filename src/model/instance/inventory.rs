@@ -1,10 +1,11 @@
 //! Every instance of a cloud at one time, indexed so that a selective filter costs only what it
 //! selects.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use super::carried_index::{Candidates, CarriedIndex};
-use super::record::prefetching;
+use super::record::prefetched;
 use super::{Instance, InstanceId, Listing, LocalFilters};
 
 pub struct Inventory {
@@ -42,33 +43,36 @@ impl Inventory {
             return Some(if filters.includes_managed { self.all.clone() } else { self.shown.clone() });
         }
         let instances = self.all.instances();
-        let mut selected = Vec::new();
-        let mut tested = 0;
-        let mut test = |instance: &Arc<Instance>| {
-            tested += 1;
-            selected.extend(filters.lists(instance).then(|| instance.clone()));
-            (tested % 16 != 0 || !must_stop()).then_some(())
-        };
-        match self.candidates(filters) {
-            Some(buckets) => {
-                let mut positions = Vec::from_iter(buckets.into_iter().flat_map(Candidates::positions));
-                positions.sort_unstable();
-                positions.dedup();
-                positions.into_iter().try_for_each(|position| test(&instances[position]))?;
-            }
-            None => prefetching(instances).try_for_each(test)?,
-        }
-        Some(Listing::new(selected))
+        let Some(buckets) = self.candidates(filters) else { return select_among(instances, filters, must_stop) };
+        let mut positions = Vec::from_iter(buckets.into_iter().flat_map(Candidates::positions));
+        positions.sort_unstable();
+        positions.dedup();
+        select_among(&Vec::from_iter(positions.into_iter().map(|position| &instances[position])), filters, must_stop)
     }
 
     /// The buckets of the most selective filter without wildcards, unless testing every instance is as quick.
     fn candidates(&self, filters: &LocalFilters) -> Option<Vec<Candidates<'_>>> {
         let indexed = filters.conditions.iter().filter_map(|condition| {
             let entries = condition.literals()?.into_iter().map(|value| format!("{}{value}", condition.prefix));
-            Some(entries.flat_map(|entry| self.index.candidates(&entry)).collect::<Vec<_>>())
+            Some(entries.flat_map(|entry| self.index.candidates(entry)).collect::<Vec<_>>())
         });
         indexed.min_by_key(|buckets| size(buckets)).filter(|buckets| size(buckets) < self.all.instances().len() / 2)
     }
+}
+
+fn select_among<Record: Borrow<Arc<Instance>>>(
+    records: &[Record],
+    filters: &LocalFilters,
+    must_stop: impl Fn() -> bool,
+) -> Option<Arc<Listing>> {
+    let mut selected = Vec::new();
+    for few in prefetched(records) {
+        if must_stop() {
+            return None;
+        }
+        selected.extend(few.iter().map(Record::borrow).filter(|instance| filters.lists(instance)).cloned());
+    }
+    Some(Listing::new(selected))
 }
 
 fn size(buckets: &[Candidates]) -> usize {

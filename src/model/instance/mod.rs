@@ -19,7 +19,8 @@ pub mod tests;
 pub mod xml;
 
 pub use self::attachments::Attachments;
-pub use self::attributes::{Attributes, Field};
+pub use self::attributes::{Attributes, Field, Vocabulary};
+pub use self::carried_index::loading_threads;
 pub use self::details::{BlockDevice, Details, NetworkInterface, SecurityGroup, StateReason};
 pub use self::filter::{FilterError, FilterSet, LocalFilters};
 pub use self::id::InstanceId;

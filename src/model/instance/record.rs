@@ -1,10 +1,10 @@
 //! One instance as it was read.
 
+use std::borrow::Borrow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
@@ -39,15 +39,14 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(document: Document, xml: PackedXml, vocabulary: &Mutex<Vocabulary>) -> Result<Self, XmlError> {
+    pub(super) fn new(document: Document, xml: PackedXml, vocabulary: &mut Vocabulary) -> Result<Self, XmlError> {
         let details = document.details()?;
         let head = document.head();
-        let attributes = Attributes::of(&details, &mut vocabulary.lock());
         Ok(Self {
             id: document.id()?,
             xml,
             fingerprint: Fingerprint::of_value(&details),
-            attributes,
+            attributes: Attributes::of(&details, vocabulary),
             hidden: document.is_hidden()?,
             reservation: Fingerprint::of(head.as_bytes()).half(),
             head_length: head.len().try_into().map_err(|_| XmlError::new("a reservation's fields are over 64 KiB"))?,
@@ -122,14 +121,13 @@ fn hot(key: Fingerprint, make: impl FnOnce() -> Vec<u8>) -> Bytes {
     })
 }
 
-/// For going over the attributes of a whole fleet, which is mostly waiting for memory. It touches a few
-/// records ahead at a time, so that those waits overlap.
-pub(super) fn prefetching(instances: &[Arc<Instance>]) -> impl Iterator<Item = &Arc<Instance>> {
-    instances.chunks(16).flat_map(|few| {
-        for instance in few {
+/// Going over the attributes of many records is mostly waiting for memory. This touches a few at a time, so that
+/// those waits overlap.
+pub(super) fn prefetched<Record: Borrow<Arc<Instance>>>(records: &[Record]) -> impl Iterator<Item = &[Record]> {
+    records.chunks(16).inspect(|few| {
+        for instance in few.iter().map(Record::borrow) {
             std::hint::black_box((instance.hidden, instance.attributes.touch()));
         }
-        few
     })
 }
 

@@ -62,7 +62,8 @@ impl Records {
         if let Some(held) = held.as_ref().filter(|held| held.is_same_as(document)) {
             return Ok(held.clone());
         }
-        let record = self.build(document, self.packer.pack(document)?)?;
+        let xml = self.packer.pack(document)?;
+        let record = self.build(document, xml, &mut self.vocabulary.lock())?;
         let id = record.id;
         held.filter(|held| held.id == id).inspect(|held| held.supersede());
         if read_by == ReadBy::Crawl {
@@ -76,9 +77,9 @@ impl Records {
         Ok(record)
     }
 
-    /// A record of an earlier run's crawl.
-    pub fn restore(&self, xml: PackedXml) -> Result<Arc<Instance>, XmlError> {
-        self.build(&xml.unpack()?, xml)
+    /// A record of an earlier run's crawl. Threads that each bring a vocabulary never wait for one another.
+    pub fn restore(&self, xml: PackedXml, vocabulary: &mut Vocabulary) -> Result<Arc<Instance>, XmlError> {
+        self.build(&xml.unpack()?, xml, vocabulary)
     }
 
     /// Returns the crawl that it replaces.
@@ -97,10 +98,10 @@ impl Records {
         read_apart.or_else(|| self.crawled.load().as_ref()?.get(id).cloned())
     }
 
-    fn build(&self, text: &str, xml: PackedXml) -> Result<Arc<Instance>, XmlError> {
+    fn build(&self, text: &str, xml: PackedXml, vocabulary: &mut Vocabulary) -> Result<Arc<Instance>, XmlError> {
         let tree = Tree::parse(text)?;
         let document = Document::of(&tree)?;
-        let record = Instance::new(document, xml, &self.vocabulary)?;
+        let record = Instance::new(document, xml, vocabulary)?;
         if let Some(attachments) = &self.attachments {
             document.attached_ids()?.iter().for_each(|attached| attachments.add(attached, record.id));
         }

@@ -60,7 +60,8 @@ pub async fn assert_filled(store: &Store, cloud: &str) {
     let header = store.inventory_header(cloud).await.unwrap().unwrap();
     assert_eq!((header.crawled_at, header.outdated, header.saved_at), (at_hour(2), Some(vec![id(1)]), at_hour(3)));
     let stored = store.inventory_page(cloud, "", 10).await.unwrap().into_iter().map(|(_, frame)| {
-        let record = Records::new(1).restore(PackedXml::from_frame(frame.into(), &[])).unwrap();
+        let record =
+            Records::new(1).restore(PackedXml::from_frame(frame.into(), &[]), &mut Default::default()).unwrap();
         (record.id, record.details().tags["version"].clone())
     });
     assert_eq!(Vec::from_iter(stored), [(id(1), "2".into()), (id(12), "2".into())]);

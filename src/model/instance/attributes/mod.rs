@@ -5,7 +5,7 @@ mod vocabulary;
 use std::sync::Arc;
 
 pub use self::vocabulary::Vocabulary;
-use self::vocabulary::Words;
+use self::vocabulary::{Entries, Words};
 use super::{Details, NetworkInterface};
 
 /// XML cannot hold it, so no key from EC2 does.
@@ -87,25 +87,23 @@ pub struct Attributes {
 
 impl Attributes {
     pub(super) fn of(instance: &Details, vocabulary: &mut Vocabulary) -> Self {
-        let words = vocabulary.words();
-        let mut code = Vec::with_capacity(512);
-        let mut entry = String::with_capacity(128);
+        let mut entries = Entries::default();
         let mut add = |field: Field, key: Option<&str>, value: &str| {
-            entry.clear();
-            entry.push(char::from(field as u8));
-            if let Some(key) = key {
-                entry.push_str(key);
-                entry.push(KEY_END);
-            }
-            let value_start = entry.len();
-            entry.push_str(value);
-            vocabulary.write(&entry, value_start, field.may_repeat(), &mut code);
+            let prefix = |text: &mut String| {
+                text.push(char::from(field as u8));
+                if let Some(key) = key {
+                    text.push_str(key);
+                    text.push(KEY_END);
+                }
+            };
+            entries.push(prefix, value, field.may_repeat());
         };
         // What filters test most comes first.
         add(Field::State, None, &instance.state);
         instance.tags.iter().for_each(|(key, value)| add(Field::Tag, Some(key), value));
         values(instance).for_each(|(field, value)| add(field, None, value));
-        Self { code: code[..].into(), words }
+        let (code, words) = vocabulary.write(&entries);
+        Self { code, words }
     }
 
     /// The start of the entry of the tag with this key. `None` for a key that no entry can hold.

@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
@@ -90,6 +91,36 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// The entries of one instance, before they are written.
+pub struct Entries {
+    /// One after another.
+    text: String,
+    places: Vec<Place>,
+}
+
+struct Place {
+    entry: Range<usize>,
+    value_start: usize,
+    may_repeat: bool,
+}
+
+impl Default for Entries {
+    fn default() -> Self {
+        Self { text: String::with_capacity(2048), places: Vec::with_capacity(64) }
+    }
+}
+
+impl Entries {
+    /// Unless the value `may_repeat`, only the entry's shape can be a word.
+    pub fn push(&mut self, write_prefix: impl FnOnce(&mut String), value: &str, may_repeat: bool) {
+        let start = self.text.len();
+        write_prefix(&mut self.text);
+        let value_start = self.text.len() - start;
+        self.text.push_str(value);
+        self.places.push(Place { entry: start..self.text.len(), value_start, may_repeat });
+    }
+}
+
 #[derive(Default)]
 pub struct Vocabulary {
     words: Arc<Words>,
@@ -102,27 +133,40 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// Call it before each instance. A full vocabulary starts again, and its words last as long as
+    /// Returns the code, and the words that it needs. A full vocabulary starts again, and its words last as long as
     /// the records that use them.
-    pub fn words(&mut self) -> Arc<Words> {
+    pub(super) fn write(&mut self, entries: &Entries) -> (Box<[u8]>, Arc<Words>) {
         if self.is_full() {
             *self = Self::default();
         }
-        self.words.clone()
+        let text_of = |place: &Place| &entries.text.as_bytes()[place.entry.clone()];
+        self.prefetch(entries.places.iter().filter(|place| place.may_repeat).map(text_of));
+        let mut code = Vec::with_capacity(512);
+        entries.places.iter().for_each(|place| self.write_entry(text_of(place), place, &mut code));
+        (code[..].into(), self.words.clone())
     }
 
-    /// The value is the part of `entry` from `value_start`. Unless it `may_repeat`, only its shape can be a word.
-    pub fn write(&mut self, entry: &str, value_start: usize, may_repeat: bool, code: &mut Vec<u8>) {
-        if may_repeat && let Some(number) = self.number_of(entry.as_bytes()) {
+    /// Finding a word is four waits for memory, one after another. This takes each step for all texts, so that they overlap.
+    fn prefetch<'a>(&self, texts: impl Iterator<Item = &'a [u8]>) {
+        let hashes = Vec::from_iter(texts.map(|text| self.hasher.hash_one(text)));
+        let numbers = Vec::from_iter(hashes.into_iter().filter_map(|hash| self.numbers.find(hash, |_| true)));
+        let words = Vec::from_iter(numbers.into_iter().filter_map(|number| self.words.0.get(usize::from(*number))));
+        for word in words {
+            std::hint::black_box(word.text.as_bytes().first().copied());
+        }
+    }
+
+    fn write_entry(&mut self, entry: &[u8], &Place { value_start, may_repeat, .. }: &Place, code: &mut Vec<u8>) {
+        if may_repeat && let Some(number) = self.number_of(entry) {
             return code.extend(number.to_le_bytes());
         }
         let mut shape = std::mem::take(&mut self.shape);
-        entry.as_bytes().clone_into(&mut shape);
+        entry.clone_into(&mut shape);
         take_digits(&mut shape[value_start..], &mut self.digits);
         let has_own_shape = shape.len() <= MAX_SHAPE_BYTES && !(may_repeat && self.digits.is_empty());
         match has_own_shape.then(|| self.number_of(&shape)).flatten() {
             Some(number) => code.extend(number.to_le_bytes().iter().chain(&self.digits)),
-            None => code.extend(WRITTEN_OUT.to_le_bytes().iter().chain(entry.as_bytes()).chain(&[END])),
+            None => code.extend(WRITTEN_OUT.to_le_bytes().iter().chain(entry).chain(&[END])),
         }
         self.shape = shape;
     }
@@ -178,7 +222,19 @@ mod tests {
 
     use super::*;
 
-    fn read(words: &Words, code: &[u8]) -> Vec<String> {
+    /// Each entry's prefix is its first letter.
+    fn write<'a>(
+        vocabulary: &mut Vocabulary,
+        texts: impl IntoIterator<Item = (&'a str, bool)>,
+    ) -> (Box<[u8]>, Arc<Words>) {
+        let mut entries = Entries::default();
+        for (text, may_repeat) in texts {
+            entries.push(|prefix| prefix.push_str(&text[..1]), &text[1..], may_repeat);
+        }
+        vocabulary.write(&entries)
+    }
+
+    fn read((code, words): &(Box<[u8]>, Arc<Words>)) -> Vec<String> {
         words.entries(code).map(|entry| String::from_utf8(entry.bytes(&mut [0; _]).to_vec()).unwrap()).collect()
     }
 
@@ -187,31 +243,22 @@ mod tests {
 
         #[test]
         fn every_entry_comes_back(entries in prop::collection::vec(("[k1][019afA.é-]{0,4}", any::<bool>()), 0..200)) {
-            let mut vocabulary = Vocabulary::default();
-            let mut code = Vec::new();
-            entries.iter().for_each(|(entry, may_repeat)| vocabulary.write(entry, 1, *may_repeat, &mut code));
-            prop_assert_eq!(read(&vocabulary.words, &code), Vec::from_iter(entries.into_iter().map(|(entry, _)| entry)));
+            let written = write(&mut Vocabulary::default(), entries.iter().map(|(entry, may_repeat)| (&**entry, *may_repeat)));
+            prop_assert_eq!(read(&written), Vec::from_iter(entries.into_iter().map(|(entry, _)| entry)));
         }
     }
 
     #[test]
     fn digits_come_back_at_the_very_end_of_the_longest_shape_and_past_it() {
-        let mut vocabulary = Vocabulary::default();
         let entries =
             Vec::from_iter((120..135).flat_map(|length| (0..9).map(move |n| format!("{}-{n}", "k".repeat(length)))));
-        let mut code = Vec::new();
-        entries.iter().for_each(|entry| vocabulary.write(entry, 1, true, &mut code));
-        assert_eq!(read(&vocabulary.words, &code), entries);
+        assert_eq!(read(&write(&mut Vocabulary::default(), entries.iter().map(|entry| (&**entry, true)))), entries);
     }
 
     #[test]
     fn a_repeated_entry_takes_two_bytes_and_a_new_host_name_eight() {
         let mut vocabulary = Vocabulary::default();
-        let mut length = |entry: &str| {
-            let mut code = Vec::new();
-            vocabulary.write(entry, 1, true, &mut code);
-            code.len()
-        };
+        let mut length = |entry: &str| write(&mut vocabulary, [(entry, true)]).0.len();
         assert_eq!([(); 4].map(|()| length("brunning")), [11, 11, 11, 2]);
         assert_eq!([1, 2, 3, 4].map(|host| length(&format!("jip-10-0-12-10{host}.ec2.internal"))), [31, 31, 31, 8]);
     }
@@ -219,13 +266,9 @@ mod tests {
     #[test]
     fn a_full_vocabulary_starts_again_and_earlier_records_stay_readable() {
         let mut vocabulary = Vocabulary::default();
-        let mut written = Vec::new();
-        for number in 0..u32::from(WRITTEN_OUT) + 10 {
-            let (words, entry, mut code) = (vocabulary.words(), format!("kz{number}"), Vec::new());
-            (0..MIN_SIGHTINGS).for_each(|_| vocabulary.write(&entry, 1, true, &mut code));
-            written.push((words, entry, code));
-        }
+        let entries = Vec::from_iter((0..u32::from(WRITTEN_OUT) + 10).map(|number| format!("kz{number}")));
+        let written = Vec::from_iter(entries.iter().map(|entry| write(&mut vocabulary, [(&**entry, true); 4])));
         assert_eq!(vocabulary.numbers.len(), 10);
-        assert!(written.iter().all(|(words, entry, code)| read(words, code) == [entry.as_str(); 4]));
+        assert!(written.iter().zip(&entries).all(|(written, entry)| read(written) == [entry.as_str(); 4]));
     }
 }

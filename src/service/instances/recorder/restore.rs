@@ -1,22 +1,21 @@
 //! Reads a stored inventory back: all of it, or none.
 
 use std::collections::HashMap;
-use std::num::NonZero;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use crate::config::CloudSettings;
 use crate::flow::retry::{Attempts, Pause};
 use crate::model::instance::xml::{Dictionary, PackedXml};
-use crate::model::instance::{Instance, Records};
+use crate::model::instance::{Instance, Records, Vocabulary, loading_threads};
 use crate::store::{Store, StoreError};
 
 const PAGE_ROWS: u32 = 1000;
 /// For one read. Their pauses add up to 15 seconds.
 const MAX_ATTEMPTS: u32 = 11;
-const MAX_THREADS: usize = 4;
 
 /// Each id, with its frame.
 type Rows = Vec<(String, Vec<u8>)>;
@@ -27,15 +26,16 @@ pub async fn load(
     records: &Arc<Records>,
 ) -> anyhow::Result<Vec<Arc<Instance>>> {
     let cloud = &settings.name;
-    let dictionaries: Arc<[_]> = patiently(|| store.inventory_dictionaries(cloud)).await?.into();
+    let dictionaries = patiently(|| store.inventory_dictionaries(cloud)).await?;
     let pages = stream::try_unfold(String::new(), |after| page_after(store, cloud, after));
+    let parser =
+        Arc::new(Parser { records: records.clone(), dictionaries: dictionaries.clone(), idle: Mutex::default() });
     let parse = |rows: Rows| {
-        let (records, dictionaries) = (records.clone(), dictionaries.clone());
-        let parsing = tokio::task::spawn_blocking(move || parse(rows, &records, &dictionaries));
+        let parser = parser.clone();
+        let parsing = tokio::task::spawn_blocking(move || parser.parse(rows));
         async { parsing.await? }
     };
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
-    let mut pages = pages.map_ok(parse).try_buffered(threads + 1).boxed();
+    let mut pages = pages.map_ok(parse).try_buffered(loading_threads() + 1).boxed();
     let mut instances = Vec::new();
     let mut uses: HashMap<u32, usize> = HashMap::new();
     while let Some(page) = pages.try_next().await? {
@@ -46,7 +46,7 @@ pub async fn load(
         ensure!(instances.len() as u64 <= settings.cache.max_instances, "it is larger than `cache.max_instances`");
     }
 
-    for dictionary in dictionaries.iter() {
+    for dictionary in &dictionaries {
         if !uses.contains_key(&dictionary.id) {
             // If this fails, the next start tries again.
             let _ = store.delete_inventory_dictionary(cloud, dictionary.id).await;
@@ -79,12 +79,24 @@ where
     }
 }
 
-fn parse(rows: Rows, records: &Records, dictionaries: &[Arc<Dictionary>]) -> anyhow::Result<Vec<Arc<Instance>>> {
-    let record = |(id, frame): (String, Vec<u8>)| {
-        let record = records.restore(PackedXml::from_frame(frame.into(), dictionaries));
-        let record = record.with_context(|| format!("the row of {id:?} is damaged"))?;
-        ensure!(record.id.as_str() == id, "the row of {id:?} holds {}", record.id);
-        Ok(record)
-    };
-    rows.into_iter().map(record).collect()
+struct Parser {
+    records: Arc<Records>,
+    dictionaries: Vec<Arc<Dictionary>>,
+    /// As many as pages were parsed at once.
+    idle: Mutex<Vec<Vocabulary>>,
+}
+
+impl Parser {
+    fn parse(&self, rows: Rows) -> anyhow::Result<Vec<Arc<Instance>>> {
+        let mut vocabulary = self.idle.lock().pop().unwrap_or_default();
+        let record = |(id, frame): (String, Vec<u8>)| {
+            let record = self.records.restore(PackedXml::from_frame(frame.into(), &self.dictionaries), &mut vocabulary);
+            let record = record.with_context(|| format!("the row of {id:?} is damaged"))?;
+            ensure!(record.id.as_str() == id, "the row of {id:?} holds {}", record.id);
+            Ok(record)
+        };
+        let page = rows.into_iter().map(record).collect();
+        self.idle.lock().push(vocabulary);
+        page
+    }
 }
