@@ -59,21 +59,19 @@ impl Instances {
     pub(super) async fn follow_events(self: Arc<Self>) {
         loop {
             self.events.until_due().await;
-            let ids = self.mark_next_round();
-            if !ids.is_empty() {
-                self.read_ahead(&ids);
-            }
+            self.begin_next_round();
         }
     }
 
-    /// Under one lock, so that the recorder finds each id either still followed or marked.
-    fn mark_next_round(&self) -> Vec<InstanceId> {
+    fn begin_next_round(&self) {
+        // Under one lock, so that the recorder finds each id either still followed or marked.
         let mut announced = self.events.announced.lock();
         let ids = announced.next_round(self.events.clock.moment(), |id| self.last_seen(id));
         if !ids.is_empty() {
             self.changes.log_now(&ids);
+            drop(announced);
+            self.read_ahead(&ids);
         }
-        ids
     }
 
     fn last_seen(&self, id: InstanceId) -> Option<Seen> {
