@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from client import Connection, Reply
+from profiles import top_costs
 from rig import CLOUD, Row, Server, Sim, gateway
 
 CALLERS = 8
@@ -79,3 +80,8 @@ async def restart(sim: Sim, database: str, work: str, most_seconds: float | None
     if most_seconds is None:
         return Row(work, measured, "no call", calls == 0)
     return Row(work, measured, f"within {most_seconds:g} s, no call", seconds <= most_seconds and calls == 0)
+
+
+async def profile_of_restart(sim: Sim, database: str) -> Row:
+    async with crawling(sim, 3600, database, 'timeout = "2m"') as server:
+        return await top_costs("a restart", server, server.call("GET", f"{CLOUD}/instances?limit=1"))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from client import Connection, Reply
-from crawls import crawling, meanwhile, restart, retag, until_crawling, until_saved
+from crawls import crawling, meanwhile, profile_of_restart, restart, retag, until_crawling, until_saved
 from profiles import top_costs
 from rig import BINARY, CLOUD, Row, Server, Sim, at_most, gateway, median_ms, p99_ms, simulator
 
@@ -133,6 +133,8 @@ async def growth(size: int, costs: Costs) -> AsyncIterator[Row]:
                     yield row
             yield at_most("SQLite's file", database.stat().st_size / 2**20, "MiB", None)
             yield await restart(sim, str(database), "a restart", 15 if size == MILLION else None)
+            if size == MILLION:
+                yield await profile_of_restart(sim, str(database))
 
 
 async def profiles() -> AsyncIterator[Row]:

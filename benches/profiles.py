@@ -19,7 +19,7 @@ PARTS = {
     "allocating": r"\] _?mi_|malloc|\] free|raw_vec|__rust_\w*alloc|operator (new|delete)",
     "copying and comparing bytes": r"__mem",
     "scanning XML": r"::xml::|memchr|instance_page",
-    "filter values and the index": r"::(attributes|index|inventory|positions|filter|pattern)::|foldhash",
+    "filter values and the index": r"::(attributes|(carried_)?index|inventory|positions|filter|pattern)::|foldhash",
     "hyper, axum, tower and tokio": r"hyper|http|axum|tower|tokio|mio::|bytes::",
     "the gateway's other code": r"fleetgate",
 }
