@@ -16,6 +16,7 @@ pub mod current_request;
 mod cursors;
 mod problem;
 mod query;
+mod search;
 mod snapshot;
 mod state;
 mod streaming;

@@ -23,6 +23,10 @@ pub struct Snapshot<R: ?Sized = dyn Rows> {
 pub trait Rows: Send + Sync + 'static {
     fn count(&self) -> usize;
     fn json(&self, index: usize) -> Bytes;
+    /// JSON that every page adds to the list's object, with a comma before each member.
+    fn members(&self) -> String {
+        String::new()
+    }
     fn fingerprint(&self) -> Fingerprint;
     /// As in [`Weighed`].
     fn weight(&self) -> usize;

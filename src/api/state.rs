@@ -6,6 +6,7 @@ use super::cursors::Cursors;
 use super::snapshot::Snapshot;
 use crate::auth::Auth;
 use crate::service::Fleet;
+use crate::service::search::SearchResult;
 use crate::status::Status;
 
 pub type AppState = Arc<App>;
@@ -18,11 +19,13 @@ pub struct App {
     pub tls: bool,
     /// Of the lists that are served as JSON.
     pub(super) cursors: Cursors<Snapshot>,
+    /// Of the dashboard's searches.
+    pub(super) searches: Cursors<Snapshot<SearchResult>>,
 }
 
 impl App {
     pub fn new(fleet: Arc<Fleet>, auth: Arc<Auth>, tls: bool) -> AppState {
         let status = Status::start(&fleet, &auth);
-        Arc::new(Self { fleet, auth, status, tls, cursors: Cursors::default() })
+        Arc::new(Self { fleet, auth, status, tls, cursors: Cursors::default(), searches: Cursors::default() })
     }
 }

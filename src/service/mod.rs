@@ -17,6 +17,7 @@ pub mod node_groups;
 pub mod operations;
 pub mod proxy;
 pub mod reservations;
+pub mod search;
 mod shared;
 pub mod stored_clouds;
 

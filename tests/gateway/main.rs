@@ -17,4 +17,5 @@ mod proxy;
 mod reload;
 mod replicas;
 mod reservations;
+mod search;
 mod suggestions;

@@ -93,7 +93,7 @@ impl RestRequest {
         } else {
             "null".to_owned()
         };
-        let tail = format!("],\"next_cursor\":{next_cursor}{extra_members}}}");
+        let tail = format!("],\"next_cursor\":{next_cursor}{extra_members}{}}}", snapshot.rows.members());
         let tag = Fingerprint::of_parts([content.as_ref(), &start.to_le_bytes(), tail.as_bytes()]);
         Ok(reply_tagged(tag, snapshot.provenance, page_body(snapshot.rows, page, tail)))
     }

@@ -13,6 +13,7 @@ const NEEDS: &str = "
     read  GET    /v1/clouds
     read  GET    /v1/stats
     read  GET    /v1/autoscalers
+    read  GET    /v1/instances
     read  GET    /v1/changes
     read  GET    /v1/operations
     read  GET    /v1/operations/{id}

@@ -42,10 +42,10 @@ pub async fn timeline(request: &PageRequest, cloud: &Arc<Cloud>, id: InstanceId)
             Table::new(&["When", "Event", "What changed"], page.changes.iter().map(row), "No change is on record.");
         (table.with_pager(pager(request, page)), !page.changes.is_empty())
     };
-    section("Timeline", list(request, cloud, filter, PER_PAGE).await, table)
+    section("Timeline", list(request, std::slice::from_ref(cloud), filter, PER_PAGE).await, table)
 }
 
-pub async fn latest(request: &PageRequest, cloud: &Arc<Cloud>) -> Section {
+pub async fn latest(request: &PageRequest, clouds: &[Arc<Cloud>]) -> Section {
     let row = |change: &Change| {
         let differences = Cell::first_chips(differences(&change.fields), FIELDS_IN_A_LIST);
         let cells = [link(&change.cloud, &change.instance), when(change), kind(change), differences];
@@ -56,11 +56,11 @@ pub async fn latest(request: &PageRequest, cloud: &Arc<Cloud>) -> Section {
         let table = Table::new(columns, page.changes.iter().map(row), "No change is on record.");
         (table.with_pager(pager(request, page)), !page.changes.is_empty())
     };
-    let title = format!("Latest changes in {}", cloud.name());
-    section(&title, list(request, cloud, ChangeFilter::default(), LATEST).await, table)
+    let title = format!("Latest changes in {}", names(clouds));
+    section(&title, list(request, clouds, ChangeFilter::default(), LATEST).await, table)
 }
 
-pub async fn holders(request: &PageRequest, cloud: &Arc<Cloud>, address: IpAddr) -> Section {
+pub async fn holders(request: &PageRequest, clouds: &[Arc<Cloud>], address: IpAddr) -> Section {
     let filter = ChangeFilter { address: Some(address), ..ChangeFilter::default() };
     let row = |holder: &AddressHolder| {
         let from = Cell::text(holder.from.map_or("Before the history".to_owned(), exact));
@@ -72,24 +72,23 @@ pub async fn holders(request: &PageRequest, cloud: &Arc<Cloud>, address: IpAddr)
         let table = Table::paged(columns, &request.address, &page.holders, row, "No instance is on record with it.");
         (table, !page.holders.is_empty())
     };
-    section(&format!("Who had {address}"), list(request, cloud, filter, 1).await, table)
+    section(&format!("Who had {address} in {}", names(clouds)), list(request, clouds, filter, 1).await, table)
 }
 
 async fn list(
     request: &PageRequest,
-    cloud: &Arc<Cloud>,
+    clouds: &[Arc<Cloud>],
     filter: ChangeFilter,
     limit: usize,
 ) -> Result<HistoryPage, Error> {
-    History::require_recorded(cloud)?;
+    clouds.iter().try_for_each(|cloud| History::require_recorded(cloud))?;
     let after = change_cursor::parse(request.param("before"))?;
     let wanted = HistoryRequest { client: &request.caller.name, lane: request.caller.lane, filter, after, limit };
-    request.state.fleet.history.list(std::slice::from_ref(cloud), wanted).await
+    request.state.fleet.history.list(clouds, wanted).await
 }
 
 fn section(title: &str, page: Result<HistoryPage, Error>, table: impl Fn(&HistoryPage) -> (Table, bool)) -> Section {
-    let since = page.as_ref().map(|page| page.clouds.first().and_then(|cloud| cloud.complete_since));
-    let reach = match since {
+    let reach = match page.as_ref().map(complete_since) {
         Ok(Some(since)) => format!("Complete since {}", exact(since)),
         Ok(None) => "Incomplete until a crawl has ended".to_owned(),
         Err(_) => String::new(),
@@ -97,6 +96,16 @@ fn section(title: &str, page: Result<HistoryPage, Error>, table: impl Fn(&Histor
     let (table, has_rows) =
         page.map_or_else(|error| (Table::new(&[], [], &explain(&error)), false), |page| table(&page));
     Section { title: title.to_owned(), reach, table, has_rows }
+}
+
+/// In all of the page's clouds.
+fn complete_since(page: &HistoryPage) -> Option<DateTime<Utc>> {
+    let each: Option<Vec<_>> = page.clouds.iter().map(|cloud| cloud.complete_since).collect();
+    each?.into_iter().max()
+}
+
+fn names(clouds: &[Arc<Cloud>]) -> String {
+    Vec::from_iter(clouds.iter().map(|cloud| cloud.name())).join(", ")
 }
 
 fn pager(request: &PageRequest, page: &HistoryPage) -> Pager {
@@ -109,7 +118,7 @@ fn pager(request: &PageRequest, page: &HistoryPage) -> Pager {
 }
 
 fn link(cloud: &str, instance: &str) -> Cell {
-    Cell::text(instance).code().link(&Address::of_instance(cloud, instance))
+    Cell::text(instance).code().link(&Address::of_instance(cloud, instance)).note(cloud)
 }
 
 fn exact(time: DateTime<Utc>) -> String {

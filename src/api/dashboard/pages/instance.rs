@@ -32,7 +32,7 @@ pub async fn show(request: ReadPage) -> PageResult {
     let mut page = InstancePage { frame: Frame::fixed(&request, id.as_str()), notice: None, details: None, timeline };
     let error = match found.map(|served| (served.value.found(), served.provenance)) {
         Ok((Some(instance), provenance)) => {
-            page.notice = stale_notice(Some(provenance));
+            page.notice = (provenance.source == Source::Stale).then(|| stale_notice(cloud.name()));
             let details = instance.details();
             let mut all = headline(cloud.name(), &details, request.now());
             all.0.extend(properties(&details).0);
@@ -50,9 +50,8 @@ pub async fn show(request: ReadPage) -> PageResult {
     render_error(&page, &error)
 }
 
-pub fn stale_notice(provenance: Option<Provenance>) -> Option<Notice> {
-    let is_stale = provenance?.source == Source::Stale;
-    is_stale.then(|| Notice::new(Tone::Warn, "The cloud does not answer, so this is a stale result."))
+pub fn stale_notice(cloud: &str) -> Notice {
+    Notice::new(Tone::Warn, format!("{cloud} does not answer, so this is a stale result."))
 }
 
 pub fn read_ago(provenance: Provenance) -> String {

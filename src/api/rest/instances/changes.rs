@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::api::query::given;
 use crate::api::rest::GlobalRead;
 use crate::api::rest::list::page_size;
 use crate::api::rest::reply::reply;
@@ -104,9 +105,4 @@ impl ChangeQuery {
         }
         Ok(filter)
     }
-}
-
-/// A form sends the fields that were left empty too.
-fn given(text: &Option<String>) -> Option<&str> {
-    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

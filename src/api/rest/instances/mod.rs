@@ -1,6 +1,7 @@
 //! Routes of EC2 instances.
 
 mod changes;
+mod everywhere;
 mod query;
 
 use std::collections::BTreeSet;
@@ -28,6 +29,7 @@ pub fn routes() -> OpenApiRouter<AppState> {
         .routes(routes!(get_instance))
         .routes(routes!(list_instances))
         .routes(routes!(search_instances))
+        .routes(routes!(everywhere::find_instances))
         .routes(routes!(changes::list_changes))
         .route("/v1/clouds/{cloud}/instances/", axum::routing::get(empty_id))
 }
