@@ -73,6 +73,12 @@ pub fn tags_in(header: &HeaderValue) -> impl Iterator<Item = &str> {
     tags.map(|tag| tag.trim().trim_start_matches("W/").trim_matches('"'))
 }
 
+/// Whether an `If-None-Match` names the entity tag among a reply's `headers`.
+pub fn includes_tag_of(held: &HeaderValue, headers: &HeaderMap) -> bool {
+    let Some(current) = headers.get(header::ETAG) else { return false };
+    tags_in(held).any(|held| held == "*" || tags_in(current).any(|current| current == held))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

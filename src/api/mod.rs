@@ -21,6 +21,7 @@ mod snapshot;
 mod state;
 mod streaming;
 mod time;
+pub mod wait;
 
 pub use self::problem::Problem;
 pub use self::state::{App, AppState};

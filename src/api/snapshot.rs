@@ -32,10 +32,27 @@ pub trait Rows: Send + Sync + 'static {
     fn weight(&self) -> usize;
 }
 
+/// Rows with a fingerprint that is not that of their JSON.
+struct TaggedRows {
+    rows: Vec<Bytes>,
+    fingerprint: Fingerprint,
+}
+
 impl Snapshot {
     pub fn of(items: impl IntoIterator<Item = impl Serialize>, provenance: Option<Provenance>) -> Result<Self, Error> {
         let rows: Vec<Bytes> = items.into_iter().map(|item| to_json(&item)).collect::<Result<_, _>>()?;
         Ok(Self { rows: Arc::new(rows), provenance })
+    }
+
+    /// For items with a field that changes with mere age, which `fingerprint` leaves out.
+    pub fn tagged<T: Serialize>(
+        items: &[T],
+        fingerprint: impl Fn(&T) -> Fingerprint,
+        provenance: Option<Provenance>,
+    ) -> Result<Self, Error> {
+        let rows = items.iter().map(to_json).collect::<Result<_, _>>()?;
+        let fingerprint = Fingerprint::of_parts(items.iter().map(fingerprint));
+        Ok(Self { rows: Arc::new(TaggedRows { rows, fingerprint }), provenance })
     }
 }
 
@@ -98,6 +115,24 @@ impl Rows for Vec<Bytes> {
 
     fn weight(&self) -> usize {
         self.iter().map(|row| row.len() + size_of::<Bytes>()).sum()
+    }
+}
+
+impl Rows for TaggedRows {
+    fn count(&self) -> usize {
+        self.rows.count()
+    }
+
+    fn json(&self, index: usize) -> Bytes {
+        self.rows.json(index)
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        self.fingerprint
+    }
+
+    fn weight(&self) -> usize {
+        self.rows.weight()
     }
 }
 

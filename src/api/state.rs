@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::cursors::Cursors;
 use super::snapshot::Snapshot;
+use super::wait::Waiters;
 use crate::auth::Auth;
 use crate::service::Fleet;
 use crate::service::search::SearchResult;
@@ -17,6 +18,7 @@ pub struct App {
     pub status: Arc<Status>,
     /// Whether the listener speaks TLS.
     pub tls: bool,
+    pub waiters: Waiters,
     /// Of the lists that are served as JSON.
     pub(super) cursors: Cursors<Snapshot>,
     /// Of the dashboard's searches.
@@ -26,6 +28,14 @@ pub struct App {
 impl App {
     pub fn new(fleet: Arc<Fleet>, auth: Arc<Auth>, tls: bool) -> AppState {
         let status = Status::start(&fleet, &auth);
-        Arc::new(Self { fleet, auth, status, tls, cursors: Cursors::default(), searches: Cursors::default() })
+        Arc::new(Self {
+            fleet,
+            auth,
+            status,
+            tls,
+            waiters: Waiters::default(),
+            cursors: Cursors::default(),
+            searches: Cursors::default(),
+        })
     }
 }

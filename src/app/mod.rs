@@ -88,7 +88,13 @@ impl Gateway {
         self.running.lock().await.ports.address_of(name)
     }
 
+    /// How many reads are waiting for a change.
+    pub fn waiting_reads(&self) -> usize {
+        self.state.waiters.count()
+    }
+
     pub async fn shutdown(self) {
+        self.state.waiters.dismiss();
         drop(self.listening);
         self.connections.close();
         let mut deadline = Instant::now() + REQUEST_TIMEOUT;

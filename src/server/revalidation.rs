@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::http::{HeaderValue, Method, Request, StatusCode, header};
 use axum::response::Response;
 
-use crate::api::cache_headers::tags_in;
+use crate::api::cache_headers::includes_tag_of;
 
 /// The tags of the copies that the caller of a `GET` or `HEAD` already has.
 pub struct IfNoneMatch(Option<HeaderValue>);
@@ -21,7 +21,7 @@ impl IfNoneMatch {
     }
 
     pub fn revalidate(&self, response: Response) -> Response {
-        if !self.include_tag_of(&response) {
+        if !self.0.as_ref().is_some_and(|held| includes_tag_of(held, response.headers())) {
             return response;
         }
         let (mut head, _) = response.into_parts();
@@ -30,11 +30,5 @@ impl IfNoneMatch {
             head.headers.remove(name);
         }
         Response::from_parts(head, Body::empty())
-    }
-
-    fn include_tag_of(&self, response: &Response) -> bool {
-        let Some(held) = &self.0 else { return false };
-        let Some(current) = response.headers().get(header::ETAG) else { return false };
-        tags_in(held).any(|held| held == "*" || tags_in(current).any(|current| current == held))
     }
 }

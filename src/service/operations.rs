@@ -47,6 +47,11 @@ impl Operations {
             Error::new(Code::NotFound, format!("there is no operation {}; {advice}", quoted(id)))
         })
     }
+
+    /// Completes once it may differ from a [`Self::get`] that begins after this call.
+    pub fn next_change(&self, id: &str) -> impl Future<Output = ()> + Send + use<> {
+        self.shared.store.next_save_of(id.trim())
+    }
 }
 
 async fn prune(shared: Shared) {

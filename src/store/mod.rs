@@ -35,6 +35,7 @@ use tokio::time::Instant;
 pub use self::changes::ChangePage;
 pub use self::inventory::{InventoryHeader, InventoryWrite};
 pub use self::node_groups::GroupRecord;
+use self::operations::SavedOperations;
 use self::postgres::{Commit, Postgres};
 pub use self::postgres::{Lease, Replica, Roster};
 pub use self::read_times::{ReadTimes, RecordKind};
@@ -58,6 +59,7 @@ const BACKGROUND: &str = "";
 pub struct Store {
     engine: Engine,
     waiting_for_writer: Arc<ClientLimit>,
+    saved_operations: SavedOperations,
 }
 
 #[derive(Clone)]
@@ -123,7 +125,7 @@ struct Transaction {
 
 impl Store {
     fn new(engine: Engine) -> Self {
-        Self { engine, waiting_for_writer: Arc::new(ClientLimit::new(1)) }
+        Self { engine, waiting_for_writer: Arc::new(ClientLimit::new(1)), saved_operations: SavedOperations::default() }
     }
 
     pub async fn close(&self) {

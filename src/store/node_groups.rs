@@ -72,7 +72,7 @@ impl Store {
         if let Some(group) = group {
             save_group(&mut transaction, group).await?;
         }
-        transaction.commit().await
+        self.commit_operation(transaction, &write.operation.id).await
     }
 
     pub async fn save_groups(&self, records: &[GroupRecord]) -> Result<(), StoreError> {

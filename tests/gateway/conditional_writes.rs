@@ -75,7 +75,7 @@ async fn a_target_size_is_compared_with_the_cloud_and_outlives_a_refresh() {
 
     app.sim.groups().set_desired("workers", 3);
     app.post("node-groups/workers/refresh", json!({})).await.ok();
-    assert_ne!(tag_of(&app, TARGET_SIZE).await, tag);
+    assert_eq!(tag_of(&app, TARGET_SIZE).await, tag);
     // The repeat is answered from its key, though the tag no longer holds.
     assert_eq!(set().await.ok(), set().await.ok());
     assert_eq!((app.sim.groups().desired("workers"), app.sim.calls("SetDesiredCapacity")), (8, 1));

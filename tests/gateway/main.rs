@@ -19,3 +19,4 @@ mod replicas;
 mod reservations;
 mod search;
 mod suggestions;
+mod waiting;

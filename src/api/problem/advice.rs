@@ -6,7 +6,9 @@ pub fn advice(remedy: &Remedy) -> String {
     match remedy {
         Remedy::RepeatWithKey => "ask again only with the same Idempotency-Key".into(),
         Remedy::UseNewKey => "use a new Idempotency-Key for each request".into(),
-        Remedy::ListOperations => "see /v1/operations for its outcome".into(),
+        Remedy::ListOperations => {
+            "see /v1/operations for its outcome, and ask again only with the same Idempotency-Key".into()
+        }
         Remedy::ListClouds => "GET /v1/clouds lists them".into(),
         Remedy::ListFreezes => "GET /v1/freezes lists them".into(),
         Remedy::LiftFreeze(id) => format!("an admin lifts it with DELETE /v1/freezes/{id}"),
@@ -19,4 +21,9 @@ pub fn advice(remedy: &Remedy) -> String {
         Remedy::ReplaceNode => r#"or remove the node with "decrement": false"#.into(),
         Remedy::DecreaseTarget => "a node that has no instance id is cancelled with `decrease-target`".into(),
     }
+}
+
+/// For a write whose outcome is unknown.
+pub fn look_up(operation: &str) -> String {
+    format!("GET /v1/operations/{operation} shows how it stands")
 }

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use self::advice::advice;
+use self::advice::{advice, look_up};
 use super::current_request;
 use crate::error::{Code, Error};
 use crate::model::operation::Operation;
@@ -65,8 +65,12 @@ impl IntoResponse for Problem {
         current_request::note_error(&self.error);
         let retry_seconds = retry_seconds(&self.error);
         let Error { code, detail, remedy, cloud, .. } = self.error;
-        let detail = match remedy {
-            Some(remedy) => format!("{detail}; {}", advice(&remedy)),
+        let advice = match &self.operation {
+            Some(operation) if code == Code::OutcomeUnknown => Some(look_up(&operation.id)),
+            _ => remedy.as_ref().map(advice),
+        };
+        let detail = match advice {
+            Some(advice) => format!("{detail}; {advice}"),
             None => detail,
         };
         let status = status_of(code);
@@ -98,7 +102,9 @@ fn retry_seconds(error: &Error) -> Option<u64> {
     if let Some(wait) = error.retry_after {
         return Some(wait.as_secs_f64().ceil().max(1.0) as u64);
     }
-    let may_pass = error.code == Code::Timeout || status_of(error.code) == StatusCode::SERVICE_UNAVAILABLE;
+    // After an unknown outcome, it is the time to look the write up or to resend it with its key.
+    let may_pass = matches!(error.code, Code::Timeout | Code::OutcomeUnknown)
+        || status_of(error.code) == StatusCode::SERVICE_UNAVAILABLE;
     may_pass.then_some(DEFAULT_RETRY_SECONDS)
 }
 

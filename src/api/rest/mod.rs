@@ -15,6 +15,7 @@ mod reply;
 mod request;
 mod reservations;
 mod status;
+mod waiting;
 
 use axum::Router;
 use axum::http::{Method, Uri, header};

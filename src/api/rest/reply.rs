@@ -34,6 +34,17 @@ pub fn reply_versioned(
     Ok(reply_tagged(tag, provenance, json.into()))
 }
 
+/// As [`reply_versioned`], for a value that has nothing beside that part but the time when it was read.
+pub fn reply_with_version_alone(
+    value: &impl Serialize,
+    replaced: &impl Serialize,
+    provenance: Option<Provenance>,
+) -> Result<Response, Problem> {
+    let Version(version) = Version::of(replaced);
+    let tag = Fingerprint(std::array::from_fn(|index| version[index % version.len()]));
+    Ok(reply_tagged(tag, provenance, to_json(value)?.into()))
+}
+
 pub fn reply_tagged(tag: Fingerprint, provenance: Option<Provenance>, json: Body) -> Response {
     // With room for those that the server adds.
     let mut headers = HeaderMap::with_capacity(6);

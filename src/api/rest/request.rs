@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, HeaderValue, Method, Uri};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
 use super::precondition::precondition;
 use crate::api::access::{ADMIN, Access, READ, WRITE};
@@ -58,6 +58,12 @@ impl RestRequest {
         })
     }
 
+    /// For a request that outlasts a reload. It takes nothing from the caller's quota.
+    pub fn authenticate_again(&mut self, headers: &HeaderMap) -> Result<(), Error> {
+        self.access.caller = self.state.auth.authenticate(headers)?;
+        Ok(())
+    }
+
     /// The decoded path segment that the route calls `{name}`.
     pub fn segment(&self, name: &str) -> &str {
         self.path.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value)
@@ -74,6 +80,12 @@ pub struct GlobalRequest<const ROLE: usize, Params> {
     pub params: Params,
 }
 
+impl<const ROLE: usize, Params> GlobalRequest<ROLE, Params> {
+    pub fn into_inner(self) -> RestRequest {
+        self.request
+    }
+}
+
 /// A request under `/v1/clouds/{cloud}`.
 pub struct CloudRequest<const ROLE: usize, Params> {
     request: RestRequest,
@@ -84,6 +96,11 @@ pub struct CloudRequest<const ROLE: usize, Params> {
 impl<const ROLE: usize, Params> CloudRequest<ROLE, Params> {
     pub fn groups(&self) -> ScopedGroups<'_> {
         self.groups_of(&self.cloud)
+    }
+
+    /// Lets go of the cloud, so that it can be restarted.
+    pub fn into_inner(self) -> RestRequest {
+        self.request
     }
 }
 

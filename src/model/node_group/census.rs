@@ -9,7 +9,7 @@ use super::{Fault, Group, Node, NodeState};
 const MAX_AWAITED_NODES: u32 = 10_000;
 
 /// Nodes by state. Those that have no instance yet count as `creating`, or as `failed` while launches fail.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct NodeCounts {
     pub creating: u32,
     pub running: u32,

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::{Hints, Launch, Machine};
 
 /// What a target size counts. With `units`, a node is one unit unless its group weighs its instance types.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TargetUnit {
     #[default]

@@ -97,7 +97,7 @@ pub enum NodeFailure {
 }
 
 /// What removing a node does on Tencent Cloud: `classic` destroys it and `wake-up-stopped` stops it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ScalingMode {
     Classic,
@@ -144,7 +144,7 @@ pub enum NodeState {
 }
 
 /// Something that went wrong inside the cloud, in the cloud's words.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Fault {
     #[schema(required, example = "InsufficientInstanceCapacity")]
     pub code: Option<String>,

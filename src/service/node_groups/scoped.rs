@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::catalog::Entry;
 use super::selection::{Ownership, SelectedGroups};
+use super::views::WatchedGroup;
 use super::{GroupDetail, GroupView, NodeGroups, Registration, Template, WriteError, WriteRequest, errors};
 use crate::cloud::Kind;
 use crate::error::{Code, Error};
@@ -82,7 +83,7 @@ impl ScopedGroups<'_> {
 }
 
 /// What was last seen, however long ago.
-impl ScopedGroups<'_> {
+impl<'a> ScopedGroups<'a> {
     /// In the order of their ids.
     pub fn overview(self) -> Vec<GroupView> {
         self.members().iter().map(|entry| self.all.views.last_seen(entry)).collect()
@@ -94,6 +95,15 @@ impl ScopedGroups<'_> {
 
     pub fn detail(self, id: &str) -> Option<GroupDetail> {
         self.member(id).map(|entry| self.all.views.detail(&entry))
+    }
+
+    pub fn watch(self, id: &str) -> Result<WatchedGroup<'a>, Error> {
+        let id = id.trim();
+        match self.member(id) {
+            Some(entry) => self.all.views.watch(entry),
+            None if self.may_have(id)? => Err(errors::not_read_yet().into()),
+            None => Err(errors::unregistered(id)),
+        }
     }
 
     /// False only if this is known not to be one of the groups. Fails if that depends on tags that are not known.

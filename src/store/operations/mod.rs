@@ -2,9 +2,11 @@
 
 mod listing;
 mod retention;
+mod saved;
 
 use chrono::{DateTime, Utc};
 
+pub(super) use self::saved::SavedOperations;
 use super::sql::{Connection, RawText, query};
 use super::{Store, StoreError, from_json, idempotency, to_json};
 use crate::model::operation::{IdempotencyKey, Operation, OperationError, OperationState, Tracking, WriteRecord};
@@ -29,7 +31,7 @@ impl Store {
     pub async fn give_up_on_write(&self, id: &str, now: DateTime<Utc>) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         give_up_on_write(&mut transaction, id, now).await?;
-        transaction.commit().await
+        self.commit_operation(transaction, id).await
     }
 }
 

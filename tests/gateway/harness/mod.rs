@@ -165,6 +165,11 @@ impl TestApp {
         self.gateway.autoscaler_address(name).await.unwrap()
     }
 
+    /// At the active replica, if there is one.
+    pub fn waiting_reads(&self) -> usize {
+        self.active.as_ref().unwrap_or(&self.gateway).waiting_reads()
+    }
+
     /// Replaces the first `old` in the settings file. An empty one adds `new` above all tables.
     pub fn edit(&mut self, old: &str, new: &str) {
         assert!(self.setup.settings.contains(old), "{old}");

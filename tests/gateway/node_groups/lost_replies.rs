@@ -125,7 +125,7 @@ async fn a_write_hidden_by_someone_elses_stays_unknown_but_blocks_nothing(provid
     app.advance(LAG_WINDOW + 1);
     assert_eq!(group.increase(1).await.ok()["target_size"], 10);
     let detail = increase().await.problem(504, "outcome-unknown");
-    assert!(detail.contains("someone else") && detail.ends_with("decide again"), "{detail}");
+    assert!(detail.contains("someone else") && detail.contains("decide again"), "{detail}");
     assert_eq!((group.desired(), group.writes()), (10, 2));
 }
 

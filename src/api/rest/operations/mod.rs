@@ -2,6 +2,7 @@
 
 mod freezes;
 
+use async_trait::async_trait;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -9,7 +10,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::list::page_size;
-use super::{AppState, GlobalRead, Problem};
+use super::waiting::{Look, PreferParameter, Wait, Watched};
+use super::{AppState, GlobalRead, Problem, RestRequest};
 use crate::api::cursors::not_a_cursor;
 use crate::api::rest::reply::reply;
 use crate::error::{Code, Error};
@@ -117,10 +119,29 @@ fn cursor_expired() -> Error {
 /// As it now stands: one that was `unknown` settles, and one that was `applied` can still fail. Needs the read role.
 #[utoipa::path(
     get, path = "/v1/operations/{id}", tag = "operations",
-    params(("id" = String, Path, description = "The operation's id.", example = "op-5f0c2a9b7d1e4c3a8b6d0f21")),
+    params(
+        ("id" = String, Path, description = "The operation's id.", example = "op-5f0c2a9b7d1e4c3a8b6d0f21"),
+        PreferParameter
+    ),
     responses((status = 200, description = "The operation.", body = Operation))
 )]
-async fn get_operation(request: GlobalRead) -> Result<Response, Problem> {
+async fn get_operation(request: GlobalRead, wait: Option<Wait>) -> Result<Response, Problem> {
+    let first = operation_reply(&request).await?;
+    let Some(wait) = wait else { return Ok(first) };
+    Ok(wait.for_change(first, request.into_inner(), OperationInPath).await)
+}
+
+async fn operation_reply(request: &RestRequest) -> Result<Response, Problem> {
     let operation = request.state.fleet.operations.get(request.segment("id"), Some(&request.visibility())).await?;
     reply(&operation, None)
+}
+
+struct OperationInPath;
+
+#[async_trait]
+impl Watched for OperationInPath {
+    async fn look(&self, request: &RestRequest) -> Result<Look, Problem> {
+        let changed = Box::pin(request.state.fleet.operations.next_change(request.segment("id")));
+        Ok(Look { reply: operation_reply(request).await?, changed })
+    }
 }

@@ -73,6 +73,12 @@ impl Serving {
         self.begin_read(entry, reader, Instant::now()).await
     }
 
+    /// How old an entry is, if it may still be served. It starts no load.
+    pub fn last_read(&self, entry: &Entry) -> Option<Provenance> {
+        let status = entry.read_status();
+        self.fresh(status, Freshness::ANY).or_else(|| self.stale(status, Freshness::ANY))
+    }
+
     /// Brings the set of groups up to date, and then each group.
     pub async fn read_all_groups(self: &Arc<Self>, reader: Reader) -> Result<AllGroups, CloudError> {
         let arrived = self.context.clock.moment();

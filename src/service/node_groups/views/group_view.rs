@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::cloud::CloudError;
+use crate::fingerprint::Fingerprint;
 use crate::model::node_group::{Fault, Node, NodeCounts, ScalingMode, TargetUnit};
 use crate::model::operation::OperationError;
 use crate::service::node_groups::catalog::{Membership, SizeSample, Snapshot};
@@ -60,7 +61,7 @@ pub struct GroupView {
 }
 
 /// The settings file, a match of `discover_tags`, or a registration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GroupSource {
     Settings,
@@ -98,6 +99,31 @@ impl GroupView {
             error: snapshot.failure.as_ref().map(|failure| read_error(id, &failure.value)),
             sources: sources(&snapshot.membership),
         }
+    }
+
+    /// The same after a read that finds the same, or that fails in the same way.
+    pub fn fingerprint(&self) -> Fingerprint {
+        // Every field is named, so that a new one cannot be forgotten.
+        let Self {
+            id,
+            name,
+            min_size,
+            max_size,
+            target_size,
+            target_unit,
+            instance_type,
+            scaling_mode,
+            status,
+            node_counts,
+            undelivered,
+            launch_error,
+            observed_at: _,
+            error,
+            sources,
+        } = self;
+        let sizes = (min_size, max_size, target_size, target_unit, node_counts, undelivered);
+        let error = error.as_ref().map(|error| (&error.code, &error.cloud_code));
+        Fingerprint::of_value(&(id, name, sizes, instance_type, scaling_mode, status, launch_error, error, sources))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Answers reads of groups from the catalog, and counts them.
 
 mod group_view;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use tokio::time::timeout;
 
 use self::group_view::read_error;
 pub use self::group_view::{GroupDetail, GroupView};
+pub use self::watch::WatchedGroup;
 use super::catalog::{AllGroups, Catalog, Entry, Snapshot};
 use super::context::CloudContext;
 use super::errors;

@@ -7,7 +7,9 @@ mod state;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+use tokio::sync::futures::OwnedNotified;
 use tokio::time::Instant;
 
 use self::state::EntryState;
@@ -27,6 +29,7 @@ pub struct Entry {
     /// Updated under the lock of `state`, so that it takes the group's reads in the same order.
     index: Arc<InstanceIndex>,
     deletion_turn: tokio::sync::Mutex<()>,
+    changed: Arc<Notify>,
 }
 
 /// An entry at one moment.
@@ -61,7 +64,13 @@ pub struct ReadChange {
 
 impl Entry {
     pub(super) fn new(id: &str, index: Arc<InstanceIndex>) -> Arc<Self> {
-        Arc::new(Self { id: id.into(), state: Mutex::default(), index, deletion_turn: Default::default() })
+        Arc::new(Self {
+            id: id.into(),
+            state: Mutex::default(),
+            index,
+            deletion_turn: Default::default(),
+            changed: Arc::default(),
+        })
     }
 
     pub fn id(&self) -> &str {
@@ -99,6 +108,18 @@ impl Entry {
         Snapshot { membership: state.membership, known: state.known.clone(), failure: state.failure.clone() }
     }
 
+    /// Completes once a snapshot may differ from one that is taken after this call.
+    pub fn next_change(&self) -> OwnedNotified {
+        self.changed.clone().notified_owned()
+    }
+
+    /// For a step that readers can see. Those who are woken need the lock to look, so they see its result.
+    fn lock_to_change(&self) -> MutexGuard<'_, EntryState> {
+        let state = self.state.lock();
+        self.changed.notify_waiters();
+        state
+    }
+
     pub fn history(&self) -> Vec<SizeSample> {
         self.state.lock().history.samples()
     }
@@ -114,7 +135,7 @@ impl Entry {
 
     /// Readers see the effect at once. The caller saves it.
     pub fn edit_recent_writes<T>(&self, now: DateTime<Utc>, edit: impl FnOnce(&mut RecentWrites) -> T) -> T {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_change();
         let result = edit(&mut state.recent_writes);
         state.reapply_read(now);
         result
@@ -127,7 +148,7 @@ impl Entry {
 
     /// Readers see the effect at once. It is saved with the group's next write or read.
     pub fn edit_placeholders<T>(&self, now: DateTime<Utc>, edit: impl FnOnce(&mut Placeholders) -> T) -> T {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_change();
         let result = state.edit_placeholders(edit);
         state.reapply_read(now);
         result
@@ -135,7 +156,7 @@ impl Entry {
 
     /// Returns whether the group joined or left the catalog.
     pub(super) fn edit_membership(&self, now: Moment, edit: impl FnOnce(&mut Membership)) -> bool {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_change();
         let was_member = state.membership.is_member();
         edit(&mut state.membership);
         let is_member = state.membership.is_member();
@@ -197,7 +218,7 @@ impl Entry {
         now: DateTime<Utc>,
         prune_at: DateTime<Utc>,
     ) -> Option<ReadChange> {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_change();
         if !state.accept_result(read.at) {
             return None;
         }
@@ -214,7 +235,7 @@ impl Entry {
     /// What was known stays, to be served stale, unless the cloud says that the group is gone. Only
     /// that is a change.
     pub(super) fn store_failure(&self, error: &CloudError, at: Moment) -> Option<ReadChange> {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_change();
         if !state.accept_result(at) {
             return None;
         }
@@ -256,7 +277,7 @@ impl Entry {
         now: DateTime<Utc>,
         failure: impl FnOnce(Option<DateTime<Utc>>) -> Option<(Fault, DateTime<Utc>)>,
     ) {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_change();
         let failure = failure(state.launches.satisfied_at);
         // Any lookup may report a failure, but only the latest may clear one.
         if failure.is_some() || state.launches.asked_at == Some(asked_at) {

@@ -1,0 +1,62 @@
+//! Reloads, shutdowns and takeovers while reads wait.
+
+use fleetgate::sim::{GroupSpec, Provider};
+use serde_json::json;
+
+use super::wait_on;
+use crate::harness::{Setup, token_of};
+use crate::node_groups::fixture::prepare;
+
+const SIZE: &str = "node-groups/workers/target-size";
+
+async fn with_workers() -> Setup {
+    prepare(Provider::Aws, [GroupSpec::sized(2).named("workers")], "").await.0
+}
+
+#[tokio::test]
+async fn a_cloud_is_restarted_under_a_waiter_which_then_follows_its_successor() {
+    let mut app = with_workers().await.start_from_file().await;
+    let waiter = wait_on(&app, &app, SIZE).await;
+    app.reload_with("max_attempts = 3", "max_attempts = 4").await;
+    assert_eq!(app.waiting_reads(), 1);
+    app.post("node-groups/workers/increase", json!({"delta": 1})).await.ok();
+    assert_eq!(waiter.await.unwrap().ok()["target_size"], 3);
+}
+
+#[tokio::test]
+async fn a_waiter_learns_nothing_once_its_token_or_its_group_is_taken_away() {
+    let mut setup = with_workers().await.client("admin", "role = \"admin\"");
+    setup = setup.client("revoked", "").client("narrowed", "");
+    setup.variables.push(("ROTATED".into(), token_of("rotated")));
+    let mut app = setup.start_from_file().await;
+    let revoked = wait_on(&app, &app.as_client("revoked"), SIZE).await;
+    let narrowed = wait_on(&app, &app.as_client("narrowed"), SIZE).await;
+    app.edit("TOKEN_revoked", "ROTATED");
+    app.reload_with("[clients.narrowed]", "[clients.narrowed]\nnode_groups = [\"other\"]").await;
+
+    app.as_client("admin").post("node-groups/workers/increase", json!({"delta": 1})).await.ok();
+    revoked.await.unwrap().problem(401, "unauthenticated");
+    narrowed.await.unwrap().problem(404, "not-found");
+}
+
+#[tokio::test]
+async fn a_shutdown_answers_its_waiters() {
+    let app = with_workers().await.start().await;
+    let waiter = wait_on(&app, &app, SIZE).await;
+    app.stop().await;
+    waiter.await.unwrap().expect(304);
+}
+
+#[tokio::test]
+async fn a_wait_passes_through_a_standby_and_a_handover_answers_it() {
+    let mut app = with_workers().await.start_behind_standby().await;
+    let waiter = wait_on(&app, &app, SIZE).await;
+    let operation = app.post("node-groups/workers/increase", json!({"delta": 1})).await.ok();
+    let changed = waiter.await.unwrap();
+    assert_eq!((&changed.ok()["target_size"], changed.header("preference-applied")), (&json!(3), "wait=60"));
+
+    let on_size = wait_on(&app, &app, SIZE).await;
+    let on_operation = wait_on(&app, &app, &format!("/v1/operations/{}", operation["id"].as_str().unwrap())).await;
+    app.stop_active_replica().await;
+    assert_eq!([on_size.await.unwrap().status, on_operation.await.unwrap().status], [304, 304]);
+}
