@@ -2,8 +2,26 @@
 
 use chrono::{DateTime, NaiveDateTime, Utc};
 
+use super::query::given;
 use crate::error::Error;
 use crate::text::quoted;
+
+/// The parameters `since` and `until`.
+pub struct Period {
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+}
+
+impl Period {
+    pub fn parse(since: &Option<String>, until: &Option<String>, now: DateTime<Utc>) -> Result<Self, Error> {
+        let time = |name, text| given(text).map(|text| parse_time(name, text, now)).transpose();
+        let period = Self { since: time("since", since)?, until: time("until", until)? };
+        if period.since.zip(period.until).is_some_and(|(since, until)| since > until) {
+            return Err(Error::invalid("`since` is later than `until`"));
+        }
+        Ok(period)
+    }
+}
 
 /// RFC 3339, in which the seconds, the time and the zone may be left out, or a length of time before `now`.
 pub fn parse_time(name: &str, typed: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, Error> {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::Shared;
 use crate::error::{Code, Error};
 use crate::flow::client_limit::ClientLimit;
-use crate::model::operation::{Operation, OperationFilter, Visibility};
+use crate::model::operation::{Operation, Visibility};
+pub use crate::store::OperationSelection;
 use crate::text::quoted;
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
@@ -29,14 +30,14 @@ impl Operations {
         &self,
         client: &str,
         visibility: &Visibility,
-        filter: &OperationFilter,
+        selection: impl Into<OperationSelection<'_>>,
         before: Option<&str>,
         limit: u32,
     ) -> Result<Vec<Operation>, Error> {
         if let Some(before) = before {
             self.get(before, Some(visibility)).await?;
         }
-        Ok(self.listings.run(client, self.shared.store.operations(visibility, filter, before, limit)).await?)
+        Ok(self.listings.run(client, self.shared.store.operations(visibility, selection, before, limit)).await?)
     }
 
     /// One that `visibility` hides looks like one that does not exist.

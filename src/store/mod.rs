@@ -35,6 +35,7 @@ use tokio::time::Instant;
 pub use self::changes::ChangePage;
 pub use self::inventory::{InventoryHeader, InventoryWrite};
 pub use self::node_groups::GroupRecord;
+pub use self::operations::OperationSelection;
 use self::operations::SavedOperations;
 use self::postgres::{Commit, Postgres};
 pub use self::postgres::{Lease, Replica, Roster};

@@ -12,6 +12,7 @@ mod images;
 mod instances;
 mod listener;
 mod node_groups;
+mod operation_filters;
 mod providers;
 mod proxy;
 mod reload;

@@ -117,6 +117,11 @@ impl NodeGroups {
         self.catalog.registry.member(id).is_some()
     }
 
+    /// Whether a node of this cloud could have that id.
+    pub fn is_instance_id(&self, id: &str) -> bool {
+        self.context.provider.check_instance_id(id).is_ok()
+    }
+
     /// Reads those of these groups that are served, in batches. It outdates nothing, so no reader
     /// waits for it or fails with it.
     pub async fn read_again(&self, ids: &[String]) {

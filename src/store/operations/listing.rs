@@ -1,11 +1,30 @@
 //! One page of the audit trail. What the caller may not see is left out in SQL, so pages are full.
 
+use chrono::{DateTime, Utc};
+
 use crate::model::operation::{Operation, OperationFilter, OperationState, OwnGroups, Visibility};
 use crate::store::sql::{self, Query};
 use crate::store::{Store, StoreError, from_json, to_json};
 
+/// Selects operations by what a filter does, and by time and instance. Whatever is absent matches all.
+#[derive(Clone, Copy)]
+pub struct OperationSelection<'a> {
+    pub filter: &'a OperationFilter,
+    /// Of `created_at`. Both ends are included.
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+    /// Among a removal's nodes, whatever became of it.
+    pub instance: Option<&'a str>,
+}
+
+impl<'a> From<&'a OperationFilter> for OperationSelection<'a> {
+    fn from(filter: &'a OperationFilter) -> Self {
+        Self { filter, since: None, until: None, instance: None }
+    }
+}
+
 struct Page<'a> {
-    filter: &'a OperationFilter,
+    selection: OperationSelection<'a>,
     visibility: &'a Visibility,
     before: Option<&'a str>,
     limit: u32,
@@ -16,11 +35,11 @@ impl Store {
     pub async fn operations(
         &self,
         visibility: &Visibility,
-        filter: &OperationFilter,
+        selection: impl Into<OperationSelection<'_>>,
         before: Option<&str>,
         limit: u32,
     ) -> Result<Vec<Operation>, StoreError> {
-        let page = Page { filter, visibility, before, limit };
+        let page = Page { selection: selection.into(), visibility, before, limit };
         let mut query = sql::query("SELECT operation FROM operations WHERE ");
         match &visibility.groups {
             Some(own) => page.push_within(&mut query, own)?,
@@ -56,11 +75,12 @@ impl Page<'_> {
 
     /// Continues a `WHERE`, and ends its `SELECT`.
     fn push_conditions(&self, query: &mut Query) -> Result<(), StoreError> {
+        let OperationSelection { filter, since, until, instance } = self.selection;
         let conditions = [
-            ("node_group", self.filter.node_group.as_deref()),
-            ("client", self.filter.client.as_deref()),
-            ("state", self.filter.state.map(OperationState::as_str)),
-            ("cloud", self.filter.cloud.as_deref()),
+            ("node_group", filter.node_group.as_deref()),
+            ("client", filter.client.as_deref()),
+            ("state", filter.state.map(OperationState::as_str)),
+            ("cloud", filter.cloud.as_deref()),
         ];
         let given = conditions.into_iter().filter_map(|(column, wanted)| Some((column, wanted?)));
         for (position, (column, wanted)) in given.enumerate() {
@@ -69,6 +89,17 @@ impl Page<'_> {
             let is_narrowest = position == 0 && (self.visibility.groups.is_none() || column == "node_group");
             let equals = if is_narrowest { " = " } else { " || '' = " };
             query.push(" AND ").push(column).push(equals).push_bind(wanted);
+        }
+        for (comparison, time) in [(" AND created_at >= ", since), (" AND created_at <= ", until)] {
+            if let Some(time) = time {
+                query.push(comparison).push_bind(time);
+            }
+        }
+        if let Some(instance) = instance {
+            // The engines share no JSON functions, and `LIKE` differs between them. Only a node is stored with these
+            // two keys in a row, and no string can imitate it, since its quotes would be escaped.
+            let node = format!(r#""id":{},"outcome":"#, to_json(&instance)?);
+            query.push(" AND replace(operation, ").push_bind(node).push(", '') <> operation");
         }
         if let Some(clouds) = &self.visibility.clouds {
             query.push(" AND (cloud IS NULL OR cloud IN (SELECT value ->> 0 FROM json_each(");

@@ -6,6 +6,7 @@ mod saved;
 
 use chrono::{DateTime, Utc};
 
+pub use self::listing::OperationSelection;
 pub(super) use self::saved::SavedOperations;
 use super::sql::{Connection, RawText, query};
 use super::{Store, StoreError, from_json, idempotency, to_json};

@@ -1,13 +1,16 @@
 use futures::future::join_all;
 
 use super::{TestDatabase, at_hour, count, finished, freeze, key, operation};
-use crate::model::operation::{Operation, OperationFilter, OperationKind, OperationState, OwnGroups, Visibility};
-use crate::store::StoreError;
+use crate::model::operation::{
+    NodeOutcome, NodeResult, Operation, OperationFilter, OperationKind, OperationState, OwnGroups, Visibility,
+};
 use crate::store::sql::query;
+use crate::store::{OperationSelection, StoreError};
 
 on_both_engines!(
     a_flood_of_writes_holds_back_neither_another_client_nor_a_freeze,
     pages_hold_exactly_the_operations_that_may_be_read_one_by_one,
+    operations_are_selected_by_time_and_by_instance,
     a_key_is_used_up_once_until_it_expires_or_its_write_is_rejected,
     what_is_old_is_deleted_unless_it_is_in_doubt,
     a_client_past_its_limits_loses_its_oldest_operations_and_gets_no_new_key,
@@ -66,6 +69,36 @@ async fn pages_hold_exactly_the_operations_that_may_be_read_one_by_one(database:
         let (client, cloud) = (Some("green".into()), Some("prod".into()));
         let filter = OperationFilter { node_group: Some(group.into()), client, cloud, ..Default::default() };
         assert_eq!(store.operations(&visibility, &filter, None, 9).await.unwrap().len(), found);
+    }
+}
+
+async fn operations_are_selected_by_time_and_by_instance(database: &TestDatabase) {
+    let store = database.open().await;
+    for (hour, cloud, ids) in [(1, "prod", ["i-1", "i-2"]), (2, "prod", ["i-12", "i-2"]), (3, "hidden", ["i-1", "i-2"])]
+    {
+        let nodes = ids.map(|id| NodeResult { id: id.to_owned(), outcome: NodeOutcome::Removed }).into();
+        let summary = r#"{"id":"i-3","outcome":"removed"}"#.to_owned();
+        let removal = Operation { created_at: at_hour(hour), nodes, summary, ..operation("blue", cloud) };
+        store.save_write(&finished(removal), None, None).await.unwrap();
+    }
+    let own_groups = OwnGroups { client: "blue".to_owned(), by_cloud: Default::default() };
+    let filter = OperationFilter::default();
+    for groups in [None, Some(own_groups)] {
+        let visibility = Visibility { clouds: Some(vec!["prod".to_owned()]), groups };
+        for (since, until, instance, hours) in [
+            (Some(2), None, None, &[2][..]),
+            (None, Some(1), None, &[1]),
+            (Some(1), Some(3), Some("i-2"), &[2, 1]),
+            (None, None, Some("i-1"), &[1]),
+            (None, None, Some("i-3"), &[]),
+            (None, None, Some("i-%"), &[]),
+        ] {
+            let [since, until] = [since, until].map(|hour| hour.map(at_hour));
+            let selection = OperationSelection { filter: &filter, since, until, instance };
+            let found = store.operations(&visibility, selection, None, 9).await.unwrap();
+            let times = Vec::from_iter(found.iter().map(|operation| operation.created_at));
+            assert_eq!(times, Vec::from_iter(hours.iter().copied().map(at_hour)), "{since:?} {until:?} {instance:?}");
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::api::query::given;
 use crate::api::rest::GlobalRead;
 use crate::api::rest::list::page_size;
 use crate::api::rest::reply::reply;
-use crate::api::time::parse_time;
+use crate::api::time::Period;
 use crate::api::{Problem, change_cursor};
 use crate::error::Error;
 use crate::model::instance::change::{AddressHolder, Change, ChangeFilter};
@@ -89,20 +89,16 @@ pub async fn list_changes(request: GlobalRead<ChangeQuery>) -> Result<Response, 
 
 impl ChangeQuery {
     fn filter(&self, now: DateTime<Utc>) -> Result<ChangeFilter, Error> {
-        let time = |name, text| given(text).map(|text| parse_time(name, text, now)).transpose();
+        let Period { since, until } = Period::parse(&self.since, &self.until, now)?;
         let address = |text: &str| {
             let not_one = |_| Error::invalid(format!("`address` is {}, which is not an IP address", quoted(text)));
             text.parse::<IpAddr>().map_err(not_one)
         };
-        let filter = ChangeFilter {
+        Ok(ChangeFilter {
             instance: given(&self.instance).map(parse_id).transpose()?,
             address: given(&self.address).map(address).transpose()?,
-            since: time("since", &self.since)?,
-            until: time("until", &self.until)?,
-        };
-        if filter.since.zip(filter.until).is_some_and(|(since, until)| since > until) {
-            return Err(Error::invalid("`since` is later than `until`"));
-        }
-        Ok(filter)
+            since,
+            until,
+        })
     }
 }

@@ -13,10 +13,15 @@ use super::list::page_size;
 use super::waiting::{Look, PreferParameter, Wait, Watched};
 use super::{AppState, GlobalRead, Problem, RestRequest};
 use crate::api::cursors::not_a_cursor;
+use crate::api::query::given;
 use crate::api::rest::reply::reply;
+use crate::api::time::Period;
 use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
+use crate::model::node_group::instance_id_of;
 use crate::model::operation::{Operation, OperationFilter, OperationState};
+use crate::service::operations::OperationSelection;
+use crate::text::quoted;
 
 pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -51,6 +56,13 @@ struct OperationQuery {
     client: Option<String>,
     /// Only those in this state.
     state: Option<OperationState>,
+    /// Only the removals that named this instance, by its id or its Kubernetes provider id.
+    instance: Option<String>,
+    /// Only those that began at this time or later. RFC 3339, or a length of time ago.
+    #[param(example = "1h")]
+    since: Option<String>,
+    /// Only those that began by this time, which is written like `since`.
+    until: Option<String>,
     /// Only those older than the operation with this id.
     before: Option<String>,
     /// The most items in one page; 1,000 when absent.
@@ -81,13 +93,18 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     if let Some(cloud) = &filter.cloud {
         request.use_cloud(cloud).await?;
     }
+    let Period { since, until } = Period::parse(&query.since, &query.until, request.now())?;
+    let instance = given(&query.instance).map(|typed| instance_id(&request, typed)).transpose()?;
+    let selection = OperationSelection { filter: &filter, since, until, instance: instance.as_deref() };
     let limit = page_size(query.limit)?;
     let client = &request.caller.name;
-    let query_digest = hex::encode(Fingerprint::of(format!("{client} {filter:?} {:?}", query.before).as_bytes()));
+    // The times as typed, since one like `1h` is another time for each page.
+    let typed = format!("{client} {filter:?} {:?}", [&query.before, &query.since, &query.until, &instance]);
+    let query_digest = hex::encode(Fingerprint::of(typed.as_bytes()));
 
     let visibility = request.visibility();
     // One more than a page shows whether another page follows.
-    let list = async |before| operations.list(client, &visibility, &filter, before, limit as u32 + 1).await;
+    let list = async |before| operations.list(client, &visibility, selection, before, limit as u32 + 1).await;
     let mut items = match query.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
         Some(cursor) => match list(Some(last_operation_of(cursor, &query_digest)?)).await {
             Err(error) if error.code == Code::NotFound => return Err(cursor_expired().into()),
@@ -98,6 +115,15 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     let next_cursor = (items.len() > limit).then(|| format!("{}.{query_digest}", items[limit - 1].id));
     items.truncate(limit);
     reply(&OperationList { items, next_cursor }, None)
+}
+
+/// A mistyped id is refused, since an empty list would say that nobody removed the instance.
+fn instance_id(request: &RestRequest, typed: &str) -> Result<String, Error> {
+    let id = instance_id_of(&typed.to_ascii_lowercase()).to_owned();
+    if request.visible_clouds().iter().any(|cloud| cloud.node_groups.is_instance_id(&id)) {
+        return Ok(id);
+    }
+    Err(Error::invalid(format!("`instance` is {}, which is not an instance id in any of the clouds", quoted(typed))))
 }
 
 /// A cursor is the id of its page's last operation and a digest of the query, so nothing is held for it.
