@@ -16,10 +16,12 @@ pub mod current_request;
 mod cursors;
 mod problem;
 mod query;
+mod search;
 mod snapshot;
 mod state;
 mod streaming;
 mod time;
+pub mod wait;
 
 pub use self::problem::Problem;
 pub use self::state::{App, AppState};

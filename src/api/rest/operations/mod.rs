@@ -2,6 +2,7 @@
 
 mod freezes;
 
+use async_trait::async_trait;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -9,12 +10,18 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::list::page_size;
-use super::{AppState, GlobalRead, Problem};
+use super::waiting::{Look, PreferParameter, Wait, Watched};
+use super::{AppState, GlobalRead, Problem, RestRequest};
 use crate::api::cursors::not_a_cursor;
+use crate::api::query::given;
 use crate::api::rest::reply::reply;
+use crate::api::time::Period;
 use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
+use crate::model::node_group::instance_id_of;
 use crate::model::operation::{Operation, OperationFilter, OperationState};
+use crate::service::operations::OperationSelection;
+use crate::text::quoted;
 
 pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -49,6 +56,13 @@ struct OperationQuery {
     client: Option<String>,
     /// Only those in this state.
     state: Option<OperationState>,
+    /// Only the removals that named this instance, by its id or its Kubernetes provider id.
+    instance: Option<String>,
+    /// Only those that began at this time or later. RFC 3339, or a length of time ago.
+    #[param(example = "1h")]
+    since: Option<String>,
+    /// Only those that began by this time, which is written like `since`.
+    until: Option<String>,
     /// Only those older than the operation with this id.
     before: Option<String>,
     /// The most items in one page; 1,000 when absent.
@@ -79,13 +93,18 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     if let Some(cloud) = &filter.cloud {
         request.use_cloud(cloud).await?;
     }
+    let Period { since, until } = Period::parse(&query.since, &query.until, request.now())?;
+    let instance = given(&query.instance).map(|typed| instance_id(&request, typed)).transpose()?;
+    let selection = OperationSelection { filter: &filter, since, until, instance: instance.as_deref() };
     let limit = page_size(query.limit)?;
     let client = &request.caller.name;
-    let query_digest = hex::encode(Fingerprint::of(format!("{client} {filter:?} {:?}", query.before).as_bytes()));
+    // The times as typed, since one like `1h` is another time for each page.
+    let typed = format!("{client} {filter:?} {:?}", [&query.before, &query.since, &query.until, &instance]);
+    let query_digest = hex::encode(Fingerprint::of(typed.as_bytes()));
 
     let visibility = request.visibility();
     // One more than a page shows whether another page follows.
-    let list = async |before| operations.list(client, &visibility, &filter, before, limit as u32 + 1).await;
+    let list = async |before| operations.list(client, &visibility, selection, before, limit as u32 + 1).await;
     let mut items = match query.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
         Some(cursor) => match list(Some(last_operation_of(cursor, &query_digest)?)).await {
             Err(error) if error.code == Code::NotFound => return Err(cursor_expired().into()),
@@ -96,6 +115,15 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     let next_cursor = (items.len() > limit).then(|| format!("{}.{query_digest}", items[limit - 1].id));
     items.truncate(limit);
     reply(&OperationList { items, next_cursor }, None)
+}
+
+/// A mistyped id is refused, since an empty list would say that nobody removed the instance.
+fn instance_id(request: &RestRequest, typed: &str) -> Result<String, Error> {
+    let id = instance_id_of(&typed.to_ascii_lowercase()).to_owned();
+    if request.visible_clouds().iter().any(|cloud| cloud.node_groups.is_instance_id(&id)) {
+        return Ok(id);
+    }
+    Err(Error::invalid(format!("`instance` is {}, which is not an instance id in any of the clouds", quoted(typed))))
 }
 
 /// A cursor is the id of its page's last operation and a digest of the query, so nothing is held for it.
@@ -117,10 +145,29 @@ fn cursor_expired() -> Error {
 /// As it now stands: one that was `unknown` settles, and one that was `applied` can still fail. Needs the read role.
 #[utoipa::path(
     get, path = "/v1/operations/{id}", tag = "operations",
-    params(("id" = String, Path, description = "The operation's id.", example = "op-5f0c2a9b7d1e4c3a8b6d0f21")),
+    params(
+        ("id" = String, Path, description = "The operation's id.", example = "op-5f0c2a9b7d1e4c3a8b6d0f21"),
+        PreferParameter
+    ),
     responses((status = 200, description = "The operation.", body = Operation))
 )]
-async fn get_operation(request: GlobalRead) -> Result<Response, Problem> {
+async fn get_operation(request: GlobalRead, wait: Option<Wait>) -> Result<Response, Problem> {
+    let first = operation_reply(&request).await?;
+    let Some(wait) = wait else { return Ok(first) };
+    Ok(wait.for_change(first, request.into_inner(), OperationInPath).await)
+}
+
+async fn operation_reply(request: &RestRequest) -> Result<Response, Problem> {
     let operation = request.state.fleet.operations.get(request.segment("id"), Some(&request.visibility())).await?;
     reply(&operation, None)
+}
+
+struct OperationInPath;
+
+#[async_trait]
+impl Watched for OperationInPath {
+    async fn look(&self, request: &RestRequest) -> Result<Look, Problem> {
+        let changed = Box::pin(request.state.fleet.operations.next_change(request.segment("id")));
+        Ok(Look { reply: operation_reply(request).await?, changed })
+    }
 }
