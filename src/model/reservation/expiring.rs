@@ -32,6 +32,10 @@ impl<Key: Ord> Expiring<Key> {
         u32::try_from(held).unwrap_or(u32::MAX)
     }
 
+    pub fn last_expiry(&self) -> Option<Time> {
+        self.slots.last_key_value().map(|((until, _), _)| *until)
+    }
+
     pub fn pop_expired(&mut self, now: Time) -> Option<Key> {
         let ((_, key), slots) = self.slots.first_entry().filter(|first| first.key().0 <= now)?.remove_entry();
         self.sum -= u64::from(slots);

@@ -22,6 +22,10 @@ pub struct FreeCount {
     pub set_by_hand: bool,
     pub launches: u64,
     pub terminations: u64,
+    /// What keeping `free` between zero and the total has added to it.
+    pub clamped: i64,
+    /// What counts set by hand have added to `free`.
+    pub added_by_hand: i64,
     /// Claimed launches that `free` has lost a slot to. They become holds if a count by hand
     /// replaces `free`.
     counted_claims: Vec<(Time, u64)>,
@@ -38,15 +42,19 @@ impl FreeCount {
             total,
             synced_at: synced.at,
             known_at: synced.at,
-            free: synced.reservation.cloud_available.min(total),
+            free: synced.reservation.cloud_available,
             marked_unavailable: false,
             set_by_hand: false,
             launches: 0,
             terminations: 0,
+            clamped: 0,
+            added_by_hand: 0,
             counted_claims: Vec::new(),
             holds: Expiring::default(),
             unconfirmed_until: None,
         };
+        // EC2's own count may be above the total.
+        count.move_by(0);
         for report in reports {
             count.add(report);
         }
@@ -70,19 +78,21 @@ impl FreeCount {
                 }
             }
             Event::Launch { held_until, .. } => {
-                self.free = self.free.saturating_sub(1);
+                self.move_by(-1);
                 self.launches += 1;
                 self.counted_claims.extend(held_until.map(|until| (until, report.number)));
             }
             // The sync supersedes any other report from before it.
             _ if at < self.synced_at => {}
             Event::Termination { .. } => {
-                self.free = self.free.saturating_add(1).min(self.total);
+                self.move_by(1);
                 self.terminations += 1;
             }
             Event::Unavailable => self.marked_unavailable = true,
             Event::SetByHand { available } => {
-                self.free = available.min(self.total);
+                let change = i64::from(available) - i64::from(self.free);
+                self.added_by_hand += change;
+                self.move_by(change);
                 self.known_at = at;
                 self.marked_unavailable = false;
                 self.set_by_hand = true;
@@ -93,12 +103,28 @@ impl FreeCount {
         }
     }
 
-    /// Before claims are taken off.
-    pub fn free(&self, now: Time) -> u32 {
-        if self.marked_unavailable { 0 } else { self.free.saturating_sub(self.holds.held(now)) }
+    /// Before held slots and claims are taken off, and whatever mark the reservation has.
+    pub fn free(&self) -> u32 {
+        self.free
+    }
+
+    /// The slots that claimed launches keep, although `free` ought to have lost them already.
+    pub fn held(&self, now: Time) -> u32 {
+        self.holds.held(now)
+    }
+
+    /// When the last of them is let go.
+    pub fn held_until(&self, now: Time) -> Option<Time> {
+        self.holds.last_expiry().filter(|until| now < *until)
     }
 
     pub fn drop_expired(&mut self, now: Time) {
         while self.holds.pop_expired(now).is_some() {}
+    }
+
+    fn move_by(&mut self, slots: i64) {
+        let unbounded = i64::from(self.free) + slots;
+        self.free = unbounded.clamp(0, self.total.into()) as u32;
+        self.clamped += i64::from(self.free) - unbounded;
     }
 }

@@ -1,6 +1,7 @@
 //! Capacity reservations: what the cloud said, what was reported since, and the count that follows
 //! from both.
 
+mod availability;
 mod expiring;
 mod free_count;
 mod ledger;
@@ -15,9 +16,9 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
+pub use self::availability::{Adjustments, Availability};
 pub use self::ledger::{Change, LedgerError, LedgerRow, LedgerState, Receipt, ReportOutcome, Request};
 pub use self::selector::{ReservationQuery, ReservationSelector, ReservationTerm};
-pub use self::state::Availability;
 use super::selection::{InvalidId, Tags, prefixed_id};
 
 pub type Time = DateTime<Utc>;

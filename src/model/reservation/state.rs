@@ -1,32 +1,10 @@
 //! Everything known about one reservation. Only a sync takes longer as its reports grow in number.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 
 use super::expiring::Expiring;
 use super::free_count::FreeCount;
-use super::{Claim, ClaimId, Event, Report, ReportedInstance, Reservation, Synced, Time};
-
-/// A reservation and the gateway's count of it, at one moment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Availability {
-    pub reservation: Arc<Reservation>,
-    pub synced_at: Time,
-    pub available: u32,
-    /// Slots that open claims hold.
-    pub claimed: u32,
-    /// Reports that the last sync cannot have seen.
-    pub launches_since_sync: u64,
-    pub terminations_since_sync: u64,
-    pub marked_unavailable: bool,
-    pub set_by_hand: bool,
-    /// In the state `active`, and before its end.
-    pub active: bool,
-    /// A capacity block too near its end to take a launch.
-    pub expiring: bool,
-    /// The sync may have missed a claimed launch, whose slot is held only until then.
-    pub unconfirmed_until: Option<Time>,
-}
+use super::{Adjustments, Availability, Claim, ClaimId, Event, Report, ReportedInstance, Synced, Time};
 
 /// The latest report about an instance.
 #[derive(Clone, Copy, Debug)]
@@ -80,13 +58,25 @@ impl ReservationState {
         let reservation = self.synced.reservation.clone();
         let active = reservation.is_active(now);
         let expiring = reservation.is_expiring(now);
-        let takes_launches = active && !expiring && reservation.blocking_launch_status().is_none();
+        let takes_launches =
+            active && !expiring && reservation.blocking_launch_status().is_none() && !self.count.marked_unavailable;
         let claimed = self.claimed.held(now);
+        let held_for_launches = self.count.held(now);
+        let promised = i64::from(held_for_launches) + i64::from(claimed);
+        let left = self.count.free().saturating_sub(held_for_launches).saturating_sub(claimed);
         Availability {
             reservation,
             synced_at: self.synced.at,
-            available: if takes_launches { self.count.free(now).saturating_sub(claimed) } else { 0 },
+            available: if takes_launches { left } else { 0 },
             claimed,
+            held_for_launches,
+            held_until: self.count.held_until(now),
+            adjustments: Adjustments {
+                set_by_hand: self.count.added_by_hand,
+                out_of_range: self.count.clamped,
+                overcommitted: (promised - i64::from(self.count.free())).max(0),
+                unusable: if takes_launches { 0 } else { -i64::from(left) },
+            },
             launches_since_sync: self.count.launches,
             terminations_since_sync: self.count.terminations,
             marked_unavailable: self.count.marked_unavailable,

@@ -223,6 +223,44 @@ proptest! {
     }
 
     #[test]
+    fn the_figures_add_up_after_any_history(steps in prop::collection::vec((0..12u8, 0..8u32, 0..4i64), 0..120)) {
+        let mut ledger = synced(described(5, 5));
+        let mut now = 0;
+        for (kind, number, pause) in steps {
+            now += pause;
+            match kind {
+                7 => sync(&mut ledger, described(5, number), now - 1, now),
+                8 => sync(&mut ledger, described(number, 3), now, now),
+                9 => sync(&mut ledger, Reservation { end_date: Some(at(now + 5)), ..described(5, 5) }, now, now),
+                10 | 11 => {
+                    let claim = ClaimId::new(at(now), number.into());
+                    let instance = instance(100 + now as u32);
+                    let _ = ask(&mut ledger, &Request::Claim { id: claim.clone(), count: 1, ttl: GRACE }, now);
+                    ask(&mut ledger, &Request::Launch { instance, launched_at: None, claim: Some(claim) }, now).unwrap();
+                }
+                _ => drop(ask(&mut ledger, &request(kind, number, now), now)),
+            }
+            // Also later, when holds and claims have expired and nothing has dropped them yet.
+            for read_at in [now, now + 6, now + 45].map(at) {
+                let found = ledger.availability(&id(), read_at).unwrap();
+                let Adjustments { set_by_hand, out_of_range, overcommitted, unusable } = found.adjustments;
+                let reported = found.terminations_since_sync as i64 - found.launches_since_sync as i64;
+                let promised = i64::from(found.held_for_launches + found.claimed);
+                let adjusted = set_by_hand + out_of_range + overcommitted + unusable;
+                let sum = i64::from(found.reservation.cloud_available) + reported - promised + adjusted;
+                prop_assert_eq!(sum, i64::from(found.available), "{:?}", found);
+
+                let in_claims: u32 = ledger.open_claims(&id(), read_at).map(|claim| claim.remaining).sum();
+                prop_assert_eq!(in_claims, found.claimed);
+                prop_assert_eq!(found.held_until.is_some(), found.held_for_launches > 0);
+                prop_assert!(set_by_hand == 0 || found.set_by_hand);
+                prop_assert!(unusable == 0 || found.marked_unavailable || !found.active);
+                prop_assert!(overcommitted == 0 || (found.available == 0 && overcommitted <= promised));
+            }
+        }
+    }
+
+    #[test]
     fn an_id_is_accepted_exactly_when_it_is_plain(text in r"\s?(cr-|c|CR-)?[0-9a-z*?\\é -]{0,4}\s?") {
         let rest = text.trim().strip_prefix("cr-").unwrap_or_default();
         let plain = !rest.is_empty() && !rest.contains(['*', '?', '\\', 'é', ' ', '-']);

@@ -79,6 +79,17 @@ impl Reservations {
         self.ledger.read().availabilities(self.clock.now()).collect()
     }
 
+    /// As [`Self::known`], each with the claims that make up its `claimed`, oldest first.
+    pub fn known_with_claims(&self) -> Vec<(Availability, Vec<Claim>)> {
+        let ledger = self.ledger.read();
+        let now = self.clock.now();
+        let with_claims = |availability: Availability| {
+            let claims = oldest_first(ledger.open_claims(&availability.reservation.id, now));
+            (availability, claims)
+        };
+        ledger.availabilities(now).map(with_claims).collect()
+    }
+
     /// Those of `ids` that the ledger has and that are active. Never calls the cloud.
     pub fn active<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Availability> {
         let mut found = self.availabilities(ids);
@@ -88,9 +99,7 @@ impl Reservations {
 
     /// The claims that still hold a slot, oldest first. Never calls the cloud.
     pub fn claims(&self, id: &ReservationId) -> Vec<Claim> {
-        let mut claims: Vec<_> = self.ledger.read().open_claims(id, self.clock.now()).cloned().collect();
-        claims.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
-        claims
+        oldest_first(self.ledger.read().open_claims(id, self.clock.now()))
     }
 
     pub async fn get(self: &Arc<Self>, id: &ReservationId, reader: Reader) -> Result<Served<Availability>, Error> {
@@ -206,6 +215,12 @@ impl Reservations {
         let known = self.ledger.read().availability(id, self.clock.now());
         known.is_none_or(|known| self.age_of(known.synced_at) >= MAX_STALE_AGE)
     }
+}
+
+fn oldest_first<'a>(claims: impl Iterator<Item = &'a Claim>) -> Vec<Claim> {
+    let mut claims: Vec<_> = claims.cloned().collect();
+    claims.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
+    claims
 }
 
 pub struct ClaimRequest<'a> {

@@ -4,6 +4,7 @@ mod blocks;
 mod claims;
 mod counts;
 mod durability;
+mod figures;
 mod histories;
 mod searches;
 mod unreadable;
@@ -66,6 +67,21 @@ async fn search(api: &Api, terms: Value) -> Reply {
 
 pub fn ids(items: &Value) -> Vec<&str> {
     items.as_array().unwrap().iter().map(|item| item["id"].as_str().unwrap()).collect()
+}
+
+/// The text of each cell of each row of a dashboard page, with a cell's note after its value.
+pub async fn page_rows(api: &Api, path: &str) -> Vec<Vec<String>> {
+    let reply = api.get(path).await;
+    assert_eq!(reply.status, 200, "{}", reply.text);
+    let cells = |row: &str| row.split("<td").skip(1).map(|cell| text_of(cell.split_once('>').unwrap().1)).collect();
+    reply.text.split("<tr data-key=").skip(1).map(|row| cells(row.split_once("</tr>").unwrap().0)).collect()
+}
+
+/// HTML without its tags, and with single spaces.
+pub fn text_of(html: &str) -> String {
+    let pieces = html.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text));
+    let text = pieces.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+    text.replace("&#34;", "\"").replace("&#39;", "'")
 }
 
 pub async fn database(setup: &Setup) -> SqliteConnection {

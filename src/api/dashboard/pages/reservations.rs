@@ -1,52 +1,106 @@
-//! The reservation ledger, with the cloud's count beside the gateway's.
+//! The reservation ledger: the gateway's count, how it follows from the cloud's, and who has claimed what.
 
+use askama::Template;
 use chrono::{DateTime, Utc};
 
-use super::filter::{Filter, TablePage, matches_search, when_empty};
-use crate::api::dashboard::request::ReadPage;
+use super::filter::{Filter, matches_search, when_empty};
+use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Cell, Frame, Row, Table, Tone, words};
-use crate::model::reservation::Availability;
+use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
+use crate::model::reservation::{Adjustments, Availability, Claim};
 use crate::service::Cloud;
 use crate::status::Dataset;
 
 pub const COLUMNS: &[&str] =
-    &["Reservation", "State", "Type", "Available, our count", "Cloud's count", "Claimed", "Ends", "Synced"];
+    &["Reservation", "State", "Type", "Available, our count", "Cloud's count", "Held", "Claimed", "Ends", "Synced"];
+const CLAIM_COLUMNS: &[&str] = &["Claim", "Client", "Slots left", "Made", "Expires"];
+
+#[derive(Template)]
+#[template(path = "reservations.html")]
+struct ReservationsPage {
+    frame: Frame,
+    filter: Filter,
+    reservations: Table,
+    claims: Table,
+    /// Which of the claims are shown, if there are more and no link leads to them.
+    claims_cut_to: Option<String>,
+}
+
+struct Listed<'a> {
+    cloud: &'a Cloud,
+    availability: Availability,
+    claims: Vec<Claim>,
+}
 
 pub async fn list(request: ReadPage) -> PageResult {
     let mut ledger = Vec::new();
     for cloud in request.chosen_clouds()? {
-        let known = cloud.aws().map(|aws| aws.reservations.known()).unwrap_or_default();
-        ledger.extend(known.into_iter().map(|availability| (cloud, availability)));
+        let Ok(aws) = cloud.aws() else { continue };
+        let known = aws.reservations.known_with_claims();
+        ledger.extend(known.into_iter().map(|(availability, claims)| Listed { cloud, availability, claims }));
     }
-    ledger.retain(|(_, Availability { reservation, .. })| {
+    ledger.retain(|Listed { availability: Availability { reservation, .. }, claims, .. }| {
         let fields = [reservation.id.as_str(), &reservation.instance_type, &reservation.state];
-        matches_search(&request, fields.into_iter().chain(reservation.zone.as_deref()))
+        let clients = claims.iter().map(|claim| claim.client.as_str());
+        matches_search(&request, fields.into_iter().chain(reservation.zone.as_deref()).chain(clients))
     });
     let advice = "The ledger is empty. It fills when a client first reads or reports a capacity reservation of an AWS \
                   cloud, as with GET /v1/clouds/{cloud}/reservations.";
-    let row = |(cloud, availability): &(&std::sync::Arc<Cloud>, Availability)| row(cloud, availability, request.now());
-    render(&TablePage {
+    let (shown, pager) = Table::page_of(&request.address, ledger.len());
+    let is_one_page = shown.len() == ledger.len();
+    let shown = &ledger[shown];
+    let rows = shown.iter().map(|listed| row(listed.cloud, &listed.availability, request.now()));
+    let (claims, claims_cut_to) = claims(&request, shown, is_one_page);
+    render(&ReservationsPage {
         frame: Frame::live(&request, "Reservations"),
-        filter: Filter::new(&request).text(&request, "q", "Id, type, zone or state").clouds(&request),
-        table: Table::paged(COLUMNS, &request.address, &ledger, row, when_empty(&request, &["q", "cloud"], advice)),
+        filter: Filter::new(&request).text(&request, "q", "Id, type, zone, state or client").clouds(&request),
+        reservations: Table::new(COLUMNS, rows, when_empty(&request, &["q", "cloud"], advice)).with_pager(pager),
+        claims,
+        claims_cut_to,
     })
+}
+
+/// An address has one page number, so the claims have pages only while the reservations have none.
+fn claims(request: &PageRequest, shown: &[Listed], may_page: bool) -> (Table, Option<String>) {
+    let now = request.now();
+    let claims: Vec<_> = shown.iter().flat_map(|it| it.claims.iter().map(move |claim| (it, claim))).collect();
+    let address = if may_page { request.address.clone() } else { request.address.with_view("page", "") };
+    let (range, pager) = Table::page_of(&address, claims.len());
+    let rows = claims[range].iter().map(|(listed, claim)| {
+        let reservation = format!("{} in {}", listed.availability.reservation.id, listed.cloud.name());
+        let cells = [
+            Cell::text(claim.id.as_str()).code().note(reservation),
+            Cell::text(&claim.client),
+            Cell::text(format!("{} of {}", words::count(claim.remaining), words::count(claim.count))),
+            Cell::time(Some(claim.created_at), now),
+            Cell::time(Some(claim.expires_at), now),
+        ];
+        Row::new(claim.id.as_str(), cells)
+    });
+    let table = Table::new(CLAIM_COLUMNS, rows, "No claim holds a slot of the reservations above.");
+    if may_page { (table.with_pager(pager), None) } else { (table, pager.next.is_some().then_some(pager.position)) }
 }
 
 pub fn row(cloud: &Cloud, availability: &Availability, now: DateTime<Utc>) -> Row {
     let reservation = &availability.reservation;
-    let reports = reports_since_sync(availability);
     let is_stale = Dataset::Reservations.is_overdue(cloud, (now - availability.synced_at).to_std().unwrap_or_default());
+    let held_for = availability.held_until.map(|until| format!("ends {}", words::from_now(until, now)));
+    let claimed = match availability.claimed {
+        0 => Cell::count(0),
+        slots => Cell::count(slots)
+            .link(&Address::of("/reservations").with("cloud", cloud.name()).with("q", &reservation.id)),
+    };
     let cells = [
         Cell::text(reservation.id.as_str()).code().note(cloud.name()),
         state(availability),
         Cell::text(&reservation.instance_type).note(reservation.zone.as_deref().unwrap_or_default()),
         Cell::text(format!("{} of {}", words::count(availability.available), words::count(reservation.total)))
             .meter(availability.available.into(), reservation.total.into(), Tone::Accent)
-            .note_if(!reports.is_empty(), format!("Since the sync: {reports}")),
+            .note(arithmetic(availability).unwrap_or_default()),
         Cell::count(reservation.cloud_available)
             .toned_if(reservation.cloud_available != availability.available, Tone::Info),
-        Cell::count(availability.claimed),
+        Cell::count(availability.held_for_launches).note(held_for.unwrap_or_default()),
+        claimed,
         Cell::time(reservation.end_date, now),
         Cell::time(Some(availability.synced_at), now).toned_if(is_stale, Tone::Warn).note_if(is_stale, "stale"),
     ];
@@ -65,18 +119,28 @@ fn state(availability: &Availability) -> Cell {
     }
     match reservation.blocking_launch_status() {
         Some(status) => Cell::badge(status, Tone::Warn),
+        None if availability.marked_unavailable => Cell::badge("unavailable", Tone::Warn).note("marked, until a sync"),
         None => Cell::badge("active", Tone::Good),
     }
 }
 
-/// What explains a difference between the gateway's count and the cloud's.
-fn reports_since_sync(availability: &Availability) -> String {
-    let counted = |count: u64, one: &str, many: &str| (count > 0).then(|| words::counted(count, one, many));
-    let reports = [
-        counted(availability.launches_since_sync, "launch", "launches"),
-        counted(availability.terminations_since_sync, "termination", "terminations"),
-        availability.marked_unavailable.then(|| "marked unavailable".to_owned()),
-        availability.set_by_hand.then(|| "set by hand".to_owned()),
+/// The sum that leads from the cloud's count to the gateway's. `None` if it has no other term.
+fn arithmetic(availability: &Availability) -> Option<String> {
+    let Adjustments { set_by_hand, out_of_range, overcommitted, unusable } = availability.adjustments;
+    let terms = [
+        (-(availability.launches_since_sync as i64), "launched since"),
+        (availability.terminations_since_sync as i64, "terminated since"),
+        (out_of_range, "to stay between 0 and the total"),
+        (set_by_hand, "set by hand"),
+        (-i64::from(availability.held_for_launches), "held for recent launches"),
+        (-i64::from(availability.claimed), "claimed"),
+        (overcommitted, "overcommitted"),
+        (unusable, "unusable"),
     ];
-    reports.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let term = |(slots, cause): (i64, &str)| {
+        format!(" {} {} {cause}", if slots < 0 { '−' } else { '+' }, words::count(slots.abs()))
+    };
+    let terms: String = terms.into_iter().filter(|(slots, _)| *slots != 0).map(term).collect();
+    (!terms.is_empty())
+        .then(|| format!("{} at the sync{terms}", words::count(availability.reservation.cloud_available)))
 }

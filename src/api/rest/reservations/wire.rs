@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::model::image::Tags;
-use crate::model::reservation::{self, Availability};
+use crate::model::reservation::{self, Adjustments, Availability};
 
 /// A capacity reservation, with the gateway's count beside the cloud's.
 #[derive(Serialize, ToSchema)]
@@ -14,8 +14,8 @@ pub struct Reservation {
     id: String,
     #[schema(example = 10)]
     total: u32,
-    /// The gateway's count: the last sync, adjusted by what was reported since, less the claimed slots. Zero when the
-    /// reservation cannot take a launch.
+    /// The gateway's count: `cloud_available` - `launches_since_sync` + `terminations_since_sync` -
+    /// `held_for_launches` - `claimed` + the `adjustments`. Zero when the reservation cannot take a launch.
     #[schema(example = 4)]
     available: u32,
     /// What EC2 said at `synced_at`.
@@ -24,6 +24,13 @@ pub struct Reservation {
     /// Slots that claims hold.
     #[schema(example = 2)]
     claimed: u32,
+    /// Slots kept for recent launches that used a claim, in case EC2's count does not include them yet.
+    #[schema(example = 0)]
+    held_for_launches: u32,
+    /// When the last of those is let go.
+    #[schema(required)]
+    held_until: Option<DateTime<Utc>>,
+    adjustments: Adjustments,
     /// As EC2 spells it.
     #[schema(example = "active")]
     state: String,
@@ -69,6 +76,9 @@ impl From<&Availability> for Reservation {
             available: availability.available,
             cloud_available: described.cloud_available,
             claimed: availability.claimed,
+            held_for_launches: availability.held_for_launches,
+            held_until: availability.held_until,
+            adjustments: availability.adjustments,
             state: described.state,
             instance_type: described.instance_type,
             zone: described.zone,

@@ -33,6 +33,8 @@ fn why_short(found: &Availability) -> String {
         "it is marked unavailable until the next sync".into()
     } else if found.claimed > 0 {
         format!("claims hold {} more, which come back if they are released or expire", found.claimed)
+    } else if found.held_for_launches > 0 {
+        format!("recent launches hold {} more, until EC2 has had time to count them", found.held_for_launches)
     } else {
         "claim fewer, or launch elsewhere".into()
     }
