@@ -189,6 +189,11 @@ impl ClassStatus {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
+    /// Whether a readiness condition is true or false, so that an empty list behind it means none.
+    pub fn is_known(&self, kind: ConditionKind) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status != Truth::Unknown)
+    }
+
     fn assess_images(&self, now: DateTime<Utc>) -> Assessment {
         if let Some(unknown) = self.images.unknown_readiness(now) {
             return unknown;
@@ -206,10 +211,12 @@ impl ClassStatus {
     }
 
     fn assess_degradation(&self) -> Assessment {
-        match self.images.failure_message("images").or_else(|| self.reservations.failure_message("reservations")) {
-            Some(message) => Assessment::new(Truth::True, "ReadFailed", message),
-            None => Assessment::new(Truth::False, "UpToDate", ""),
+        let failures = [self.images.failure_message("images"), self.reservations.failure_message("reservations")];
+        let failures: Vec<_> = failures.into_iter().flatten().collect();
+        if failures.is_empty() {
+            return Assessment::new(Truth::False, "UpToDate", "");
         }
+        Assessment::new(Truth::True, "ReadFailed", failures.join("; "))
     }
 
     fn record_change(&mut self, at: DateTime<Utc>) -> Option<&ImageChange> {

@@ -27,7 +27,7 @@ use crate::error::{Code, Error, Remedy};
 use crate::flow::Reader;
 use crate::flow::cache::{Provenance, Source};
 use crate::flow::client_limit::ClientLimit;
-use crate::model::image::{ClassName, ImageChange, NodeClass};
+use crate::model::image::{ClassName, ConditionKind, ImageChange, NodeClass};
 use crate::model::reservation::Availability;
 
 const MAX_QUEUED_WRITES_PER_CLIENT: usize = 1024;
@@ -37,9 +37,18 @@ pub struct ClassView {
     pub class: Arc<NodeClass>,
     /// The selected reservations that are still active, with their present counts.
     pub reservations: Vec<Availability>,
+    /// False while `reservations` may lack some that the terms select.
+    pub reservations_known: bool,
     pub next_reconcile_at: DateTime<Utc>,
     /// Of the images. `None` until they have been read.
     pub provenance: Option<Provenance>,
+}
+
+impl ClassView {
+    /// False while an empty list of images would not mean that the terms match none.
+    pub fn images_known(&self) -> bool {
+        self.class.status.is_known(ConditionKind::AMIsReady)
+    }
 }
 
 pub struct NodeClasses {
@@ -134,6 +143,8 @@ impl NodeClasses {
         ClassView {
             class: entry.class.clone(),
             reservations: self.reservations.active(status.reservations.items()),
+            reservations_known: status.is_known(ConditionKind::CapacityReservationsReady)
+                && !self.reservations.awaits_sync(status.reservations.items()),
             next_reconcile_at: due_at.unwrap_or(now),
             provenance,
         }

@@ -12,9 +12,11 @@ use std::time::Duration;
 use anyhow::Context;
 use chrono::TimeDelta;
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 
 pub use self::ledger::Recorded;
 use self::ledger::{Ledger, Write};
+pub use self::sync::FailedRead;
 use self::sync::QueryResult;
 use super::Shared;
 use crate::clock::Clock;
@@ -47,6 +49,7 @@ pub struct Reservations {
     client: CapacityClient,
     cache: Arc<Cache<ReservationQuery, QueryResult, CloudError>>,
     ledger: Ledger,
+    failed_read: Mutex<Option<FailedRead>>,
 }
 
 impl Reservations {
@@ -66,6 +69,7 @@ impl Reservations {
             client: CapacityClient::new(connection, sdk),
             cache: Cache::new("reservations", policy, shared.clock.clone()),
             ledger: Ledger::open(shared, &settings.name, settings.lag_window).await.context(unreadable)?,
+            failed_read: Mutex::default(),
         });
         let listings = shared.store.reservation_listings(&settings.name).await.context(unreadable)?;
         let due = this.restore(listings);
@@ -88,6 +92,17 @@ impl Reservations {
             (availability, claims)
         };
         ledger.availabilities(now).map(with_claims).collect()
+    }
+
+    /// Set while the latest call to EC2 has failed, when the ledger may lack reservations that exist.
+    pub fn failed_read(&self) -> Option<FailedRead> {
+        self.failed_read.lock().clone()
+    }
+
+    /// Whether the stored count of one of `ids` could not be read, and no sync has replaced it yet.
+    pub fn awaits_sync(&self, ids: &[ReservationId]) -> bool {
+        let ledger = self.ledger.read();
+        ids.iter().any(|id| ledger.awaits_sync(id))
     }
 
     /// Those of `ids` that the ledger has and that are active. Never calls the cloud.

@@ -44,6 +44,12 @@ impl Cacheable for QueryResult {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct FailedRead {
+    pub at: Time,
+    pub cause: String,
+}
+
 impl Reservations {
     pub(super) async fn find(
         self: &Arc<Self>,
@@ -91,7 +97,8 @@ impl Reservations {
         query: ReservationQuery,
         priority: Priority,
     ) -> Result<Observed<QueryResult>, CloudError> {
-        let listing = self.client.describe(&query, priority).await?;
+        let listing = self.client.describe(&query, priority).await.inspect_err(|error| self.note_failure(error))?;
+        *self.failed_read.lock() = None;
         let (began, at) = listing.began;
         let found = listing.items.ok_or_else(|| ledger_failure(LedgerError::TooManyReservations.into()))?;
         // Pages can overlap.
@@ -113,6 +120,14 @@ impl Reservations {
             self.cache.evict_older(&ReservationQuery::Id(id), began);
         }
         Ok(Observed { value: QueryResult::Ids(ids), at: began })
+    }
+
+    fn note_failure(&self, error: &CloudError) {
+        // These concern one query or one reader, and say nothing about other reads.
+        if !matches!(error.kind, Kind::NotFound | Kind::Rejected | Kind::Timeout | Kind::Overloaded) {
+            let cause = Error::from(error.clone()).detail;
+            *self.failed_read.lock() = Some(FailedRead { at: self.clock.now(), cause });
+        }
     }
 
     /// One listing syncs every reservation. Only those that it lacks are asked for singly.

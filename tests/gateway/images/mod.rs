@@ -3,6 +3,7 @@
 mod class_status;
 mod node_classes;
 mod resolution;
+mod unknown;
 mod unreadable;
 
 use chrono::{DateTime, TimeDelta};

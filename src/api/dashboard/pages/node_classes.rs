@@ -12,7 +12,7 @@ use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Frame, Properties, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::model::image::{
-    Candidate, ClassName, ClassStatus, Condition, ConditionKind, ImageChange, ImageId, PassedOver, Truth,
+    Candidate, ClassName, ClassStatus, Condition, ConditionKind, Finding, ImageChange, ImageId, Truth,
 };
 use crate::service::node_classes::ClassView;
 
@@ -38,8 +38,12 @@ pub async fn list(request: ReadPage) -> PageResult {
         let cells = [
             Cell::text(name).link(&Address::of("/node-class").with("cloud", cloud).with("name", name)).note(cloud),
             readiness(status),
-            Cell::first_chips(images, IMAGES_IN_A_ROW),
-            Cell::count(view.reservations.len()),
+            match status.images.items() {
+                [] if view.images_known() => Cell::text("None"),
+                [] => unknown(),
+                _ => Cell::first_chips(images, IMAGES_IN_A_ROW),
+            },
+            if view.reservations_known { Cell::count(view.reservations.len()) } else { unknown().aligned() },
             Cell::time(status.images_read_at, request.now()),
             Cell::time(Some(view.next_reconcile_at), request.now()),
         ];
@@ -53,6 +57,22 @@ pub async fn list(request: ReadPage) -> PageResult {
         filter: Filter::new(&request).text(&request, "q", "Name or image").clouds(&request),
         table: Table::paged(columns, &request.address, &classes, row, when_empty(&request, &["q", "cloud"], advice)),
     })
+}
+
+fn unknown() -> Cell {
+    Cell::text("Unknown").toned_if(true, Tone::Warn)
+}
+
+/// What an empty table says: `none`, unless nothing is known or the latest read has failed.
+fn when_none<T>(finding: &Finding<T>, is_known: bool, none: &str) -> String {
+    match (&finding.failure, is_known) {
+        (None, true) => none.to_owned(),
+        (None, false) => "Unknown: it has not been read yet.".to_owned(),
+        (Some(failure), true) => {
+            format!("{none} That was at the last good read; the latest failed: {}.", failure.cause)
+        }
+        (Some(failure), false) => format!("Unknown: {}.", failure.cause),
+    }
 }
 
 fn readiness(status: &ClassStatus) -> Cell {
@@ -112,27 +132,25 @@ pub async fn show(request: ReadPage) -> PageResult {
         ];
         Row::new(kind, cells)
     });
-    let no_images = if status.images.found.is_some() {
-        "The terms match no usable image."
-    } else {
-        "The images have not been read yet."
-    };
+    let no_images = when_none(&status.images, view.images_known(), "The terms match no usable image.");
+    let no_reservations = when_none(&status.reservations, view.reservations_known, "It selects no active reservation.");
     let image_columns = &["Image", "Created", "Flags", "Requirements"];
     let images =
-        Table::paged(image_columns, &request.address, status.images.items(), |winner| image(winner, now), no_images);
+        Table::paged(image_columns, &request.address, status.images.items(), |winner| image(winner, now), &no_images);
     let selected = view.reservations.iter().map(|availability| reservations::row(cloud, availability, now));
     let changes = status.history.iter().map(|entry| change(entry, now));
     let tables = [
         ("Images", images),
-        ("Not used", passed_over(&status.passed_over)),
+        ("Not used", passed_over(&view)),
         ("Conditions", Table::new(&["Condition", "Status", "Changed", "Reason"], conditions, "Not reconciled yet.")),
-        ("Reservations", Table::new(reservations::COLUMNS, selected, "It selects no active reservation.")),
+        ("Reservations", Table::new(reservations::COLUMNS, selected, &no_reservations)),
         ("Changes of images", Table::new(&["When", "Added", "Removed"], changes, "Its images have not changed.")),
     ];
     render(&NodeClass { frame: Frame::live(&request, &format!("Node class {}", view.class.name)), properties, tables })
 }
 
-fn passed_over(passed_over: &PassedOver) -> Table {
+fn passed_over(view: &ClassView) -> Table {
+    let ClassStatus { images, passed_over, .. } = &view.class.status;
     let skipped =
         passed_over.skipped.iter().map(|why| Row::new(why, [Cell::badge("skipped", Tone::Warn), Cell::text(why)]));
     let losers = passed_over.losers.iter().map(|loser| {
@@ -144,7 +162,8 @@ fn passed_over(passed_over: &PassedOver) -> Table {
         let count = Cell::text(format!("{} more", words::count(passed_over.losers_omitted)));
         Row::new("omitted", [count, Cell::text("older images that also lost")])
     });
-    Table::new(&["Image", "Why"], skipped.chain(losers).chain(omitted), "No term was skipped, and no image lost.")
+    let none = when_none(images, view.images_known(), "No term was skipped, and no image lost.");
+    Table::new(&["Image", "Why"], skipped.chain(losers).chain(omitted), &none)
 }
 
 fn terms(terms: &[impl serde::Serialize]) -> Cell {

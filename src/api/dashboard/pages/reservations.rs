@@ -6,9 +6,10 @@ use chrono::{DateTime, Utc};
 use super::filter::{Filter, matches_search, when_empty};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Row, Table, Tone, words};
 use crate::model::reservation::{Adjustments, Availability, Claim};
 use crate::service::Cloud;
+use crate::service::reservations::FailedRead;
 use crate::status::Dataset;
 
 pub const COLUMNS: &[&str] =
@@ -19,6 +20,7 @@ const CLAIM_COLUMNS: &[&str] = &["Claim", "Client", "Slots left", "Made", "Expir
 #[template(path = "reservations.html")]
 struct ReservationsPage {
     frame: Frame,
+    failures: Vec<Notice>,
     filter: Filter,
     reservations: Table,
     claims: Table,
@@ -34,8 +36,10 @@ struct Listed<'a> {
 
 pub async fn list(request: ReadPage) -> PageResult {
     let mut ledger = Vec::new();
+    let mut failures = Vec::new();
     for cloud in request.chosen_clouds()? {
         let Ok(aws) = cloud.aws() else { continue };
+        failures.extend(aws.reservations.failed_read().map(|failed| failure(cloud, &failed, request.now())));
         let known = aws.reservations.known_with_claims();
         ledger.extend(known.into_iter().map(|(availability, claims)| Listed { cloud, availability, claims }));
     }
@@ -44,8 +48,13 @@ pub async fn list(request: ReadPage) -> PageResult {
         let clients = claims.iter().map(|claim| claim.client.as_str());
         matches_search(&request, fields.into_iter().chain(reservation.zone.as_deref()).chain(clients))
     });
-    let advice = "The ledger is empty. It fills when a client first reads or reports a capacity reservation of an AWS \
-                  cloud, as with GET /v1/clouds/{cloud}/reservations.";
+    let advice = "No reservation has been read yet. The ledger fills when a client first reads or reports one of an \
+                  AWS cloud, as with GET /v1/clouds/{cloud}/reservations.";
+    let when_empty = if failures.is_empty() {
+        when_empty(&request, &["q", "cloud"], advice)
+    } else {
+        "Unknown, since the reservations could not be read."
+    };
     let (shown, pager) = Table::page_of(&request.address, ledger.len());
     let is_one_page = shown.len() == ledger.len();
     let shown = &ledger[shown];
@@ -53,11 +62,19 @@ pub async fn list(request: ReadPage) -> PageResult {
     let (claims, claims_cut_to) = claims(&request, shown, is_one_page);
     render(&ReservationsPage {
         frame: Frame::live(&request, "Reservations"),
+        failures,
         filter: Filter::new(&request).text(&request, "q", "Id, type, zone, state or client").clouds(&request),
-        reservations: Table::new(COLUMNS, rows, when_empty(&request, &["q", "cloud"], advice)).with_pager(pager),
+        reservations: Table::new(COLUMNS, rows, when_empty).with_pager(pager),
         claims,
         claims_cut_to,
     })
+}
+
+fn failure(cloud: &Cloud, FailedRead { at, cause }: &FailedRead, now: DateTime<Utc>) -> Notice {
+    let when = words::from_now(*at, now);
+    let text =
+        format!("Reservations of {} may be missing or outdated. The latest read failed {when}: {cause}.", cloud.name());
+    Notice::new(Tone::Warn, text)
 }
 
 /// An address has one page number, so the claims have pages only while the reservations have none.
@@ -77,7 +94,7 @@ fn claims(request: &PageRequest, shown: &[Listed], may_page: bool) -> (Table, Op
         ];
         Row::new(claim.id.as_str(), cells)
     });
-    let table = Table::new(CLAIM_COLUMNS, rows, "No claim holds a slot of the reservations above.");
+    let table = Table::new(CLAIM_COLUMNS, rows, "No claim holds a slot of a reservation that is listed above.");
     if may_page { (table.with_pager(pager), None) } else { (table, pager.next.is_some().then_some(pager.position)) }
 }
 

@@ -66,8 +66,11 @@ struct NodeClass {
 /// What a node class's present terms resolve to.
 #[derive(Serialize, ToSchema)]
 struct NodeClassStatus {
-    /// Newest first. When it is empty, `AMIsReady` tells no match (`False`) from not known (`Unknown`).
+    /// Newest first.
     amis: Vec<Image>,
+    /// False until a read of the terms has succeeded, and after a day of failed ones. Empty lists of images then mean
+    /// unknown, not none.
+    amis_known: bool,
     /// Images that matched and did not win, each with why it lost. Pinned ones first, then newest first.
     #[schema(max_items = 100)]
     candidates: Vec<ImageCandidate>,
@@ -82,6 +85,8 @@ struct NodeClassStatus {
     amis_read_at: Option<DateTime<Utc>>,
     /// The active reservations that the terms select, by id, with their present counts.
     capacity_reservations: Vec<Reservation>,
+    /// As `amis_known`, for `capacity_reservations`.
+    capacity_reservations_known: bool,
     conditions: Vec<Condition>,
     /// In the past while a reconcile is waiting or running.
     next_reconcile_at: DateTime<Utc>,
@@ -95,11 +100,13 @@ impl From<&ClassView> for NodeClass {
         let image::NodeClass { name, spec, generation, created_at, updated_at, status, .. } = (*view.class).clone();
         let status = NodeClassStatus {
             amis: status.images.found.into_iter().flatten().map(Image::from).collect(),
+            amis_known: view.images_known(),
             candidates: status.passed_over.losers.iter().cloned().map(ImageCandidate::from).collect(),
             candidates_omitted: status.passed_over.losers_omitted,
             skipped: status.passed_over.skipped.clone(),
             amis_read_at: status.images_read_at,
             capacity_reservations: view.reservations.iter().map(Reservation::from).collect(),
+            capacity_reservations_known: view.reservations_known,
             conditions: status.conditions,
             next_reconcile_at: view.next_reconcile_at,
             history: status.history,
