@@ -12,7 +12,7 @@ const FIRST_WITHOUT_AL2: KubernetesVersion = KubernetesVersion(1, 33);
 const FIRST_WITH_WINDOWS_2025: KubernetesVersion = KubernetesVersion(1, 35);
 
 /// Major and minor, which is all that the parameters' names hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KubernetesVersion(u16, u16);
 
 impl KubernetesVersion {
@@ -35,6 +35,22 @@ impl KubernetesVersion {
 impl fmt::Display for KubernetesVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// What is needed to say why an alias has no images. It omits the release, which has several spellings.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Alias {
+    pub family: String,
+    pub is_pinned: bool,
+    pub kubernetes: KubernetesVersion,
+}
+
+impl Alias {
+    /// `None` only where [`parameters`] fails.
+    pub(super) fn of(alias: &str, kubernetes: Option<KubernetesVersion>) -> Option<Self> {
+        let (family, version) = alias.trim().split_once('@')?;
+        Some(Self { family: family.to_owned(), is_pinned: version != LATEST, kubernetes: kubernetes? })
     }
 }
 

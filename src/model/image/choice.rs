@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::requirement::requirements;
-use super::{Image, ImageId, Requirement, Variant};
+use super::{Image, ImageId, Requirement, Variant, Win, WinReason};
 
 /// An image that a term selected.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +25,9 @@ pub struct Candidate {
     pub requirements: Vec<Requirement>,
     pub deprecated: bool,
     pub pinned: bool,
+    /// `None` for a loser, and for a winner that the first release stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub win: Option<Win>,
 }
 
 /// The first rule on which a candidate lost.
@@ -63,7 +66,7 @@ pub fn choose<'a>(selected: impl IntoIterator<Item = SelectedImage<'a>>, now: Da
             .entry(requirements.clone())
             .or_default()
             .entry(&image.id)
-            .or_insert_with(|| Candidate { image: image.clone(), requirements, deprecated, pinned });
+            .or_insert_with(|| Candidate { image: image.clone(), requirements, deprecated, pinned, win: None });
         candidate.pinned |= pinned;
         // Two listings of different ages may disagree about one image.
         candidate.deprecated |= deprecated;
@@ -72,11 +75,15 @@ pub fn choose<'a>(selected: impl IntoIterator<Item = SelectedImage<'a>>, now: Da
     let mut choice = Choice::default();
     for rivals in by_requirements.into_values() {
         let Some(best) = rivals.values().max_by(|a, b| a.rank().cmp(&b.rank())).cloned() else { continue };
+        let best_win = best.win_over(rivals.values().filter(|rival| rival.image.id != best.image.id));
         for candidate in rivals.into_values() {
             if candidate.requirements.is_empty() {
                 choice.losers.push(Loser { candidate, reason: Loss::UnsupportedArchitecture, lost_to: None });
-            } else if candidate.pinned || candidate.image.id == best.image.id {
-                choice.winners.push(candidate);
+            } else if candidate.pinned {
+                let win = Win { reason: WinReason::Pinned, over: None };
+                choice.winners.push(Candidate { win: Some(win), ..candidate });
+            } else if candidate.image.id == best.image.id {
+                choice.winners.push(Candidate { win: Some(best_win.clone()), ..candidate });
             } else {
                 let reason = candidate.loss_against(&best);
                 choice.losers.push(Loser { candidate, reason, lost_to: Some(best.image.id.clone()) });
@@ -101,6 +108,23 @@ impl Candidate {
 
     fn display_order(&self) -> impl Ord {
         (Reverse(self.created()), &self.image.id, &self.requirements)
+    }
+
+    /// A newer rival is named before a closer one, since that is the image that people expect to win.
+    fn win_over<'a>(&self, rivals: impl Iterator<Item = &'a Self> + Clone) -> Win {
+        let over = |reason, rival: &Self| Win { reason, over: Some(rival.image.id.clone()) };
+        let newest = rivals.clone().max_by_key(|rival| rival.created());
+        if let Some(newer) = newest.filter(|newest| newest.created() > self.created()) {
+            return over(WinReason::NotDeprecated, newer);
+        }
+        let Some(next_best) = rivals.max_by(|a, b| a.rank().cmp(&b.rank())) else {
+            return Win { reason: WinReason::OnlyMatch, over: None };
+        };
+        match next_best.loss_against(self) {
+            Loss::LesserName => over(WinReason::GreaterName, next_best),
+            Loss::GreaterId => over(WinReason::LesserId, next_best),
+            Loss::Older | Loss::Deprecated | Loss::UnsupportedArchitecture => over(WinReason::Newest, next_best),
+        }
     }
 
     fn loss_against(&self, best: &Self) -> Loss {

@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Candidate, ImageId, Loser};
+use super::{Candidate, ImageId, Loser, TermProblem};
 use crate::model::reservation::ReservationId;
 
 const MAX_HISTORY: usize = 20;
@@ -35,18 +35,29 @@ pub struct ClassStatus {
 pub struct PassedOver {
     /// Ids and parameters that led to no image.
     pub skipped: Vec<String>,
+    /// Empty in a status that an earlier release stored.
+    #[serde(default)]
+    pub term_problems: Vec<TermProblem>,
     /// Pinned ones first, then newest first.
     pub losers: Vec<Loser>,
     pub losers_omitted: usize,
 }
 
 impl PassedOver {
-    pub fn new(skipped: Vec<String>, mut losers: Vec<Loser>) -> Self {
+    pub fn new(skipped: Vec<String>, term_problems: Vec<TermProblem>, mut losers: Vec<Loser>) -> Self {
         let losers_omitted = losers.len().saturating_sub(MAX_LOSERS);
         losers.sort_by_key(|loser| !loser.candidate.pinned);
         losers.truncate(MAX_LOSERS);
         losers.shrink_to_fit();
-        Self { skipped, losers, losers_omitted }
+        Self { skipped, term_problems, losers, losers_omitted }
+    }
+
+    /// Why each term that has no usable image has none, as far as it was stored.
+    pub fn causes(&self) -> Vec<&str> {
+        match &self.term_problems[..] {
+            [] => self.skipped.iter().map(String::as_str).collect(),
+            problems => problems.iter().map(|problem| problem.message.as_str()).collect(),
+        }
     }
 }
 
@@ -95,6 +106,23 @@ pub enum Truth {
     True,
     False,
     Unknown,
+}
+
+/// A node class's conditions in one word. `degraded`: ready by the last good read, while the latest has failed.
+/// `not-ready`: its terms match no usable image. `unknown`: its images or its reservations are not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[schema(as = NodeClassReadiness)]
+pub enum Readiness {
+    Ready,
+    Degraded,
+    NotReady,
+    Unknown,
+}
+
+impl Readiness {
+    pub const ALL: [Self; 4] = [Self::Ready, Self::Degraded, Self::NotReady, Self::Unknown];
 }
 
 /// A change in the set of a node class's images.
@@ -194,16 +222,34 @@ impl ClassStatus {
         self.condition(kind).is_some_and(|condition| condition.status != Truth::Unknown)
     }
 
+    /// With the condition that keeps it from being ready, if there is one.
+    pub fn readiness(&self) -> (Readiness, Option<&Condition>) {
+        let rules = [
+            (ConditionKind::AMIsReady, Truth::False, Readiness::NotReady),
+            (ConditionKind::AMIsReady, Truth::Unknown, Readiness::Unknown),
+            (ConditionKind::CapacityReservationsReady, Truth::Unknown, Readiness::Unknown),
+            (ConditionKind::Degraded, Truth::True, Readiness::Degraded),
+        ];
+        for (kind, truth, readiness) in rules {
+            match self.condition(kind) {
+                None => return (Readiness::Unknown, None),
+                Some(condition) if condition.status == truth => return (readiness, Some(condition)),
+                Some(_) => {}
+            }
+        }
+        (Readiness::Ready, None)
+    }
+
     fn assess_images(&self, now: DateTime<Utc>) -> Assessment {
         if let Some(unknown) = self.images.unknown_readiness(now) {
             return unknown;
         }
-        let skipped = self.passed_over.skipped.join("; ");
+        let causes = self.passed_over.causes().join("; ");
         if !self.images.items().is_empty() {
-            return Assessment::new(Truth::True, "Ready", skipped);
+            return Assessment::new(Truth::True, "Ready", causes);
         }
-        let separator = if skipped.is_empty() { "" } else { ": " };
-        Assessment::new(Truth::False, "AMINotFound", format!("the terms match no usable image{separator}{skipped}"))
+        let separator = if causes.is_empty() { "" } else { ": " };
+        Assessment::new(Truth::False, "AMINotFound", format!("the terms match no usable image{separator}{causes}"))
     }
 
     fn assess_reservations(&self, now: DateTime<Utc>) -> Assessment {

@@ -7,8 +7,10 @@ mod class_status;
 mod node_class;
 mod requirement;
 mod selector;
+mod term_problem;
 #[cfg(test)]
 mod tests;
+mod win;
 
 use std::fmt;
 
@@ -16,10 +18,14 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 pub use self::choice::{Candidate, Choice, Loser, Loss, SelectedImage, choose};
-pub use self::class_status::{ClassStatus, Condition, ConditionKind, Finding, ImageChange, PassedOver, Truth};
+pub use self::class_status::{
+    ClassStatus, Condition, ConditionKind, Finding, ImageChange, PassedOver, Readiness, Truth,
+};
 pub use self::node_class::{ClassName, ClassSpec, NodeClass};
 pub use self::requirement::{Requirement, Variant};
 pub use self::selector::{ImageQuery, ImageSelector, ImageTerm};
+pub use self::term_problem::{TermProblem, TermProblemReason};
+pub use self::win::{Win, WinReason};
 use super::selection::{InvalidId, prefixed_id};
 pub use super::selection::{TagSelector, Tags};
 
@@ -52,4 +58,10 @@ pub struct Image {
     pub architecture: String,
     pub created_at: Option<DateTime<Utc>>,
     pub deprecated_at: Option<DateTime<Utc>>,
+}
+
+impl Image {
+    fn has_node_architecture(&self) -> bool {
+        requirement::node_architecture(&self.architecture).is_some()
+    }
 }

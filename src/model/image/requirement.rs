@@ -37,16 +37,21 @@ pub enum Variant {
     Windows { build: &'static str },
 }
 
+/// Kubernetes' name for one of EC2's architectures, if its nodes can have that.
+pub(super) fn node_architecture(architecture: &str) -> Option<&'static str> {
+    match architecture {
+        "x86_64" => Some("amd64"),
+        "arm64" => Some("arm64"),
+        _ => None,
+    }
+}
+
 /// Sorted by key length, then key. `None` for an architecture that Kubernetes nodes do not have.
 pub(super) fn requirements(architecture: &str, variant: Variant) -> Option<Vec<Requirement>> {
     let equals =
         |key: &str, value: &str| Requirement { key: key.into(), operator: Operator::In, values: vec![value.into()] };
     let bare = |key: &str, operator| Requirement { key: key.into(), operator, values: Vec::new() };
-    let architecture = match architecture {
-        "x86_64" => "amd64",
-        "arm64" => "arm64",
-        _ => return None,
-    };
+    let architecture = node_architecture(architecture)?;
     let mut requirements = match variant {
         Variant::Unspecified => Vec::new(),
         Variant::Standard => vec![bare(GPUS, Operator::DoesNotExist), bare(ACCELERATORS, Operator::DoesNotExist)],

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::alias::{self, KubernetesVersion};
+use super::alias::{self, Alias, KubernetesVersion};
 use super::{ImageId, Variant};
 use crate::model::selection::{
     SelectorError, TagSelector, Tags, TermError, check_name_pattern, is_account_id, read_terms,
@@ -60,6 +60,8 @@ pub struct ImageSelector {
     /// SSM parameters, each with the variants that its image serves.
     pub parameters: BTreeMap<String, BTreeSet<Variant>>,
     pub searches: BTreeSet<ImageQuery>,
+    /// Set if `parameters` are those of an alias.
+    pub alias: Option<Alias>,
 }
 
 impl ImageSelector {
@@ -85,6 +87,7 @@ impl ImageSelector {
             for (name, variant) in alias::parameters(alias, kubernetes)? {
                 self.parameters.entry(name).or_default().insert(variant);
             }
+            self.alias = Alias::of(alias, kubernetes);
         } else if let Some(id) = &term.id {
             self.pins.insert(ImageId::parse(id)?);
         } else if let Some(name) = &term.ssm_parameter {

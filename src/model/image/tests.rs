@@ -110,6 +110,25 @@ fn each_loser_is_told_the_first_rule_that_it_lost_on() {
 }
 
 #[test]
+fn a_winner_is_told_the_rule_that_decided_and_its_rival() {
+    let deprecated = |image| Image { deprecated_at: Some(at(0)), ..image };
+    for (rivals, reason, over) in [
+        (vec![], WinReason::OnlyMatch, None),
+        (vec![Image { architecture: "arm64".into(), ..image(2, "b", 40) }], WinReason::OnlyMatch, None),
+        (vec![image(2, "b", 30), image(3, "b", 40)], WinReason::Newest, Some("ami-3")),
+        (vec![deprecated(image(2, "b", 40))], WinReason::Newest, Some("ami-2")),
+        (vec![deprecated(image(2, "b", 60)), image(3, "a", 50)], WinReason::NotDeprecated, Some("ami-2")),
+        (vec![image(2, "a", 50), image(3, "z", 49)], WinReason::GreaterName, Some("ami-2")),
+        (vec![image(2, "a", 50), image(3, "b", 50)], WinReason::LesserId, Some("ami-3")),
+    ] {
+        let images = [vec![image(1, "b", 50)], rivals].concat();
+        let winner = choose(images.iter().map(unpinned), at(100)).winners.remove(0);
+        let over = over.map(|id| ImageId::parse(id).unwrap());
+        assert_eq!((winner.image.id.as_str(), winner.win), ("ami-1", Some(Win { reason, over })));
+    }
+}
+
+#[test]
 fn the_history_keeps_the_latest_twenty_changes() {
     let mut status = ClassStatus::default();
     for number in 0..25 {

@@ -56,6 +56,10 @@ impl TagSelector {
         self.0.is_empty()
     }
 
+    pub fn pairs(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
     /// As EC2 filters: a name and its one value.
     pub fn filters(&self) -> impl Iterator<Item = (String, &str)> {
         self.0.iter().map(|(key, value)| match value.as_str() {

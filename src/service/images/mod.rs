@@ -2,6 +2,8 @@
 //! that overlap share their calls, and if any of them fails the whole resolution does: part of an
 //! answer would pick the wrong winners.
 
+mod selection;
+
 use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use std::time::Duration;
 use futures::future::{try_join, try_join_all};
 use parking_lot::Mutex;
 
+use self::selection::Selection;
 use super::Shared;
 use crate::clock::{Clock, Moment};
 use crate::cloud::aws::Sdk;
@@ -20,7 +23,7 @@ use crate::flow::Reader;
 use crate::flow::cache::{
     Cache, CacheStats, Cacheable, Freshness, Observed, Policy, Provenance, Served, WaitLimits, or_stale,
 };
-use crate::model::image::{Choice, Image, ImageId, ImageQuery, ImageSelector, SelectedImage, Variant, choose};
+use crate::model::image::{Choice, Image, ImageId, ImageQuery, ImageSelector, TermProblem, choose};
 
 const LISTING_TTL: Duration = Duration::from_secs(60);
 const PARAMETER_TTL: Duration = Duration::from_secs(300);
@@ -35,6 +38,8 @@ pub struct Resolution {
     pub choice: Choice,
     /// Ids and parameters that led to no image.
     pub skipped: Vec<String>,
+    /// Never empty when there is no winner.
+    pub term_problems: Vec<TermProblem>,
 }
 
 /// What to do with a cached result that has no image.
@@ -145,13 +150,20 @@ impl Images {
             return Err(Error::new(Code::TooLarge, detail));
         }
         let images = by_id.as_ref().map(|listing| listing.value.images()).unwrap_or_default();
-        let (mut selected, skipped) = select_by_id(selector, &refs, images);
-        selected.extend(searched().map(|image| SelectedImage { image, variant: Variant::Unspecified, pinned: false }));
+        let values: Vec<_> = refs.iter().map(|image_ref| &image_ref.value.value).collect();
+        let mut selection = Selection::by_id(selector, &values, images);
+        for (query, search) in selector.searches.iter().zip(&searches) {
+            selection.add_search(query, search.value.images());
+        }
+        let Selection { images, skipped, term_problems } = selection;
 
         let listings = by_id.iter().chain(&searches).map(|listing| listing.provenance);
         let provenance = listings.chain(refs.iter().map(|image_ref| image_ref.provenance)).reduce(Provenance::and);
         let provenance = provenance.ok_or_else(|| Error::internal("a selector asks for nothing"))?;
-        Ok(Served { value: Resolution { choice: choose(selected, self.clock.now()), skipped }, provenance })
+        Ok(Served {
+            value: Resolution { choice: choose(images, self.clock.now()), skipped, term_problems },
+            provenance,
+        })
     }
 
     /// With an image's id, drops only what names or lists that image.
@@ -219,39 +231,6 @@ impl Images {
         };
         Ok(self.parameters.get(name, freshness, load).await?)
     }
-}
-
-/// The images that pins and parameters lead to, and a note for each that leads to none. `refs` are
-/// in the order of the selector's parameters.
-fn select_by_id<'a>(
-    selector: &ImageSelector,
-    refs: &[Served<SsmImageRef>],
-    images: &'a [Image],
-) -> (Vec<SelectedImage<'a>>, Vec<String>) {
-    let find = |id: &ImageId| images.iter().find(|image| image.id == *id);
-    let mut selected = Vec::new();
-    let mut skipped = Vec::new();
-    for id in &selector.pins {
-        match find(id) {
-            Some(image) => selected.push(SelectedImage { image, variant: Variant::Unspecified, pinned: true }),
-            None => skipped.push(format!("image {id} does not exist, or is not available to this account")),
-        }
-    }
-    for ((name, variants), image_ref) in selector.parameters.iter().zip(refs) {
-        // A value that only looks like an image id may be a secret, so no note quotes one.
-        let image = match &image_ref.value.value {
-            Parameter::Image(id) => find(id).ok_or("names no image that is available to this account"),
-            Parameter::NotAnImageId => Err("does not hold an image id"),
-            Parameter::Missing => Err("does not exist"),
-        };
-        match image {
-            Ok(image) => {
-                selected.extend(variants.iter().map(|&variant| SelectedImage { image, variant, pinned: false }))
-            }
-            Err(why) => skipped.push(format!("SSM parameter {name} {why}")),
-        }
-    }
-    (selected, skipped)
 }
 
 fn invalidate_where<K, V>(cache: &Cache<K, V, CloudError>, concerns: impl Fn(&K, &V) -> bool)

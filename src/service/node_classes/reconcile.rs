@@ -86,8 +86,8 @@ impl NodeClasses {
             Selector::Images(selector) => {
                 let served = self.images.resolve_with(selector, reader, EmptyResults::Recheck).await?;
                 let read_at = self.shared.clock.now() - served.provenance.age;
-                Ok(served.map(|Resolution { choice, skipped }| {
-                    let passed_over = Arc::new(PassedOver::new(skipped, choice.losers));
+                Ok(served.map(|Resolution { choice, skipped, term_problems }| {
+                    let passed_over = Arc::new(PassedOver::new(skipped, term_problems, choice.losers));
                     Resolved::Images { winners: choice.winners, passed_over, read_at }
                 }))
             }

@@ -1,5 +1,6 @@
 //! Images and node classes: the same terms give the same images, and a failure is never taken for no match.
 
+mod causes;
 mod class_status;
 mod node_classes;
 mod resolution;
@@ -10,8 +11,8 @@ use chrono::{DateTime, TimeDelta};
 use fleetgate::sim::{Fault, ImageSpec, Rule, Sim};
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, TestApp};
-use crate::reservations::ids;
+use crate::harness::{Setup, TestApp, eventually};
+use crate::reservations::{ids, page_rows, text_of};
 
 const DESCRIBE: &str = "DescribeImages";
 const GET_PARAMETER: &str = "GetParameter";
@@ -22,6 +23,19 @@ const QUIET: &str = "refresh = \"1000h\"\nmax_attempts = 1\nbudget = { rate = 10
 fn image(id: &str, name: &str, day: i64) -> ImageSpec {
     let created_at = DateTime::UNIX_EPOCH + TimeDelta::days(day);
     ImageSpec { id: Some(id.into()), created_at, ..ImageSpec::named(name) }
+}
+
+/// Stores a class, and returns its status once every term has been read or has failed.
+async fn stored_status(app: &TestApp, name: &str, spec: Value) -> Value {
+    let path = format!("node-classes/{name}");
+    app.put(&path, spec).await.expect(201);
+    let is_settled = |status: &Value| !status["conditions"].to_string().contains("Reconciling");
+    eventually(async || app.get(&path).await.ok()["status"].clone(), is_settled).await
+}
+
+/// The text of a class's page.
+async fn class_page(app: &TestApp, name: &str) -> String {
+    text_of(&app.get(format!("/node-class?cloud=aws&name={name}")).await.text)
 }
 
 /// `ami-a1` to `ami-a5`, under the parameters of `al2023@latest` for Kubernetes 1.32.

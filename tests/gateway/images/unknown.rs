@@ -3,8 +3,7 @@
 use fleetgate::sim::ReservationSpec;
 
 use super::*;
-use crate::harness::eventually;
-use crate::reservations::{self, page_rows, run_sql, text_of};
+use crate::reservations::{self, run_sql};
 
 const CLASS: &str = "node-classes/web";
 const NO_RESERVATION: &str = "It selects no active reservation.";
@@ -12,9 +11,7 @@ const NO_RESERVATION: &str = "It selects no active reservation.";
 async fn declare(app: &TestApp) {
     let terms = json!([{ "tags": { "team": "web" } }]);
     let spec = json!({ "ami_selector_terms": [{ "name": "node" }], "capacity_reservation_selector_terms": terms });
-    app.put(CLASS, spec).await.expect(201);
-    let is_settled = |class: &Value| !class["status"]["conditions"].to_string().contains("Reconciling");
-    eventually(async || app.get(CLASS).await.ok(), is_settled).await;
+    stored_status(app, "web", spec).await;
 }
 
 /// Whether the API knows the images and the reservations, and the list's cells for them.
@@ -24,10 +21,6 @@ async fn known(app: &TestApp) -> Value {
     json!([status["amis_known"], status["capacity_reservations_known"], row[2], row[3]])
 }
 
-async fn page(app: &TestApp) -> String {
-    text_of(&app.get("/node-class?cloud=aws&name=web").await.text)
-}
-
 #[tokio::test]
 async fn denied_reservations_are_unknown_until_a_read_succeeds() {
     let app = TestApp::start(QUIET).await;
@@ -35,7 +28,7 @@ async fn denied_reservations_are_unknown_until_a_read_succeeds() {
     app.sim.fail(reservations::DESCRIBE, Fault::Denied);
     declare(&app).await;
     assert_eq!(known(&app).await, json!([true, false, "node", "Unknown"]));
-    let denied = page(&app).await;
+    let denied = class_page(&app, "web").await;
     assert!(!denied.contains(NO_RESERVATION) && denied.contains("Reservations Unknown: "), "{denied}");
     let ledger = text_of(&app.get("/reservations").await.text);
     assert!(ledger.contains("Unknown, since") && ledger.contains("UnauthorizedOperation"), "{ledger}");
@@ -44,7 +37,7 @@ async fn denied_reservations_are_unknown_until_a_read_succeeds() {
     app.sim.heal();
     app.get(CLASS).no_cache().await.ok();
     assert_eq!(known(&app).await, json!([true, true, "node", "0"]));
-    assert!(page(&app).await.contains(NO_RESERVATION));
+    assert!(class_page(&app, "web").await.contains(NO_RESERVATION));
     assert!(!app.get("/reservations").await.text.contains("read failed"));
     assert_eq!(app.sim.calls(reservations::DESCRIBE), 2);
 }
@@ -57,13 +50,17 @@ async fn none_is_dated_while_reads_fail_and_is_unknown_after_a_day_of_that() {
 
     app.sim.fail("*", Fault::Denied);
     app.advance(60);
-    eventually(async || page(&app).await, |page| page.matches("That was at the last good read").count() >= 2).await;
+    eventually(
+        async || class_page(&app, "web").await,
+        |page| page.matches("That was at the last good read").count() >= 2,
+    )
+    .await;
     let both = |class: &Value| class["status"]["conditions"][2]["message"].to_string().matches("not be read").count();
     eventually(async || both(&app.get(CLASS).await.ok()), |failures| *failures == 2).await;
 
     app.advance(24 * 3600);
     eventually(async || known(&app).await, |known| *known == json!([false, false, "Unknown", "Unknown"])).await;
-    let outdated = page(&app).await;
+    let outdated = class_page(&app, "web").await;
     assert!([NO_RESERVATION, "match no usable image", "no image lost"].iter().all(|none| !outdated.contains(none)));
 }
 
@@ -78,5 +75,5 @@ async fn a_selected_reservation_whose_stored_count_is_lost_is_unknown() {
     setup.sim.fail(reservations::DESCRIBE, Fault::Unavailable);
     let app = setup.start().await;
     assert_eq!(known(&app).await, json!([true, false, "None", "Unknown"]));
-    assert!(!page(&app).await.contains(NO_RESERVATION));
+    assert!(!class_page(&app, "web").await.contains(NO_RESERVATION));
 }

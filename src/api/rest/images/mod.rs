@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::{AppState, CloudRead, JsonBody, Problem};
 use crate::api::rest::reply::reply;
 use crate::error::Error;
-use crate::model::image::{Candidate, ImageSelector, ImageTerm, Loser, Loss, Requirement};
+use crate::model::image::{Candidate, ImageSelector, ImageTerm, Loser, Loss, Requirement, TermProblem, Win, WinReason};
 use crate::service::images::Resolution;
 
 pub fn routes() -> OpenApiRouter<AppState> {
@@ -41,10 +41,30 @@ struct Image {
     pinned: bool,
     /// Sorted by key length, then key.
     requirements: Vec<Requirement>,
+    /// Absent for an image that lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    won: Option<ImageWin>,
+}
+
+/// Why an image won.
+#[derive(Serialize, ToSchema)]
+struct ImageWin {
+    reason: WinReason,
+    /// The rival that `reason` is about. Null for a pin and for the only match.
+    #[schema(required, example = "ami-0fedcba9876543210")]
+    over: Option<String>,
+    #[schema(example = "it is the newest that is not deprecated; ami-0fedcba9876543210 is newer, but deprecated")]
+    message: String,
+}
+
+impl From<Win> for ImageWin {
+    fn from(win: Win) -> Self {
+        Self { reason: win.reason, message: win.explanation(), over: win.over.map(|id| id.to_string()) }
+    }
 }
 
 impl From<Candidate> for Image {
-    fn from(Candidate { image, requirements, deprecated, pinned }: Candidate) -> Self {
+    fn from(Candidate { image, requirements, deprecated, pinned, win }: Candidate) -> Self {
         Self {
             id: image.id.to_string(),
             name: image.name,
@@ -55,6 +75,7 @@ impl From<Candidate> for Image {
             deprecated_at: image.deprecated_at,
             pinned,
             requirements,
+            won: win.map(ImageWin::from),
         }
     }
 }
@@ -105,6 +126,8 @@ struct ResolvedImages {
     /// Ids and SSM parameters that led to no image.
     #[schema(example = json!(["SSM parameter /images/web does not exist"]))]
     skipped: Vec<String>,
+    /// Why each term without a usable image has none. Never empty when `items` is.
+    term_problems: Vec<TermProblem>,
 }
 
 /// Resolve image terms
@@ -120,8 +143,8 @@ async fn resolve_images(request: CloudRead, JsonBody(search): JsonBody<ImageSear
     let images = &request.cloud.aws()?.images;
     let selector = ImageSelector::parse("terms", &search.terms, search.kubernetes_version.as_deref());
     let served = images.resolve(&selector.map_err(Error::invalid)?, request.reader()).await?;
-    let Resolution { choice, skipped } = served.value;
+    let Resolution { choice, skipped, term_problems } = served.value;
     let items = choice.winners.into_iter().map(Image::from).collect();
     let candidates = choice.losers.into_iter().map(ImageCandidate::from).collect();
-    reply(&ResolvedImages { items, candidates, skipped }, Some(served.provenance))
+    reply(&ResolvedImages { items, candidates, skipped, term_problems }, Some(served.provenance))
 }

@@ -17,7 +17,7 @@ use crate::api::rest::{AppState, CloudRead, CloudWrite, JsonBody, Problem, RestR
 use crate::api::snapshot::Snapshot;
 use crate::error::Error;
 use crate::flow::cache::Provenance;
-use crate::model::image::{self, ClassName, ClassSpec, Condition, ImageChange, ImageTerm};
+use crate::model::image::{self, ClassName, ClassSpec, Condition, ImageChange, ImageTerm, Readiness, TermProblem};
 use crate::model::reservation::ReservationTerm;
 use crate::service::node_classes::ClassView;
 
@@ -66,6 +66,7 @@ struct NodeClass {
 /// What a node class's present terms resolve to.
 #[derive(Serialize, ToSchema)]
 struct NodeClassStatus {
+    readiness: Readiness,
     /// Newest first.
     amis: Vec<Image>,
     /// False until a read of the terms has succeeded, and after a day of failed ones. Empty lists of images then mean
@@ -80,6 +81,8 @@ struct NodeClassStatus {
     /// Ids and SSM parameters that led to no image.
     #[schema(example = json!(["SSM parameter /images/web does not exist"]))]
     skipped: Vec<String>,
+    /// Why each image term without a usable image has none. These are the causes of `not-ready`.
+    term_problems: Vec<TermProblem>,
     /// When the calls behind `amis` began.
     #[schema(required)]
     amis_read_at: Option<DateTime<Utc>>,
@@ -99,11 +102,13 @@ impl From<&ClassView> for NodeClass {
     fn from(view: &ClassView) -> Self {
         let image::NodeClass { name, spec, generation, created_at, updated_at, status, .. } = (*view.class).clone();
         let status = NodeClassStatus {
+            readiness: status.readiness().0,
             amis: status.images.found.into_iter().flatten().map(Image::from).collect(),
             amis_known: view.images_known(),
             candidates: status.passed_over.losers.iter().cloned().map(ImageCandidate::from).collect(),
             candidates_omitted: status.passed_over.losers_omitted,
             skipped: status.passed_over.skipped.clone(),
+            term_problems: status.passed_over.term_problems.clone(),
             amis_read_at: status.images_read_at,
             capacity_reservations: view.reservations.iter().map(Reservation::from).collect(),
             capacity_reservations_known: view.reservations_known,
@@ -139,21 +144,37 @@ fn class_name(request: &RestRequest) -> Result<ClassName, Error> {
     ClassName::parse(request.segment("name")).map_err(Error::invalid)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ClassQuery {
+    /// Only the classes with this `status.readiness`.
+    #[param(inline)]
+    readiness: Option<Readiness>,
+    /// The most items in one page; 1,000 when absent.
+    #[param(minimum = 1, maximum = 10000, example = 100)]
+    limit: Option<u32>,
+    /// The `next_cursor` of the page before. It is good for five minutes.
+    cursor: Option<String>,
+}
+
 /// List node classes
 ///
 /// Ordered by name. Calls the cloud only if `Cache-Control` asks for a newer status. Needs the read role.
 #[utoipa::path(
-    get, path = "/v1/clouds/{cloud}/node-classes", tag = "node-classes", params(Paging),
+    get, path = "/v1/clouds/{cloud}/node-classes", tag = "node-classes", params(ClassQuery),
     responses((status = 200, description = "The node classes.", body = NodeClassList))
 )]
-async fn list_node_classes(request: CloudRead<Paging>) -> Result<Response, Problem> {
+async fn list_node_classes(request: CloudRead<ClassQuery>) -> Result<Response, Problem> {
     let classes = &request.cloud.aws()?.node_classes;
+    let ClassQuery { readiness, limit, cursor } = &request.params;
     let listed = async {
-        let views = classes.list(request.reader()).await?;
+        let mut views = classes.list(request.reader()).await?;
         let provenance = views.iter().filter_map(|view| view.provenance).reduce(Provenance::and);
+        views.retain(|view| readiness.is_none_or(|wanted| view.class.status.readiness().0 == wanted));
         Snapshot::of(views.iter().map(NodeClass::from), provenance)
     };
-    request.list(&request.params, listed).await
+    request.list(&Paging { limit: *limit, cursor: cursor.clone() }, listed).await
 }
 
 /// Get a node class
