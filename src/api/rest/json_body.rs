@@ -1,5 +1,7 @@
 //! Request bodies as JSON, whatever their content type says.
 
+use std::borrow::Cow;
+
 use axum::extract::{FromRequest, Request};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -38,25 +40,33 @@ impl<T: DeserializeOwned> FromRequest<AppState> for NonEmptyBody<T> {
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    let text = decode(bytes).ok_or_else(|| Error::invalid("the body is not UTF-8 text; save it as UTF-8"))?;
+pub fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    decode(bytes).ok_or_else(|| Error::invalid("the body is not UTF-8 text; save it as UTF-8"))
+}
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    let text = text_of(bytes)?;
     let text = if text.trim().is_empty() { "{}" } else { text.trim_end() };
     // serde would read an array as the fields in order.
     if !text.trim_start().starts_with('{') {
         return Err(Error::invalid("the body must be a JSON object, which starts with `{`"));
     }
     let mut document: Value = serde_json::from_str(text).map_err(|error| invalid_json("", &error))?;
-    let parsed = if make_whole_numbers_integers(&mut document) {
-        serde_path_to_error::deserialize(document)
-    } else {
-        // From the text where possible: its errors have a line, and it notices a field that is given twice.
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-    };
-    parsed.map_err(|error| {
-        let is_at_top = error.path().iter().len() == 0;
-        let place = if is_at_top { String::new() } else { format!(", at `{}`", error.path()) };
-        invalid_json(&place, error.inner())
-    })
+    if make_whole_numbers_integers(&mut document) {
+        return from_value(document);
+    }
+    // From the text where possible: its errors have a line, and it notices a field that is given twice.
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(invalid_field)
+}
+
+pub fn from_value<T: DeserializeOwned>(document: Value) -> Result<T, Error> {
+    serde_path_to_error::deserialize(document).map_err(invalid_field)
+}
+
+fn invalid_field(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
+    let is_at_top = error.path().iter().len() == 0;
+    let place = if is_at_top { String::new() } else { format!(", at `{}`", error.path()) };
+    invalid_json(&place, error.inner())
 }
 
 fn invalid_json(place: &str, error: &serde_json::Error) -> Error {

@@ -4,6 +4,7 @@
 mod alias;
 mod choice;
 mod class_status;
+mod manifest;
 mod node_class;
 mod requirement;
 mod selector;
@@ -21,6 +22,7 @@ pub use self::choice::{Candidate, Choice, Loser, Loss, SelectedImage, choose};
 pub use self::class_status::{
     ClassStatus, Condition, ConditionKind, Finding, ImageChange, PassedOver, Readiness, Truth,
 };
+pub use self::manifest::{Manifest, ManifestError, ManifestReport, Parsed, WantedClass};
 pub use self::node_class::{ClassName, ClassSpec, NodeClass};
 pub use self::requirement::{Requirement, Variant};
 pub use self::selector::{ImageQuery, ImageSelector, ImageTerm};

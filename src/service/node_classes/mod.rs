@@ -2,6 +2,7 @@
 //! background.
 
 mod events;
+mod manifests;
 mod reconcile;
 mod registry;
 mod saving;
@@ -16,6 +17,7 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use self::manifests::MAX_QUEUED_MANIFESTS_PER_CLIENT;
 use self::registry::{Entry, Registry};
 use self::watch::IMAGE_INTERVAL;
 use super::Shared;
@@ -62,6 +64,8 @@ pub struct NodeClasses {
     write_turn: tokio::sync::Mutex<()>,
     queued_writes: ClientLimit,
     waiting_for_turn: ClientLimit,
+    queued_manifests: ClientLimit,
+    reading_manifests: ClientLimit,
     /// Wakes the reconciler.
     rescheduled: Notify,
     /// Wakes the writes that wait for a first status.
@@ -86,6 +90,8 @@ impl NodeClasses {
             write_turn: tokio::sync::Mutex::default(),
             queued_writes: ClientLimit::new(MAX_QUEUED_WRITES_PER_CLIENT),
             waiting_for_turn: ClientLimit::new(1),
+            queued_manifests: ClientLimit::new(MAX_QUEUED_MANIFESTS_PER_CLIENT),
+            reading_manifests: ClientLimit::new(1),
             rescheduled: Notify::new(),
             reconciled: Notify::new(),
         });

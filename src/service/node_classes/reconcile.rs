@@ -56,16 +56,27 @@ impl NodeClasses {
             return Ok(());
         }
         let outdated = self.registry.lock().outdated(only, reader.freshness);
-        let reader = reader.with_freshness(RECENT.at_most(reader.freshness.max_age));
+        let reader = recent(reader);
         let reconcile = |selector: Arc<Selector>| async move { self.reconcile(&selector, reader).await };
         let all = stream::iter(outdated).map(Ok).try_for_each_concurrent(MAX_RUNNING, reconcile);
         tokio::time::timeout(self.settings.timeout, all).await.map_err(|_| CloudError::no_answer())?
     }
 
+    /// What a reconcile would find, for one reader alone.
+    pub(super) async fn preview(&self, selector: &Selector, reader: Reader) -> Result<Outcome, Error> {
+        self.outcome(selector, recent(reader), EmptyResults::Reuse).await
+    }
+
     async fn reconcile(&self, selector: &Selector, reader: Reader) -> Result<(), Error> {
+        let outcome = self.outcome(selector, reader, EmptyResults::Recheck).await?;
+        self.publish(selector, &outcome).await;
+        outcome.result.map(drop)
+    }
+
+    async fn outcome(&self, selector: &Selector, reader: Reader, empty: EmptyResults) -> Result<Outcome, Error> {
         let clock = &self.shared.clock;
         let began = clock.moment();
-        let outcome = match self.resolve(selector, reader).await {
+        Ok(match self.resolve(selector, reader, empty).await {
             Ok(Served { value, provenance }) => {
                 Outcome { began, age: provenance.age.saturating_sub(clock.since(began)), result: Ok(value) }
             }
@@ -76,15 +87,18 @@ impl NodeClasses {
                 }
                 Outcome { began, age: Duration::ZERO, result: Err(error) }
             }
-        };
-        self.publish(selector, &outcome).await;
-        outcome.result.map(drop)
+        })
     }
 
-    async fn resolve(&self, selector: &Selector, reader: Reader) -> Result<Served<Resolved>, Error> {
+    async fn resolve(
+        &self,
+        selector: &Selector,
+        reader: Reader,
+        empty: EmptyResults,
+    ) -> Result<Served<Resolved>, Error> {
         match selector {
             Selector::Images(selector) => {
-                let served = self.images.resolve_with(selector, reader, EmptyResults::Recheck).await?;
+                let served = self.images.resolve_with(selector, reader, empty).await?;
                 let read_at = self.shared.clock.now() - served.provenance.age;
                 Ok(served.map(|Resolution { choice, skipped, term_problems }| {
                     let passed_over = Arc::new(PassedOver::new(skipped, term_problems, choice.losers));
@@ -112,4 +126,8 @@ impl NodeClasses {
         self.rescheduled.notify_one();
         self.save_statuses(&applied.unsaved).await;
     }
+}
+
+fn recent(reader: Reader) -> Reader {
+    reader.with_freshness(RECENT.at_most(reader.freshness.max_age))
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use tokio::sync::MutexGuard;
 
 use super::registry::Entry;
 use super::selector::Selector;
 use super::{ClassView, NodeClasses};
 use crate::error::{Code, Error};
+use crate::flow::Reader;
 use crate::model::image::{ClassName, ClassSpec, Finding, ImageChange, NodeClass};
 use crate::model::operation::Precondition;
 
@@ -26,28 +28,40 @@ impl NodeClasses {
         spec: ClassSpec,
         precondition: &Precondition,
     ) -> Result<(ClassView, bool), Error> {
-        let selectors = Selector::all_of(&spec).map_err(Error::invalid)?;
-        if serde_json::to_vec(&spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
-            return Err(Error::new(Code::TooLarge, "a node class's terms may take 32 KiB; use fewer or shorter ones"));
-        }
+        let selectors = selectors_of(&spec)?;
         let turn = self.take_turn(client).await?;
         let earlier = self.registry.lock().get(&name).cloned();
-        precondition.check(earlier.as_ref().map(|earlier| &earlier.class.spec))?;
+        let class = self.plan(client, &name, spec, earlier.as_ref(), precondition)?;
         match &earlier {
-            Some(earlier) if earlier.class.spec == spec => {}
-            Some(earlier) => {
-                let class = earlier.class.revised(spec, self.shared.clock.now());
-                self.store_class(class, selectors, &earlier.selectors).await?;
-            }
-            None => {
-                self.require_room(client)?;
-                let class = NodeClass::new(name.clone(), spec, client, self.shared.clock.now());
-                self.store_class(class, selectors, &[]).await?;
-            }
+            Some(earlier) if earlier.class.generation == class.generation => {}
+            Some(earlier) => self.store_class(class, selectors, &earlier.selectors).await?,
+            None => self.store_class(class, selectors, &[]).await?,
         }
         let view = self.peek(&name)?;
         drop(turn);
         Ok((self.await_first_status(view).await, earlier.is_none()))
+    }
+
+    /// The class as [`Self::put`] and a reconcile would leave it. It stores nothing, and reads through the caches.
+    pub async fn dry_run(
+        &self,
+        client: &str,
+        name: &ClassName,
+        spec: ClassSpec,
+        precondition: &Precondition,
+        reader: Reader,
+    ) -> Result<ClassView, Error> {
+        let selectors = selectors_of(&spec)?;
+        let earlier = self.registry.lock().get(name).cloned();
+        let mut class = self.plan(client, name, spec, earlier.as_ref(), precondition)?;
+        let outcomes = try_join_all(selectors.iter().map(|selector| self.preview(selector, reader))).await?;
+        let now = self.shared.clock.now();
+        class.forget_findings(now);
+        for (selector, outcome) in selectors.iter().zip(outcomes) {
+            outcome.apply(selector, &mut class.status, now);
+        }
+        class.status.update(now);
+        Ok(self.view(&Entry::new(class, selectors), &self.registry.lock()))
     }
 
     /// Run it to its end, as a tracked task.
@@ -64,6 +78,24 @@ impl NodeClasses {
         let full = "too many node class writes of this client are waiting; slow down and try again";
         let _queued = self.queued_writes.try_acquire(client).ok_or_else(|| Error::new(Code::Overloaded, full))?;
         Ok(self.waiting_for_turn.run(client, self.write_turn.lock()).await)
+    }
+
+    /// The class with the new terms, if the write is allowed. Its status is still the earlier one.
+    fn plan(
+        &self,
+        client: &str,
+        name: &ClassName,
+        spec: ClassSpec,
+        earlier: Option<&Entry>,
+        precondition: &Precondition,
+    ) -> Result<NodeClass, Error> {
+        precondition.check(earlier.map(|earlier| &earlier.class.spec))?;
+        let now = self.shared.clock.now();
+        match earlier {
+            Some(earlier) if earlier.class.spec == spec => Ok(NodeClass::clone(&earlier.class)),
+            Some(earlier) => Ok(earlier.class.revised(spec, now)),
+            None => self.require_room(client).map(|()| NodeClass::new(name.clone(), spec, client, now)),
+        }
     }
 
     fn require_room(&self, client: &str) -> Result<(), Error> {
@@ -135,4 +167,12 @@ impl NodeClasses {
         let _ = tokio::time::timeout(FIRST_STATUS_TIMEOUT, first_status).await;
         view
     }
+}
+
+fn selectors_of(spec: &ClassSpec) -> Result<Vec<Arc<Selector>>, Error> {
+    let selectors = Selector::all_of(spec).map_err(Error::invalid)?;
+    if serde_json::to_vec(spec).map_err(Error::internal)?.len() > MAX_SPEC_BYTES {
+        return Err(Error::new(Code::TooLarge, "a node class's terms may take 32 KiB; use fewer or shorter ones"));
+    }
+    Ok(selectors)
 }

@@ -2,6 +2,7 @@
 
 mod causes;
 mod class_status;
+mod manifests;
 mod node_classes;
 mod resolution;
 mod unknown;

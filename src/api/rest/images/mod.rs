@@ -1,104 +1,25 @@
 //! Routes of images and node classes.
 
 mod node_classes;
+mod terms_body;
+mod wire;
 
 use axum::response::Response;
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{AppState, CloudRead, JsonBody, Problem};
+use self::terms_body::{Terms, TermsBody, kubernetes_version};
+use self::wire::{Image, ImageCandidate};
+use super::{AppState, CloudRead, Problem};
 use crate::api::rest::reply::reply;
 use crate::error::Error;
-use crate::model::image::{Candidate, ImageSelector, ImageTerm, Loser, Loss, Requirement, TermProblem, Win, WinReason};
+use crate::model::image::{ImageSelector, ImageTerm, Manifest, ManifestReport, TermProblem, WantedClass};
 use crate::service::images::Resolution;
 
 pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new().routes(routes!(resolve_images)).merge(node_classes::routes())
-}
-
-/// An image, with what a node must be to boot it. One that serves two kinds of node is listed twice.
-#[derive(Serialize, ToSchema)]
-struct Image {
-    #[schema(example = "ami-0123456789abcdef0")]
-    id: String,
-    #[schema(example = "web-node-20250601")]
-    name: String,
-    #[schema(required, example = "123456789012")]
-    owner_id: Option<String>,
-    /// As EC2 spells it.
-    #[schema(example = "x86_64")]
-    architecture: String,
-    #[schema(required)]
-    created_at: Option<DateTime<Utc>>,
-    deprecated: bool,
-    /// When it was, or will be, deprecated.
-    #[schema(required)]
-    deprecated_at: Option<DateTime<Utc>>,
-    /// Whether a term names it by id.
-    pinned: bool,
-    /// Sorted by key length, then key.
-    requirements: Vec<Requirement>,
-    /// Absent for an image that lost.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    won: Option<ImageWin>,
-}
-
-/// Why an image won.
-#[derive(Serialize, ToSchema)]
-struct ImageWin {
-    reason: WinReason,
-    /// The rival that `reason` is about. Null for a pin and for the only match.
-    #[schema(required, example = "ami-0fedcba9876543210")]
-    over: Option<String>,
-    #[schema(example = "it is the newest that is not deprecated; ami-0fedcba9876543210 is newer, but deprecated")]
-    message: String,
-}
-
-impl From<Win> for ImageWin {
-    fn from(win: Win) -> Self {
-        Self { reason: win.reason, message: win.explanation(), over: win.over.map(|id| id.to_string()) }
-    }
-}
-
-impl From<Candidate> for Image {
-    fn from(Candidate { image, requirements, deprecated, pinned, win }: Candidate) -> Self {
-        Self {
-            id: image.id.to_string(),
-            name: image.name,
-            owner_id: image.owner_id,
-            architecture: image.architecture,
-            created_at: image.created_at,
-            deprecated,
-            deprecated_at: image.deprecated_at,
-            pinned,
-            requirements,
-            won: win.map(ImageWin::from),
-        }
-    }
-}
-
-/// An image that matched and did not win.
-#[derive(Serialize, ToSchema)]
-struct ImageCandidate {
-    #[serde(flatten)]
-    image: Image,
-    reason: Loss,
-    /// The winner with the same requirements. Null for an unsupported architecture.
-    #[schema(required, example = "ami-0fedcba9876543210")]
-    lost_to: Option<String>,
-    #[schema(example = "ami-0fedcba9876543210 is newer")]
-    message: String,
-}
-
-impl From<Loser> for ImageCandidate {
-    fn from(loser: Loser) -> Self {
-        let message = loser.explanation();
-        let lost_to = loser.lost_to.map(|id| id.to_string());
-        Self { image: loser.candidate.into(), reason: loser.reason, lost_to, message }
-    }
 }
 
 /// Terms that select images.
@@ -128,6 +49,20 @@ struct ResolvedImages {
     skipped: Vec<String>,
     /// Why each term without a usable image has none. Never empty when `items` is.
     term_problems: Vec<TermProblem>,
+    /// Only if the body was a manifest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    manifest: Option<ManifestReport>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ResolveQuery {
+    /// Which EC2NodeClass of a manifest to take, if it has several.
+    name: Option<String>,
+    /// For an alias in a manifest, which states none.
+    #[param(pattern = r"^v?[0-9]+\.[0-9]+(\.[0-9].*)?$")]
+    kubernetes_version: Option<String>,
 }
 
 /// Resolve image terms
@@ -135,16 +70,30 @@ struct ResolvedImages {
 /// One image wins for each set of requirements: one that is not deprecated, then the newest, then the last by name,
 /// then the first by id. Every image named by `id` is kept too. Needs the read role.
 #[utoipa::path(
-    post, path = "/v1/clouds/{cloud}/images/resolve", tag = "images",
-    request_body(content = ImageSearch, description = "What to resolve."),
+    post, path = "/v1/clouds/{cloud}/images/resolve", tag = "images", params(ResolveQuery),
+    request_body(content = ImageSearch, description = "What to resolve. A whole Karpenter EC2NodeClass works too, in YAML or JSON."),
     responses((status = 200, description = "The winners, and why the others lost.", body = ResolvedImages))
 )]
-async fn resolve_images(request: CloudRead, JsonBody(search): JsonBody<ImageSearch>) -> Result<Response, Problem> {
-    let images = &request.cloud.aws()?.images;
-    let selector = ImageSelector::parse("terms", &search.terms, search.kubernetes_version.as_deref());
-    let served = images.resolve(&selector.map_err(Error::invalid)?, request.reader()).await?;
+async fn resolve_images(request: CloudRead<ResolveQuery>, body: TermsBody) -> Result<Response, Problem> {
+    let aws = request.cloud.aws()?;
+    let ResolveQuery { name, kubernetes_version: in_query } = &request.params;
+    let wanted = name.clone().map_or(WantedClass::TheOnly, WantedClass::Named);
+    let (terms, version, manifest) = match body.read(&request, &aws.node_classes, wanted, in_query.as_deref()).await? {
+        Terms::Fields(_) if name.is_some() => {
+            return Err(Error::invalid("`name` chooses a class of a manifest, and the body is none").into());
+        }
+        Terms::Fields(ImageSearch { terms, kubernetes_version: in_body }) => {
+            (terms, kubernetes_version(in_body, in_query.as_deref())?, None)
+        }
+        Terms::Manifest(manifest) => {
+            let Manifest { spec, report } = manifest.without_reservations();
+            (spec.ami_selector_terms, spec.kubernetes_version, Some(report))
+        }
+    };
+    let selector = ImageSelector::parse("terms", &terms, version.as_deref()).map_err(Error::invalid)?;
+    let served = aws.images.resolve(&selector, request.reader()).await?;
     let Resolution { choice, skipped, term_problems } = served.value;
     let items = choice.winners.into_iter().map(Image::from).collect();
     let candidates = choice.losers.into_iter().map(ImageCandidate::from).collect();
-    reply(&ResolvedImages { items, candidates, skipped, term_problems }, Some(served.provenance))
+    reply(&ResolvedImages { items, candidates, skipped, term_problems, manifest }, Some(served.provenance))
 }

@@ -2,24 +2,22 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Image, ImageCandidate};
+use super::terms_body::{Terms, TermsBody, kubernetes_version};
+use super::wire::NodeClass;
 use crate::api::rest::StoredResponse;
 use crate::api::rest::list::{Paging, list_schema};
 use crate::api::rest::reply::reply_versioned;
-use crate::api::rest::reservations::Reservation;
-use crate::api::rest::{AppState, CloudRead, CloudWrite, JsonBody, Problem, RestRequest};
+use crate::api::rest::{AppState, CloudRead, CloudWrite, Problem, RestRequest};
 use crate::api::snapshot::Snapshot;
 use crate::error::Error;
 use crate::flow::cache::Provenance;
-use crate::model::image::{self, ClassName, ClassSpec, Condition, ImageChange, ImageTerm, Readiness, TermProblem};
+use crate::model::image::{ClassName, ClassSpec, ImageTerm, Manifest, Readiness, WantedClass};
 use crate::model::reservation::ReservationTerm;
-use crate::service::node_classes::ClassView;
 
 pub fn routes() -> OpenApiRouter<AppState> {
     let one = routes!(get_node_class, put_node_class, delete_node_class);
@@ -45,87 +43,13 @@ struct NodeClassSpec {
     kubernetes_version: Option<String>,
 }
 
-/// A node class: its terms, and what they resolve to.
-#[derive(Serialize, ToSchema)]
-struct NodeClass {
-    #[schema(example = "web")]
-    name: String,
-    ami_selector_terms: Vec<ImageTerm>,
-    capacity_reservation_selector_terms: Vec<ReservationTerm>,
-    #[schema(required, example = "1.33")]
-    kubernetes_version: Option<String>,
-    /// Rises by one with each change of the terms.
-    #[schema(minimum = 1, example = 1)]
-    generation: u64,
-    created_at: DateTime<Utc>,
-    /// When the terms last changed.
-    updated_at: DateTime<Utc>,
-    status: NodeClassStatus,
-}
-
-/// What a node class's present terms resolve to.
-#[derive(Serialize, ToSchema)]
-struct NodeClassStatus {
-    readiness: Readiness,
-    /// Newest first.
-    amis: Vec<Image>,
-    /// False until a read of the terms has succeeded, and after a day of failed ones. Empty lists of images then mean
-    /// unknown, not none.
-    amis_known: bool,
-    /// Images that matched and did not win, each with why it lost. Pinned ones first, then newest first.
-    #[schema(max_items = 100)]
-    candidates: Vec<ImageCandidate>,
-    /// How many more images lost than `candidates` holds.
-    #[schema(example = 0)]
-    candidates_omitted: usize,
-    /// Ids and SSM parameters that led to no image.
-    #[schema(example = json!(["SSM parameter /images/web does not exist"]))]
-    skipped: Vec<String>,
-    /// Why each image term without a usable image has none. These are the causes of `not-ready`.
-    term_problems: Vec<TermProblem>,
-    /// When the calls behind `amis` began.
-    #[schema(required)]
-    amis_read_at: Option<DateTime<Utc>>,
-    /// The active reservations that the terms select, by id, with their present counts.
-    capacity_reservations: Vec<Reservation>,
-    /// As `amis_known`, for `capacity_reservations`.
-    capacity_reservations_known: bool,
-    conditions: Vec<Condition>,
-    /// In the past while a reconcile is waiting or running.
-    next_reconcile_at: DateTime<Utc>,
-    /// The latest changes in the set of images, newest first.
-    #[schema(max_items = 20)]
-    history: Vec<ImageChange>,
-}
-
-impl From<&ClassView> for NodeClass {
-    fn from(view: &ClassView) -> Self {
-        let image::NodeClass { name, spec, generation, created_at, updated_at, status, .. } = (*view.class).clone();
-        let status = NodeClassStatus {
-            readiness: status.readiness().0,
-            amis: status.images.found.into_iter().flatten().map(Image::from).collect(),
-            amis_known: view.images_known(),
-            candidates: status.passed_over.losers.iter().cloned().map(ImageCandidate::from).collect(),
-            candidates_omitted: status.passed_over.losers_omitted,
-            skipped: status.passed_over.skipped.clone(),
-            term_problems: status.passed_over.term_problems.clone(),
-            amis_read_at: status.images_read_at,
-            capacity_reservations: view.reservations.iter().map(Reservation::from).collect(),
-            capacity_reservations_known: view.reservations_known,
-            conditions: status.conditions,
-            next_reconcile_at: view.next_reconcile_at,
-            history: status.history,
-        };
-        Self {
-            name: name.to_string(),
-            ami_selector_terms: spec.ami_selector_terms,
-            capacity_reservation_selector_terms: spec.capacity_reservation_selector_terms,
-            kubernetes_version: spec.kubernetes_version,
-            generation,
-            created_at,
-            updated_at,
-            status,
-        }
+impl NodeClassSpec {
+    fn into_spec(self, version_in_query: Option<&str>) -> Result<ClassSpec, Error> {
+        Ok(ClassSpec {
+            ami_selector_terms: self.ami_selector_terms,
+            capacity_reservation_selector_terms: self.capacity_reservation_selector_terms.unwrap_or_default(),
+            kubernetes_version: kubernetes_version(self.kubernetes_version, version_in_query)?,
+        })
     }
 }
 
@@ -190,36 +114,54 @@ async fn get_node_class(request: CloudRead) -> Result<Response, Problem> {
     reply_versioned(&NodeClass::from(&view), &view.class.spec, view.provenance)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct PutQuery {
+    /// For an alias in a manifest, which states none.
+    #[param(pattern = r"^v?[0-9]+\.[0-9]+(\.[0-9].*)?$")]
+    kubernetes_version: Option<String>,
+    /// Answers with the class as it would be, and stores nothing.
+    #[serde(default)]
+    #[param(example = true)]
+    dry_run: bool,
+}
+
 /// Create or replace a node class
 ///
 /// New terms are resolved at once. The answer waits a second for that, and otherwise has conditions that are
 /// `Unknown`. Needs the write role, but not `allow_writes`.
 #[utoipa::path(
-    put, path = "/v1/clouds/{cloud}/node-classes/{name}", tag = "node-classes", params(ClassPath),
-    request_body(content = NodeClassSpec, description = "The terms."),
+    put, path = "/v1/clouds/{cloud}/node-classes/{name}", tag = "node-classes", params(ClassPath, PutQuery),
+    request_body(
+        content = NodeClassSpec,
+        description = "The terms. A whole Karpenter EC2NodeClass works too, in YAML or JSON."
+    ),
     responses(
-        (status = 200, description = "Replaced, or already so.", body = NodeClass),
+        (status = 200, description = "Replaced, already so, or a dry run.", body = NodeClass),
         (status = 201, description = "Created.", body = NodeClass)
     )
 )]
-async fn put_node_class(
-    request: CloudWrite,
-    JsonBody(body): JsonBody<NodeClassSpec>,
-) -> Result<StoredResponse, Problem> {
+async fn put_node_class(request: CloudWrite<PutQuery>, body: TermsBody) -> Result<StoredResponse, Problem> {
     let classes = request.cloud.aws()?.node_classes.clone();
     let name = class_name(&request)?;
-    let spec = ClassSpec {
-        ami_selector_terms: body.ami_selector_terms,
-        capacity_reservation_selector_terms: body.capacity_reservation_selector_terms.unwrap_or_default(),
-        kubernetes_version: body.kubernetes_version,
+    let version = request.params.kubernetes_version.as_deref();
+    let wanted = WantedClass::Preferably(name.to_string());
+    let (spec, manifest) = match body.read(&request, &classes, wanted, version).await? {
+        Terms::Fields(fields) => (NodeClassSpec::into_spec(fields, version)?, None),
+        Terms::Manifest(Manifest { spec, report }) => (spec, Some(report)),
     };
-    let key = request.key_for(&spec)?;
     let client = request.caller.name.clone();
     let precondition = request.precondition.clone();
+    if request.params.dry_run {
+        let view = classes.dry_run(&client, &name, spec, &precondition, request.reader()).await?;
+        return Ok(StoredResponse::json(StatusCode::OK, &NodeClass::from(&view).with_manifest(manifest))?);
+    }
+    let key = request.key_for(&spec)?;
     let put = async move {
         let (view, created) = classes.put(&client, name, spec, &precondition).await?;
         let status = if created { StatusCode::CREATED } else { StatusCode::OK };
-        StoredResponse::json(status, &NodeClass::from(&view))
+        StoredResponse::json(status, &NodeClass::from(&view).with_manifest(manifest))
     };
     request.once(key, put).await
 }
