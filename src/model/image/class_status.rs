@@ -8,11 +8,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Candidate, ImageId, Loser, TermProblem};
+use super::{Candidate, ImageId, PassedOver};
 use crate::model::reservation::ReservationId;
 
 const MAX_HISTORY: usize = 20;
-const MAX_LOSERS: usize = 100;
 /// After reads have failed for this long, the last good result is still shown but no longer called ready.
 const TRUSTED_FOR: TimeDelta = TimeDelta::hours(24);
 
@@ -28,37 +27,6 @@ pub struct ClassStatus {
     pub conditions: Vec<Condition>,
     /// Newest first.
     pub history: Vec<ImageChange>,
-}
-
-/// What the image terms name or match, but the class does not use.
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PassedOver {
-    /// Ids and parameters that led to no image.
-    pub skipped: Vec<String>,
-    /// Empty in a status that an earlier release stored.
-    #[serde(default)]
-    pub term_problems: Vec<TermProblem>,
-    /// Pinned ones first, then newest first.
-    pub losers: Vec<Loser>,
-    pub losers_omitted: usize,
-}
-
-impl PassedOver {
-    pub fn new(skipped: Vec<String>, term_problems: Vec<TermProblem>, mut losers: Vec<Loser>) -> Self {
-        let losers_omitted = losers.len().saturating_sub(MAX_LOSERS);
-        losers.sort_by_key(|loser| !loser.candidate.pinned);
-        losers.truncate(MAX_LOSERS);
-        losers.shrink_to_fit();
-        Self { skipped, term_problems, losers, losers_omitted }
-    }
-
-    /// Why each term that has no usable image has none, as far as it was stored.
-    pub fn causes(&self) -> Vec<&str> {
-        match &self.term_problems[..] {
-            [] => self.skipped.iter().map(String::as_str).collect(),
-            problems => problems.iter().map(|problem| problem.message.as_str()).collect(),
-        }
-    }
 }
 
 /// The last good result of a selector, and the failure since, if any.

@@ -6,6 +6,7 @@ mod choice;
 mod class_status;
 mod manifest;
 mod node_class;
+mod passed_over;
 mod requirement;
 mod selector;
 mod term_problem;
@@ -19,11 +20,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 pub use self::choice::{Candidate, Choice, Loser, Loss, SelectedImage, choose};
-pub use self::class_status::{
-    ClassStatus, Condition, ConditionKind, Finding, ImageChange, PassedOver, Readiness, Truth,
-};
+pub use self::class_status::{ClassStatus, Condition, ConditionKind, Finding, ImageChange, Readiness, Truth};
 pub use self::manifest::{Manifest, ManifestError, ManifestReport, Parsed, WantedClass};
 pub use self::node_class::{ClassName, ClassSpec, NodeClass};
+pub use self::passed_over::PassedOver;
 pub use self::requirement::{Requirement, Variant};
 pub use self::selector::{ImageQuery, ImageSelector, ImageTerm};
 pub use self::term_problem::{TermProblem, TermProblemReason};

@@ -69,8 +69,9 @@ async fn a_class_is_chosen_from_a_list_by_its_name() {
         ("images/resolve", "choose one by `name`: \"default\", \"pinned\""),
         ("images/resolve?name=web", "no EC2NodeClass is named \"web\""),
         (CLASS, "no EC2NodeClass is named \"web\"; found: \"default\", \"pinned\""),
-        ("node-classes/default", "add ?kubernetes_version=1.33 to the address"),
+        ("node-classes/default", "as in ?kubernetes_version=1.33"),
         ("node-classes/default?kubernetes_version=new", "write it like"),
+        ("node-classes/pinned?dry_run=yes", "`true` or `false`"),
     ] {
         let detail = send(&app, path, KUBECTL_GET).await.problem(400, "invalid-request");
         assert!(detail.contains(cause), "{detail}");
@@ -116,7 +117,7 @@ async fn a_dry_run_shows_the_class_as_it_would_be_and_stores_nothing() {
 
     app.sim.fail(reservations::DESCRIBE, Fault::Denied);
     let denied = KEPT.replace("123456789012", "999999999999");
-    let status = send(&app, "node-classes/new?dry_run=true", denied).await.ok()["status"].clone();
+    let status = send(&app, "node-classes/new?dry_run=True", denied).await.ok()["status"].clone();
     assert_eq!(json!([status["readiness"], status["capacity_reservations_known"]]), json!(["unknown", false]));
     assert_eq!(app.restart().await.get("node-classes").await.ok()["items"].as_array().unwrap().len(), 1);
 }

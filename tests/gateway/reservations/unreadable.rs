@@ -48,6 +48,7 @@ async fn an_unreadable_claim_holds_every_slot_until_it_expires() {
     app.advance(500);
     assert_eq!(sync(&app).await, 0);
     claim(&app, 1, 60).await.problem(409, "insufficient-capacity");
+    assert_eq!(page_rows(&app, "/reservations").await[1][1], "Unknown", "its client");
     app.advance(101);
     assert_eq!(sync(&app).await, 9);
 }

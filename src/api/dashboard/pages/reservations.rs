@@ -87,7 +87,7 @@ fn claims(request: &PageRequest, shown: &[Listed], may_page: bool) -> (Table, Op
         let reservation = format!("{} in {}", listed.availability.reservation.id, listed.cloud.name());
         let cells = [
             Cell::text(claim.id.as_str()).code().note(reservation),
-            Cell::text(&claim.client),
+            Cell::text(if claim.client.is_empty() { "Unknown" } else { &claim.client }),
             Cell::text(format!("{} of {}", words::count(claim.remaining), words::count(claim.count))),
             Cell::time(Some(claim.created_at), now),
             Cell::time(Some(claim.expires_at), now),

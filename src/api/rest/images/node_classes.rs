@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -122,9 +122,14 @@ struct PutQuery {
     #[param(pattern = r"^v?[0-9]+\.[0-9]+(\.[0-9].*)?$")]
     kubernetes_version: Option<String>,
     /// Answers with the class as it would be, and stores nothing.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "in_any_case")]
     #[param(example = true)]
     dry_run: bool,
+}
+
+/// Python's `requests` writes `True`.
+fn in_any_case<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
+    String::deserialize(input)?.to_ascii_lowercase().parse().map_err(serde::de::Error::custom)
 }
 
 /// Create or replace a node class

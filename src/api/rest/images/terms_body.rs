@@ -50,9 +50,9 @@ impl TermsBody {
         match classes.read_manifest(&request.caller.name, text.to_string(), wanted, version).await? {
             Ok(Parsed::Manifest(manifest)) => Ok(Terms::Manifest(manifest)),
             Ok(Parsed::Fields(fields)) => json_body::from_value(fields).map(Terms::Fields),
-            Err(error @ ManifestError::NoKubernetesVersion) => Err(Error::invalid(format!(
-                "{error}; add ?kubernetes_version=1.33 to the address, with your cluster's"
-            ))),
+            Err(error @ ManifestError::NoKubernetesVersion) => {
+                Err(Error::invalid(format!("{error}; give it in the query, as in ?kubernetes_version=1.33")))
+            }
             Err(error @ (ManifestError::Syntax { .. } | ManifestError::NoClass { .. }))
                 if !is_json && text.trim().lines().count() == 1 =>
             {

@@ -55,7 +55,7 @@ pub struct Manifest {
 }
 
 /// Which EC2NodeClass was taken from a manifest, and what was not used. Nothing that is unused has been checked.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, PartialEq, Serialize, ToSchema)]
 pub struct ManifestReport {
     /// Its `metadata.name`.
     #[schema(required, example = "default")]
@@ -69,6 +69,15 @@ pub struct ManifestReport {
     /// How many more there are than those lists hold, which are cut at 100.
     #[schema(example = 0)]
     pub unused_omitted: usize,
+}
+
+impl ManifestReport {
+    fn add_unused_fields(&mut self, paths: impl IntoIterator<Item = String>) {
+        self.unused_fields.extend(paths.into_iter().map(|path| shortened(&path)));
+        self.unused_fields.sort();
+        self.unused_omitted += self.unused_fields.len().saturating_sub(MAX_UNUSED);
+        self.unused_fields.truncate(MAX_UNUSED);
+    }
 }
 
 impl Parsed {
@@ -85,17 +94,15 @@ impl Parsed {
         let spec = spec_of(class, kubernetes_version)?;
 
         let name = name_of(class);
-        let mut fields = unused_fields(class);
-        if matches!(wanted, WantedClass::Preferably(wanted) if name.is_some_and(|name| name != wanted)) {
-            fields.push("metadata.name".to_owned());
-        }
-        fields.sort();
-        let report = ManifestReport {
+        let is_renamed = matches!(wanted, WantedClass::Preferably(wanted) if name.is_some_and(|name| name != wanted));
+        let mut report = ManifestReport {
             name: name.map(shortened),
-            unused_omitted: fields.len().saturating_sub(MAX_UNUSED) + objects.len().saturating_sub(MAX_UNUSED),
-            unused_fields: fields.iter().take(MAX_UNUSED).map(|field| shortened(field)).collect(),
+            unused_fields: Vec::new(),
+            unused_omitted: objects.len().saturating_sub(MAX_UNUSED),
             unused_objects: objects.into_iter().take(MAX_UNUSED).map(label).collect(),
         };
+        report
+            .add_unused_fields(unused_fields(class).into_iter().chain(is_renamed.then(|| "metadata.name".to_owned())));
         Ok(Self::Manifest(Manifest { spec, report }))
     }
 }
@@ -109,8 +116,7 @@ impl Manifest {
     /// For a caller that resolves only the images.
     pub fn without_reservations(mut self) -> Self {
         if !std::mem::take(&mut self.spec.capacity_reservation_selector_terms).is_empty() {
-            self.report.unused_fields.push(RESERVATION_TERMS_PATH.to_owned());
-            self.report.unused_fields.sort();
+            self.report.add_unused_fields([RESERVATION_TERMS_PATH.to_owned()]);
         }
         self
     }
