@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::image::NodeClass;
+use super::image::{NodeClass, PassedOver, Win};
 use super::reservation::{Claim, Receipt, Report, ReservationListing, Synced};
 
 const AT: &str = "2026-01-02T03:04:05.678Z";
@@ -91,4 +91,24 @@ fn the_stored_form_of_a_node_class_stays() {
         "name": "web", "spec": spec, "generation": 2, "created_by": "ops", "created_at": AT, "updated_at": AT,
         "status": status
     }));
+}
+
+#[test]
+fn the_stored_form_of_wins_and_term_problems_stays() {
+    for reason in ["pinned", "only-match", "not-deprecated", "newest", "greater-name", "lesser-id"] {
+        assert_round_trip::<Win>(json!({ "reason": reason, "over": "ami-2" }));
+    }
+    let problems = [
+        "image-not-found",
+        "parameter-not-found",
+        "parameter-not-an-image-id",
+        "parameter-image-not-found",
+        "alias-not-published",
+        "unsupported-architecture",
+        "no-match",
+    ];
+    let problems = problems.map(|reason| json!({ "reason": reason, "message": "why" }));
+    assert_round_trip::<PassedOver>(
+        json!({ "skipped": [], "term_problems": problems, "losers": [], "losers_omitted": 0 }),
+    );
 }

@@ -25,7 +25,7 @@ pub struct Candidate {
     pub requirements: Vec<Requirement>,
     pub deprecated: bool,
     pub pinned: bool,
-    /// `None` for a loser, and for a winner that the first release stored.
+    /// `None` for a loser, and for a winner that an earlier release stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub win: Option<Win>,
 }

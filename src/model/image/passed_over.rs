@@ -12,7 +12,7 @@ pub struct PassedOver {
     /// Ids and parameters that led to no image.
     pub skipped: Vec<String>,
     /// Empty in a status that an earlier release stored.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub term_problems: Vec<TermProblem>,
     /// Pinned ones first, then newest first.
     pub losers: Vec<Loser>,

@@ -10,6 +10,8 @@ const MAX_NAMES: usize = 10;
 pub enum ManifestError {
     #[error("the YAML cannot be read at line {line}: {cause}")]
     Syntax { line: usize, cause: String },
+    #[error("{cause}; line {line} has a no-break space, which YAML does not take for a space")]
+    NoBreakSpace { line: usize, cause: Box<Self> },
     #[error("the YAML is nested more than {max} levels deep")]
     TooDeep { max: usize },
     #[error(
@@ -42,6 +44,18 @@ pub enum ManifestError {
     NoKubernetesVersion,
     #[error(transparent)]
     Terms(SelectorError),
+}
+
+impl ManifestError {
+    /// Text that was copied from a web page may have spaces that only look right.
+    pub(super) fn with_hint_about(self, text: &str) -> Self {
+        let is_about_structure =
+            matches!(self, Self::Syntax { .. } | Self::NoClass { .. } | Self::NoImageTerms | Self::Misspelt { .. });
+        match text.lines().position(|line| line.contains('\u{a0}')) {
+            Some(index) if is_about_structure => Self::NoBreakSpace { line: index + 1, cause: Box::new(self) },
+            _ => self,
+        }
+    }
 }
 
 impl From<SelectorError> for ManifestError {

@@ -83,7 +83,15 @@ impl ManifestReport {
 impl Parsed {
     /// A manifest states no Kubernetes version, so an alias needs one from the caller.
     pub fn read(text: &str, wanted: &WantedClass, kubernetes_version: Option<String>) -> Result<Self, ManifestError> {
-        let mut documents = yaml::documents(text)?;
+        let parsed = yaml::documents(text).and_then(|documents| Self::of(documents, wanted, kubernetes_version));
+        parsed.map_err(|error| error.with_hint_about(text))
+    }
+
+    fn of(
+        mut documents: Vec<Value>,
+        wanted: &WantedClass,
+        kubernetes_version: Option<String>,
+    ) -> Result<Self, ManifestError> {
         if let [Value::Object(only)] = &documents[..]
             && !only.keys().any(|key| Manifest::is_marked_by(key))
         {
@@ -208,7 +216,7 @@ fn unused_fields(class: &Value) -> Vec<String> {
 
 /// Terms that are misspelt or wrongly indented must not pass for a field that is merely unused.
 fn as_misspelt(path: String) -> Option<ManifestError> {
-    let key = path.rsplit('.').next()?.to_lowercase();
+    let key = path.rsplit('.').next()?.trim().to_lowercase();
     let is_near = |used: &&str| {
         key.len().abs_diff(used.len()) <= MAX_TYPO_EDITS
             && strsim::osa_distance(&key, &used.to_lowercase()) <= MAX_TYPO_EDITS

@@ -49,6 +49,8 @@ fn each_mistake_is_named_with_its_place() {
     let terms = "spec:\n  amiSelectorTerms:\n  - id: ami-1\n";
     for (text, cause) in [
         (format!("{HEAD}spec:\n\tamiSelectorTerms: []"), "at line 4"),
+        (format!("{HEAD}{terms}").replace("kind: ", "kind:\u{a0}"), "line 2 has a no-break space"),
+        (format!("{HEAD}{terms}\u{a0}\u{a0}capacityReservationSelectorTerms: []"), "line 6 has a no-break space"),
         (format!("{HEAD}{terms}{HEAD}"), "line 6: \"apiVersion\" is given twice"),
         (format!("{HEAD}spec:\n  role: {{{{ .Values.role }}}}"), "line 4: a key is not text"),
         (format!("{HEAD}spec: !Ref terms"), "the tag \"!Ref\" is not understood"),
