@@ -54,7 +54,7 @@ pub struct Manifest {
     pub report: ManifestReport,
 }
 
-/// Which EC2NodeClass was taken from a manifest, and what was not used. Nothing that is unused has been checked.
+/// Which EC2NodeClass was taken from a manifest, and what was not used. Only its terms are checked.
 #[derive(Debug, PartialEq, Serialize, ToSchema)]
 pub struct ManifestReport {
     /// Its `metadata.name`.
