@@ -8,11 +8,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Candidate, ImageId, Loser};
+use super::{Candidate, ImageId, PassedOver};
 use crate::model::reservation::ReservationId;
 
 const MAX_HISTORY: usize = 20;
-const MAX_LOSERS: usize = 100;
 /// After reads have failed for this long, the last good result is still shown but no longer called ready.
 const TRUSTED_FOR: TimeDelta = TimeDelta::hours(24);
 
@@ -28,26 +27,6 @@ pub struct ClassStatus {
     pub conditions: Vec<Condition>,
     /// Newest first.
     pub history: Vec<ImageChange>,
-}
-
-/// What the image terms name or match, but the class does not use.
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PassedOver {
-    /// Ids and parameters that led to no image.
-    pub skipped: Vec<String>,
-    /// Pinned ones first, then newest first.
-    pub losers: Vec<Loser>,
-    pub losers_omitted: usize,
-}
-
-impl PassedOver {
-    pub fn new(skipped: Vec<String>, mut losers: Vec<Loser>) -> Self {
-        let losers_omitted = losers.len().saturating_sub(MAX_LOSERS);
-        losers.sort_by_key(|loser| !loser.candidate.pinned);
-        losers.truncate(MAX_LOSERS);
-        losers.shrink_to_fit();
-        Self { skipped, losers, losers_omitted }
-    }
 }
 
 /// The last good result of a selector, and the failure since, if any.
@@ -95,6 +74,23 @@ pub enum Truth {
     True,
     False,
     Unknown,
+}
+
+/// A node class's conditions in one word. `degraded`: ready by the last good read, while the latest has failed.
+/// `not-ready`: its terms match no usable image. `unknown`: its images or its reservations are not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[schema(as = NodeClassReadiness)]
+pub enum Readiness {
+    Ready,
+    Degraded,
+    NotReady,
+    Unknown,
+}
+
+impl Readiness {
+    pub const ALL: [Self; 4] = [Self::Ready, Self::Degraded, Self::NotReady, Self::Unknown];
 }
 
 /// A change in the set of a node class's images.
@@ -189,16 +185,39 @@ impl ClassStatus {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
+    /// Whether a readiness condition is true or false, so that an empty list behind it means none.
+    pub fn is_known(&self, kind: ConditionKind) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status != Truth::Unknown)
+    }
+
+    /// With the condition that keeps it from being ready, if there is one.
+    pub fn readiness(&self) -> (Readiness, Option<&Condition>) {
+        let rules = [
+            (ConditionKind::AMIsReady, Truth::False, Readiness::NotReady),
+            (ConditionKind::AMIsReady, Truth::Unknown, Readiness::Unknown),
+            (ConditionKind::CapacityReservationsReady, Truth::Unknown, Readiness::Unknown),
+            (ConditionKind::Degraded, Truth::True, Readiness::Degraded),
+        ];
+        for (kind, truth, readiness) in rules {
+            match self.condition(kind) {
+                None => return (Readiness::Unknown, None),
+                Some(condition) if condition.status == truth => return (readiness, Some(condition)),
+                Some(_) => {}
+            }
+        }
+        (Readiness::Ready, None)
+    }
+
     fn assess_images(&self, now: DateTime<Utc>) -> Assessment {
         if let Some(unknown) = self.images.unknown_readiness(now) {
             return unknown;
         }
-        let skipped = self.passed_over.skipped.join("; ");
+        let causes = self.passed_over.causes().join("; ");
         if !self.images.items().is_empty() {
-            return Assessment::new(Truth::True, "Ready", skipped);
+            return Assessment::new(Truth::True, "Ready", causes);
         }
-        let separator = if skipped.is_empty() { "" } else { ": " };
-        Assessment::new(Truth::False, "AMINotFound", format!("the terms match no usable image{separator}{skipped}"))
+        let separator = if causes.is_empty() { "" } else { ": " };
+        Assessment::new(Truth::False, "AMINotFound", format!("the terms match no usable image{separator}{causes}"))
     }
 
     fn assess_reservations(&self, now: DateTime<Utc>) -> Assessment {
@@ -206,10 +225,12 @@ impl ClassStatus {
     }
 
     fn assess_degradation(&self) -> Assessment {
-        match self.images.failure_message("images").or_else(|| self.reservations.failure_message("reservations")) {
-            Some(message) => Assessment::new(Truth::True, "ReadFailed", message),
-            None => Assessment::new(Truth::False, "UpToDate", ""),
+        let failures = [self.images.failure_message("images"), self.reservations.failure_message("reservations")];
+        let failures: Vec<_> = failures.into_iter().flatten().collect();
+        if failures.is_empty() {
+            return Assessment::new(Truth::False, "UpToDate", "");
         }
+        Assessment::new(Truth::True, "ReadFailed", failures.join("; "))
     }
 
     fn record_change(&mut self, at: DateTime<Utc>) -> Option<&ImageChange> {

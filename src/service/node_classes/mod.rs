@@ -2,6 +2,7 @@
 //! background.
 
 mod events;
+mod manifests;
 mod reconcile;
 mod registry;
 mod saving;
@@ -16,6 +17,7 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use self::manifests::MAX_QUEUED_MANIFESTS_PER_CLIENT;
 use self::registry::{Entry, Registry};
 use self::watch::IMAGE_INTERVAL;
 use super::Shared;
@@ -27,7 +29,7 @@ use crate::error::{Code, Error, Remedy};
 use crate::flow::Reader;
 use crate::flow::cache::{Provenance, Source};
 use crate::flow::client_limit::ClientLimit;
-use crate::model::image::{ClassName, ImageChange, NodeClass};
+use crate::model::image::{ClassName, ConditionKind, ImageChange, NodeClass};
 use crate::model::reservation::Availability;
 
 const MAX_QUEUED_WRITES_PER_CLIENT: usize = 1024;
@@ -37,9 +39,18 @@ pub struct ClassView {
     pub class: Arc<NodeClass>,
     /// The selected reservations that are still active, with their present counts.
     pub reservations: Vec<Availability>,
+    /// False while `reservations` may lack some that the terms select.
+    pub reservations_known: bool,
     pub next_reconcile_at: DateTime<Utc>,
     /// Of the images. `None` until they have been read.
     pub provenance: Option<Provenance>,
+}
+
+impl ClassView {
+    /// False while an empty list of images would not mean that the terms match none.
+    pub fn images_known(&self) -> bool {
+        self.class.status.is_known(ConditionKind::AMIsReady)
+    }
 }
 
 pub struct NodeClasses {
@@ -53,6 +64,8 @@ pub struct NodeClasses {
     write_turn: tokio::sync::Mutex<()>,
     queued_writes: ClientLimit,
     waiting_for_turn: ClientLimit,
+    queued_manifests: ClientLimit,
+    reading_manifests: ClientLimit,
     /// Wakes the reconciler.
     rescheduled: Notify,
     /// Wakes the writes that wait for a first status.
@@ -77,6 +90,8 @@ impl NodeClasses {
             write_turn: tokio::sync::Mutex::default(),
             queued_writes: ClientLimit::new(MAX_QUEUED_WRITES_PER_CLIENT),
             waiting_for_turn: ClientLimit::new(1),
+            queued_manifests: ClientLimit::new(MAX_QUEUED_MANIFESTS_PER_CLIENT),
+            reading_manifests: ClientLimit::new(1),
             rescheduled: Notify::new(),
             reconciled: Notify::new(),
         });
@@ -134,6 +149,8 @@ impl NodeClasses {
         ClassView {
             class: entry.class.clone(),
             reservations: self.reservations.active(status.reservations.items()),
+            reservations_known: status.is_known(ConditionKind::CapacityReservationsReady)
+                && !self.reservations.awaits_sync(status.reservations.items()),
             next_reconcile_at: due_at.unwrap_or(now),
             provenance,
         }

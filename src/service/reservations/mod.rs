@@ -12,9 +12,11 @@ use std::time::Duration;
 use anyhow::Context;
 use chrono::TimeDelta;
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 
 pub use self::ledger::Recorded;
 use self::ledger::{Ledger, Write};
+pub use self::sync::FailedRead;
 use self::sync::QueryResult;
 use super::Shared;
 use crate::clock::Clock;
@@ -47,6 +49,7 @@ pub struct Reservations {
     client: CapacityClient,
     cache: Arc<Cache<ReservationQuery, QueryResult, CloudError>>,
     ledger: Ledger,
+    failed_read: Mutex<Option<FailedRead>>,
 }
 
 impl Reservations {
@@ -66,6 +69,7 @@ impl Reservations {
             client: CapacityClient::new(connection, sdk),
             cache: Cache::new("reservations", policy, shared.clock.clone()),
             ledger: Ledger::open(shared, &settings.name, settings.lag_window).await.context(unreadable)?,
+            failed_read: Mutex::default(),
         });
         let listings = shared.store.reservation_listings(&settings.name).await.context(unreadable)?;
         let due = this.restore(listings);
@@ -79,6 +83,28 @@ impl Reservations {
         self.ledger.read().availabilities(self.clock.now()).collect()
     }
 
+    /// As [`Self::known`], each with the claims that make up its `claimed`, oldest first.
+    pub fn known_with_claims(&self) -> Vec<(Availability, Vec<Claim>)> {
+        let ledger = self.ledger.read();
+        let now = self.clock.now();
+        let with_claims = |availability: Availability| {
+            let claims = oldest_first(ledger.open_claims(&availability.reservation.id, now));
+            (availability, claims)
+        };
+        ledger.availabilities(now).map(with_claims).collect()
+    }
+
+    /// Set while the latest call to EC2 has failed, when the ledger may lack reservations that exist.
+    pub fn failed_read(&self) -> Option<FailedRead> {
+        self.failed_read.lock().clone()
+    }
+
+    /// Whether the stored count of one of `ids` could not be read, and no sync has replaced it yet.
+    pub fn awaits_sync(&self, ids: &[ReservationId]) -> bool {
+        let ledger = self.ledger.read();
+        ids.iter().any(|id| ledger.awaits_sync(id))
+    }
+
     /// Those of `ids` that the ledger has and that are active. Never calls the cloud.
     pub fn active<'a>(&self, ids: impl IntoIterator<Item = &'a ReservationId>) -> Vec<Availability> {
         let mut found = self.availabilities(ids);
@@ -88,9 +114,7 @@ impl Reservations {
 
     /// The claims that still hold a slot, oldest first. Never calls the cloud.
     pub fn claims(&self, id: &ReservationId) -> Vec<Claim> {
-        let mut claims: Vec<_> = self.ledger.read().open_claims(id, self.clock.now()).cloned().collect();
-        claims.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
-        claims
+        oldest_first(self.ledger.read().open_claims(id, self.clock.now()))
     }
 
     pub async fn get(self: &Arc<Self>, id: &ReservationId, reader: Reader) -> Result<Served<Availability>, Error> {
@@ -206,6 +230,12 @@ impl Reservations {
         let known = self.ledger.read().availability(id, self.clock.now());
         known.is_none_or(|known| self.age_of(known.synced_at) >= MAX_STALE_AGE)
     }
+}
+
+fn oldest_first<'a>(claims: impl Iterator<Item = &'a Claim>) -> Vec<Claim> {
+    let mut claims: Vec<_> = claims.cloned().collect();
+    claims.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id)));
+    claims
 }
 
 pub struct ClaimRequest<'a> {
