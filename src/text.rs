@@ -11,10 +11,29 @@ pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!is_malformed).then_some(text)
 }
 
-/// Outside text for a message: quoted, escaped and short.
+/// Outside text for a message: quoted, [`visible`] and short.
 pub fn quoted(text: &str) -> String {
     let end = text.floor_char_boundary(120);
-    format!("{:?}{}", &text[..end], if end < text.len() { "…" } else { "" })
+    format!("\"{}\"{}", visible(&text[..end]), if end < text.len() { "…" } else { "" })
+}
+
+/// As it was typed, but with escapes for the characters that cannot be seen, or that break or reorder a line.
+pub fn visible(text: &str) -> String {
+    let is_hidden = |letter: char| {
+        letter.is_control()
+            || (letter.is_whitespace() && letter != ' ')
+            || matches!(letter, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}')
+            || matches!(letter, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if is_hidden(letter) {
+            shown.extend(letter.escape_debug());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
 }
 
 /// Adds "did you mean" to serde's message about an unknown field or variant.
@@ -47,6 +66,12 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn quoted_text_is_as_typed_but_for_what_cannot_be_seen() {
+        assert_eq!(quoted(r#""drill" ⚠️ C:\ops"#), r#"""drill" ⚠️ C:\ops""#);
+        assert_eq!(quoted("\u{feff}a\r\nb\u{a0}\u{202e}"), r#""\u{feff}a\r\nb\u{a0}\u{202e}""#);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

@@ -10,7 +10,7 @@ use super::author::Author;
 use super::idempotency::KeyPurpose;
 use crate::error::{Code, Error, Remedy};
 use crate::model::operation::{Freeze, Operation, OperationKind, Visibility};
-use crate::text::quoted;
+use crate::text::{quoted, visible};
 
 const MAX_FREEZES_PER_CLIENT: usize = 1000;
 const MAX_REASON_CHARS: usize = 500;
@@ -67,7 +67,7 @@ impl Freezes {
         let Some(freeze) = in_force.iter().find(|freeze| applies(freeze)) else {
             return Ok(());
         };
-        let detail = format!("`{}` froze writes here: {:?}", freeze.client, freeze.reason);
+        let detail = format!("writes here were frozen by {}: “{}”", freeze.client, visible(&freeze.reason));
         Err(Error::new(Code::Frozen, detail).with_remedy(Remedy::LiftFreeze(freeze.id.as_str().into())))
     }
 
@@ -80,7 +80,7 @@ impl Freezes {
     ) -> Result<Freeze, Error> {
         let reason = request.reason.trim();
         if !(1..=MAX_REASON_CHARS).contains(&reason.chars().count()) {
-            return Err(Error::invalid(format!("give a `reason` of 1 to {MAX_REASON_CHARS} characters")));
+            return Err(Error::invalid(format!("give a reason of 1 to {MAX_REASON_CHARS} characters")));
         }
         let freeze = Freeze {
             id: Freeze::new_id(),
@@ -156,11 +156,11 @@ impl Freezes {
 
 fn require_scope(freeze: &Freeze, author: &Author) -> Result<(), Error> {
     if author.groups.is_limited() && (freeze.cloud.is_none() || freeze.node_group.is_none()) {
-        let detail = "this client is limited to some node groups, so its freezes name a `cloud` and a `node_group`";
+        let detail = "this client is limited to some node groups, so its freezes name a cloud and a node group";
         return Err(Error::new(Code::Forbidden, detail));
     }
     if freeze.cloud.is_none() && author.scope.is_some() {
-        let detail = "this client is limited to some clouds, so its freezes name a `cloud`";
+        let detail = "this client is limited to some clouds, so its freezes name a cloud";
         return Err(Error::new(Code::Forbidden, detail));
     }
     Ok(())
