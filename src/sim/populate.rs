@@ -82,6 +82,11 @@ impl Sim {
             end_date: Some(self.state.clock.now() + TimeDelta::days(7)),
             ..reservation("p4d.24xlarge", "us-east-1a", "ml", 4, 0)
         });
+        // The one that the API's examples name.
+        self.ec2().add_reservation(ReservationSpec {
+            id: Some("cr-0123456789abcdef0".into()),
+            ..reservation("r5.large", "us-east-1b", "batch", 30, 24)
+        });
     }
 
     fn populate_images(&self) {
