@@ -1,6 +1,8 @@
 // Keeps the page current by asking for it again and changing only what differs. Elements stay the same objects, so
 // focus, ticks and typed text survive.
 
+import { keepingTicks } from "./ticks.js";
+
 const INTERVAL_MS = 2000;
 const TIMEOUT_MS = 8000;
 
@@ -28,9 +30,10 @@ function update(shown, fresh) {
     return;
   }
   // What a person can edit is theirs. Hidden fields follow the server, which renews their idempotency keys.
-  if (shown.matches("input:not([type=hidden]), select")) return;
+  if (shown.matches("input:not([type=hidden]), select, #other-ticks")) return;
   for (const name of shown.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
+    const holdsFocus = name === "tabindex" && shown === document.activeElement;
+    if (!fresh.hasAttribute(name) && !holdsFocus) shown.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
@@ -55,7 +58,10 @@ function updateChildren(shown, fresh) {
     if (match) update(match, child);
     return match ?? child;
   });
-  for (const leftover of [...unmatched.values()].flat()) leftover.remove();
+  const leftovers = [...unmatched.values()].flat();
+  const focused = [...shown.children].findIndex((child) => child.contains(document.activeElement));
+  const losesFocus = leftovers.includes(shown.children[focused]);
+  for (const leftover of leftovers) leftover.remove();
 
   // Moving an element blurs it, so the one that holds the focus stays and the others move around it.
   let place = shown.firstChild;
@@ -63,6 +69,21 @@ function updateChildren(shown, fresh) {
     if (child === place || child.contains(document.activeElement)) place = child.nextSibling;
     else shown.insertBefore(child, place);
   }
+  if (losesFocus) focusAround(shown.children[focused] ?? shown.lastElementChild ?? shown);
+}
+
+/**
+ * Focuses it, or else the nearest element around it that is shown. A control is passed over, because a key that was
+ * meant for the one that has gone must not tick or lift something else.
+ * @param {Element | null} element
+ */
+function focusAround(element) {
+  if (!(element instanceof HTMLElement)) return;
+  if (!element.matches("a, button, input, select")) {
+    element.tabIndex = -1;
+    element.focus({ preventScroll: true });
+  }
+  if (element !== document.activeElement) focusAround(element.parentElement);
 }
 
 /** @param {string} cause Empty while updates arrive. */
@@ -80,13 +101,16 @@ async function refresh() {
   // The session has ended; reloading leads to the sign-in page and from there back here.
   if (reply.type === "opaqueredirect") return location.reload();
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  // Forms that were made for another client must not appear under this one's name.
+  const { client } = page.body.dataset;
+  if (client !== undefined && client !== document.body.dataset.client) return location.reload();
   const [shown, fresh] = [document, page].map((from) => from.querySelector("main"));
   if (!reply.ok || !shown || !fresh) {
     return showOutdated(fresh?.querySelector("[role=alert]")?.textContent ?? `The gateway answered ${reply.status}.`);
   }
   // A second click on a button must still send the key that the first one sent.
   if (performance.now() < pausedUntil) return;
-  update(shown, fresh);
+  keepingTicks(() => update(shown, fresh));
   showOutdated("");
 }
 

@@ -15,6 +15,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 pub use self::caller::{Caller, MAX_LARGE_BODIES};
 pub use self::callers::Callers;
 use self::sessions::Sessions;
+pub use self::sessions::cookie_values;
 use crate::clock::Clock;
 use crate::error::{Code, Error};
 use crate::store::{Store, StoreError};

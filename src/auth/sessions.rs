@@ -151,10 +151,13 @@ fn cookie(secret: &str, lifetime: TimeDelta, over_tls: bool) -> String {
     format!("{COOKIE}={secret}; Path=/; Max-Age={}; HttpOnly; SameSite=Strict{secure}", lifetime.num_seconds())
 }
 
-/// Works on bytes, because other programs on the same host may set cookies that are not ASCII.
 fn session_keys(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
+    cookie_values(headers, COOKIE).map(Fingerprint::of)
+}
+
+/// Works on bytes, because other programs on the same host may set cookies that are not ASCII.
+pub fn cookie_values<'a>(headers: &'a HeaderMap, name: &'static str) -> impl Iterator<Item = &'a [u8]> {
     let lines = headers.get_all(header::COOKIE).into_iter();
     let cookies = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    let ids = cookies.filter_map(|cookie| cookie.trim_ascii().strip_prefix(COOKIE.as_bytes())?.strip_prefix(b"="));
-    ids.map(Fingerprint::of)
+    cookies.filter_map(move |cookie| cookie.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
 }

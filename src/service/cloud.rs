@@ -1,5 +1,7 @@
 //! The services of one cloud.
 
+mod invalidation;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -15,7 +17,7 @@ use super::node_groups::{NodeGroups, OnNodesChanged};
 use super::operations::Operations;
 use super::proxy::Proxy;
 use super::reservations::Reservations;
-use super::{CacheKind, Shared, stored_clouds};
+use super::{Shared, stored_clouds};
 use crate::cloud::Connection;
 use crate::cloud::aws::Sdk;
 use crate::config::CloudSettings;
@@ -116,27 +118,6 @@ impl Cloud {
         self.events.as_ref().map(Events::status)
     }
 
-    /// Makes the next read ask the cloud: of one kind or all, and of one id or all. Of the node groups,
-    /// only `groups`.
-    pub fn invalidate(&self, groups: &GroupSelector, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
-        let groups = self.node_groups.scoped(groups);
-        match kind {
-            Some(CacheKind::Instances) => self.aws()?.invalidate_instances(id),
-            Some(CacheKind::Reservations) => self.aws()?.reservations.invalidate(id),
-            Some(CacheKind::Images) => self.aws()?.images.invalidate(id),
-            Some(kind) => groups.invalidate(Some(kind), id),
-            None if id.is_some() => Err(Error::invalid("`id` needs `kind`, to say what it is the id of")),
-            None => {
-                if let Some(aws) = &self.aws {
-                    aws.invalidate_instances(None)?;
-                    aws.reservations.invalidate(None)?;
-                    aws.images.invalidate(None)?;
-                }
-                groups.invalidate(None, None)
-            }
-        }
-    }
-
     /// Reads everything that is kept about this cloud again, now. Of the node groups, only `groups`.
     pub async fn refresh(&self, groups: &GroupSelector) -> Result<(), Error> {
         let aws = async {
@@ -195,14 +176,5 @@ impl AwsServices {
         stats.extend(self.reservations.cache_stats());
         stats.extend(self.images.cache_stats());
         stats
-    }
-
-    /// Forwarded replies can describe instances. They notice by themselves when one id has changed.
-    fn invalidate_instances(&self, id: Option<&str>) -> Result<(), Error> {
-        self.instances.invalidate(id)?;
-        if id.is_none() {
-            self.forwarder.invalidate();
-        }
-        Ok(())
     }
 }

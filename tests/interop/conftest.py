@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["browser_rig"]
+
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(sys.executable).parent
 BINARY = os.environ.get("FLEETGATE_BIN", str(ROOT / "target/debug/fleetgate"))

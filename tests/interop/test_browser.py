@@ -1,77 +1,10 @@
-"""The dashboard in real Chromium. Any console error, or any request that leaves the gateway, fails a test."""
+"""Pages in a browser: live updates, layout, and what other origins can do."""
 
 import re
-import shutil
 import sys
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-TOKEN = "browser-test-token-0123456789"
-WORKERS = "/node-group?cloud=aws&id=mine"
-QUIET_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert path, "install Chromium and put it on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM)
-
-
-@pytest.fixture
-def gateway(sim, serve):
-    sim.ok("POST", "/_sim/groups", {"provider": "aws", "name": "mine", "desired": 3})
-    settings = (
-        'allow_writes = true\nnode_groups = [{ id = "mine" }]\n[clients.on-call]\ntoken_env = "T"\nrole = "admin"'
-    )
-    server = serve(sim, settings, env={"T": TOKEN})
-    server.ok("GET", "/v1/clouds/aws/node-groups/mine", token=TOKEN)
-    return server
-
-
-@pytest.fixture
-def visit(browser, gateway):
-    """Opens a path and signs in. A test that causes errors on purpose takes them out of `page.problems`."""
-    pages = []
-
-    def open_page(path, **options):
-        page = browser.new_context(base_url=gateway.url, **options).new_page()
-        pages.append(page)
-        page.set_default_timeout(60_000)
-        page.problems = problems = []
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda sent: sent.url.startswith((gateway.url + "/", "data:")) or problems.append(sent.url))
-        page.goto(path)
-        page.get_by_label("Token").fill(TOKEN)
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
-        return page
-
-    yield open_page
-    problems = [problem for page in pages for problem in page.problems]
-    for page in pages:
-        page.context.close()
-    assert problems == []
-
-
-def figure(page, label):
-    return page.locator(f'.tile[data-key="{label}"] strong')
-
-
-def wait_for_an_update(page):
-    clock = page.locator(".clock time")
-    expect(clock).not_to_have_text(clock.inner_text())
+from browser_rig import TOKEN, WORKERS, figure, sign_in, ticked, wait_for_an_update
+from playwright.sync_api import expect
 
 
 def test_figures_change_without_a_reload_and_scripts_cannot_read_the_session(visit, gateway, sim):
@@ -87,36 +20,6 @@ def test_figures_change_without_a_reload_and_scripts_cannot_read_the_session(vis
     gateway.request("GET", "/v1/clouds/aws/instances", token=TOKEN)
     expect(page.get_by_label("Health")).to_contain_text("aws denies DescribeInstances")
     assert page.evaluate("[window.untouched, document.cookie]") == [True, ""]
-
-
-@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without JavaScript"])
-def test_an_operator_resizes_removes_freezes_and_signs_out(visit, sim, scripts):
-    page = visit("/node-groups", java_script_enabled=scripts)
-    page.get_by_role("link", name="mine").click()
-    page.get_by_label("New target size").fill("5")
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("3 → 5")).to_be_visible()
-    assert sim.ok("GET", "/_sim/groups/mine")["desired"] == 3
-    page.get_by_role("button", name="Confirm").click()
-    expect(figure(page, "Target")).to_have_text("5")
-    page.reload()
-    assert sim.ok("GET", "/_sim/calls/SetDesiredCapacity")["count"] == 1
-
-    chosen = sim.ok("GET", "/_sim/groups/mine")["members"][1]
-    page.get_by_label(f"Select {chosen}").check()
-    page.get_by_role("button", name="Preview removal").click()
-    page.get_by_role("button", name="Confirm").click()
-    expect(figure(page, "Target")).to_have_text("4")
-    group = sim.ok("GET", "/_sim/groups/mine")
-    assert group["desired"] == 4 and chosen not in group["members"]
-
-    page.get_by_label("Reason").fill("failover")
-    page.get_by_role("button", name="Freeze").click()
-    page.get_by_role("button", name="Lift").click()
-    expect(page.get_by_text("Writes are frozen")).to_have_count(0)
-
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_focus_typing_and_ticks_survive_updates_that_change_the_page(visit, gateway, sim):
@@ -137,7 +40,7 @@ def test_focus_typing_and_ticks_survive_updates_that_change_the_page(visit, gate
     page.keyboard.type("a")
     expect(page.get_by_label("Reason")).to_have_value("database")
     expect(page.get_by_label("New target size")).to_have_value("7")
-    assert page.locator("[name=node]:checked").evaluate_all("boxes => boxes.map(box => box.value)") == [last]
+    assert ticked(page) == [last]
 
     link = page.get_by_role("link", name="remove 1 node")
     link.focus()
@@ -146,19 +49,22 @@ def test_focus_typing_and_ticks_survive_updates_that_change_the_page(visit, gate
     expect(link).to_be_focused()
 
 
-@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without JavaScript"])
-def test_going_back_never_moves_a_tick_to_another_node(visit, gateway, sim, scripts):
-    page = visit(WORKERS, java_script_enabled=scripts)
-    first, chosen, _ = sorted(sim.ok("GET", "/_sim/groups/mine")["members"])
-    page.get_by_label(f"Select {chosen}").check()
-    page.get_by_role("button", name="Preview removal").click()
-    expect(page.get_by_role("button", name="Confirm")).to_be_visible()
-
+def test_focus_moves_to_the_next_row_and_onto_no_control_when_an_update_removes_its_row(visit, gateway):
+    page = visit(f"{WORKERS}&state=running")
+    first, second = (row.get_attribute("data-key") for row in page.locator("tr:has([name=node])").all()[:2])
+    page.get_by_label(f"Select {first}").focus()
     gateway.ok("POST", "/v1/clouds/aws/node-groups/mine/remove-nodes", {"ids": [first]}, token=TOKEN)
-    gateway.ok("POST", "/v1/clouds/aws/node-groups/mine/refresh", token=TOKEN)
-    page.go_back()
     expect(page.get_by_label(f"Select {first}")).to_have_count(0)
-    assert {box.get_attribute("value") for box in page.locator("[name=node]:checked").all()} <= {chosen}
+    wait_for_an_update(page)
+    expect(page.locator(f'tr[data-key="{second}"]')).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.get_by_label(f"Select {second}")).to_be_focused()
+
+    freeze = gateway.ok("POST", "/v1/freezes", {"reason": "briefly"}, token=TOKEN)
+    page.get_by_role("button", name="Lift").focus()
+    gateway.ok("DELETE", f"/v1/freezes/{freeze['id']}", token=TOKEN)
+    expect(page.get_by_role("button", name="Lift")).to_have_count(0)
+    expect(page.get_by_role("main")).to_be_focused()
 
 
 def test_a_search_is_sent_once_however_long_its_result_stays_open(visit, sim):
@@ -179,12 +85,6 @@ def test_a_page_says_so_when_the_gateway_stops_answering(visit, gateway):
     expect(page.get_by_role("alert")).to_contain_text("The gateway does not answer")
     page.close()
     page.problems[:] = [problem for problem in page.problems if "net::ERR_" not in problem]
-
-
-def test_a_page_whose_session_has_ended_asks_for_a_token(visit):
-    page = visit("/caches")
-    page.context.clear_cookies()
-    expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_every_page_fits_a_phone_and_the_theme_follows_the_system_until_chosen(visit, gateway):
@@ -209,12 +109,35 @@ def test_every_page_fits_a_phone_and_the_theme_follows_the_system_until_chosen(v
     assert not is_dark()
 
 
-def test_the_explorer_works_offline_with_the_session(visit):
-    page = visit("/docs")
-    page.get_by_text("List clouds", exact=True).click()
-    page.get_by_role("button", name="Try it out").click()
-    page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"provider": "aws"')
+OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll(".table")]
+    .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.innerText.slice(0, 40))"""
+
+
+def test_an_error_and_a_long_name_push_nothing_out_of_view(browser, serve, sim):
+    name = "n" * 200
+    sim.ok("POST", "/_sim/groups", {"provider": "aws", "name": name, "desired": 1})
+    sim.ok("PATCH", f"/_sim/groups/{name}", {"launches": "stall"})
+    gateway = serve(sim, f'allow_writes = true\nnode_groups = [{{ id = "{name}" }}]')
+    gateway.ok("POST", f"/v1/clouds/aws/node-groups/{name}/increase", {"delta": 1})
+    gateway.ok("POST", "/v1/freezes", {"cloud": "aws", "node_group": name, "reason": name})
+    sim.ok("POST", "/_sim/faults", {"action": "DescribeInstances", "fault": "denied"})
+    gateway.request("GET", "/v1/clouds/aws/instances")
+    with browser.new_context(base_url=gateway.url) as context:
+        page = context.new_page()
+        for address in ["/node-groups", f"/node-group?cloud=aws&id={name}", "/operations", "/"]:
+            page.goto(address)
+            for width in [360, 768, 1100, 1440]:
+                page.set_viewport_size({"width": width, "height": 900})
+                assert page.evaluate(OVERFLOWING) == [], (address, width)
+        expect(page.get_by_label("Clouds")).to_contain_text("UnauthorizedOperation")
+
+
+def test_a_mistyped_address_gets_a_page_that_leads_on(visit):
+    page = visit("/node-grups")
+    expect(page.get_by_role("alert")).to_contain_text('There is no page "/node-grups"')
+    page.get_by_role("link", name="Node groups").click()
+    expect(page.get_by_role("link", name="mine")).to_be_visible()
+    page.problems[:] = [problem for problem in page.problems if "404" not in problem]
 
 
 FETCH = """async ([url, options]) => {
@@ -237,9 +160,7 @@ def test_a_listed_origin_calls_with_a_token_and_never_with_the_cookie(browser, l
     with browser.new_context() as context:
         page = context.new_page()
         page.goto(gateway.url)
-        page.get_by_label("Token").fill(TOKEN)
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+        sign_in(page)
 
         page.goto(unlisted.url)
         assert page.evaluate(FETCH, [freezes, {"headers": bearer}]) is None

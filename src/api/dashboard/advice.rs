@@ -18,12 +18,12 @@ fn advice(remedy: &Remedy) -> &'static str {
         Remedy::ListOperations => "The Operations page shows how it ended.",
         Remedy::ListClouds => "The overview lists the clouds.",
         Remedy::ListFreezes => "It may have been lifted already. The Node groups page lists those in force.",
-        Remedy::LiftFreeze(_) => "An admin can lift the freeze on the group's page.",
+        Remedy::LiftFreeze(_) => "An admin can lift the freeze with the button in its banner.",
         Remedy::RegisterGroup => "An admin can also register it on the API page.",
         Remedy::CreateNodeClass => "The Node classes page lists those that exist.",
-        Remedy::NameNodesOrForce => "Go back and tick the nodes to remove, or let the cloud choose them.",
+        Remedy::NameNodesOrForce => "Instead, tick the nodes to remove, or let the cloud choose them.",
         Remedy::ForceTarget => "To accept that, let the cloud choose the nodes.",
         Remedy::ReplaceNode => "Or have the node replaced, which keeps the target size.",
-        Remedy::DecreaseTarget => "To cancel a node that has no instance yet, lower the target size.",
+        Remedy::DecreaseTarget => "A node that has no instance yet can be cancelled under Resize.",
     }
 }

@@ -19,13 +19,17 @@ const CSS: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The name, content type and text of each.
-const DASHBOARD_FILES: [(&str, &str, &str); 7] = [
+const DASHBOARD_FILES: [(&str, &str, &str); 11] = [
     ("base.css", CSS, include_str!("../../../static/base.css")),
     ("parts.css", CSS, include_str!("../../../static/parts.css")),
     ("charts.css", CSS, include_str!("../../../static/charts.css")),
+    ("explorer.css", CSS, include_str!("../../../static/explorer.css")),
     ("live.js", SCRIPT, include_str!("../../../static/live.js")),
+    ("ticks.js", SCRIPT, include_str!("../../../static/ticks.js")),
+    ("visitor.js", SCRIPT, include_str!("../../../static/visitor.js")),
     ("theme.js", SCRIPT, include_str!("../../../static/theme.js")),
     ("explorer.js", SCRIPT, include_str!("../../../static/explorer.js")),
+    ("examples.js", SCRIPT, include_str!("../../../static/examples.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../../static/icon.svg")),
 ];
 const EXPLORER_FILES: [(&str, &str); 2] = [("swagger-ui.css", CSS), ("swagger-ui-bundle.js", SCRIPT)];

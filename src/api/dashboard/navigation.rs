@@ -18,19 +18,19 @@ const SECTIONS: [(&str, &str, &str); 9] = [
 ];
 
 impl Frame {
+    /// For a page that does not know who is looking.
+    pub fn for_stranger(title: &str) -> Self {
+        Self { sections: sections(""), ..Self::bare(title) }
+    }
+
     /// For a page that never reloads itself.
     pub fn fixed(request: &PageRequest, title: &str) -> Self {
-        let path = request.address.path.as_str();
-        let section = |(label, address, prefix): (&str, &str, &str)| Choice {
-            label: label.to_owned(),
-            value: address.to_owned(),
-            chosen: path == address || path.starts_with(prefix),
-        };
         Self {
-            sections: SECTIONS.map(section).into(),
+            sections: sections(&request.address.path),
             caller: Some((request.caller.name.clone(), request.caller.role.as_str())),
             has_session: request.has_session,
-            time: request.now().format("%H:%M:%S UTC").to_string(),
+            time: words::time_of_day(request.now()),
+            message: request.message.clone(),
             ..Self::bare(title)
         }
     }
@@ -49,6 +49,15 @@ impl Frame {
         };
         Self { periods: Period::ALL.map(link).into(), ..Self::live(request, title) }
     }
+}
+
+fn sections(path: &str) -> Vec<Choice> {
+    let section = |(label, address, prefix): (&str, &str, &str)| Choice {
+        label: label.to_owned(),
+        value: address.to_owned(),
+        chosen: path == address || path.starts_with(prefix),
+    };
+    SECTIONS.map(section).into()
 }
 
 fn health_notice(request: &PageRequest) -> Option<Notice> {

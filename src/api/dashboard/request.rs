@@ -1,38 +1,61 @@
-//! The extractors that every page starts with.
+//! The extractor that every page starts with.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::Method;
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
+use super::form_results::{FormResult, FormResults};
 use super::response::{PageError, redirect_to};
-use super::view::{Address, FormData, words};
-use crate::api::access::{ADMIN, Access, READ, WRITE};
-use crate::api::body::read_authenticated_body;
+use super::view::{Address, Form, FormData, Message, MessageSlot, Notice, RESULT, Tone, words};
+use crate::api::access::Access;
 use crate::api::{AppState, current_request};
 use crate::config::Role;
 use crate::error::{Code, Error};
-use crate::fingerprint::Fingerprint;
-use crate::model::operation::{IdempotencyKey, Precondition};
 use crate::service::Cloud;
-use crate::service::author::Author;
 use crate::status::{Period, Report};
 
-pub type ReadPage = WithRole<READ>;
-pub type WritePage = WithRole<WRITE>;
-pub type AdminPage = WithRole<ADMIN>;
+const RESULT_IS_GONE: &str = "This address names the result of a form, which is no longer kept or is another \
+                              client's. The Operations page lists every write.";
 
 pub struct PageRequest {
     access: Access,
     clouds: Vec<Arc<Cloud>>,
     pub address: Address,
     pub has_session: bool,
+    pub form_results: Arc<FormResults>,
+    /// Of the form that led here. Empty if none did.
+    pub result: FormResult,
+    pub message: MessageSlot,
 }
 
 impl PageRequest {
+    pub fn new(access: Access, parts: &Parts) -> Self {
+        let address = Address::from(&parts.uri);
+        let form_results: &Arc<FormResults> = parts.extensions.get().expect("the dashboard's router adds it");
+        let message = MessageSlot::default();
+        let mut result = FormResult::default();
+        if let Some((found, made_at)) = form_results.find(&access.caller.name, &address, access.now()) {
+            if let Some(notice) = found.notice.clone() {
+                message.put(Message { notice, time: Some(words::time_of_day(made_at)) });
+            }
+            result = found;
+        } else if address.query.non_empty(RESULT).is_some() {
+            message.put(Message { notice: Notice::new(Tone::Plain, RESULT_IS_GONE), time: None });
+        }
+        Self {
+            clouds: access.visible_clouds(),
+            has_session: access.state.auth.session_caller(&parts.headers).is_some(),
+            form_results: form_results.clone(),
+            access,
+            address,
+            result,
+            message,
+        }
+    }
+
     /// Empty when absent.
     pub fn param(&self, name: &str) -> &str {
         self.address.query.get(name)
@@ -69,12 +92,19 @@ impl PageRequest {
         }
     }
 
-    /// With the idempotency key that `form` was rendered with, bound to all its fields.
-    pub fn author(&self, form: &FormData) -> Result<Author, Error> {
-        let digest = Fingerprint::of_parts([&self.address.path, &form.to_string()]);
-        let key = IdempotencyKey::new(&self.caller.name, form.get("key").as_bytes(), digest, self.now())
-            .map_err(|_| Error::invalid("this form has lost its key; load its page again"))?;
-        Ok(self.author_with(Some(key), Precondition::default()))
+    /// A form of this page that is sent to `path`. If it is the one that led here, it takes the page's message and
+    /// has what was typed. So ask only for a form that the page will show.
+    pub fn form(&self, name: &str, path: &str) -> Form {
+        let action = self.action(name, path);
+        if self.result.form != name {
+            return Form { action, message: None, typed: FormData::default() };
+        }
+        Form { action, message: self.message.take(), typed: FormData::parse(&self.result.fields) }
+    }
+
+    /// Says in its query where the form is and whose it is, since the body of one without a session is not read.
+    pub fn action(&self, name: &str, path: &str) -> Address {
+        Address::of(path).with("form", name).with("as", &self.caller.name).with("from", &self.address)
     }
 }
 
@@ -83,44 +113,21 @@ pub fn new_key() -> String {
     format!("dashboard-{:032x}", fastrand::u128(..))
 }
 
-pub struct WithRole<const ROLE: usize>(PageRequest);
+/// The request of a caller that has been admitted.
+pub struct ReadPage(PageRequest);
 
-impl<const ROLE: usize> FromRequestParts<AppState> for WithRole<ROLE> {
+impl FromRequestParts<AppState> for ReadPage {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, state: &AppState) -> Result<Self, Response> {
-        let access = match Access::authenticate(state, &parts.headers, Role::ALL[ROLE]) {
-            Ok(access) => access,
+        match Access::authenticate(state, &parts.headers, Role::Read) {
+            Ok(access) => Ok(Self(PageRequest::new(access, parts))),
             Err(error) if error.code == Code::Unauthenticated => {
                 current_request::note_error(&error);
-                return Err(redirect_to(&sign_in_address(parts)).into_response());
+                Err(redirect_to(&Address::of_sign_in(Some(&Address::from(&parts.uri)))).into_response())
             }
-            Err(error) => return Err(PageError::from(error).into_response()),
-        };
-        let has_session = state.auth.session_caller(&parts.headers).is_some();
-        Ok(Self(PageRequest {
-            clouds: access.visible_clouds(),
-            access,
-            address: Address::from(&parts.uri),
-            has_session,
-        }))
-    }
-}
-
-/// Signing in leads back to the page that was asked for. A form cannot be submitted again that way.
-fn sign_in_address(parts: &Parts) -> Address {
-    let sign_in = Address::of("/sign-in");
-    match parts.uri.path_and_query() {
-        Some(wanted) if parts.method == Method::GET => sign_in.with("next", wanted),
-        _ => sign_in,
-    }
-}
-
-impl FromRequest<AppState> for FormData {
-    type Rejection = PageError;
-
-    async fn from_request(request: Request, state: &AppState) -> Result<Self, PageError> {
-        Ok(Self::parse(&read_authenticated_body(request, state).await?))
+            Err(error) => Err(PageError::from(error).into_response()),
+        }
     }
 }
 
@@ -132,7 +139,7 @@ impl Deref for PageRequest {
     }
 }
 
-impl<const ROLE: usize> Deref for WithRole<ROLE> {
+impl Deref for ReadPage {
     type Target = PageRequest;
 
     fn deref(&self) -> &PageRequest {

@@ -1,13 +1,13 @@
-//! What a handler answers with: a page, a redirect, or the page that reports an error.
+//! What a handler answers with: a page, a redirect, or an error.
 
 use askama::Template;
+use axum::Extension;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 
-use super::advice::explain;
-use super::view::{Address, Frame};
-use crate::api::current_request::{self, RequestId};
+use super::view::Address;
+use crate::api::current_request;
 use crate::api::problem::status_of;
-use crate::error::{Code, Error};
+use crate::error::Error;
 
 pub type PageResult = Result<Response, PageError>;
 
@@ -21,12 +21,12 @@ pub fn render_error(page: &impl Template, error: &Error) -> PageResult {
     Ok((status_of(error.code), render(page)?).into_response())
 }
 
-/// The answer to a form, so that reloading the page that follows submits nothing.
 pub fn redirect_to(address: &Address) -> PageResult {
     Ok(Redirect::to(&address.to_string()).into_response())
 }
 
-pub struct PageError(Error);
+#[derive(Clone)]
+pub struct PageError(pub Error);
 
 impl From<Error> for PageError {
     fn from(error: Error) -> Self {
@@ -34,25 +34,9 @@ impl From<Error> for PageError {
     }
 }
 
-#[derive(Template)]
-#[template(path = "failure.html")]
-struct FailurePage {
-    frame: Frame,
-    detail: String,
-    request_id: RequestId,
-}
-
 impl IntoResponse for PageError {
+    /// The router's layer in `failure` adds the page, since only it knows who is looking.
     fn into_response(self) -> Response {
-        let Self(error) = self;
-        current_request::note_error(&error);
-        let status = status_of(error.code);
-        let title = match error.code {
-            Code::Forbidden => "Not allowed",
-            _ => status.canonical_reason().unwrap_or_default(),
-        };
-        let page =
-            FailurePage { frame: Frame::bare(title), detail: explain(&error), request_id: current_request::id() };
-        (status, Html(page.render().unwrap_or_default())).into_response()
+        (status_of(self.0.code), Extension(self)).into_response()
     }
 }

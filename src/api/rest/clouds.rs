@@ -37,7 +37,7 @@ async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StoredRes
     let cloud = request.cloud.clone();
     let groups = request.caller.groups.clone();
     let Invalidation { kind, id } = request.params.clone();
-    let invalidate = async move { cloud.invalidate(&groups, kind, id.as_deref()).map(|()| StoredResponse::NO_CONTENT) };
+    let invalidate = async move { cloud.invalidate(&groups, kind, id.as_deref()).map(|_| StoredResponse::NO_CONTENT) };
     request.once(key, invalidate).await
 }
 

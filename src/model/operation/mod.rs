@@ -3,6 +3,7 @@
 mod freeze;
 mod key;
 mod precondition;
+mod preview;
 #[cfg(test)]
 mod tests;
 mod tracking;
@@ -15,6 +16,7 @@ use utoipa::ToSchema;
 pub use self::freeze::Freeze;
 pub use self::key::{IdempotencyKey, KEY_LIFETIME};
 pub use self::precondition::{Precondition, PreconditionFailed, Version, Versions};
+pub use self::preview::Preview;
 pub use self::tracking::{FollowUp, Tracking, UnconfirmedCall, WriteRecord};
 pub use self::visibility::{OwnGroups, Visibility};
 
@@ -145,6 +147,15 @@ impl Operation {
             cloud_request_ids: Vec::new(),
             error: None,
         }
+    }
+
+    /// Whether the group was already as asked, so that the write needed no call, or would need none.
+    pub fn changes_nothing(&self) -> bool {
+        matches!(self.state, OperationState::Applied | OperationState::Planned)
+            && self.target_size.is_some()
+            && self.target_size == self.previous_target_size
+            && self.nodes.iter().all(|node| node.outcome == NodeOutcome::AlreadyLeaving)
+            && self.cloud_request_ids.is_empty()
     }
 }
 

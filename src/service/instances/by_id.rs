@@ -16,7 +16,7 @@ use crate::cloud::{CloudError, Kind};
 use crate::fingerprint::Fingerprint;
 use crate::flow::Reader;
 use crate::flow::batch::{BatchStats, Batcher, QueueFull};
-use crate::flow::cache::{Bound, Cache, CacheStats, LoadError, Observed, Policy, Provenance, Served};
+use crate::flow::cache::{Bound, Cache, CacheStats, Freshness, LoadError, Observed, Policy, Provenance, Served};
 use crate::flow::fair_queue::Lane;
 use crate::model::instance::{FilterSet, Instance, InstanceId, Inventory, Listing, LocalFilters};
 
@@ -113,6 +113,14 @@ impl ById {
             Observed { value, at }
         });
         crawled.into_iter().chain(self.cache.peek(&id)).max_by_key(|read| read.at)
+    }
+
+    /// Whether something is cached of this id that no known change has outdated.
+    pub fn holds(&self, id: InstanceId) -> bool {
+        let crawl = self.inventory.as_ref().and_then(|inventory| inventory.latest());
+        let crawled_at = crawl.filter(|crawl| crawl.value.inventory().get(id).is_some()).map(|crawl| crawl.at);
+        let read_at = crawled_at.max(self.cache.peek(&id).map(|entry| entry.at));
+        read_at.is_some() && read_at >= self.changes.bound_for_id(id, Freshness::ANY).not_before
     }
 
     /// Keeps the records of a listing that began `at`.

@@ -268,18 +268,21 @@ impl Instances {
         self.changes.latest()
     }
 
-    /// Without an id, listings go to EC2 by their own filters until the next crawl.
-    pub fn invalidate(&self, id: Option<&str>) -> Result<(), Error> {
+    /// Returns how many entries that drops. Without an id, listings go to EC2 by their own filters until the next crawl.
+    pub fn invalidate(&self, id: Option<&str>) -> Result<usize, Error> {
         if let Some(id) = id {
-            self.mark_changed(&[parse_id(id)?]);
-            return Ok(());
+            let id = parse_id(id)?;
+            let was_cached = self.by_id.holds(id);
+            self.mark_changed(&[id]);
+            return Ok(was_cached.into());
         }
+        let entries = self.cache_stats().iter().map(|cache| cache.entries).sum();
         if let Some(inventory) = &self.inventory {
             inventory.invalidate();
         }
         self.listings.invalidate();
         self.by_id.invalidate();
-        Ok(())
+        Ok(entries)
     }
 
     pub fn cache_stats(&self) -> Vec<CacheStats> {

@@ -1,78 +1,104 @@
 //! Forms change the cloud only after a preview, only as previewed, and only once.
 
-use fleetgate::sim::Fault;
+use fleetgate::sim::{Fault, GroupSpec, Launches, Provider};
+use serde_json::json;
 
-use super::{follow, hidden_fields, page, submit, with_workers};
-use crate::harness::{Reply, TestApp};
+use super::browsing::{confirmation_of, heading_over_message, message, removal_of, resize_to};
+use super::{Form, WORKERS, encoded, follow, page, start_with_workers, tile};
+use crate::node_groups::fixture;
 
-const APPLY: &str = "/node-group/apply";
-const WORKERS: &str = "/node-group?cloud=aws&id=workers";
-
-async fn preview(app: &TestApp, fields: &[(&str, &str)]) -> Reply {
-    submit(app, "/node-group/preview", &[&[("cloud", "aws"), ("id", "workers")], fields].concat()).await
-}
-
-async fn resize_to(app: &TestApp, size: &str) -> Reply {
-    preview(app, &[("change", "resize"), ("target_size", size)]).await
-}
+const CANCEL: &str = "Cancel undelivered capacity";
 
 #[tokio::test]
 async fn a_confirmation_sent_twice_or_after_a_restart_resizes_once() {
-    let app = with_workers().await.start().await;
-    let confirmation = hidden_fields(&resize_to(&app, " 5 ").await.text, APPLY);
+    let app = start_with_workers().await;
+    let confirmation = confirmation_of(&app, resize_to(&app, " 5 ").await).await;
     assert_eq!(app.sim.calls("SetDesiredCapacity"), 0);
-    let (first, second) = tokio::join!(submit(&app, APPLY, &confirmation), submit(&app, APPLY, &confirmation));
-    assert_eq!(first.header("location"), second.header("location"));
-    assert!(follow(&app, &first).await.contains("from 3 to 5"));
+    let (first, second) = tokio::join!(confirmation.submit(&app), confirmation.submit(&app));
+    assert!(message(&first).contains("from 3 to 5") && message(&first) == message(&second));
 
     // Back at the previewed size, only the key stands between the form and a second resize.
     app.sim.groups().set_desired("workers", 3);
     app.advance(60);
     let app = app.restart().await;
-    assert_eq!(submit(&app, APPLY, &confirmation).await.header("location"), first.header("location"));
+    assert_eq!(message(&confirmation.submit(&app).await), message(&first));
     assert_eq!((app.sim.groups().desired("workers"), app.sim.calls("SetDesiredCapacity")), (3, 1));
 }
 
 #[tokio::test]
 async fn a_confirmation_is_refused_if_the_size_changed_since_the_preview() {
-    let app = with_workers().await.start().await;
-    let confirmation = hidden_fields(&resize_to(&app, "5").await.text, APPLY);
-    app.sim.groups().set_desired("workers", 4);
-    let refused = submit(&app, APPLY, &confirmation).await;
-    assert!(refused.status == 409 && !refused.text.contains(APPLY), "{}", refused.text);
+    let app = start_with_workers().await;
     for needed in ["expected", "key"] {
-        let partial: Vec<_> = confirmation.iter().filter(|(name, _)| name != needed).cloned().collect();
-        assert_eq!(submit(&app, APPLY, &partial).await.status, 400);
+        let mut partial = confirmation_of(&app, resize_to(&app, "5").await).await;
+        partial.fields.retain(|(name, _)| name != needed);
+        assert!(partial.submit(&app).await.contains("notice bad"));
     }
+    let confirmation = confirmation_of(&app, resize_to(&app, "5").await).await;
+    app.sim.groups().set_desired("workers", 4);
+    assert!(message(&confirmation.submit(&app).await).contains("changed since the preview"));
     assert_eq!(app.sim.calls("SetDesiredCapacity"), 0);
 }
 
 #[tokio::test]
-async fn a_refused_preview_says_why_keeps_what_was_typed_and_offers_no_confirmation() {
-    let app = with_workers().await.start().await;
-    for (size, status) in [("11", 409), ("2", 409), ("-1", 400), ("many", 400)] {
-        let refused = resize_to(&app, size).await;
-        assert_eq!(refused.status, status);
-        assert!(refused.text.contains("notice bad") && refused.text.contains(&format!("value=\"{size}\"")));
-        assert!(!refused.text.contains(APPLY));
+async fn a_removal_is_refused_if_its_node_was_replaced_since_the_preview() {
+    for is_by_the_gateway in [true, false] {
+        let app = start_with_workers().await;
+        let nodes = app.sim.groups().members("workers");
+        let confirmation = confirmation_of(&app, removal_of(&app, &[&nodes[0], &nodes[1]]).await).await;
+        if is_by_the_gateway {
+            app.post("node-groups/workers/remove-nodes", json!({"ids": [nodes[0]], "decrement": false})).await.ok();
+        } else {
+            app.sim.groups().terminate("workers", &nodes[0]);
+        }
+        let refusal = message(&confirmation.submit(&app).await);
+        assert!(refusal.contains("changed since the preview") && refusal.contains(&nodes[0]), "{refusal}");
+        assert!(app.sim.groups().members("workers").contains(&nodes[1]));
+        assert_eq!(app.sim.groups().desired("workers"), 3);
+        assert_eq!(app.sim.calls("TerminateInstanceInAutoScalingGroup"), usize::from(is_by_the_gateway));
     }
-    assert_eq!(preview(&app, &[("change", "remove")]).await.status, 400);
-    let forced = preview(&app, &[("change", "resize"), ("target_size", "2"), ("force", "on")]).await.text;
+}
+
+#[tokio::test]
+async fn a_node_that_the_preview_showed_as_leaving_does_not_stop_the_others() {
+    let app = start_with_workers().await;
+    let nodes = app.sim.groups().members("workers");
+    app.post("node-groups/workers/remove-nodes", json!({"ids": [nodes[0]], "decrement": false})).await.ok();
+    let nothing = removal_of(&app, &[&nodes[0]]).await.submit(&app).await;
+    assert!(nothing.contains("nothing to confirm") && !nothing.contains(">Confirm<"), "{nothing}");
+
+    let confirmation = confirmation_of(&app, removal_of(&app, &[&nodes[0], &nodes[1]]).await).await;
+    assert!(message(&confirmation.submit(&app).await).contains("from 3 to 2"));
+    assert_eq!(app.sim.calls("TerminateInstanceInAutoScalingGroup"), 2);
+}
+
+#[tokio::test]
+async fn a_refused_preview_says_why_beside_the_form_and_keeps_what_was_typed() {
+    let app = start_with_workers().await;
+    for (size, cause) in [("11", "maximum"), ("2", "tick the nodes"), ("-1", "whole"), ("9999999", "from 0 to")] {
+        let refused = resize_to(&app, size).await.submit(&app).await;
+        assert!(message(&refused).contains(cause) && !message(&refused).contains('`'), "{}", message(&refused));
+        assert_eq!(heading_over_message(&refused), "Resize");
+        assert!(refused.contains(&format!("value=\"{size}\"")) && !refused.contains(">Confirm<"));
+    }
+    let unticked = removal_of(&app, &[]).await.submit(&app).await;
+    assert!(message(&unticked).contains("No node is ticked") && heading_over_message(&unticked) == "Nodes");
+
+    let forced = resize_to(&app, "2").await.with("force", "on").submit(&app).await;
     assert!(forced.contains("The cloud chooses"));
-    submit(&app, APPLY, &hidden_fields(&forced, APPLY)).await.expect(303);
+    Form::with_button(&forced, "Confirm").submit(&app).await;
     assert_eq!((app.sim.groups().desired("workers"), app.sim.calls("SetDesiredCapacity")), (2, 1));
 }
 
 #[tokio::test]
 async fn a_removal_takes_exactly_the_ticked_nodes() {
-    for (extra, size) in [(vec![], 1), (vec![("replace", "on")], 3)] {
-        let app = with_workers().await.start().await;
+    for (replace, size) in [("", 1), ("on", 3)] {
+        let app = start_with_workers().await;
         let nodes = app.sim.groups().members("workers");
-        let fields = [vec![("change", "remove"), ("node", &nodes[0]), ("node", &nodes[2])], extra].concat();
-        let confirmation = hidden_fields(&preview(&app, &fields).await.text, APPLY);
+        let removal = removal_of(&app, &[&nodes[0], &nodes[2]]).await.with("replace", replace);
+        let confirmation = confirmation_of(&app, removal).await;
         assert_eq!(app.sim.groups().members("workers"), nodes);
         for _ in 0..2 {
-            submit(&app, APPLY, &confirmation).await.expect(303);
+            assert!(message(&confirmation.submit(&app).await).starts_with("Applied"));
         }
         let left = app.sim.groups().members("workers");
         assert_eq!(nodes.iter().map(|node| left.contains(node)).collect::<Vec<_>>(), [false, true, false]);
@@ -85,49 +111,78 @@ async fn a_removal_takes_exactly_the_ticked_nodes() {
 
 #[tokio::test]
 async fn a_lost_reply_is_not_called_a_failure_and_is_not_sent_again() {
-    let app = with_workers().await.start().await;
-    let confirmation = hidden_fields(&resize_to(&app, "5").await.text, APPLY);
+    let app = start_with_workers().await;
+    let confirmation = confirmation_of(&app, resize_to(&app, "5").await).await;
     app.sim.fail("SetDesiredCapacity", Fault::DropRequest);
     for _ in 0..2 {
-        assert!(follow(&app, &submit(&app, APPLY, &confirmation).await).await.contains("may have taken effect"));
+        assert!(message(&confirmation.submit(&app).await).contains("may have taken effect"));
     }
     assert_eq!(app.sim.calls("SetDesiredCapacity"), 1);
 }
 
 #[tokio::test]
-async fn a_freeze_stops_resizes_until_it_is_lifted() {
-    let app = with_workers().await.start().await;
-    let confirmation = hidden_fields(&resize_to(&app, "5").await.text, APPLY);
-    let mut freeze = hidden_fields(&page(&app, WORKERS).await, "/node-groups/freeze");
-    freeze.push(("reason".into(), "failover".into()));
+async fn a_confirmation_that_a_freeze_refused_needs_a_new_preview_after_the_freeze() {
+    const REASON: &str = r#""drill" ⚠️ C:\ops"#;
+    let app = start_with_workers().await;
+    let preview = resize_to(&app, "5").await.send(&app).await;
+    let confirmation = Form::with_button(&follow(&app, &preview).await, "Confirm");
+    let freeze = Form::on(&app, WORKERS, "Freeze").await.with("reason", REASON);
     for _ in 0..2 {
-        assert!(follow(&app, &submit(&app, "/node-groups/freeze", &freeze).await).await.contains("failover"));
+        assert_eq!(message(&freeze.submit(&app).await), "The freeze was made.");
     }
     assert_eq!(app.get("/v1/freezes").await.ok()["items"].as_array().unwrap().len(), 1);
-    assert!(page(&app, "/").await.contains("failover"));
-    assert_eq!((submit(&app, APPLY, &confirmation).await.status, app.sim.groups().desired("workers")), (409, 3));
+    let refusal = confirmation.send(&app).await;
+    let refused = follow(&app, &refusal).await;
+    assert!(message(&refused).contains(REASON) && !message(&refused).contains("/v1/"), "{}", message(&refused));
 
-    let lift = hidden_fields(&page(&app, WORKERS).await, "/node-groups/unfreeze");
+    let lift = Form::on(&app, "/", "Lift").await;
     for _ in 0..2 {
-        submit(&app, "/node-groups/unfreeze", &lift).await.expect(303);
+        assert_eq!(message(&lift.submit(&app).await), "The freeze was lifted.");
     }
-    assert_eq!((submit(&app, APPLY, &confirmation).await.status, app.sim.groups().desired("workers")), (303, 5));
+    assert_eq!(message(&follow(&app, &refusal).await), message(&refused));
+    assert_eq!(message(&confirmation.submit(&app).await), message(&refused));
+    assert!(!follow(&app, &preview).await.contains(">Confirm<"));
+    assert_eq!(app.sim.calls("SetDesiredCapacity"), 0);
+
+    confirmation_of(&app, resize_to(&app, "5").await).await.submit(&app).await;
+    assert_eq!(app.sim.groups().desired("workers"), 5);
 }
 
 #[tokio::test]
-async fn invalidating_makes_the_next_read_of_that_entry_ask_the_cloud() {
-    let app = TestApp::start("").await;
-    let ids = app.sim.ec2().seed(2);
-    let calls_after_reading = async || {
-        for id in &ids {
-            app.get(format!("instances/{id}")).await.ok();
-        }
-        app.sim.total_calls()
-    };
-    assert_eq!(calls_after_reading().await, 2);
-    for (kind, id, calls) in [("images", "", 2), ("instances", ids[0].as_str(), 3), ("", "", 5)] {
-        let reply = submit(&app, "/caches/invalidate", &[("cloud", "aws"), ("kind", kind), ("id", id)]).await;
-        assert!(follow(&app, &reply).await.contains("Invalidated"));
-        assert_eq!(calls_after_reading().await, calls);
+async fn undelivered_capacity_is_cancelled_with_one_button_and_no_node_is_lost() {
+    for provider in Provider::ALL {
+        let spec = GroupSpec { launches: Launches::Fail("no capacity".into()), ..GroupSpec::sized(2) };
+        let (app, group) = fixture::one(provider, spec).await;
+        let path = format!("/node-group?{}", encoded(&[("cloud", provider.name()), ("id", &group.id)]));
+        assert!(!page(&app, &path).await.contains(CANCEL));
+        app.sim.groups().set_desired(&group.id, 4);
+        group.refresh().await.ok();
+        let nodes = group.members();
+
+        let cancelled = confirmation_of(&app, Form::on(&app, &path, CANCEL).await).await.submit(&app).await;
+        assert!(message(&cancelled).contains("from 4 to 2"), "{provider:?}: {}", message(&cancelled));
+        assert!(tile(&cancelled, "Target") == "2" && !cancelled.contains(CANCEL));
+        assert_eq!((group.desired(), group.writes(), group.members()), (2, 1, nodes));
     }
+}
+
+#[tokio::test]
+async fn a_page_offers_only_the_removals_that_its_cloud_and_nodes_allow() {
+    let unknown_mode = GroupSpec { scaling_mode: Some("NEW_MODE".into()), ..GroupSpec::sized(2) };
+    for (provider, spec, offers) in [
+        (Provider::Aws, GroupSpec::sized(2), [true, true]),
+        (Provider::Oci, GroupSpec::sized(2), [true, true]),
+        (Provider::Tencent, GroupSpec::sized(2), [true, false]),
+        (Provider::Tencent, unknown_mode, [false, false]),
+        (Provider::Aws, GroupSpec::sized(0), [false, false]),
+    ] {
+        let (app, group) = fixture::one(provider, spec).await;
+        let html = page(&app, &format!("/node-group?cloud={}&id={}", provider.name(), group.id)).await;
+        assert_eq!(["Preview removal", "Replace them"].map(|offer| html.contains(offer)), offers, "{provider:?}");
+    }
+    let (app, group) = fixture::one(Provider::Aws, fixture::draining(2)).await;
+    let nodes = group.members();
+    group.remove(&nodes[..1]).await.ok();
+    let html = page(&app, &format!("/node-group?cloud=aws&id={}", group.id)).await;
+    assert_eq!([0, 1].map(|index| html.contains(&format!("Select {}", nodes[index]))), [false, true]);
 }

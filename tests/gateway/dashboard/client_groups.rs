@@ -3,7 +3,7 @@
 use fleetgate::sim::{Fault, GroupSpec, Launches, Provider};
 use serde_json::json;
 
-use super::{crawl, follow, hidden_fields, metrics, page, stats, submit};
+use super::{Form, WORKERS, crawl, metrics, page, stats, submit};
 use crate::harness::{Setup, TestApp};
 
 /// The other group has `secret` in its name, and is off target. Also returns its operation and its freeze.
@@ -88,10 +88,7 @@ async fn only_the_freezes_of_its_own_groups_have_forms() {
     let listing = page(&blue, "/node-groups").await;
     assert!(listing.contains("whole cloud") && !listing.contains("action=\"/node-groups/"));
 
-    let mut fields = hidden_fields(&page(&blue, "/node-group?cloud=aws&id=workers").await, "/node-groups/freeze");
-    fields.push(("reason".to_owned(), "own reason".to_owned()));
-    let frozen = follow(&blue, &submit(&blue, "/node-groups/freeze", &fields).await).await;
-    let lift = hidden_fields(&frozen, "/node-groups/unfreeze");
-    let lifted = follow(&blue, &submit(&blue, "/node-groups/unfreeze", &lift).await).await;
+    let frozen = Form::on(&blue, WORKERS, "Freeze").await.with("reason", "own reason").submit(&blue).await;
+    let lifted = Form::with_button(&frozen, "Lift").submit(&blue).await;
     assert!(lifted.contains("whole cloud") && !lifted.contains("action=\"/node-groups/unfreeze"));
 }

@@ -2,30 +2,46 @@
 
 mod actions;
 mod browsers;
+mod browsing;
 mod client_groups;
 mod clients;
+mod errors;
 mod figures;
+mod form_results;
+mod invalidation;
+mod operations;
 mod pages;
 mod roles;
 mod scope;
 mod sessions;
+mod ticks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetgate::sim::{GroupSpec, Provider};
 use serde_json::Value;
 
+use self::browsing::Form;
 use crate::harness::{Api, Reply, Setup, TestApp, eventually};
 
 const AWS: &str = "provider = \"aws\"\nregion = \"us-east-1\"";
 /// A cloud with the group `workers`, which is not read again in the background while a test runs.
 const WITH_WORKERS: &str = "allow_writes = true\nrefresh = \"1h\"\nnode_groups = [{ id = \"workers\" }]";
 
+const WORKERS: &str = "/node-group?cloud=aws&id=workers";
+
 /// The cloud `aws`, whose group `workers` has three nodes and may have from one to ten.
 async fn with_workers() -> Setup {
     let setup = Setup::new().await.aws(WITH_WORKERS);
     setup.sim.groups().create(Provider::Aws, GroupSpec::sized(3).named("workers").bounds(1, 10));
     setup
+}
+
+/// Returns once the group of [`with_workers`] has been read.
+async fn start_with_workers() -> TestApp {
+    let app = with_workers().await.start().await;
+    app.get("node-groups/workers").await.ok();
+    app
 }
 
 /// One client for each role, named after it.
@@ -64,6 +80,7 @@ fn encoded(fields: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
 }
 
+/// As a program would send it, naming no page to return to. [`Form`] sends one as a browser does.
 async fn submit(api: &Api, path: &str, fields: &[(impl AsRef<str>, impl AsRef<str>)]) -> Reply {
     api.request("POST", path).body(encoded(fields)).await
 }
@@ -74,7 +91,7 @@ async fn follow(api: &Api, reply: &Reply) -> String {
     page(api, reply.header("location")).await
 }
 
-fn between<'a>(text: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Item = &'a str> {
+fn between<'a>(text: &'a str, start: &str, end: &str) -> impl Iterator<Item = &'a str> {
     text.split(start).skip(1).map(move |rest| rest.split(end).next().unwrap())
 }
 
@@ -83,12 +100,9 @@ fn unescaped(html: &str) -> String {
     entities.iter().fold(html.to_owned(), |text, (entity, plain)| text.replace(entity, plain))
 }
 
-/// The hidden fields of the first form that is sent to `action`.
-fn hidden_fields(html: &str, action: &str) -> Vec<(String, String)> {
-    let start = format!("action=\"{action}\"");
-    let form = between(html, &start, "</form>").next().unwrap_or_else(|| panic!("no form for {action} in {html}"));
-    let fields = between(form, "type=\"hidden\" name=\"", "\">").map(|field| field.split_once("\" value=\"").unwrap());
-    fields.map(|(name, value)| (name.to_owned(), unescaped(value))).collect()
+/// The key of each row of the page's tables.
+fn rows(html: &str) -> Vec<String> {
+    between(html, "<tr data-key=\"", "\"").map(unescaped).collect()
 }
 
 /// The figure in a tile of that label.

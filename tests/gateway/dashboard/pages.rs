@@ -3,12 +3,8 @@
 use fleetgate::sim::{Fault, GroupSpec, ImageSpec, InstanceSpec, Launches, Provider, ReservationSpec};
 use serde_json::json;
 
-use super::{between, calls_at_rest, crawl, encoded, follow, hidden_fields, page, submit, unescaped, with_workers};
+use super::{Form, between, calls_at_rest, crawl, encoded, follow, page, rows, submit, unescaped, with_workers};
 use crate::harness::{Setup, TestApp, eventually};
-
-fn rows(html: &str) -> Vec<String> {
-    between(html, "<tr data-key=\"", "\"").map(unescaped).collect()
-}
 
 #[tokio::test]
 async fn viewing_every_page_calls_no_cloud_and_counts_as_no_read() {
@@ -125,17 +121,19 @@ async fn tags_names_reasons_and_cloud_errors_stay_text() {
     eventually(async || rows(&page(&app, "/node-groups").await), |rows| rows.len() == 1).await;
 
     let resize = [("cloud", "aws"), ("id", MARKUP), ("change", "resize"), ("target_size", "2")];
-    let preview = submit(&app, "/node-group/preview", &resize).await.text;
-    follow(&app, &submit(&app, "/node-group/apply", &hidden_fields(&preview, "/node-group/apply")).await).await;
+    let preview = follow(&app, &submit(&app, "/node-group/preview", &resize).await).await;
+    Form::with_button(&preview, "Confirm").submit(&app).await;
     assert_eq!(app.sim.groups().desired(MARKUP), 2);
     app.post("refresh", json!({})).await.expect(204);
     app.post("/v1/freezes", json!({"reason": format!("reason {MARKUP}")})).await.expect(201);
-    let query = encoded(&[("q", MARKUP), ("next", MARKUP), ("group", MARKUP), ("done", MARKUP)]);
+    let query = encoded(&[("q", MARKUP), ("next", MARKUP), ("group", MARKUP), ("result", MARKUP)]);
     let mut all = preview;
     for path in ["instances", "sign-in", "node-groups", "operations", "caches"] {
         all += &page(&app, &format!("/{path}?{query}")).await;
     }
     all += &page(&app, "/instances?q=name").await;
+    let invalidate = Form::on(&app, "/caches", "Invalidate").await.with("cloud", "aws").with("kind", "node-groups");
+    all += &invalidate.with("id", MARKUP).submit(&app).await;
     app.sim.fail("DescribeInstances", Fault::code(500, MARKUP, &format!("error {MARKUP}")));
     all += &app.get("/instances?q=other").await.text;
     all += &app.get(format!("/caches?{}", encoded(&[("cloud", MARKUP)]))).await.text;

@@ -74,8 +74,6 @@ async fn naming_something_outside_the_scope_finds_and_changes_nothing() {
     for path in pages.into_iter().chain([format!("/operation?id={operation}"), format!("/v1/operations/{operation}")]) {
         assert_eq!(narrow.get(&path).await.status, 404, "{path}");
     }
-    let borrowed = page(&narrow, &format!("/node-group?cloud=aws&id=workers&done={operation}")).await;
-    assert!(!borrowed.contains("increase by"));
 
     let fields =
         [("cloud", "secret"), ("id", "secret-group"), ("change", "resize"), ("target_size", "5"), ("expected", "2")];

@@ -1,7 +1,8 @@
 //! Signing in and out.
 
-use super::{encoded, submit, with_roles};
-use crate::harness::{Setup, TestApp, token_of};
+use super::browsing::{confirmation_of, resize_to};
+use super::{Form, encoded, page, submit, with_roles, with_workers};
+use crate::harness::{Reply, Setup, TestApp, token_of};
 
 const HOUR: u64 = 3600;
 
@@ -53,6 +54,37 @@ async fn signing_in_never_leads_to_another_site() {
         let linked = app.get(format!("/sign-in?{}", encoded(&[("next", next)]))).header("sec-fetch-site", "cross-site");
         assert!(linked.await.text.contains("<a href=\"/\">Continue"), "{next:?}");
     }
+}
+
+/// The sign-in page that `reply` leads to, asked for with the cookie that it sets.
+async fn sign_in_page(app: &TestApp, reply: &Reply) -> Reply {
+    reply.expect(303);
+    app.get(reply.header("location")).header("cookie", reply.header("set-cookie").split(';').next().unwrap()).await
+}
+
+#[tokio::test]
+async fn a_confirmation_without_a_session_says_that_nothing_was_done_and_signing_in_returns_to_it() {
+    let app = with_roles(with_workers().await).start().await;
+    let writer = app.as_client("write");
+    writer.get("node-groups/workers").await.ok();
+    let unsent = confirmation_of(&writer, resize_to(&writer, "5").await).await.send(&app).await;
+    let asked = sign_in_page(&app, &unsent).await;
+    assert!(asked.text.contains("nothing was done") && asked.header("set-cookie").contains("Max-Age=0;"));
+    assert!(!page(&app, unsent.header("location")).await.contains("nothing was done"), "a link cannot say so");
+
+    let signed_in = Form::with_button(&asked.text, "Sign in").with("token", &token_of("write")).send(&app).await;
+    let cookie = signed_in.header("set-cookie").split(';').next().unwrap();
+    let preview = app.get(signed_in.header("location")).header("cookie", cookie).await.text;
+    assert!(preview.contains("3 → 5") && preview.contains(">Confirm<"));
+    assert_eq!(app.sim.calls("SetDesiredCapacity"), 0);
+}
+
+#[tokio::test]
+async fn a_wrong_token_leads_back_to_the_sign_in_page_which_says_so() {
+    let app = start().await;
+    let form = Form::on(&app, "/sign-in?next=%2Fcaches", "Sign in").await;
+    let again = sign_in_page(&app, &form.with("token", "wrong").send(&app).await).await.text;
+    assert!(again.contains("belongs to no configured client") && again.contains("value=\"/caches\""));
 }
 
 #[tokio::test]

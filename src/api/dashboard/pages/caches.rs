@@ -2,30 +2,44 @@
 
 use askama::Template;
 
-use crate::api::dashboard::request::{AdminPage, ReadPage};
-use crate::api::dashboard::response::{PageResult, redirect_to, render};
-use crate::api::dashboard::view::{
-    Address, Chart, Choice, FormData, Frame, Histogram, Notice, Plot, Shares, Tone, words,
-};
+use crate::api::dashboard::request::{PageRequest, ReadPage};
+use crate::api::dashboard::response::{PageResult, render};
+use crate::api::dashboard::submission::{AdminForm, Submission};
+use crate::api::dashboard::view::{Address, Chart, Choice, Form, Frame, Histogram, Notice, Plot, Shares, Tone, words};
 use crate::config::Role;
 use crate::error::Error;
 use crate::flow::batch::Reason;
+use crate::service::CacheKind;
 use crate::status::{CACHE_RESULTS, Window};
+use crate::text::quoted;
 
-const KINDS: [&str; 6] = ["instances", "node-groups", "target-sizes", "templates", "reservations", "images"];
+const KINDS: [(&str, CacheKind); 6] = [
+    ("instances", CacheKind::Instances),
+    ("node-groups", CacheKind::NodeGroups),
+    ("target-sizes", CacheKind::TargetSizes),
+    ("templates", CacheKind::Templates),
+    ("reservations", CacheKind::Reservations),
+    ("images", CacheKind::Images),
+];
 
 #[derive(Template)]
 #[template(path = "caches.html")]
 struct Caches {
     frame: Frame,
-    notice: Option<Notice>,
     tabs: Vec<Choice>,
     caches: Vec<Cache>,
     /// Caches with no reads in the span, each with its entries.
     idle: Vec<String>,
     batches: Option<(Histogram, Histogram, Shares)>,
-    /// The clouds that the caller may invalidate.
+    invalidation: Option<Invalidation>,
+}
+
+struct Invalidation {
+    form: Form,
+    /// Where its second button sends it.
+    refresh: Address,
     clouds: Vec<Choice>,
+    kinds: Vec<Choice>,
 }
 
 struct Cache {
@@ -62,13 +76,23 @@ pub async fn show(request: ReadPage) -> PageResult {
     let clouds = || report.clouds.iter().map(|cloud| cloud.name());
     render(&Caches {
         frame: Frame::with_charts(&request, "Caches and batches"),
-        notice: notice_of(request.param("done")),
         tabs: [""].into_iter().chain(clouds()).map(tab).collect(),
         caches,
         idle,
         batches: batch_charts(window),
-        clouds: if request.has_role(Role::Admin) { Choice::among(clouds(), chosen) } else { Vec::new() },
+        invalidation: (request.has_role(Role::Admin) && clouds().next().is_some()).then(|| invalidation(&request)),
     })
+}
+
+fn invalidation(request: &PageRequest) -> Invalidation {
+    let form = request.form("caches", "/caches/invalidate");
+    let cloud = form.typed.non_empty("cloud").unwrap_or(request.param("cloud"));
+    Invalidation {
+        refresh: Address { path: "/caches/refresh".to_owned(), ..form.action.clone() },
+        clouds: Choice::among(request.clouds().map(|cloud| cloud.name()), cloud),
+        kinds: Choice::among(KINDS.map(|(name, _)| name), form.typed.get("kind")),
+        form,
+    }
 }
 
 /// Each once, though several clouds have a cache of that name.
@@ -80,15 +104,6 @@ fn cache_names(window: &Window) -> Vec<&'static str> {
         }
     }
     names
-}
-
-fn notice_of(action: &str) -> Option<Notice> {
-    let text = match action {
-        "invalidated" => "Invalidated. The next read asks the cloud.",
-        "refreshed" => "Refreshed. Instances and images are read when next asked for.",
-        _ => return None,
-    };
-    Some(Notice::new(Tone::Good, text))
 }
 
 /// Their sizes, their waits, and why they closed.
@@ -123,16 +138,44 @@ fn meaning(reason: Reason) -> &'static str {
     }
 }
 
-pub async fn invalidate(request: AdminPage, form: FormData) -> PageResult {
-    let cloud = request.hold_cloud(form.get("cloud")).await?;
-    let kind = form.non_empty("kind").map(|kind| serde_json::from_value(kind.into())).transpose();
-    let kind = kind.map_err(|_| Error::invalid(format!("the kind of cache is one of {}", KINDS.join(", "))))?;
-    cloud.invalidate(&request.caller.groups, kind, Some(form.get("id").trim()).filter(|id| !id.is_empty()))?;
-    redirect_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "invalidated"))
+pub async fn invalidate(form: AdminForm) -> PageResult {
+    form.finish(drop_entries(&form).await.map(|notice| form.beside_form(notice)))
 }
 
-pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {
-    let cloud = request.hold_cloud(form.get("cloud")).await?;
-    cloud.refresh(&request.caller.groups).await?;
-    redirect_to(&Address::of("/caches").with("cloud", cloud.name()).with("done", "refreshed"))
+async fn drop_entries(form: &Submission) -> Result<Notice, Error> {
+    let cloud = form.hold_cloud(form.fields.get("cloud")).await?;
+    let kind = form.fields.non_empty("kind").map(kind_named).transpose()?;
+    let id = Some(form.fields.get("id").trim()).filter(|id| !id.is_empty());
+    if id.is_some() && kind.is_none() {
+        return Err(Error::invalid("choose the cache that this id is in, or leave the id out to invalidate all"));
+    }
+    let dropped = cloud.invalidate(&form.caller.groups, kind, id)?;
+    let place = match id {
+        Some(id) => format!("for {} on {}", quoted(id), cloud.name()),
+        None => format!("on {}", cloud.name()),
+    };
+    if dropped.is_empty() {
+        return Ok(Notice::new(Tone::Plain, format!("Nothing was dropped, since nothing was cached {place}.")));
+    }
+    let describe = |(name, kind): &(&str, CacheKind)| {
+        let (_, entries) = dropped.iter().find(|(reached, _)| reached == kind)?;
+        Some(format!("{} of {name}", words::counted(*entries, "entry", "entries")))
+    };
+    let counts = Vec::from_iter(KINDS.iter().filter_map(describe)).join(", ");
+    Ok(Notice::new(Tone::Good, format!("Invalidated {place}: {counts}. The next read asks the cloud.")))
+}
+
+fn kind_named(wanted: &str) -> Result<CacheKind, Error> {
+    let known = KINDS.into_iter().find_map(|(name, kind)| (name == wanted).then_some(kind));
+    known.ok_or_else(|| Error::invalid(format!("the cache is one of {}", KINDS.map(|(name, _)| name).join(", "))))
+}
+
+pub async fn refresh(form: AdminForm) -> PageResult {
+    let refresh = async {
+        let cloud = form.hold_cloud(form.fields.get("cloud")).await?;
+        cloud.refresh(&form.caller.groups).await?;
+        let text = format!("Refreshed {}. Instances and images are read when next asked for.", cloud.name());
+        Ok(form.beside_form(Notice::new(Tone::Good, text)))
+    };
+    form.finish(refresh.await)
 }

@@ -25,11 +25,19 @@ pub struct Filter {
     lists: Vec<(&'static str, &'static str, Vec<Choice>)>,
     /// Hidden fields that say what the page is about.
     pub hidden: Vec<(&'static str, String)>,
+    /// The id of another form that sends these fields along with its own.
+    pub form: Option<&'static str>,
 }
 
 impl Filter {
     pub fn new(request: &PageRequest) -> Self {
-        Self { path: request.address.path.clone(), texts: Vec::new(), lists: Vec::new(), hidden: Vec::new() }
+        Self {
+            path: request.address.path.clone(),
+            texts: Vec::new(),
+            lists: Vec::new(),
+            hidden: Vec::new(),
+            form: None,
+        }
     }
 
     pub fn text(mut self, request: &PageRequest, name: &'static str, label: &'static str) -> Self {

@@ -2,6 +2,7 @@
 
 mod autoscalers;
 mod caches;
+mod explorer;
 mod filter;
 mod freezes;
 mod history;
@@ -16,13 +17,9 @@ mod reservations;
 mod resize;
 mod search;
 
-use askama::Template;
 use axum::Router;
 use axum::routing::{get, post};
 
-use super::request::ReadPage;
-use super::response::{PageResult, render};
-use super::view::Frame;
 use crate::api::AppState;
 
 pub fn routes() -> Router<AppState> {
@@ -38,7 +35,8 @@ pub fn routes() -> Router<AppState> {
         .route("/node-groups/unfreeze", post(freezes::unfreeze))
         .route("/node-group", get(node_group::show))
         .route("/node-group/refresh", post(node_group::refresh))
-        .route("/node-group/preview", post(resize::preview))
+        .route("/node-group/tick", post(node_group::keep_ticks))
+        .route("/node-group/preview", get(resize::show).post(resize::preview))
         .route("/node-group/apply", post(resize::apply))
         .route("/autoscalers", get(autoscalers::list))
         .route("/autoscaler", get(autoscalers::show))
@@ -47,15 +45,5 @@ pub fn routes() -> Router<AppState> {
         .route("/reservations", get(reservations::list))
         .route("/node-classes", get(node_classes::list))
         .route("/node-class", get(node_classes::show))
-        .route("/docs", get(explore))
-}
-
-#[derive(Template)]
-#[template(path = "explorer.html")]
-struct Explorer {
-    frame: Frame,
-}
-
-async fn explore(request: ReadPage) -> PageResult {
-    render(&Explorer { frame: Frame::fixed(&request, "API") })
+        .route("/docs", get(explorer::show))
 }

@@ -1,46 +1,51 @@
 //! One node group as last seen: its nodes, its past sizes and its errors.
 
+mod nodes;
+
 use std::time::Duration;
 
 use askama::Template;
 use chrono::{DateTime, Utc};
 
-use super::filter::{Filter, matches_search, when_empty};
-use super::freezes::Freezes;
+use self::nodes::Nodes;
+pub use self::nodes::keep_ticks;
+use super::freezes::{FreezeForm, Freezes};
 use super::node_groups::{bounds, condition, observed, title_of};
 use super::{autoscalers, operations};
-use crate::api::dashboard::request::{AdminPage, PageRequest, ReadPage};
-use crate::api::dashboard::response::{PageResult, redirect_to, render};
+use crate::api::dashboard::form_results::Subject;
+use crate::api::dashboard::request::{PageRequest, ReadPage};
+use crate::api::dashboard::response::{PageResult, render};
+use crate::api::dashboard::submission::AdminForm;
 use crate::api::dashboard::view::{
-    Address, Cell, Chart, FormData, Frame, Notice, Plot, Properties, Row, Table, Tile, Tone, words,
+    Cell, Chart, Form, FormData, Frame, Notice, Plot, Properties, Table, Tile, Tone, words,
 };
 use crate::config::Role;
 use crate::error::{Code, Error};
-use crate::model::node_group::{Node, NodeState};
 use crate::model::operation::OperationFilter;
 use crate::service::Cloud;
 use crate::service::node_groups::{GroupDetail, GroupView, SizeSample};
 use crate::text::quoted;
 
 const RECENT_OPERATIONS: u32 = 8;
-const NODE_STATES: [&str; 5] = ["creating", "running", "deleting", "stopped", "failed"];
 
 #[derive(Template)]
 #[template(path = "node_group.html")]
-struct NodeGroup<'a> {
+struct NodeGroup {
     frame: Frame,
-    cloud: &'a str,
-    id: &'a str,
+    /// The hidden fields that name the group.
+    fields: FormData,
     notices: Vec<Notice>,
     freezes: Freezes,
     tiles: [Tile; 5],
     sizes: Chart,
+    nodes: Nodes,
     properties: Properties,
+    refresh: Option<Form>,
     autoscalers: Option<Table>,
-    may_resize: bool,
-    may_refresh: bool,
-    filter: Filter,
-    nodes: Table,
+    resize: Option<Form>,
+    /// With how much it would cancel.
+    cancel: Option<(Form, u32)>,
+    freeze_form: Option<FreezeForm>,
     operations: Table,
 }
 
@@ -54,9 +59,9 @@ pub async fn show(request: ReadPage) -> PageResult {
         return Err(Error::new(Code::NotFound, detail).into());
     };
     let may_resize = request.has_role(Role::Write) && cloud.settings().allow_writes;
-    let mut filter =
-        Filter::new(&request).text(&request, "q", "Id or zone").list(&request, "state", "State", &NODE_STATES);
-    filter.hidden = vec![("cloud", cloud.name().to_owned()), ("id", id.to_owned())];
+    let fields = FormData::default().with("cloud", cloud.name()).with("id", id);
+    let cancellable = cancellable(&group).filter(|_| may_resize);
+    update_outcome(&request).await;
     let own_operations = OperationFilter {
         cloud: Some(cloud.name().to_owned()),
         node_group: Some(id.to_owned()),
@@ -64,18 +69,18 @@ pub async fn show(request: ReadPage) -> PageResult {
     };
     render(&NodeGroup {
         frame: Frame::with_charts(&request, &format!("Node group {}", title_of(&group))),
-        cloud: cloud.name(),
-        id,
-        notices: notices(&request, &group).await,
+        notices: notices(&group),
         freezes: Freezes::of_group(&request, cloud.name(), id),
         tiles: tiles(&group),
         sizes: sizes(&history, request.now(), request.period().length()),
+        nodes: Nodes::new(&request, cloud, &group, nodes, may_resize),
         properties: properties(cloud, &group, request.now()),
+        refresh: request.has_role(Role::Admin).then(|| request.form("refresh", "/node-group/refresh")),
         autoscalers: autoscalers::of_group(&request, cloud.name(), id),
-        may_resize,
-        may_refresh: request.has_role(Role::Admin),
-        filter,
-        nodes: node_table(&request, &group, nodes, may_resize),
+        resize: may_resize.then(|| request.form("resize", "/node-group/preview")),
+        cancel: cancellable.map(|capacity| (request.form("cancel", "/node-group/preview"), capacity)),
+        freeze_form: FreezeForm::for_group(&request, cloud.name(), id),
+        fields,
         operations: operations::recent(&request, own_operations, RECENT_OPERATIONS).await,
     })
 }
@@ -93,28 +98,23 @@ fn properties(cloud: &Cloud, group: &GroupView, now: DateTime<Utc>) -> Propertie
     ])
 }
 
-fn node_table(request: &PageRequest, group: &GroupView, mut nodes: Vec<Node>, may_remove: bool) -> Table {
-    if let Ok(state) = serde_json::from_value::<NodeState>(request.param("state").into()) {
-        nodes.retain(|node| node.state == state);
-    }
-    nodes.retain(|node| matches_search(request, node.id.iter().chain(&node.zone).map(String::as_str)));
-    let no_nodes = match group.node_counts {
-        Some(_) => "The group has no nodes.",
-        None => "The group has not been read, so its nodes are unknown.",
-    };
-    let no_nodes = when_empty(request, &["q", "state"], no_nodes);
-    let columns = &["Node", "Zone", "Weight", "State"];
-    Table::paged(columns, &request.address, &nodes, |node| node_row(node, may_remove), no_nodes)
+/// The undelivered capacity above the group's minimum, if there is any.
+fn cancellable(group: &GroupView) -> Option<u32> {
+    let above_minimum = group.target_size?.saturating_sub(group.min_size?);
+    Some(group.undelivered?.min(above_minimum)).filter(|capacity| *capacity > 0)
 }
 
-async fn notices(request: &PageRequest, group: &GroupView) -> Vec<Notice> {
-    let mut notices = Vec::new();
-    if let Some(id) = request.address.query.non_empty("done")
+/// A write that led here may have been settled since, or given up by the cloud.
+async fn update_outcome(request: &PageRequest) {
+    if let Some(Subject::Write(id)) = &request.result.subject
         && let Ok(operation) = request.state.fleet.operations.get(id, Some(&request.visibility())).await
-        && operation.node_group.as_ref() == Some(&group.id)
     {
-        notices.push(operations::outcome(&operation));
+        request.message.reword(operations::outcome(&operation));
     }
+}
+
+fn notices(group: &GroupView) -> Vec<Notice> {
+    let mut notices = Vec::new();
     if let Some(error) = &group.error {
         let text = format!("The latest read of this group failed. {}", words::sentence(&error.detail));
         notices.push(Notice::new(Tone::Bad, text));
@@ -157,27 +157,11 @@ fn sizes(history: &[SizeSample], now: DateTime<Utc>, period: Duration) -> Chart 
         .overlaid()
 }
 
-fn node_row(node: &Node, may_remove: bool) -> Row {
-    let tone = match node.state {
-        NodeState::Creating => Tone::Info,
-        NodeState::Running => Tone::Good,
-        NodeState::Deleting => Tone::Warn,
-        NodeState::Stopped => Tone::Plain,
-        NodeState::Failed => Tone::Bad,
+pub async fn refresh(form: AdminForm) -> PageResult {
+    let refresh = async {
+        let cloud = form.hold_cloud(form.fields.get("cloud")).await?;
+        form.groups_of(&cloud).refresh_group(form.fields.get("id"), form.priority()).await?;
+        Ok(form.beside_form(Notice::new(Tone::Good, "The group was read again.")))
     };
-    let id = match &node.id {
-        Some(id) if may_remove => Cell::text(id).code().checkbox("removal", "node", id),
-        Some(id) => Cell::text(id).code(),
-        None => Cell::text("No instance yet"),
-    };
-    let state =
-        Cell::badge(words::name_of(&node.state), tone).note(node.error.as_ref().map_or("", |fault| &fault.message));
-    let weight = if node.weight_unknown { Cell::text("Unknown") } else { Cell::count(node.weight) };
-    Row::new(node.id.clone().unwrap_or_default(), [id, Cell::optional(node.zone.as_ref()).code(), weight, state])
-}
-
-pub async fn refresh(request: AdminPage, form: FormData) -> PageResult {
-    let cloud = request.hold_cloud(form.get("cloud")).await?;
-    request.groups_of(&cloud).refresh_group(form.get("id"), request.priority()).await?;
-    redirect_to(&Address::of_group(cloud.name(), form.get("id")))
+    form.finish(refresh.await)
 }

@@ -4,7 +4,7 @@ use askama::Template;
 use chrono::{DateTime, Utc};
 
 use super::filter::{Filter, matches_search, when_empty};
-use super::freezes::Freezes;
+use super::freezes::{FreezeForm, Freezes};
 use crate::api::dashboard::request::ReadPage;
 use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
@@ -17,6 +17,7 @@ use crate::status::{Dataset, is_off_target};
 struct NodeGroups {
     frame: Frame,
     freezes: Freezes,
+    freeze_form: Option<FreezeForm>,
     filter: Filter,
     table: Table,
 }
@@ -53,12 +54,13 @@ pub async fn list(request: ReadPage) -> PageResult {
         "No node group is known to match this client's tags or node_groups."
     } else {
         "No node group is known yet. Name some under node_groups in the settings, find them with \
-         discover_tags, or register one with PUT /v1/clouds/{cloud}/node-groups/{id}/registration."
+         discover_tags, or register one on the API page."
     };
     let filter = Filter::new(&request).text(&request, "q", "Name or instance type").clouds(&request);
     render(&NodeGroups {
         frame: Frame::live(&request, "Node groups"),
         freezes: Freezes::all(&request),
+        freeze_form: FreezeForm::for_clouds(&request),
         filter: filter.list(&request, "state", "State", &["off target", "with errors", "frozen"]),
         table: Table::paged(
             columns,

@@ -1,5 +1,7 @@
 //! The audit trail of writes.
 
+mod listing;
+
 use std::collections::BTreeSet;
 
 use askama::Template;
@@ -8,12 +10,11 @@ use super::filter::{Filter, TablePage, when_empty};
 use super::node_groups::title_of;
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Pager, Properties, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Properties, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationFilter, OperationState};
 use crate::service::node_groups::GroupView;
 
-const PER_PAGE: usize = 50;
 const STATES: [&str; 6] = ["pending", "applied", "partial", "rejected", "unknown", "failed"];
 const NONE_YET: &str = "No write is on record. Resizes, removals and freezes appear here.";
 
@@ -28,38 +29,27 @@ pub async fn list(request: ReadPage) -> PageResult {
         client: non_empty("client"),
         state: state.map_err(|_| Error::invalid(format!("the state is one of {}", STATES.join(", "))))?,
     };
-    let before = request.address.query.non_empty("before");
-    let visibility = request.visibility();
-    // One more than a page shows whether another page follows.
-    let mut operations = request
-        .state
-        .fleet
-        .operations
-        .list(&request.caller.name, &visibility, &filter, before, PER_PAGE as u32 + 1)
-        .await?;
-    let older = operations.get(PER_PAGE).map(|_| request.address.clone().with("before", &operations[PER_PAGE - 1].id));
-    operations.truncate(PER_PAGE);
-    let pager = Pager {
-        position: "Newest first".to_owned(),
-        back: before.map(|_| ("Newest", request.address.clone().with("before", ""))),
-        next: older.map(|older| ("Older", older)),
-    };
+    let (operations, pager) = listing::page(&request, &filter).await?;
     let titles = Titles::of(&request, &operations);
     let rows = operations.iter().map(|operation| {
-        let cause = operation.error.as_ref().map(|error| words::shortened(&error.detail, 160));
+        let mut state = state_of(operation);
+        if let Some(error) = &operation.error {
+            state = state.note(words::shortened(&error.detail, 160));
+        }
         let cells = [
             summary(operation),
             place(&titles, operation),
             Cell::optional(sizes(operation)),
             Cell::text(&operation.client),
             Cell::time(Some(operation.created_at), request.now()),
-            state_of(operation).note(cause.unwrap_or_default()),
+            state,
         ];
         Row::new(&operation.id, cells)
     });
     let columns = &["Operation", "Where", "Target size", "Client", "When", "State"];
     let when_empty = when_empty(&request, &["cloud", "group", "client", "state"], NONE_YET);
-    let form = Filter::new(&request).text(&request, "group", "Node group's id").text(&request, "client", "Client");
+    let form =
+        Filter::new(&request).text(&request, "group", "Node group's name or id").text(&request, "client", "Client");
     render(&TablePage {
         frame: Frame::live(&request, "Operations"),
         filter: form.clouds(&request).list(&request, "state", "State", &STATES),
@@ -120,6 +110,11 @@ pub async fn show(request: ReadPage) -> PageResult {
 }
 
 pub fn outcome(operation: &Operation) -> Notice {
+    if operation.changes_nothing() {
+        let cause =
+            if operation.nodes.is_empty() { "The group was already as asked" } else { "Each was already leaving" };
+        return Notice::new(Tone::Plain, format!("Changed nothing: {}. {cause}.", operation.summary));
+    }
     let verdict = match operation.state {
         OperationState::Planned => "Planned",
         OperationState::Pending => "Under way",
@@ -192,6 +187,9 @@ fn sizes(operation: &Operation) -> Option<String> {
 }
 
 fn state_of(operation: &Operation) -> Cell {
+    if operation.changes_nothing() {
+        return Cell::badge(operation.state.as_str(), Tone::Plain).note("changed nothing");
+    }
     Cell::badge(operation.state.as_str(), tone_of(operation.state))
 }
 

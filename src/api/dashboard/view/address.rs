@@ -4,6 +4,11 @@ use std::fmt;
 
 use axum::http::Uri;
 
+/// The parameter that names the result of the form that led to a page.
+pub const RESULT: &str = "result";
+/// Even with every byte escaped, an address to return to must leave room for the token in the sign-in form.
+const MAX_LOCAL_BYTES: usize = 4096;
+
 /// The fields of a query or a form, in their order.
 #[derive(Clone, Debug, Default)]
 pub struct FormData(pub Vec<(String, String)>);
@@ -25,6 +30,13 @@ impl FormData {
 
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Adds the field once for each value.
+    pub fn with_all<'a>(mut self, name: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
+        self.0.retain(|(key, _)| key != name);
+        self.0.extend(values.into_iter().map(|value| (name.to_owned(), value.to_owned())));
+        self
     }
 
     /// An empty value removes the field.
@@ -55,6 +67,21 @@ impl Address {
         Self { path: path.to_owned(), query: FormData::default() }
     }
 
+    /// `wanted`, unless a browser could read it as an address on another site, or it is too long. Else the overview.
+    pub fn local(wanted: &str) -> Self {
+        let is_plain =
+            wanted.len() <= MAX_LOCAL_BYTES && wanted.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+        match wanted.parse::<Uri>() {
+            Ok(uri) if is_plain && wanted.starts_with('/') && !wanted.starts_with("//") => Self::from(&uri),
+            _ => Self::of("/"),
+        }
+    }
+
+    /// Signing in leads on to `next`.
+    pub fn of_sign_in(next: Option<&Self>) -> Self {
+        Self::of("/sign-in").with("next", next.map(Self::to_string).unwrap_or_default())
+    }
+
     pub fn of_group(cloud: &str, id: &str) -> Self {
         Self::of("/node-group").with("cloud", cloud).with("id", id)
     }
@@ -67,9 +94,9 @@ impl Address {
         Self { query: self.query.with(name, value), ..self }
     }
 
-    /// The same page with one parameter changed, and without `done`, which reports the action that led here.
+    /// The same page with one parameter changed, and without the result of the form that led here.
     pub fn with_view(&self, name: &str, value: impl fmt::Display) -> Self {
-        self.clone().with("done", "").with(name, value)
+        self.clone().with(RESULT, "").with(name, value)
     }
 }
 

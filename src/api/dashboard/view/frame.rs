@@ -1,6 +1,6 @@
 //! What surrounds every page: the navigation, who is looking, and the period of the charts.
 
-use super::Notice;
+use super::{MessageSlot, Notice};
 
 /// A link or an option, one of several.
 pub struct Choice {
@@ -29,6 +29,7 @@ pub struct Frame {
     pub time: String,
     /// The sentence on health, while something is wrong. The overview has its own.
     pub health_notice: Option<Notice>,
+    pub message: MessageSlot,
 }
 
 impl Frame {

@@ -4,17 +4,19 @@ mod address;
 mod axis;
 mod bars;
 mod chart;
+mod form;
 mod frame;
 mod table;
 pub mod words;
 
 use askama::Template;
 
-pub use self::address::{Address, FormData};
+pub use self::address::{Address, FormData, RESULT};
 pub use self::bars::{Histogram, Shares};
 pub use self::chart::{Chart, Plot};
+pub use self::form::{Form, Message, MessageSlot};
 pub use self::frame::{Choice, Frame};
-pub use self::table::{Cell, Pager, Row, Table};
+pub use self::table::{Cell, Checkbox, Pager, Row, Table};
 use crate::status::Severity;
 
 /// What a colour means. The style sheets say which colour that is.
@@ -60,7 +62,7 @@ impl Tile {
     }
 }
 
-#[derive(Template)]
+#[derive(Clone, Template)]
 #[template(path = "parts/notice.html")]
 pub struct Notice {
     pub tone: Tone,

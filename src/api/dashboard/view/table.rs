@@ -9,6 +9,8 @@ use super::{Address, Tone, words};
 
 const ROWS_PER_PAGE: usize = 50;
 const LONGEST_NOTE: usize = 400;
+/// A longer word may break anywhere, or it would push other columns out of view.
+const LONGEST_WHOLE_WORD: usize = 28;
 
 #[derive(Default, Template)]
 #[template(path = "parts/cell.html")]
@@ -25,8 +27,17 @@ pub struct Cell {
     /// How full its bar is, in percent, and the bar's colour.
     meter: Option<(String, Tone)>,
     chips: Vec<String>,
-    /// The form, the field and the value of its checkbox.
-    checkbox: Option<(&'static str, &'static str, String)>,
+    checkbox: Option<Checkbox>,
+}
+
+#[derive(Template)]
+#[template(path = "parts/checkbox.html")]
+pub struct Checkbox {
+    /// The id of the form that sends it.
+    pub form: &'static str,
+    pub field: &'static str,
+    pub value: String,
+    pub is_ticked: bool,
 }
 
 impl Cell {
@@ -102,8 +113,12 @@ impl Cell {
         Self { meter: Some((format!("{:.1}", share * 100.0), tone)), is_number: false, ..self }
     }
 
-    pub fn checkbox(self, form: &'static str, field: &'static str, value: &str) -> Self {
-        Self { checkbox: Some((form, field, value.to_owned())), ..self }
+    pub fn checkbox(self, checkbox: Checkbox) -> Self {
+        Self { checkbox: Some(checkbox), ..self }
+    }
+
+    fn has_long_word(&self) -> bool {
+        self.text.split(' ').any(|word| word.len() > LONGEST_WHOLE_WORD)
     }
 }
 
@@ -127,11 +142,13 @@ pub struct Table {
     /// Why there might be no rows, and what to do about it.
     when_empty: String,
     pager: Option<Pager>,
+    /// The id of a form that the pager sends, with the number of the page, instead of following links.
+    pub pager_form: Option<&'static str>,
 }
 
 impl Table {
     pub fn new(columns: &'static [&'static str], rows: impl IntoIterator<Item = Row>, when_empty: &str) -> Self {
-        Self { columns, rows: Vec::from_iter(rows), when_empty: when_empty.to_owned(), pager: None }
+        Self { columns, rows: Vec::from_iter(rows), when_empty: when_empty.to_owned(), pager: None, pager_form: None }
     }
 
     /// The page of `items` that `address` asks for. Only those become rows.
@@ -177,4 +194,12 @@ pub struct Pager {
     pub position: String,
     pub back: Option<(&'static str, Address)>,
     pub next: Option<(&'static str, Address)>,
+}
+
+impl Pager {
+    /// The key, the label and the address of each.
+    fn links(&self) -> impl Iterator<Item = (&'static str, &'static str, &Address)> {
+        let links = [("back", &self.back), ("next", &self.next)];
+        links.into_iter().filter_map(|(key, link)| link.as_ref().map(|(label, address)| (key, *label, address)))
+    }
 }

@@ -65,6 +65,10 @@ pub fn from_now(time: DateTime<Utc>, now: DateTime<Utc>) -> String {
     }
 }
 
+pub fn time_of_day(time: DateTime<Utc>) -> String {
+    time.format("%H:%M:%S UTC").to_string()
+}
+
 /// Its value in a query.
 pub fn period_key(period: Period) -> &'static str {
     match period {

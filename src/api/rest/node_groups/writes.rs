@@ -14,7 +14,7 @@ use crate::service::node_groups::{WriteError, WriteRequest};
 /// A new target size.
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"target_size": 8, "expected_target_size": 5}))]
+#[schema(example = json!({"target_size": 8, "dry_run": true}))]
 pub struct SetTargetSize {
     #[schema(maximum = 1000000)]
     target_size: u32,
@@ -32,7 +32,7 @@ pub struct SetTargetSize {
 /// How far to move the target size.
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"delta": 2}))]
+#[schema(example = json!({"delta": 1, "dry_run": true}))]
 pub struct SizeDelta {
     #[schema(minimum = 1, maximum = 1000000)]
     delta: u32,
@@ -47,7 +47,7 @@ pub struct SizeDelta {
 /// The nodes to remove.
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"ids": ["i-0123456789abcdef0"]}))]
+#[schema(example = json!({"ids": ["i-0123456789abcdef0"], "dry_run": true}))]
 pub struct RemoveNodes {
     /// Instance ids or Kubernetes provider ids.
     #[serde(deserialize_with = "ids_or_nulls")]
@@ -144,7 +144,8 @@ async fn write(
     expected_target_size: Option<u32>,
     dry_run: bool,
 ) -> Result<Json<Operation>, Problem> {
-    let write = WriteRequest { group: request.segment("id").to_owned(), change, expected_target_size, dry_run };
+    let group = request.segment("id").to_owned();
+    let write = WriteRequest { group, change, expected_target_size, preview: None, dry_run };
     match request.groups().write(request.author(body)?, write).await {
         Ok(operation) => {
             note_operation(&operation);

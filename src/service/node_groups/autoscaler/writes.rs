@@ -102,7 +102,8 @@ impl Autoscaler {
     }
 
     pub(super) async fn write(&self, author: Author, id: &str, change: Change) -> Outcome {
-        let request = WriteRequest { group: id.to_owned(), change, expected_target_size: None, dry_run: false };
+        let request =
+            WriteRequest { group: id.to_owned(), change, expected_target_size: None, preview: None, dry_run: false };
         self.resizer.write(author, request).await.map(Some)
     }
 }

@@ -102,6 +102,10 @@ impl<'a> Attempter<'a> {
         // Taken before the plan reads the bounds, so that a change in between stops the call.
         let guards = Guards::current(self.scope);
         let plan = self.plan(record, &read)?;
+        // Once a call is on record, the plan is for what is left of the change.
+        if !record.has_intent() {
+            self.require_as_previewed(&plan)?;
+        }
         record.write.operation.target_size = Some(plan.to);
         record.write.mark(&plan.already_leaving, NodeOutcome::AlreadyLeaving);
         Ok(CheckedPlan { plan, read, guards })
@@ -134,6 +138,13 @@ impl<'a> Attempter<'a> {
             PlanError::Lagging => AttemptError::Lagging,
             error => AttemptError::Final(plan_refused(error)),
         })
+    }
+
+    fn require_as_previewed(&self, plan: &Plan) -> Result<(), Error> {
+        let Some(difference) = self.scope.request.preview.as_ref().and_then(|preview| preview.difference(plan)) else {
+            return Ok(());
+        };
+        Err(Error::new(Code::PreconditionFailed, format!("the group has changed since the preview: {difference}")))
     }
 
     /// The request, without the nodes that are done or were refused.

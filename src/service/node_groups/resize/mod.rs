@@ -57,6 +57,7 @@ mod outcome;
 mod request;
 mod reread;
 mod settle;
+mod support;
 mod write;
 
 use std::sync::Arc;

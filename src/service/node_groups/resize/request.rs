@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::cloud::groups::GroupProvider;
 use crate::error::{Code, Error, Remedy};
 use crate::model::node_group::{Change, instance_id_of};
-use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationKind, OperationState};
+use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationKind, OperationState, Preview};
 use crate::service::author::Author;
 use crate::service::node_groups::context::CloudContext;
 
@@ -19,6 +19,8 @@ pub struct WriteRequest {
     /// Nodes are named by instance id or by Kubernetes provider id.
     pub change: Change,
     pub expected_target_size: Option<u32>,
+    /// What a dry run of this change showed. The write does that or nothing.
+    pub preview: Option<Preview>,
     /// Makes every check against a fresh read, but changes and records nothing.
     pub dry_run: bool,
 }
@@ -28,7 +30,7 @@ impl WriteRequest {
     pub(super) fn validated(mut self, provider: &dyn GroupProvider) -> Result<Self, Error> {
         match &mut self.change {
             Change::SetTarget { target, .. } if *target > MAX_SIZE => {
-                return Err(Error::invalid(format!("`target_size` must be from 0 to {MAX_SIZE}")));
+                return Err(Error::invalid(format!("the target size must be from 0 to {MAX_SIZE}")));
             }
             Change::Increase(delta) | Change::DecreaseTarget(delta) if !(1..=MAX_SIZE).contains(delta) => {
                 return Err(Error::invalid(format!("`delta` must be from 1 to {MAX_SIZE}")));
