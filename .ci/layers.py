@@ -29,7 +29,7 @@ LAYERS = [
     ["config"],
     ["model"],
     ["flow"],
-    ["clock", "fingerprint", "meter", "request_span", "tasks", "text"],
+    ["clock", "fingerprint", "meter", "request_calls", "request_span", "tasks", "text"],
 ]
 DOORS = {"autoscaler", "dashboard", "ec2", "metrics", "rest"}
 DOOR_USERS = {"app", "cli"}

@@ -15,6 +15,7 @@ mod fingerprint;
 mod flow;
 mod meter;
 mod model;
+mod request_calls;
 mod request_span;
 mod server;
 mod service;

@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::clock::{Clock, Moment};
+use crate::request_calls::Shares;
 use crate::request_span;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
@@ -89,12 +90,13 @@ impl Tasks {
                 pause.await;
             }
         };
-        self.spawn(self.stop.clone().run_until_cancelled_owned(restarting));
+        // A loop is background work, also if a request started it.
+        self.spawn(Shares::default().scope(self.stop.clone().run_until_cancelled_owned(restarting)));
     }
 
-    /// Runs work to its end, in the caller's tracing span, even if the caller leaves. Shutdown waits for it.
+    /// Runs work to its end, as part of the caller's request, even if the caller leaves. Shutdown waits for it.
     pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
-        self.tracker.spawn_on(work.instrument(request_span::current()), &self.runtime)
+        self.tracker.spawn_on(Shares::current().scope(work).instrument(request_span::current()), &self.runtime)
     }
 
     /// As [`Self::spawn`], for work that may call a cloud to change it.

@@ -1,5 +1,5 @@
 // Makes the OpenAPI document's examples name things that this gateway has, wherever running them changes nothing.
-// Other writes keep their made-up ids and names, so that none is aimed at something real by default.
+// Other writes keep their made-up ids and names.
 
 /**
  * @typedef {{ example?: any, schema?: { $ref?: string } }} Example

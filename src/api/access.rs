@@ -15,6 +15,7 @@ use crate::error::{Code, Error};
 use crate::flow::Reader;
 use crate::flow::budget::Priority;
 use crate::flow::cache::Freshness;
+use crate::model::node_group::instance_id_of;
 use crate::model::operation::{IdempotencyKey, Precondition, Visibility};
 use crate::service::author::Author;
 use crate::service::node_groups::ScopedGroups;
@@ -64,8 +65,32 @@ impl Access {
 
     /// As [`Self::hold_cloud`], and counts one request of this caller to that cloud.
     pub async fn use_cloud(&self, name: &str) -> Result<CloudInUse, Error> {
-        self.caller.count_request(name);
+        self.count_request(name);
         self.hold_cloud(name).await
+    }
+
+    pub fn count_request(&self, cloud: &str) {
+        if self.caller.count_request(cloud) {
+            current_request::note_cloud(cloud);
+        }
+    }
+
+    /// For a filter by cloud.
+    pub fn require_visible<'a>(&self, name: &'a str) -> Result<&'a str, Error> {
+        let is_visible = self.caller.may_see(name) && self.state.fleet.clouds.all().contains_key(name);
+        if is_visible { Ok(name) } else { Err(self.unknown_cloud(name)) }
+    }
+
+    /// For a filter by instance. A mistyped id is refused, since an empty list would say that nobody touched it.
+    pub fn instance_id(&self, typed: &str) -> Result<String, Error> {
+        let id = instance_id_of(&typed.to_ascii_lowercase()).to_owned();
+        if self.visible_clouds().iter().any(|cloud| cloud.node_groups.is_instance_id(&id)) {
+            return Ok(id);
+        }
+        Err(Error::invalid(format!(
+            "`instance` is {}, which is not an instance id in any of the clouds",
+            quoted(typed)
+        )))
     }
 
     pub fn unknown_cloud(&self, name: &str) -> Error {
@@ -94,11 +119,18 @@ impl Access {
 
     /// The caller's own `max_age` narrows whatever freshness the request asks for.
     pub fn reader_with(&self, freshness: Freshness) -> Reader {
-        Reader::client(self.caller.lane, freshness.at_most(self.caller.max_age))
+        let freshness = freshness.at_most(self.caller.max_age);
+        current_request::note_max_age(freshness.max_age);
+        Reader::client(self.caller.lane, freshness)
     }
 
     pub fn priority(&self) -> Priority {
         Priority::Read(self.caller.lane)
+    }
+
+    /// For a write that has no key or condition of its own.
+    pub fn plain_author(&self) -> Author {
+        self.author_with(None, Precondition::default())
     }
 
     pub fn author_with(&self, key: Option<IdempotencyKey>, precondition: Precondition) -> Author {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 
+use super::current_request;
 use crate::error::Error;
 use crate::fingerprint::Fingerprint;
 use crate::flow::cache::{Freshness, Provenance, Source};
@@ -42,6 +43,7 @@ fn max_age_of(directive: &str) -> Result<Option<Duration>, Error> {
 
 /// Adds `Age`, and `Cache-Status` as in RFC 9211.
 pub fn add_provenance(headers: &mut HeaderMap, provenance: Provenance) {
+    current_request::note_source(provenance.source);
     let ttl = provenance.lifetime.as_secs_f64() - provenance.age.as_secs_f64();
     let status = match provenance.source {
         Source::Miss => HeaderValue::from_static("fleetgate; fwd=miss"),

@@ -14,6 +14,7 @@ pub mod cache_headers;
 mod change_cursor;
 pub mod current_request;
 mod cursors;
+mod http_status;
 mod problem;
 mod query;
 mod search;

@@ -33,6 +33,11 @@ pub fn requested(headers: &HeaderMap) -> Option<Duration> {
     is_number.then(|| Duration::from_secs(seconds.parse().unwrap_or(MAX_SECONDS).min(MAX_SECONDS)))
 }
 
+/// Whether the path is among those of a node group or an operation.
+pub fn is_offered_at(path: &str) -> bool {
+    path.starts_with("/v1/operations/") || (path.starts_with("/v1/clouds/") && path.contains("/node-groups/"))
+}
+
 pub struct Waiters {
     shares: ClientLimit,
     waiting: TaskTracker,

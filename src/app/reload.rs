@@ -13,6 +13,8 @@ use super::stamps::Stamps;
 use crate::api::AppState;
 use crate::clock::Moment;
 use crate::config::{Environment, Settings, Source};
+use crate::model::audit::{StateChange, Topic};
+use crate::service::audit;
 use crate::status::{Refusal, RefusalReason};
 
 /// A change is applied once two looks in a row agree, so that a file is not read while it is being written.
@@ -110,10 +112,40 @@ impl Reloader {
             *last = LastRead { number: last.number + 1, stamps, retry_at: None };
             last.number
         };
+        let before = running.digests.clone();
         let applied = async { running.apply(settings.refuse(RefusalReason::File)?).await }.await;
+        let changed = running.digests.iter().filter(|(part, digest)| before.get(*part) != Some(digest));
+        let changed = Vec::from_iter(changed.map(|(part, _)| part.clone()));
         drop(running);
+        let has_begun = applied.is_ok();
         let refusal = async { applied?.await }.await.err();
+        let is_whole = refusal.is_none();
         self.report(number, refusal, is_retry);
+        // A retry that gets no further than the attempt before it changes nothing.
+        if is_whole || (has_begun && !(is_retry && changed.is_empty())) {
+            self.record(&changed, is_whole).await;
+        }
+    }
+
+    /// Only the active replica can.
+    async fn record(&self, changed: &[String], is_whole: bool) {
+        let shared = &self.state.fleet.shared;
+        if !shared.store.is_writer() {
+            return;
+        }
+        let extent = if is_whole { "" } else { " in part" };
+        let effect = if changed.is_empty() { String::new() } else { format!(", which changes {}", changed.join(", ")) };
+        let change = StateChange {
+            at: shared.clock.now(),
+            client: None,
+            cloud: None,
+            topic: Topic::Settings,
+            action: "reload",
+            subject: None,
+            instance: None,
+            summary: format!("reload the settings{extent}{effect}"),
+        };
+        audit::record(shared, change).await;
     }
 
     fn report(&self, number: u64, refusal: Option<Refusal>, is_retry: bool) {

@@ -125,10 +125,17 @@ impl Caller {
         other.clouds.keys().all(|cloud| self.may_see(cloud))
     }
 
-    pub fn count_request(&self, cloud: &str) {
-        if let Some(requests) = self.clouds.get(cloud) {
-            requests.add(1);
-        }
+    /// Whether it may see what `client` asked of `cloud`. A path may name a node group, and that of a caller who was not
+    /// authenticated may hold anything.
+    pub fn may_see_requests(&self, client: Option<Lane>, cloud: Option<&str>) -> bool {
+        let is_own = client == Some(self.lane);
+        let is_in_scope = cloud.map_or(is_own || self.sees_every_cloud, |cloud| self.may_see(cloud));
+        is_in_scope && (is_own || (!self.groups.is_limited() && (client.is_some() || self.role == Role::Admin)))
+    }
+
+    /// False if it has no such cloud.
+    pub fn count_request(&self, cloud: &str) -> bool {
+        self.clouds.get(cloud).inspect(|requests| requests.add(1)).is_some()
     }
 
     pub fn requests_to(&self, cloud: &str) -> u64 {

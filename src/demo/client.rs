@@ -11,6 +11,7 @@ pub struct Client {
     http: reqwest::Client,
     clouds: String,
     token: String,
+    user_agent: String,
 }
 
 pub fn http() -> anyhow::Result<reqwest::Client> {
@@ -20,8 +21,9 @@ pub fn http() -> anyhow::Result<reqwest::Client> {
 }
 
 impl Client {
-    pub fn new(http: &reqwest::Client, gateway: &str, token: String) -> Self {
-        Self { http: http.clone(), clouds: format!("{gateway}/v1/clouds"), token }
+    pub fn new(http: &reqwest::Client, gateway: &str, name: &str, token: String) -> Self {
+        let user_agent = format!("sample-{name}/1.0");
+        Self { http: http.clone(), clouds: format!("{gateway}/v1/clouds"), token, user_agent }
     }
 
     pub async fn get(&self, path: &str) -> Option<Value> {
@@ -47,7 +49,8 @@ impl Client {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/{path}", self.clouds)).bearer_auth(&self.token)
+        let request = self.http.request(method, format!("{}/{path}", self.clouds));
+        request.bearer_auth(&self.token).header("user-agent", &self.user_agent)
     }
 }
 

@@ -63,6 +63,8 @@ impl Launcher<'_> {
         self.client.get(&path).await?["available"].as_u64().filter(|available| *available > 0)?;
         let spec = self.sim.ec2().reservation(&self.reservation).filter(|spec| spec.available > 0)?;
         let claim = self.client.post(&format!("{path}/claims"), json!({ "count": 1, "ttl_seconds": 30 })).await?;
+        // Long enough for the claim to be seen.
+        tokio::time::sleep(Duration::from_secs(2)).await;
         self.sim.ec2().update_reservation(&self.reservation, |spec| spec.available = spec.available.saturating_sub(1));
         let instance = self.sim.ec2().launch(InstanceSpec {
             instance_type: spec.instance_type,

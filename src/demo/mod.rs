@@ -77,10 +77,11 @@ impl Demo {
         // An address that means "every interface" cannot be visited.
         let url = gateway.url().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
         let http = client::http()?;
-        let [agents, discovery, autoscaler, launcher] = CLIENTS.map(|(name, _)| Client::new(&http, &url, token(name)));
+        let [agents, discovery, autoscaler, launcher] =
+            CLIENTS.map(|(name, _)| Client::new(&http, &url, name, token(name)));
         launcher::declare_node_classes(&launcher).await;
         let ids = sim.ec2().instance_ids();
-        let welcome = welcome::demo(&url, cluster_address, &ids[0], visitor);
+        let welcome = welcome::demo(&url, &sim.endpoint(), cluster_address, &ids[0], visitor);
         let mut traffic = JoinSet::new();
         if with_traffic {
             traffic.spawn(readers::look_up_instances(agents, ids));

@@ -16,6 +16,9 @@ const LISTINGS: [&str; 4] = [
     "filter=instance-type=g4dn.*&filter=availability-zone=us-east-1a",
     "filter=instance-lifecycle=spot&filter=architecture=arm64",
 ];
+/// EC2 has no such filter, and says so.
+const MISSPELT_LISTING: &str = "filter=instance-state=running";
+const ROUNDS_BETWEEN_MISTAKES: usize = 20;
 
 /// About 100 lookups a second, rising and falling. Now and then many agents restart, and all of
 /// them bypass the cache.
@@ -37,10 +40,19 @@ pub async fn look_up_instances(client: Client, mut ids: Vec<String>) {
     }
 }
 
+/// One listing always bypasses the cache, and one is a mistake, so that there is something to find out.
 pub async fn list_instances(client: Client) {
     let mut timer = rounds(Duration::from_secs(1));
-    for listing in LISTINGS.iter().cycle() {
+    for (round, listing) in LISTINGS.iter().cycle().enumerate() {
         timer.tick().await;
-        client.get(&format!("aws/instances?{listing}&limit=50")).await;
+        if round % ROUNDS_BETWEEN_MISTAKES == 0 {
+            client.get(&format!("aws/instances?{MISSPELT_LISTING}")).await;
+        }
+        let path = format!("aws/instances?{listing}&limit=50");
+        if *listing == LISTINGS[2] {
+            client.get_uncached(&path).await
+        } else {
+            client.get(&path).await
+        };
     }
 }

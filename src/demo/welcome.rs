@@ -6,13 +6,14 @@ use super::cluster;
 use crate::config::Role;
 use crate::sim::AWS_REGION;
 
-pub fn demo(url: &str, cluster_address: SocketAddr, instance: &str, visitor: Role) -> String {
+pub fn demo(url: &str, sim_url: &str, cluster_address: SocketAddr, instance: &str, visitor: Role) -> String {
     let aws = format!("{url}/v1/clouds/aws");
     let cluster = cluster::NAME;
     let mut text = format!(
         "Dashboard: {url}/
 API explorer: {url}/docs
 Cluster Autoscaler (externalgrpc): {cluster_address}, as {cluster} on aws
+Simulator (faults are set under /_sim): {sim_url}
 
 The clouds aws, tencent and oci are simulated, and nothing is kept. Ctrl-C stops the demo.
 
@@ -22,11 +23,18 @@ curl -i {aws}/instances/{instance}
 # A filtered listing
 curl '{aws}/instances?filter=instance-state-name=running&limit=2'
 
+# A search of every cloud
+curl '{url}/v1/instances?q=team=web&limit=2'
+
 # Node groups, the same on every cloud
 curl {url}/v1/clouds/oci/node-groups
 
 # The autoscaler, its groups and its last call
 curl {url}/v1/autoscalers
+
+# What each client asks, and who changed what
+curl '{url}/v1/queries?limit=3'
+curl '{url}/v1/audit?limit=3'
 
 # Reserved capacity, and the images that a node class resolves to
 curl {aws}/reservations

@@ -1,5 +1,6 @@
 //! Ids, records and pure rules. Nothing here knows of clouds, HTTP or SQL.
 
+pub mod audit;
 pub mod ec2;
 pub mod event;
 pub mod image;

@@ -23,8 +23,6 @@ use crate::cloud::aws::Sdk;
 use crate::config::CloudSettings;
 use crate::error::{Code, Error};
 use crate::flow::cache::CacheStats;
-use crate::model::node_group::GroupSelector;
-use crate::tasks::Tasks;
 use crate::text::quoted;
 
 /// More than can ever be connected.
@@ -37,8 +35,8 @@ pub struct Cloud {
     pub proxy: Option<Arc<Proxy>>,
     aws: Option<AwsServices>,
     events: Option<Events>,
-    /// Its own, so that it can be stopped alone.
-    pub(super) tasks: Tasks,
+    /// With tasks of its own, so that it can be stopped alone.
+    pub(super) shared: Shared,
     /// A permit for each request that uses it. Closed once it has been replaced or removed.
     pub(super) users: Semaphore,
     /// It has been stopped, and its successor could not be started.
@@ -80,16 +78,7 @@ impl Cloud {
             None => None,
         };
         let users = Semaphore::new(MAX_USERS as usize);
-        Ok(Self {
-            connection,
-            node_groups,
-            proxy,
-            aws,
-            events,
-            tasks: shared.tasks.clone(),
-            users,
-            is_down: false.into(),
-        })
+        Ok(Self { connection, node_groups, proxy, aws, events, shared: shared.clone(), users, is_down: false.into() })
     }
 
     pub fn settings(&self) -> &CloudSettings {
@@ -116,20 +105,6 @@ impl Cloud {
     /// `None` without `events_queue`.
     pub fn event_queue(&self) -> Option<QueueStatus> {
         self.events.as_ref().map(Events::status)
-    }
-
-    /// Reads everything that is kept about this cloud again, now. Of the node groups, only `groups`.
-    pub async fn refresh(&self, groups: &GroupSelector) -> Result<(), Error> {
-        let aws = async {
-            let Some(aws) = &self.aws else { return Ok(()) };
-            aws.invalidate_instances(None)?;
-            aws.images.invalidate(None)?;
-            let synced = aws.reservations.refresh().await;
-            aws.node_classes.reconcile_all_soon();
-            synced
-        };
-        let (groups, aws) = tokio::join!(self.node_groups.scoped(groups).refresh_all(), aws);
-        groups.and(aws)
     }
 
     pub fn cache_stats(&self) -> Vec<CacheStats> {

@@ -150,7 +150,7 @@ impl Clouds {
     pub async fn stop_all(&self) {
         let stop = async |cloud: &Arc<Cloud>| {
             let _alone = cloud.users.acquire_many(MAX_USERS).await;
-            cloud.tasks.shutdown(Duration::MAX).await;
+            cloud.shared.tasks.shutdown(Duration::MAX).await;
             cloud.users.close();
         };
         let stopping = self.running.swap(Arc::default());
@@ -182,7 +182,7 @@ impl Clouds {
         // The semaphore is fair, so later requests wait behind this.
         let _alone = old.users.acquire_many(MAX_USERS).await?;
         let replaced = async {
-            let has_stopped = old.tasks.shutdown(old.settings().timeout * 2 + STOP_MARGIN).await;
+            let has_stopped = old.shared.tasks.shutdown(old.settings().timeout * 2 + STOP_MARGIN).await;
             ensure!(has_stopped, "its writes have not ended yet");
             self.start(name, connection, autoscalers, &old.node_groups.autoscalers()).await
         };

@@ -28,7 +28,7 @@ impl Fleet {
         let freezes = Freezes::new(&shared);
         let operations = Operations::start(&shared);
         let clouds = Clouds::new(&shared, &operations, &freezes);
-        Self { history: History::new(shared.store.clone()), shared, operations, freezes, clouds }
+        Self { history: History::new(&shared), shared, operations, freezes, clouds }
     }
 
     /// Of all clouds, in the order of their names.

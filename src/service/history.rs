@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Cloud;
+use super::{Cloud, Shared};
 use crate::error::{Code, Error};
 use crate::flow::client_limit::ClientLimit;
 use crate::flow::fair_queue::Lane;
@@ -23,8 +23,7 @@ const MAX_PER_PAGE: usize = 1000;
 
 pub struct History {
     store: Store,
-    /// Keeps one client from taking all the database's read connections.
-    listings: ClientLimit,
+    listings: Arc<ClientLimit>,
 }
 
 pub struct HistoryRequest<'a> {
@@ -57,8 +56,8 @@ pub struct HistoryReach {
 }
 
 impl History {
-    pub fn new(store: Store) -> Self {
-        Self { store, listings: ClientLimit::new(1) }
+    pub fn new(shared: &Shared) -> Self {
+        Self { store: shared.store.clone(), listings: shared.listings.clone() }
     }
 
     /// For a cloud that the caller named, where an empty list would read as "nothing changed".

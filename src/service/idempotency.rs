@@ -109,6 +109,11 @@ impl Idempotency {
         .await
     }
 
+    /// Whether a write that calls the cloud has been recorded under this key.
+    pub async fn has_operation(&self, key: Option<&IdempotencyKey>) -> Result<bool, Error> {
+        Ok(self.store.recall::<String>(key).await?.is_some())
+    }
+
     /// Waits for the key's turn, for a write that looks its key up and records it by itself.
     pub async fn hold(&self, key: Option<&IdempotencyKey>) -> Result<Option<HeldKey>, Error> {
         self.in_use.hold(key, KeyPurpose::Write).await

@@ -1,5 +1,6 @@
 //! The product's rules, free of any protocol.
 
+pub mod audit;
 pub mod author;
 mod cache_kind;
 mod cloud;

@@ -1,11 +1,10 @@
-//! The audit trail: reading operations, and deleting old ones. Each write saves its own.
+//! Reads operations, and deletes what the audit trail no longer keeps. Each write saves its own.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Shared;
 use crate::error::{Code, Error};
-use crate::flow::client_limit::ClientLimit;
 use crate::model::operation::{Operation, Visibility};
 pub use crate::store::OperationSelection;
 use crate::text::quoted;
@@ -14,15 +13,13 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Operations {
     shared: Shared,
-    /// Keeps one client from taking all the database's read connections, which writes with a key need too.
-    listings: ClientLimit,
 }
 
 impl Operations {
     pub fn start(shared: &Shared) -> Arc<Self> {
         let pruning = shared.clone();
         shared.tasks.supervise("retention", move || prune(pruning.clone()));
-        Arc::new(Self { shared: shared.clone(), listings: ClientLimit::new(1) })
+        Arc::new(Self { shared: shared.clone() })
     }
 
     /// Newest first, beginning after the operation `before`.
@@ -37,7 +34,7 @@ impl Operations {
         if let Some(before) = before {
             self.get(before, Some(visibility)).await?;
         }
-        Ok(self.listings.run(client, self.shared.store.operations(visibility, selection, before, limit)).await?)
+        Ok(self.shared.listings.run(client, self.shared.store.operations(visibility, selection, before, limit)).await?)
     }
 
     /// One that `visibility` hides looks like one that does not exist.

@@ -8,9 +8,9 @@ use serde::Serialize;
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
-use super::clients::Activity;
+use super::clients::{self, Activity};
 use super::{ClientLoad, CloudSummary, Window};
-use crate::auth::Caller;
+use crate::auth::{Auth, Caller};
 use crate::cloud::{LastError, Outcome, UpstreamStats};
 use crate::flow::budget::BudgetStats;
 use crate::service::{Cloud, Fleet};
@@ -54,7 +54,9 @@ pub struct CloudStatus {
     pub troubled_actions: Vec<String>,
     pub window: Window,
     pub clients: Vec<ClientLoad>,
-    pub(super) recent: Activity,
+    pub(super) recent: Window,
+    /// The client that most of the throttled actions' calls were for.
+    pub(super) throttled_client: Option<String>,
     pub budgets: Vec<(String, BudgetStats)>,
     pub last_error: Option<LastError>,
     pub since_last_answer: Option<Duration>,
@@ -64,10 +66,11 @@ pub struct CloudStatus {
 impl CloudStatus {
     pub(super) fn new(
         fleet: &Fleet,
+        auth: &Auth,
         cloud: &Arc<Cloud>,
         reader: &Caller,
         activity: Activity,
-        recent: Activity,
+        recent: Window,
     ) -> Self {
         let UpstreamStats { log, budgets, .. } = cloud.connection.upstream.stats();
         let now = fleet.shared.clock.now();
@@ -84,7 +87,7 @@ impl CloudStatus {
         }
         let mut state = by_action.iter().map(|(_, state)| *state).max().unwrap_or(CloudState::Unknown);
         // A cloud that throttles still lets some calls through, so the latest call alone would flicker.
-        if recent.window.increase(|totals| totals.calls_that(|outcome| outcome == Outcome::Throttled)) > 0 {
+        if recent.increase(|totals| totals.calls_that(|outcome| outcome == Outcome::Throttled)) > 0 {
             state = state.max(CloudState::Throttled);
         }
         let troubled = by_action.iter().filter(|(_, own)| *own == state && state > CloudState::Healthy);
@@ -98,6 +101,9 @@ impl CloudStatus {
             troubled_actions: troubled.map(|(action, _)| action.to_string()).collect(),
             window: activity.window,
             clients: activity.clients,
+            throttled_client: (state == CloudState::Throttled)
+                .then(|| clients::behind_throttling(auth, &recent))
+                .flatten(),
             recent,
             budgets,
             since_last_answer: log.last_answer.map(age),

@@ -1,12 +1,13 @@
 //! Past samples in three rings of fixed length, so that a day takes no more memory than an hour.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::Totals;
+use super::queries::{Counts, QueryId};
 use super::requests::MeterId;
 use crate::clock::Moment;
 
@@ -52,6 +53,14 @@ pub struct Sample {
     pub totals: BTreeMap<MeterId, Totals>,
     /// By the callers' lanes.
     pub rate_limited: Vec<u64>,
+    /// Only in the samples that are kept.
+    pub queries: HashMap<QueryId, Counts>,
+}
+
+impl Sample {
+    pub fn empty(at: Moment) -> Self {
+        Self { at, totals: BTreeMap::new(), rate_limited: Vec::new(), queries: HashMap::new() }
+    }
 }
 
 /// At least two, oldest first.
@@ -102,8 +111,7 @@ mod tests {
     #[test]
     fn a_week_of_samples_is_bounded_and_every_span_is_covered() {
         let start = Clock::default().moment();
-        let sample =
-            |step| Sample { at: start + SAMPLE_INTERVAL * step, totals: BTreeMap::new(), rate_limited: Vec::new() };
+        let sample = |step| Sample::empty(start + SAMPLE_INTERVAL * step);
         let mut history = History::new(sample(0));
         let week = 7 * 17_280;
         (1..=week).for_each(|step| history.push(sample(step)));

@@ -3,10 +3,14 @@
 //! A [`Report`] holds only what lies in its reader's scope, and making one calls no cloud.
 
 mod autoscalers;
+mod by_lane;
+pub mod callers_text;
 mod clients;
 mod cloud;
 mod health;
 mod history;
+mod notable_requests;
+mod queries;
 mod replicas;
 mod requests;
 mod settings;
@@ -14,7 +18,6 @@ mod summary;
 mod totals;
 mod window;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +31,10 @@ pub use self::cloud::{CloudState, CloudStatus};
 pub use self::health::{Health, Severity};
 pub use self::history::Period;
 use self::history::{History, SAMPLE_INTERVAL, Sample, Samples};
+use self::notable_requests::NotableRequests;
+pub use self::notable_requests::{MAX_REQUESTS_PER_PAGE, NotableRequest, RequestFilter, RequestOutcome, SLOW};
+use self::queries::Queries;
+pub use self::queries::{Answered, Asked, InstanceRead, QueryFilter, QueryOrder, QueryStats, SEPARATOR};
 pub use self::replicas::Replicas;
 pub use self::requests::Requests;
 use self::requests::{MeterId, MeteredCloud, Meters};
@@ -36,6 +43,7 @@ pub use self::summary::{CloudSummary, Dataset, is_off_target};
 pub use self::totals::Totals;
 pub use self::window::{CACHE_RESULTS, Window, mean, quantile_bound};
 use crate::auth::{Auth, Caller};
+use crate::flow::fair_queue::Lane;
 use crate::service::{Cloud, Fleet};
 use crate::tasks::Restarted;
 
@@ -48,6 +56,8 @@ pub struct Status {
     pub settings: Mutex<SettingsStatus>,
     /// Kept by the election, on PostgreSQL.
     pub replicas: Mutex<Option<Replicas>>,
+    pub notable_requests: NotableRequests,
+    queries: Queries,
     fleet: Arc<Fleet>,
     auth: Arc<Auth>,
     meters: ArcSwap<Meters>,
@@ -80,10 +90,11 @@ pub struct Unaddressed {
 
 impl Status {
     pub fn start(fleet: &Arc<Fleet>, auth: &Arc<Auth>) -> Arc<Self> {
-        let origin = Sample { at: fleet.shared.clock.moment(), totals: BTreeMap::new(), rate_limited: Vec::new() };
-        let history = Mutex::new(History::new(origin));
+        let history = Mutex::new(History::new(Sample::empty(fleet.shared.clock.moment())));
         let status = Arc::new(Self {
             autoscalers: Autoscalers::start(fleet),
+            notable_requests: NotableRequests::default(),
+            queries: Queries::default(),
             fleet: fleet.clone(),
             auth: auth.clone(),
             settings: Mutex::default(),
@@ -105,14 +116,34 @@ impl Status {
         self.meters.store(Arc::new(meters));
     }
 
-    /// Called for every request, so it must be cheap.
-    pub fn record_request(&self, path: &str, status: u16, took: Duration) {
+    /// Called for every request, so it must be cheap. `took` is absent for a read that asked to wait.
+    pub fn record_request(&self, path: &str, status: u16, took: Option<Duration>) {
         self.meters.load().meter_of(path).record(status, took);
     }
 
     /// For a door whose paths name no cloud.
-    pub fn record_cloud_request(&self, cloud: &str, status: u16, took: Duration) {
+    pub fn record_cloud_request(&self, cloud: &str, status: u16, took: Option<Duration>) {
         self.meters.load().meter_of_cloud(cloud).record(status, took);
+    }
+
+    /// Call it in the request's own task.
+    pub fn record_query(&self, client: Lane, asked: Asked, answered: &Answered) {
+        self.queries.record(&self.auth, client, asked, answered, self.fleet.shared.clock.moment());
+    }
+
+    /// The running cloud that a path names or implies.
+    pub fn cloud_in(&self, path: &str) -> Option<String> {
+        self.meters.load().cloud_in(path).map(|metered| metered.cloud.name().to_owned())
+    }
+
+    /// Counts cover `period`, or the time since the start.
+    pub fn queries(&self, reader: &Caller, filter: &QueryFilter, period: Option<Period>) -> Vec<QueryStats> {
+        let now = Arc::new(Sample::empty(self.fleet.shared.clock.moment()));
+        let start = {
+            let history = self.history.lock();
+            period.map_or_else(|| history.origin.clone(), |period| history.last(period.length(), now).swap_remove(0))
+        };
+        self.queries.report(&self.fleet, &self.auth.callers(), reader, filter, (start.at, &start.queries))
     }
 
     /// Counts cover `period`, or the time since the start.
@@ -131,8 +162,9 @@ impl Status {
         let visible = meters.clouds.iter().map(Arc::as_ref).filter(|it| reader.may_see(it.cloud.name()));
         let visible: Vec<_> = visible.collect();
         let status_of = |metered: &&MeteredCloud| {
-            let activity = |samples| self.activity(reader, samples, &[metered]);
-            CloudStatus::new(&self.fleet, &metered.cloud, reader, activity(&samples), activity(&recent))
+            let activity = self.activity(reader, &samples, &[metered]);
+            let recent = Window::new(recent.clone(), vec![metered.id]);
+            CloudStatus::new(&self.fleet, &self.auth, &metered.cloud, reader, activity, recent)
         };
         let clouds: Vec<_> = visible.iter().map(status_of).collect();
         let Activity { window, clients } = self.activity(reader, &samples, &visible);
@@ -164,7 +196,7 @@ impl Status {
         Sample {
             totals: totals.chain([(MeterId::BY_REGION, Totals::of_requests(&meters.by_region))]).collect(),
             rate_limited: callers.by_lane(|caller| caller.rate_limited.get()),
-            at: self.fleet.shared.clock.moment(),
+            ..Sample::empty(self.fleet.shared.clock.moment())
         }
     }
 
@@ -172,7 +204,7 @@ impl Status {
         let mut last = self.history.lock().origin.at;
         loop {
             self.fleet.shared.clock.sleep_until(last + SAMPLE_INTERVAL).await;
-            let sample = self.sample(&self.meters.load());
+            let sample = Sample { queries: self.queries.counts(), ..self.sample(&self.meters.load()) };
             last = sample.at;
             self.history.lock().push(sample);
         }

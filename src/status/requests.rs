@@ -43,13 +43,15 @@ impl Default for Meter {
 }
 
 impl Meter {
-    pub fn record(&self, status: u16, took: Duration) {
+    pub fn record(&self, status: u16, took: Option<Duration>) {
         match status {
             ..400 => self.answered.add(1),
             400..500 => self.refused.add(1),
             _ => self.failed.add(1),
         }
-        self.latency.observe(took.as_secs_f64());
+        if let Some(took) = took {
+            self.latency.observe(took.as_secs_f64());
+        }
     }
 
     pub fn read(&self) -> Requests {
@@ -108,20 +110,30 @@ impl Meters {
     }
 
     pub fn meter_of(&self, path: &str) -> &Meter {
-        if matches!(path, "/ec2" | "/ec2/") {
-            return match &self.only_aws_cloud {
-                Some(only) => self.meter_of_cloud(only),
-                None => &self.by_region,
-            };
+        match self.cloud_in(path) {
+            Some(metered) => &metered.meter,
+            None if is_by_region(path) => &self.by_region,
+            None => &self.other,
         }
-        let Some(rest) = path.strip_prefix("/v1/clouds/").or_else(|| path.strip_prefix("/ec2/")) else {
-            return &self.other;
-        };
-        self.meter_of_cloud(rest.split('/').next().unwrap_or_default())
+    }
+
+    /// The running cloud that a path names or implies.
+    pub fn cloud_in(&self, path: &str) -> Option<&MeteredCloud> {
+        if is_by_region(path) {
+            return self.find(self.only_aws_cloud.as_deref()?);
+        }
+        self.find(path.strip_prefix("/v1/clouds/").or_else(|| path.strip_prefix("/ec2/"))?.split('/').next()?)
     }
 
     pub fn meter_of_cloud(&self, name: &str) -> &Meter {
-        let found = self.clouds.binary_search_by(|metered| metered.cloud.name().cmp(name));
-        found.map_or(&*self.other, |index| &self.clouds[index].meter)
+        self.find(name).map_or(&*self.other, |metered| &metered.meter)
     }
+
+    fn find(&self, name: &str) -> Option<&MeteredCloud> {
+        Some(&self.clouds[self.clouds.binary_search_by(|metered| metered.cloud.name().cmp(name)).ok()?])
+    }
+}
+
+fn is_by_region(path: &str) -> bool {
+    matches!(path, "/ec2" | "/ec2/")
 }

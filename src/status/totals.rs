@@ -8,6 +8,7 @@ use crate::auth::{Caller, Callers};
 use crate::cloud::Outcome;
 use crate::flow::batch::BatchStats;
 use crate::flow::cache::CacheStats;
+use crate::flow::fair_queue::Lane;
 use crate::meter::Distribution;
 use crate::service::Cloud;
 
@@ -16,6 +17,8 @@ pub struct Totals {
     pub requests: Requests,
     /// By action and outcome.
     pub calls: BTreeMap<(Cow<'static, str>, Outcome), u64>,
+    /// Those that clients waited for, by lane and action.
+    pub calls_by_lane: BTreeMap<(Lane, Cow<'static, str>), u64>,
     pub call_latency: Option<Distribution>,
     pub caches: Vec<CacheStats>,
     pub batches: Option<BatchStats>,
@@ -39,16 +42,18 @@ impl Totals {
         let batches = cloud.aws().ok().map(|aws| aws.instances.batch_stats());
         let load = |caller: &Caller| {
             let mut submitted = batches.iter().flat_map(|batches| &batches.submitted);
+            let own_calls = upstream.log.by_lane.range((caller.lane, Cow::default())..);
             ClientTotals {
                 requests: caller.requests_to(cloud.name()),
                 batched_ids: submitted.find(|(lane, _)| *lane == caller.lane).map_or(0, |(_, ids)| *ids),
-                own_calls: upstream.log.by_lane.get(&caller.lane).copied().unwrap_or(0),
+                own_calls: own_calls.take_while(|((lane, _), _)| *lane == caller.lane).map(|(_, calls)| calls).sum(),
             }
         };
         Self {
             requests: meter.read(),
             clients: callers.by_lane(load),
             calls: upstream.log.calls,
+            calls_by_lane: upstream.log.by_lane,
             call_latency: Some(upstream.latency),
             caches: cloud.cache_stats(),
             batches,
@@ -59,6 +64,7 @@ impl Totals {
         Self {
             requests: meter.read(),
             calls: BTreeMap::new(),
+            calls_by_lane: BTreeMap::new(),
             call_latency: None,
             caches: Vec::new(),
             batches: None,

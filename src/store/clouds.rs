@@ -45,6 +45,7 @@ impl Store {
             r#"UPDATE freezes SET "freeze" = replace("freeze", $3, $4)"#.to_owned(),
             "UPDATE operations SET cloud = $2, operation = replace(operation, $3, $4) WHERE cloud = $1".to_owned(),
             "UPDATE proxied_writes SET cloud = $2 WHERE cloud = $1".to_owned(),
+            "UPDATE state_changes SET cloud = $2 WHERE cloud = $1".to_owned(),
         ];
         for table in tables(&mut transaction).await? {
             delete_rows(&mut transaction, &table, new).await?;
@@ -183,7 +184,7 @@ fn has_value(json: &Value) -> bool {
     }
 }
 
-/// The tables that have a `cloud` column, apart from the records of writes.
+/// The tables that have a `cloud` column, apart from the audit trail.
 async fn tables(connection: &mut Connection) -> Result<Vec<String>, StoreError> {
     let find = match connection {
         Connection::Postgres(_) => {
@@ -197,7 +198,7 @@ async fn tables(connection: &mut Connection) -> Result<Vec<String>, StoreError> 
         }
     };
     let mut tables: Vec<String> = query(find).column(connection).await?;
-    tables.retain(|table| table != "operations" && table != "proxied_writes");
+    tables.retain(|table| !["operations", "proxied_writes", "state_changes"].contains(&table.as_str()));
     Ok(tables)
 }
 

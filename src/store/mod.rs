@@ -1,5 +1,6 @@
 //! All SQL, on SQLite or PostgreSQL. A method that returns `Ok` has its change on disk.
 
+mod audit;
 mod changes;
 mod clouds;
 mod freezes;

@@ -105,6 +105,21 @@ impl Query {
         self.push(&format!("${}", self.values.len()))
     }
 
+    /// Appends `IN` and these values, as one parameter.
+    pub fn push_in(&mut self, values: &[String]) -> Result<&mut Self, StoreError> {
+        let rows = to_json(&Vec::from_iter(values.iter().map(|value| [value])))?;
+        Ok(self.push(" IN (SELECT value ->> 0 FROM json_each(").push_bind(rows).push("))"))
+    }
+
+    /// Continues a `WHERE`. Both ends are included.
+    pub fn push_between(&mut self, column: &str, since: Option<DateTime<Utc>>, until: Option<DateTime<Utc>>) {
+        for (comparison, time) in [(" >= ", since), (" <= ", until)] {
+            if let Some(time) = time {
+                self.push(" AND ").push(column).push(comparison).push_bind(time);
+            }
+        }
+    }
+
     /// Returns how many rows it changed.
     pub async fn execute(self, connection: &mut Connection) -> Result<u64, StoreError> {
         let Self { sql, values } = self;

@@ -16,7 +16,8 @@ use crate::config::Database;
 /// The counts of keys follow from the keys, by triggers.
 const NOT_COPIED: [&str; 3] = ["_sqlx_migrations", "idempotency_key_counts", "sessions"];
 /// The tables whose order matters, and the column that gives it. The target numbers their rows anew.
-const ORDERED: [(&str, &str); 3] = [("operations", "sequence"), ("proxied_writes", "sequence"), ("freezes", "rowid")];
+const ORDERED: [(&str, &str); 4] =
+    [("operations", "sequence"), ("proxied_writes", "sequence"), ("state_changes", "sequence"), ("freezes", "rowid")];
 const BYTES_PER_INSERT: usize = 1 << 20;
 
 struct Table {

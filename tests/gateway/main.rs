@@ -1,5 +1,6 @@
 //! The gateway's promises, checked over HTTP against the simulated clouds.
 
+mod audit;
 mod commands;
 mod conditional_writes;
 mod conventions;
@@ -20,4 +21,5 @@ mod replicas;
 mod reservations;
 mod search;
 mod suggestions;
+mod traffic;
 mod waiting;

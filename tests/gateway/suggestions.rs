@@ -8,7 +8,7 @@ use crate::harness::{Setup, TestApp};
 async fn only_a_near_name_is_suggested_in_queries_and_bodies() {
     let app = TestApp::start("").await;
     for (request, suggestion) in [
-        (app.get("/v1/operations?since=1"), None),
+        (app.get("/v1/operations?owner=1"), None),
         (app.get("/v1/operations?staet=applied"), Some("state")),
         (app.get("/v1/operations?nodeGroup=web"), Some("node_group")),
         (app.get("/v1/operations?state=finished"), None),

@@ -85,6 +85,18 @@ def test_groups_scale_and_reservations_fill(start_demo):
     eventually(lambda: scaled() == set(CLOUDS))
 
 
+def test_it_names_its_simulator_and_has_a_costly_query_and_a_refused_request_to_find(start_demo):
+    demo = start_demo()
+    simulator = re.search(r"^Simulator .*: (http://127\.0\.0\.1:\d+)$", demo.log.read_text(), re.MULTILINE)[1]
+    calls = subprocess.run(["curl", "-fsS", f"{simulator}/_sim/calls"], capture_output=True, text=True, check=True)
+    assert "actions" in calls.stdout
+
+    eventually(lambda: demo.ok("GET", "/v1/requests?client=discovery&outcome=refused")["items"])
+    refused = demo.ok("GET", "/v1/requests?client=discovery&outcome=refused")["items"][0]
+    assert refused["cloud_code"] and refused["cloud_request_id"]
+    eventually(lambda: "Cache-Control" in str(demo.ok("GET", "/v1/queries?client=discovery")))
+
+
 def test_without_traffic_it_shows_three_clouds_a_failed_launch_and_classes_in_both_states(start_demo):
     demo = start_demo("--no-traffic")
     assert [cloud["name"] for cloud in demo.ok("GET", "/v1/clouds")["items"]] == CLOUDS

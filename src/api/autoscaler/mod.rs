@@ -23,10 +23,9 @@ use tonic_prost::ProstCodec;
 use tower_http::timeout::DeadlineBody;
 
 use super::access::Access;
-use super::{AppState, current_request, problem};
+use super::{AppState, current_request, http_status};
 use crate::config::{AutoscalerSettings, Role};
 use crate::error::{Code, Error};
-use crate::model::operation::Precondition;
 use crate::service::CloudInUse;
 use crate::service::author::{Author, CallerDeadline};
 use crate::service::node_groups::autoscaler::Autoscaler;
@@ -65,7 +64,7 @@ pub struct Reply {
 impl Reply {
     pub fn refusal(error: &Error) -> Self {
         current_request::note_error(error);
-        Self { response: status::status_of(error).into_http(), status: problem::status_of(error.code) }
+        Self { response: status::status_of(error).into_http(), status: http_status::status_of(error.code) }
     }
 }
 
@@ -108,7 +107,9 @@ impl Door {
     /// `waited` is how much of the caller's time has passed before the request got here.
     pub async fn answer(&self, request: Request, waited: Duration) -> Reply {
         let uri = request.uri().clone();
-        let answered = match uri.path().strip_prefix(SERVICE).unwrap_or_default() {
+        let method = uri.path().strip_prefix(SERVICE);
+        method.inspect(|method| current_request::note_route((*method).to_owned()));
+        let answered = match method.unwrap_or_default() {
             // The gateway refreshes by itself, and other autoscalers still need it.
             "Refresh" | "Cleanup" => self.read(request, |_, ()| Ok(())).await,
             "NodeGroups" => self.read(request, reads::node_groups).await,
@@ -161,7 +162,7 @@ impl Door {
         // This future is dropped when the caller cancels its request or its connection ends.
         let _on_leaving = left.clone().drop_guard();
         let deadline = Some(CallerDeadline { at: at?, left });
-        let author = Author { deadline, ..admitted.access.author_with(None, Precondition::default()) };
+        let author = Author { deadline, ..admitted.access.plain_author() };
         admitted.autoscaler.begin_call().await;
         Ok(unary(request, MAX_WRITE_BYTES, |message| handler(admitted.autoscaler.clone(), author.clone(), message))
             .await)
@@ -203,16 +204,16 @@ where
     let request = request.map(|body| DeadlineBody::new(BODY_TIMEOUT, body));
     let mut grpc = Grpc::new(ProstCodec::<Out, In>::default()).max_decoding_message_size(max_bytes);
     let response = grpc.unary(service, request).await;
-    let status = response.extensions().get::<Status>().map_or(StatusCode::OK, http_status);
+    let status = response.extensions().get::<Status>().map_or(StatusCode::OK, as_http);
     Reply { response, status }
 }
 
 /// A status that holds no error of ours is tonic's refusal of a message that it could not decode.
-fn http_status(status: &Status) -> StatusCode {
+fn as_http(status: &Status) -> StatusCode {
     match std::error::Error::source(status).and_then(|source| source.downcast_ref::<Error>()) {
-        Some(error) => problem::status_of(error.code),
+        Some(error) => http_status::status_of(error.code),
         None => {
-            current_request::note_error_code("invalid-request", None);
+            current_request::note_error_code("invalid-request");
             StatusCode::BAD_REQUEST
         }
     }

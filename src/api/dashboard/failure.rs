@@ -13,7 +13,7 @@ use super::view::Frame;
 use crate::api::AppState;
 use crate::api::access::Access;
 use crate::api::current_request::{self, RequestId};
-use crate::api::problem::status_of;
+use crate::api::http_status::status_of;
 use crate::error::{Code, Error};
 use crate::text::quoted;
 

@@ -5,8 +5,10 @@ use super::view::{Choice, Frame, Notice, words};
 use crate::status::{Period, Severity};
 
 /// Each section's title, its address, and how the addresses of its pages begin.
-const SECTIONS: [(&str, &str, &str); 9] = [
+const SECTIONS: [(&str, &str, &str); 12] = [
     ("Overview", "/", "/overview"),
+    ("Queries", "/queries", "/queries"),
+    ("Requests", "/requests", "/requests"),
     ("Caches", "/caches", "/caches"),
     ("Instances", "/instances", "/instance"),
     ("Node groups", "/node-groups", "/node-group"),
@@ -14,6 +16,7 @@ const SECTIONS: [(&str, &str, &str); 9] = [
     ("Reservations", "/reservations", "/reservation"),
     ("Node classes", "/node-classes", "/node-class"),
     ("Operations", "/operations", "/operation"),
+    ("Audit", "/audit", "/audit"),
     ("API", "/docs", "/docs"),
 ];
 

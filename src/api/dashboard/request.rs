@@ -1,6 +1,7 @@
 //! The extractor that every page starts with.
 
 use std::ops::Deref;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
@@ -11,11 +12,13 @@ use super::form_results::{FormResult, FormResults};
 use super::response::{PageError, redirect_to};
 use super::view::{Address, Form, FormData, Message, MessageSlot, Notice, RESULT, Tone, words};
 use crate::api::access::Access;
+use crate::api::time::TimeRange;
 use crate::api::{AppState, current_request};
 use crate::config::Role;
 use crate::error::{Code, Error};
 use crate::service::Cloud;
 use crate::status::{Period, Report};
+use crate::text::quoted;
 
 const RESULT_IS_GONE: &str = "This address names the result of a form, which is no longer kept or is another \
                               client's. The Operations page lists every write.";
@@ -61,6 +64,22 @@ impl PageRequest {
         self.address.query.get(name)
     }
 
+    /// Trimmed, and `None` if that leaves nothing.
+    pub fn given(&self, name: &str) -> Option<&str> {
+        Some(self.param(name).trim()).filter(|value| !value.is_empty())
+    }
+
+    /// For a parameter that a list or a link of the page sets.
+    pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, Error> {
+        let unknown = |value| Error::invalid(format!("this page has no {name} {}", quoted(value)));
+        self.given(name).map(|value| value.parse().map_err(|_| unknown(value))).transpose()
+    }
+
+    pub fn time_range(&self) -> Result<TimeRange, Error> {
+        let [since, until] = ["since", "until"].map(|name| self.given(name).map(str::to_owned));
+        TimeRange::parse(&since, &until, self.now())
+    }
+
     pub fn has_role(&self, role: Role) -> bool {
         self.caller.role >= role
     }
@@ -82,6 +101,10 @@ impl PageRequest {
 
     pub fn find_cloud(&self, name: &str) -> Result<&Arc<Cloud>, Error> {
         self.clouds().find(|cloud| cloud.name() == name).ok_or_else(|| self.unknown_cloud(name))
+    }
+
+    pub fn chosen_cloud(&self) -> Result<Option<&str>, Error> {
+        self.given("cloud").map(|name| self.require_visible(name)).transpose()
     }
 
     /// The clouds in scope, or the one that the query names.

@@ -6,7 +6,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 
 use super::view::Address;
 use crate::api::current_request;
-use crate::api::problem::status_of;
+use crate::api::http_status::status_of;
 use crate::error::Error;
 
 pub type PageResult = Result<Response, PageError>;

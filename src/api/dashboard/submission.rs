@@ -16,7 +16,7 @@ use super::request::PageRequest;
 use super::response::PageResult;
 use super::sign_in;
 use super::view::{Address, FormData, Notice, Tone};
-use crate::api::access::{ADMIN, Access, WRITE};
+use crate::api::access::{ADMIN, Access, READ, WRITE};
 use crate::api::body::read_body;
 use crate::api::{AppState, current_request};
 use crate::config::Role;
@@ -28,6 +28,7 @@ use crate::service::author::Author;
 /// Forms are kept for the page that follows. This has room for the longest ids of the most nodes that a removal takes.
 const MAX_FORM_BYTES: usize = 128 * 1024;
 
+pub type ReadForm = SentWithRole<READ>;
 pub type WriteForm = SentWithRole<WRITE>;
 pub type AdminForm = SentWithRole<ADMIN>;
 
@@ -82,6 +83,11 @@ impl Submission {
             }
         };
         Ok(self.form_results.keep(&self.caller.name, page, result, self.now()))
+    }
+
+    /// Whether it came from a page whose result is no longer kept.
+    pub fn has_lost_its_subject(&self) -> bool {
+        self.origin.is_some() && self.subject_of_origin().is_none()
     }
 
     /// What the form's page was showing.

@@ -14,13 +14,11 @@ pub struct Ec2Error {
     status: u16,
     code: String,
     message: String,
-    /// For the log. The reply has the gateway's id.
-    cloud_request_id: Option<String>,
 }
 
 impl Ec2Error {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { status, code: code.to_owned(), message: message.into(), cloud_request_id: None }
+        Self { status, code: code.to_owned(), message: message.into() }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -35,12 +33,13 @@ impl Ec2Error {
 impl From<Error> for Ec2Error {
     /// No remedy is anything that an EC2 client could act on.
     fn from(error: Error) -> Self {
-        let cloud_request_id = error.cloud.as_ref().and_then(|cloud| cloud.request_id.clone());
+        // Here, since the reply has neither the cloud's id nor a status that says whose fault it is.
+        current_request::note_error(&error);
         // What EC2 itself answered is passed on.
         if let Some(cloud) = error.cloud
             && let CloudError { code: Some(code), status: Some(status), message, .. } = *cloud
         {
-            return Self { status, code, message, cloud_request_id };
+            return Self { status, code, message };
         }
         let (status, code) = match error.code {
             Code::Unauthenticated => (401, "AuthFailure"),
@@ -60,7 +59,7 @@ impl From<Error> for Ec2Error {
             // The rest belong to node groups and reservations, which this endpoint does not reach.
             _ => (500, "InternalError"),
         };
-        Self { cloud_request_id, ..Self::new(status, code, error.detail) }
+        Self::new(status, code, error.detail)
     }
 }
 
@@ -75,7 +74,7 @@ impl From<FilterError> for Ec2Error {
 
 impl IntoResponse for Ec2Error {
     fn into_response(self) -> Response {
-        current_request::note_error_code(&self.code, self.cloud_request_id.as_deref());
+        current_request::note_error_text(&self.code, &self.message);
         let mut response = xml::error(&self.code, &self.message);
         *response.status_mut() = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         response

@@ -5,6 +5,7 @@ use axum::response::Response;
 use super::error::Ec2Error;
 use super::params::{DescribeInstances, malformed_id};
 use super::xml;
+use crate::api::current_request;
 use crate::api::cursors::{CursorScope, Cursors};
 use crate::api::snapshot::Snapshot;
 use crate::flow::Reader;
@@ -21,6 +22,7 @@ pub async fn describe(
     request: DescribeInstances,
     reader: Reader,
 ) -> Result<Response, Ec2Error> {
+    current_request::note_instance_read(!request.ids.is_empty(), &request.filters);
     if request.ids.is_empty() {
         // Boxed, to keep the future of a lookup small.
         return Box::pin(list(cloud, tokens, request, reader)).await;

@@ -63,7 +63,7 @@ async fn answer(state: &AppState, endpoint: &Endpoint, request: Request) -> Resu
     let Authenticated { access, region, body } = authenticate(state, &endpoint.unverified, &head, body).await?;
     let freshness = requested_freshness(&head.headers)?;
     let query = params::parse(head.uri.query().unwrap_or_default().as_bytes(), &body)?;
-    current_request::note_action(&query.action);
+    current_request::note_action(&query);
 
     let named_cloud = cloud_in(head.uri.path());
     let reader_of = |cloud: &Cloud| {

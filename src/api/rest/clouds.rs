@@ -35,9 +35,10 @@ struct Invalidation {
 async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StoredResponse, Problem> {
     let key = request.key_for(&())?;
     let cloud = request.cloud.clone();
-    let groups = request.caller.groups.clone();
+    let author = request.plain_author();
     let Invalidation { kind, id } = request.params.clone();
-    let invalidate = async move { cloud.invalidate(&groups, kind, id.as_deref()).map(|_| StoredResponse::NO_CONTENT) };
+    let invalidate =
+        async move { cloud.invalidate(&author, kind, id.as_deref()).await.map(|_| StoredResponse::NO_CONTENT) };
     request.once(key, invalidate).await
 }
 
@@ -51,8 +52,8 @@ async fn invalidate_cache(request: CloudAdmin<Invalidation>) -> Result<StoredRes
 )]
 async fn refresh_cloud(request: CloudAdmin) -> Result<StoredResponse, Problem> {
     let cloud = request.cloud.clone();
-    let groups = request.caller.groups.clone();
-    let refresh = async move { cloud.refresh(&groups).await.map(|()| StoredResponse::NO_CONTENT) };
+    let author = request.plain_author();
+    let refresh = async move { cloud.refresh(&author).await.map(|()| StoredResponse::NO_CONTENT) };
     let key = request.key_for(&())?;
     request.once(key, refresh).await
 }

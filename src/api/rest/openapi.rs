@@ -4,7 +4,8 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use crate::api::problem::{ProblemBody, status_of};
+use crate::api::http_status::status_of;
+use crate::api::problem::ProblemBody;
 use crate::error::Code;
 
 #[derive(OpenApi)]
@@ -123,15 +124,14 @@ fn add_cache_responses(responses: &mut Value, route: RouteKind) {
         responses["200"]["headers"] = json!({
             "Age": header("integer", "Seconds since the cloud call behind this answer began."),
             "Cache-Status": header("string", "As in RFC 9211. A negative `ttl` means that the answer is stale."),
-            "ETag": header("string", "Changes when the body does."),
+            "ETag": header("string", "Changes when the content does, but not with its age."),
         });
     }
 }
 
-/// A handler's own description of a status wins over the general one.
+/// Completes each error status that a handler declares too. Its own description wins over the general one.
 fn add_errors(responses: &mut Value, RouteKind { names_cloud, is_read, has_body, is_put, .. }: RouteKind) {
     let can_conflict = names_cloud || !is_read;
-    let can_be_unprocessable = can_conflict || responses.get("422").is_some();
     let missing = if names_cloud { Code::UnknownCloud } else { Code::NotFound };
     let unprocessable = if is_read { Code::Unsupported } else { Code::IdempotencyKeyReused };
     // Whether it applies, the code of the example, and all the codes of that status.
@@ -144,15 +144,18 @@ fn add_errors(responses: &mut Value, RouteKind { names_cloud, is_read, has_body,
         (can_conflict, Code::InProgress, "The present state forbids it; `code` says why. Nothing was changed."),
         (is_put, Code::PreconditionFailed, "`invalid-request`: `If-Match` or `If-None-Match` does not hold."),
         (has_body, Code::TooLarge, "`too-large`: the body, or a list in it, is past its limit."),
-        (can_be_unprocessable, unprocessable, "`unsupported` by this provider, or `idempotency-key-reused`."),
+        (can_conflict, unprocessable, "`unsupported` by this provider, or `idempotency-key-reused`."),
         (true, Code::RateLimited, "`rate-limited`: past the client's own `rate`."),
         (true, Code::InternalError, "`internal-error`."),
         (names_cloud, Code::CloudDenied, "`cloud-error`, `cloud-denied` or `partly-applied`."),
         (true, Code::Overloaded, "`cloud-throttled`, `cloud-unavailable`, `overloaded` or `storage-unavailable`."),
         (names_cloud, Code::Timeout, "`timeout`: a write was not sent. `outcome-unknown`: it may have taken effect."),
     ];
-    for (_, code, general) in errors.into_iter().filter(|(applies, ..)| *applies) {
+    for (applies, code, general) in errors {
         let status = status_of(code);
+        if !applies && responses.get(status.as_str()).is_none() {
+            continue;
+        }
         let response = &mut responses[status.as_str()];
         let content = json!({
             "schema": { "$ref": "#/components/schemas/Problem" },
@@ -165,7 +168,10 @@ fn add_errors(responses: &mut Value, RouteKind { names_cloud, is_read, has_body,
         });
         let description = response["description"].as_str().unwrap_or(general);
         *response = json!({ "description": description, "content": { "application/problem+json": content } });
-        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+        if matches!(
+            status,
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT
+        ) {
             response["headers"]["Retry-After"] = header("integer", "Seconds to wait before trying again.");
         }
     }

@@ -11,7 +11,7 @@ use super::precondition::precondition;
 use crate::api::access::{ADMIN, Access, READ, WRITE};
 use crate::api::cache_headers::requested_freshness;
 use crate::api::query::{FromQuery, NoParams};
-use crate::api::{AppState, Problem};
+use crate::api::{AppState, Problem, current_request};
 use crate::config::Role;
 use crate::error::Error;
 use crate::flow::Reader;
@@ -43,8 +43,12 @@ pub struct RestRequest {
 
 impl RestRequest {
     async fn admit(parts: &mut Parts, state: &AppState, needed: Role) -> Result<Self, Error> {
+        let path = RawPathParams::from_request_parts(parts, state).await;
+        if let Ok(path) = &path {
+            current_request::note_route(route_of(parts, path));
+        }
         let access = Access::authenticate(state, &parts.headers, needed)?;
-        let Ok(path) = RawPathParams::from_request_parts(parts, state).await else {
+        let Ok(path) = path else {
             return Err(Error::invalid("the path is not UTF-8 once its percent-encoding is undone"));
         };
         Ok(Self {
@@ -72,6 +76,22 @@ impl RestRequest {
     pub fn reader(&self) -> Reader {
         self.reader_with(self.freshness)
     }
+}
+
+/// The method, and the path with the names of its parameters. Axum's own `MatchedPath` would cost every request more.
+///
+/// After `/v1`, every route has a collection and then a parameter, for as long as it has parameters.
+fn route_of(parts: &Parts, params: &RawPathParams) -> String {
+    let mut route = String::with_capacity(96);
+    route.extend([parts.method.as_str(), " "]);
+    let mut names = params.iter().map(|(name, _)| name);
+    for (index, segment) in parts.uri.path().split('/').skip(1).enumerate() {
+        match (index > 0 && index % 2 == 0).then(|| names.next()).flatten() {
+            Some(name) => route.extend(["/{", name, "}"]),
+            None => route.extend(["/", segment]),
+        }
+    }
+    route
 }
 
 /// A request that names no cloud. The handler must apply the caller's scope itself.

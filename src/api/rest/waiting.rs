@@ -1,7 +1,8 @@
 //! Reads that wait until what they read differs from the caller's copy.
 //!
 //! The first read is an ordinary one. After it a waiter holds no cloud and calls none: it looks at what the gateway
-//! has, each time that may have changed. The server turns a last reply that is unchanged into a 304.
+//! has, each time that may have changed. Only a client's `max_age` can make it end with a read. The server turns a last
+//! reply that is unchanged into a 304.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -19,7 +20,7 @@ use utoipa::IntoParams;
 use super::RestRequest;
 use crate::api::cache_headers::includes_tag_of;
 use crate::api::wait::{self, PREFERENCE_APPLIED};
-use crate::api::{AppState, Problem};
+use crate::api::{AppState, Problem, current_request};
 use crate::clock::Moment;
 
 #[derive(IntoParams)]
@@ -37,6 +38,11 @@ pub struct PreferParameter {
 pub trait Watched: Send + Sync + 'static {
     /// It must call no cloud.
     async fn look(&self, request: &RestRequest) -> Result<Look, Problem>;
+
+    /// Makes what the gateway has as recent as the client's `max_age` demands.
+    async fn meet_max_age(&self, _: &RestRequest) -> Result<(), Problem> {
+        Ok(())
+    }
 }
 
 pub struct Look {
@@ -84,6 +90,7 @@ impl Wait {
     async fn watch(&self, mut request: RestRequest, watched: impl Watched) -> Result<Response, Problem> {
         let state = request.state.clone();
         let _permit = state.waiters.admit(&request.caller.name)?;
+        current_request::note_waiting();
         let time_is_up = state.fleet.shared.clock.sleep_until(self.due);
         let mut over = pin!(async {
             tokio::select! {
@@ -97,7 +104,11 @@ impl Wait {
             request.authenticate_again(&self.headers)?;
             let Look { reply, changed } = watched.look(&request).await?;
             if is_over || !self.is_unchanged(&reply) {
-                return Ok(reply);
+                if request.caller.max_age.is_none() {
+                    return Ok(reply);
+                }
+                watched.meet_max_age(&request).await?;
+                return Ok(watched.look(&request).await?.reply);
             }
             drop(reply);
             is_over = tokio::select! {

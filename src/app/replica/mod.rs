@@ -2,7 +2,7 @@
 //! duty until it loses the lease or hands over.
 
 mod election;
-mod profile;
+pub mod profile;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 
 pub use self::start::Listening;
 use super::duty::{Duty, Wanted};
-use super::replica::Replica;
+use super::replica::{Replica, profile};
 use crate::api::AppState;
 use crate::auth::Callers;
 use crate::config::{CloudSettings, Database, Environment, Provider, ReplicaSettings, Settings};
@@ -31,6 +31,8 @@ pub struct Running {
     /// Present on PostgreSQL.
     pub replica: Option<Arc<Replica>>,
     pub ports: AutoscalerPorts,
+    /// Of each part of the settings in force.
+    pub digests: BTreeMap<String, String>,
     environment: Environment,
     fixed: Fixed,
     /// As the settings in force have them.
@@ -79,6 +81,7 @@ impl Running {
         if let Some(replica) = &self.replica {
             replica.follow_settings(&settings, &callers);
         }
+        self.digests = profile::digests(&settings, &callers);
         self.state.auth.replace(callers);
         self.server.stack.reconfigure(stack);
         self.serving.log_all_requests.store(settings.log_all_requests, Ordering::Relaxed);

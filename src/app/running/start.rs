@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::{Fixed, Running, refuse_calling_itself, stack_options};
 use crate::api::{App, AppState};
 use crate::app::duty::{Duty, Wanted};
-use crate::app::replica::{Parts, Replica};
+use crate::app::replica::{Parts, Replica, profile};
 use crate::app::{doors, finish_writes};
 use crate::auth::{Auth, Callers};
 use crate::clock::Clock;
@@ -78,6 +78,7 @@ impl Checked {
         let Self { settings, environment, callers, tls, listener, address, port_plan, database } = self;
         let Listening { stop, connections, workers } = listening;
         let options = stack_options(&settings, &callers);
+        let digests = profile::digests(&settings, &callers);
         let state = start_state(shared, callers, tls.is_some());
         let wanted = Wanted { clouds: settings.clouds.clone(), autoscalers: port_plan.bound_settings() };
         let duty = Arc::new(Duty::new(state.clone(), environment.clone(), wanted));
@@ -127,6 +128,7 @@ impl Checked {
             state,
             replica,
             ports,
+            digests,
             environment,
             fixed: Fixed::of(&settings, database),
             clouds: settings.clouds,

@@ -60,8 +60,8 @@ pub struct CallLog {
     pub last_error: Option<LastError>,
     /// When a call last had a healthy outcome.
     pub last_answer: Option<DateTime<Utc>>,
-    /// Reads admitted for each client.
-    pub by_lane: BTreeMap<Lane, u64>,
+    /// Reads admitted for each client, by action.
+    pub by_lane: BTreeMap<(Lane, Cow<'static, str>), u64>,
 }
 
 impl CallLog {

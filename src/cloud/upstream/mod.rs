@@ -34,7 +34,7 @@ use crate::config::CloudSettings;
 use crate::flow::budget::{Budget, BudgetStats, Permit, Priority};
 use crate::flow::retry::{Attempts, Pause};
 use crate::meter::{Distribution, Histogram, SECONDS};
-use crate::request_span;
+use crate::{request_calls, request_span};
 
 /// The budget's leave to make one attempt.
 pub struct Ticket {
@@ -166,7 +166,7 @@ impl Upstream {
         self.gate.pass(action, deadline).await?;
         let permit = self.budget(action).acquire(priority, deadline).await?;
         if let Priority::Read(lane) = priority {
-            *self.log.lock().by_lane.entry(lane).or_default() += 1;
+            *self.log.lock().by_lane.entry((lane, action.name.clone())).or_default() += 1;
         }
         Ok(Ticket { action: action.clone(), priority, permit, attempt: 1 })
     }
@@ -222,12 +222,17 @@ impl Upstream {
         }
         self.latency.observe(seconds);
         self.record(&action, priority, error);
+        let request_id = error.and_then(|error| error.request_id.clone()).or(noted_id);
+        if outcome != Outcome::Unreachable {
+            let error_code = error.filter(|_| !outcome.is_healthy()).and_then(|error| error.code.clone());
+            request_calls::count_call(&request_calls::Reply { error_code, request_id: request_id.clone() });
+        }
         span.in_scope(|| {
             tracing::debug!(
                 outcome = outcome.as_str(),
                 code = error.and_then(|error| error.code.as_deref()),
                 elapsed_ms = (seconds * 1000.0).round() as u64,
-                cloud_request_id = error.and_then(|error| error.request_id.as_deref()).or(noted_id.as_deref()),
+                cloud_request_id = request_id.as_deref(),
                 "cloud call ended"
             );
         });
@@ -272,6 +277,7 @@ impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         if !self.has_ended {
             self.log.lock().count(self.action, Outcome::Failed);
+            request_calls::count_call(&request_calls::Reply::default());
         }
     }
 }

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::flow::fair_queue::Lane;
+use crate::request_calls::Shares;
 
 pub struct Job<Key, Output> {
     pub key: Key,
@@ -27,6 +28,7 @@ pub struct Job<Key, Output> {
 pub(super) struct Waiter<Output> {
     pub answer: oneshot::Sender<Output>,
     pub left: CancellationToken,
+    pub shares: Shares,
 }
 
 /// The lane for a call that serves all of `jobs`. One client's full lane must not fail another's

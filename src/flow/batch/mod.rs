@@ -10,6 +10,7 @@ mod queue;
 mod tests;
 mod window;
 
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ use self::queue::{Closing, Queues};
 pub use self::window::{Limits, Reason};
 use crate::flow::fair_queue::Lane;
 use crate::meter::{Counter, Distribution, Histogram, SECONDS, SIZES};
+use crate::request_calls::{Shares, WHOLE_CALL};
 
 type QueuesOf<E> = Queues<<E as Executor>::Group, <E as Executor>::Key, <E as Executor>::Output>;
 pub type Jobs<E> = Vec<Job<<E as Executor>::Key, <E as Executor>::Output>>;
@@ -62,6 +64,8 @@ pub struct BatchStats {
     pub queued: usize,
     /// Keys accepted from each client.
     pub submitted: Vec<(Lane, u64)>,
+    /// The batches that were sent for each, in millionths. A batch is divided among its keys.
+    pub sent_for: BTreeMap<Lane, u64>,
 }
 
 pub struct Batcher<E: Executor> {
@@ -72,6 +76,7 @@ pub struct Batcher<E: Executor> {
     sizes: Histogram,
     waits: Histogram,
     closed: [Counter; Reason::ALL.len()],
+    sent_for: Mutex<BTreeMap<Lane, u64>>,
 }
 
 impl<E: Executor> Batcher<E> {
@@ -83,6 +88,7 @@ impl<E: Executor> Batcher<E> {
             sizes: Histogram::new(SIZES),
             waits: Histogram::new(SECONDS),
             closed: Default::default(),
+            sent_for: Mutex::default(),
         })
     }
 
@@ -98,7 +104,7 @@ impl<E: Executor> Batcher<E> {
         let waiting = left.clone().drop_guard();
         let mut queues = self.queues.lock();
         queues.admit(lane)?;
-        self.enqueue(&mut queues, group, Job::new(key, lane, Waiter { answer, left }));
+        self.enqueue(&mut queues, group, Job::new(key, lane, Waiter { answer, left, shares: Shares::current() }));
         Ok(async move {
             let _waiting = waiting;
             answered.await
@@ -122,6 +128,7 @@ impl<E: Executor> Batcher<E> {
             closed: Reason::ALL.map(|reason| (reason, self.closed[reason as usize].get())).into(),
             queued: queues.queued(),
             submitted: queues.submitted(),
+            sent_for: self.sent_for.lock().clone(),
         }
     }
 
@@ -176,7 +183,9 @@ impl<E: Executor> Batcher<E> {
     }
 
     async fn send(self: Arc<Self>, ticket: E::Ticket, group: E::Group, jobs: Jobs<E>) {
-        let waiters: Vec<_> = jobs.iter().flat_map(|job| &job.waiters).map(|waiter| waiter.left.clone()).collect();
+        let all_waiters = || jobs.iter().flat_map(|job| &job.waiters);
+        let shares = Shares::joined(&Vec::from_iter(all_waiters().map(|waiter| &waiter.shares)));
+        let waiters: Vec<_> = all_waiters().map(|waiter| waiter.left.clone()).collect();
         let all_left = async {
             for left in &waiters {
                 left.cancelled().await;
@@ -185,7 +194,7 @@ impl<E: Executor> Batcher<E> {
         let unanswered = tokio::select! {
             biased;
             () = all_left => return,
-            unanswered = self.executor.execute(ticket, &group, jobs) => unanswered,
+            unanswered = shares.scope(self.executor.execute(ticket, &group, jobs)) => unanswered,
         };
         let mut queues = self.queues.lock();
         for job in unanswered.into_iter().rev() {
@@ -198,5 +207,7 @@ impl<E: Executor> Batcher<E> {
         self.sizes.observe(jobs.len() as f64);
         self.waits.observe(longest_wait.as_secs_f64());
         self.closed[reason as usize].add(1);
+        let mut sent_for = self.sent_for.lock();
+        jobs.iter().for_each(|job| *sent_for.entry(job.payer).or_default() += WHOLE_CALL / jobs.len() as u64);
     }
 }

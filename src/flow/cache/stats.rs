@@ -2,14 +2,18 @@
 
 use crate::flow::freshness::Source;
 use crate::meter::Counter;
+use crate::request_calls;
 
-/// One count per [`Source`]. A read that fails counts as the miss or join that it was.
+/// One count per [`Source`]. A read that fails counts as the miss or join that it was. The gateway's own
+/// reads in the background do not count, since they say nothing of what clients get.
 #[derive(Debug, Default)]
 pub struct CacheCounters([Counter; 4]);
 
 impl CacheCounters {
     pub fn record(&self, source: Source) {
-        self.0[source as usize].add(1);
+        if request_calls::is_for_a_request() {
+            self.0[source as usize].add(1);
+        }
     }
 
     pub fn stats(&self, name: &'static str, entries: usize) -> CacheStats {

@@ -4,7 +4,7 @@
 //!   else starts one.
 //! - A failure is shared too, and for a second afterwards. If it concerns only the reader who
 //!   started the load, such as a full queue, those who joined begin again.
-//! - A load runs in a task of its own, in the tracing span that was current when it was started. It
+//! - A load runs in a task of its own, as part of the request that started it. It
 //!   outlives its readers, and is dropped once nobody has awaited it for a while.
 //! - A fence hides running loads from later readers.
 
@@ -33,6 +33,7 @@ pub use self::read::PendingRead;
 use self::read::ResultSource;
 use super::freshness::{Bound, Freshness, Source};
 use crate::clock::{Clock, Moment};
+use crate::request_calls::Shares;
 use crate::request_span;
 
 pub trait LoadError: Clone + Send + Sync + 'static {
@@ -252,7 +253,7 @@ where
             let (result, _turn) = ended.unwrap_or_else(|| (Err(E::no_answer()), None));
             this.finish(key, &flight, result);
         };
-        self.runtime.spawn(task.instrument(request_span::current()));
+        self.runtime.spawn(Shares::current().scope(task).instrument(request_span::current()));
         waiter
     }
 

@@ -57,6 +57,17 @@ pub struct ClassSpec {
 }
 
 impl ClassSpec {
+    /// The names of the fields in which they differ.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let reservations_differ = self.capacity_reservation_selector_terms != other.capacity_reservation_selector_terms;
+        let fields = [
+            ("ami_selector_terms", self.ami_selector_terms != other.ami_selector_terms),
+            ("capacity_reservation_selector_terms", reservations_differ),
+            ("kubernetes_version", self.kubernetes_version != other.kubernetes_version),
+        ];
+        fields.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
+    }
+
     pub fn selectors(&self) -> Result<(ImageSelector, Option<ReservationSelector>), SelectorError> {
         let version = self.kubernetes_version.as_deref();
         let images = ImageSelector::parse("ami_selector_terms", &self.ami_selector_terms, version)?;

@@ -8,7 +8,6 @@ use bytes::Bytes;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::attributes::Vocabulary;
 use super::xml::{Document, PackedXml, Tree, XmlError};
 use super::{Attributes, Details, InstanceId};
 use crate::fingerprint::Fingerprint;
@@ -39,14 +38,18 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(document: Document, xml: PackedXml, vocabulary: &mut Vocabulary) -> Result<Self, XmlError> {
+    pub(super) fn new(
+        document: Document,
+        xml: PackedXml,
+        attributes_of: impl FnOnce(&Details) -> Attributes,
+    ) -> Result<Self, XmlError> {
         let details = document.details()?;
         let head = document.head();
         Ok(Self {
             id: document.id()?,
             xml,
             fingerprint: Fingerprint::of_value(&details),
-            attributes: Attributes::of(&details, vocabulary),
+            attributes: attributes_of(&details),
             hidden: document.is_hidden()?,
             reservation: Fingerprint::of(head.as_bytes()).half(),
             head_length: head.len().try_into().map_err(|_| XmlError::new("a reservation's fields are over 64 KiB"))?,

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::attributes::Vocabulary;
 use super::xml::{Document, PackedXml, Packer, Tree, XmlError};
-use super::{Attachments, Field, Instance, InstanceId, Listing};
+use super::{Attachments, Attributes, Details, Field, Instance, InstanceId, Listing};
 
 pub struct Records {
     pub packer: Packer,
@@ -63,7 +63,7 @@ impl Records {
             return Ok(held.clone());
         }
         let xml = self.packer.pack(document)?;
-        let record = self.build(document, xml, &mut self.vocabulary.lock())?;
+        let record = self.build(document, xml, |details| Attributes::of(details, &mut self.vocabulary.lock()))?;
         let id = record.id;
         held.filter(|held| held.id == id).inspect(|held| held.supersede());
         if read_by == ReadBy::Crawl {
@@ -79,7 +79,7 @@ impl Records {
 
     /// A record of an earlier run's crawl. Threads that each bring a vocabulary never wait for one another.
     pub fn restore(&self, xml: PackedXml, vocabulary: &mut Vocabulary) -> Result<Arc<Instance>, XmlError> {
-        self.build(&xml.unpack()?, xml, vocabulary)
+        self.build(&xml.unpack()?, xml, |details| Attributes::of(details, vocabulary))
     }
 
     /// Returns the crawl that it replaces.
@@ -98,10 +98,15 @@ impl Records {
         read_apart.or_else(|| self.crawled.load().as_ref()?.get(id).cloned())
     }
 
-    fn build(&self, text: &str, xml: PackedXml, vocabulary: &mut Vocabulary) -> Result<Arc<Instance>, XmlError> {
+    fn build(
+        &self,
+        text: &str,
+        xml: PackedXml,
+        attributes_of: impl FnOnce(&Details) -> Attributes,
+    ) -> Result<Arc<Instance>, XmlError> {
         let tree = Tree::parse(text)?;
         let document = Document::of(&tree)?;
-        let record = Instance::new(document, xml, vocabulary)?;
+        let record = Instance::new(document, xml, attributes_of)?;
         if let Some(attachments) = &self.attachments {
             document.attached_ids()?.iter().for_each(|attached| attachments.add(attached, record.id));
         }

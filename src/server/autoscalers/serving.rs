@@ -94,14 +94,14 @@ impl Serving {
         let Self { state, log_all_requests, .. } = self;
         let id = RequestId::random();
         let answer = async {
-            let mut log = RequestLog::begin(&call, peer, &state.auth, log_all_requests.load(Ordering::Relaxed));
+            let mut log = RequestLog::begin(&call, peer, state, log_all_requests.load(Ordering::Relaxed));
             let Reply { mut response, status } = match door {
                 Err(error) => Reply::refusal(error),
                 Ok(door) => {
                     let answering = pin!(AssertUnwindSafe(door.answer(call, waited)).catch_unwind());
                     let reply = request_span::scope(id.to_header(), answering).await;
                     let reply = reply.unwrap_or_else(|_| Reply::refusal(&Error::internal("a handler panicked")));
-                    state.status.record_cloud_request(door.cloud(), reply.status.as_u16(), log.elapsed());
+                    state.status.record_cloud_request(door.cloud(), reply.status.as_u16(), Some(log.elapsed()));
                     reply
                 }
             };

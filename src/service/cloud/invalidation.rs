@@ -1,18 +1,66 @@
-//! Makes the next read ask the cloud, and counts what was cached.
+//! Makes the next read ask the cloud, or asks it at once. Both are recorded in the audit trail.
 
 use super::{AwsServices, Cloud};
 use crate::error::Error;
+use crate::flow::budget::Priority;
 use crate::flow::cache::CacheStats;
+use crate::model::audit::{Origin, StateChange, Topic};
 use crate::model::node_group::GroupSelector;
-use crate::service::CacheKind;
+use crate::service::author::Author;
+use crate::service::node_groups::GroupView;
+use crate::service::{CacheKind, audit};
 
 const AWS_KINDS: [CacheKind; 3] = [CacheKind::Instances, CacheKind::Reservations, CacheKind::Images];
 
 impl Cloud {
-    /// Of one kind or all, and of one id or all. Of the node groups, only `groups`.
+    /// Of one kind or all, and of one id or all. Of the node groups, only the author's.
     ///
     /// Returns how many entries it reached, for each kind that had any.
-    pub fn invalidate(
+    pub async fn invalidate(
+        &self,
+        author: &Author,
+        kind: Option<CacheKind>,
+        id: Option<&str>,
+    ) -> Result<Vec<(CacheKind, usize)>, Error> {
+        let reached = self.drop_entries(&author.groups, kind, id)?;
+        let id = id.map(str::trim);
+        let summary = format!("invalidate {}", kind.map_or("all caches", <&str>::from));
+        let instance = id.filter(|_| kind == Some(CacheKind::Instances)).map(str::to_owned);
+        audit::record(&self.shared, StateChange { instance, ..self.audit_entry(author, "invalidate", id, summary) })
+            .await;
+        Ok(reached)
+    }
+
+    /// Reads everything that is kept about this cloud again, now. Of the node groups, only the author's.
+    pub async fn refresh(&self, author: &Author) -> Result<(), Error> {
+        let aws = async {
+            let Some(aws) = &self.aws else { return Ok(()) };
+            aws.invalidate_instances(None)?;
+            aws.images.invalidate(None)?;
+            let synced = aws.reservations.refresh().await;
+            aws.node_classes.reconcile_all_soon();
+            synced
+        };
+        // Caches are dropped even if a read fails.
+        let recorded =
+            audit::record(&self.shared, self.audit_entry(author, "refresh", None, "refresh the cloud".into()));
+        let (groups, aws, ()) = tokio::join!(self.node_groups.scoped(&author.groups).refresh_all(), aws, recorded);
+        groups.and(aws)
+    }
+
+    pub async fn refresh_group(&self, author: &Author, id: &str, priority: Priority) -> Result<GroupView, Error> {
+        let group = self.node_groups.scoped(&author.groups).refresh_group(id, priority).await?;
+        let entry = self.audit_entry(author, "refresh", Some(&group.id), "read the group again".into());
+        audit::record(&self.shared, entry).await;
+        Ok(group)
+    }
+
+    fn audit_entry(&self, author: &Author, action: &'static str, id: Option<&str>, summary: String) -> StateChange {
+        let origin = Origin { client: &author.client, cloud: self.name(), at: self.shared.clock.now() };
+        origin.change(Topic::Caches, action, id, summary)
+    }
+
+    fn drop_entries(
         &self,
         groups: &GroupSelector,
         kind: Option<CacheKind>,
@@ -21,7 +69,7 @@ impl Cloud {
         let mut reached = Vec::new();
         match kind {
             Some(kind) if AWS_KINDS.contains(&kind) => reached.push((kind, self.aws()?.invalidate(kind, id)?)),
-            Some(kind) => reached.push((kind, self.invalidate_groups(groups, Some(kind), id)?)),
+            Some(kind) => reached.extend(self.node_groups.scoped(groups).invalidate(Some(kind), id)?),
             None if id.is_some() => return Err(Error::invalid("`id` needs `kind`, to say what it is the id of")),
             None => {
                 if let Some(aws) = &self.aws {
@@ -29,27 +77,11 @@ impl Cloud {
                         reached.push((kind, aws.invalidate(kind, None)?));
                     }
                 }
-                reached.push((CacheKind::NodeGroups, self.invalidate_groups(groups, None, None)?));
+                reached.extend(self.node_groups.scoped(groups).invalidate(None, None)?);
             }
         }
         reached.retain(|(_, entries)| *entries > 0);
         Ok(reached)
-    }
-
-    /// Each group that has been read counts as one entry.
-    fn invalidate_groups(
-        &self,
-        groups: &GroupSelector,
-        kind: Option<CacheKind>,
-        id: Option<&str>,
-    ) -> Result<usize, Error> {
-        let groups = self.node_groups.scoped(groups);
-        groups.invalidate(kind, id)?;
-        let reached = match id {
-            Some(id) => Vec::from_iter(groups.last_seen(id.trim())),
-            None => groups.overview(),
-        };
-        Ok(reached.iter().filter(|group| group.observed_at.is_some()).count())
     }
 }
 
@@ -65,7 +97,7 @@ impl AwsServices {
     }
 
     /// Forwarded replies can describe instances. They notice by themselves when one id has changed.
-    pub(super) fn invalidate_instances(&self, id: Option<&str>) -> Result<usize, Error> {
+    fn invalidate_instances(&self, id: Option<&str>) -> Result<usize, Error> {
         let mut dropped = self.instances.invalidate(id)?;
         if id.is_none() {
             dropped += entries(&self.forwarder.cache_stats());

@@ -29,7 +29,7 @@ use crate::error::{Code, Error, Remedy};
 use crate::flow::Reader;
 use crate::flow::cache::{Provenance, Source};
 use crate::flow::client_limit::ClientLimit;
-use crate::model::image::{ClassName, ConditionKind, ImageChange, NodeClass};
+use crate::model::image::{ClassName, Condition, ConditionKind, ImageChange, NodeClass, Readiness};
 use crate::model::reservation::Availability;
 
 const MAX_QUEUED_WRITES_PER_CLIENT: usize = 1024;
@@ -47,6 +47,14 @@ pub struct ClassView {
 }
 
 impl ClassView {
+    /// With the condition that keeps it from being ready, if there is one.
+    pub fn readiness(&self) -> (Readiness, Option<&Condition>) {
+        match self.class.status.readiness() {
+            (Readiness::Ready | Readiness::Degraded, _) if !self.reservations_known => (Readiness::Unknown, None),
+            by_conditions => by_conditions,
+        }
+    }
+
     /// False while an empty list of images would not mean that the terms match none.
     pub fn images_known(&self) -> bool {
         self.class.status.is_known(ConditionKind::AMIsReady)

@@ -47,7 +47,7 @@ impl NodeClasses {
             return;
         }
         let cloud = &self.settings.name;
-        if let Err(cause) = self.shared.store.put_node_classes(cloud, classes).await {
+        if let Err(cause) = self.shared.store.put_node_classes(cloud, classes, &[]).await {
             tracing::warn!(cloud, cause = ?cause.to_string(), "node class status was not stored");
             return;
         }

@@ -11,6 +11,7 @@ use super::selector::Selector;
 use super::{ClassView, NodeClasses};
 use crate::error::{Code, Error};
 use crate::flow::Reader;
+use crate::model::audit::{Origin, StateChange, Topic};
 use crate::model::image::{ClassName, ClassSpec, Finding, ImageChange, NodeClass};
 use crate::model::operation::Precondition;
 
@@ -34,8 +35,15 @@ impl NodeClasses {
         let class = self.plan(client, &name, spec, earlier.as_ref(), precondition)?;
         match &earlier {
             Some(earlier) if earlier.class.generation == class.generation => {}
-            Some(earlier) => self.store_class(class, selectors, &earlier.selectors).await?,
-            None => self.store_class(class, selectors, &[]).await?,
+            Some(earlier) => {
+                let summary = format!("change {}", earlier.class.spec.differences(&class.spec).join(", "));
+                let audited = self.audit_entry(client, &name, "replace", summary);
+                self.store_class(class, selectors, &earlier.selectors, audited).await?;
+            }
+            None => {
+                let audited = self.audit_entry(client, &name, "create", "create the node class".to_owned());
+                self.store_class(class, selectors, &[], audited).await?;
+            }
         }
         let view = self.peek(&name)?;
         drop(turn);
@@ -68,9 +76,15 @@ impl NodeClasses {
     pub async fn delete(&self, client: &str, name: &ClassName) -> Result<(), Error> {
         let _turn = self.take_turn(client).await?;
         self.peek(name)?;
-        self.shared.store.delete_node_class(&self.settings.name, name).await?;
+        let audited = self.audit_entry(client, name, "delete", "delete the node class".to_owned());
+        self.shared.store.delete_node_class(&self.settings.name, name, audited).await?;
         self.registry.lock().remove(name);
         Ok(())
+    }
+
+    fn audit_entry(&self, client: &str, name: &ClassName, action: &'static str, summary: String) -> StateChange {
+        let origin = Origin { client, cloud: &self.settings.name, at: self.shared.clock.now() };
+        origin.change(Topic::NodeClasses, action, Some(name.as_str()), summary)
     }
 
     /// Clients take turns, so one client's flood of writes delays another's by one write at most.
@@ -113,11 +127,12 @@ impl NodeClasses {
         mut class: NodeClass,
         selectors: Vec<Arc<Selector>>,
         earlier_selectors: &[Arc<Selector>],
+        audited: StateChange,
     ) -> Result<(), Error> {
         let new_selectors = selectors.iter().filter(|selector| !earlier_selectors.contains(selector));
         let image_change = self.reset_status(&mut class, new_selectors);
         let entry = Entry::new(class, selectors);
-        self.shared.store.put_node_classes(&self.settings.name, std::slice::from_ref(&entry.class)).await?;
+        self.shared.store.put_node_classes(&self.settings.name, std::slice::from_ref(&entry.class), &[audited]).await?;
         if let Some(change) = image_change {
             self.log_image_change(&entry.class.name, &change);
         }

@@ -170,15 +170,17 @@ impl ScopedGroups<'_> {
     }
 
     /// Makes the next read ask the cloud. What is known stays, to stand in if the cloud then fails.
-    pub fn invalidate(self, kind: Option<CacheKind>, id: Option<&str>) -> Result<(), Error> {
+    ///
+    /// Returns how many entries of each kind it reached.
+    pub fn invalidate(self, kind: Option<CacheKind>, id: Option<&str>) -> Result<[(CacheKind, usize); 2], Error> {
         let NodeGroups { context, catalog, templates, owners, .. } = self.all;
         let entries = match id {
             Some(id) => Vec::from_iter(self.member(context.group_id(id)?)),
             None => self.members(),
         };
-        for entry in &entries {
-            catalog.fetcher.invalidate(entry);
-        }
+        let count_parts = || templates.stats().iter().map(|cache| cache.entries).sum::<usize>();
+        let parts = count_parts();
+        let groups = entries.iter().map(|entry| usize::from(catalog.fetcher.invalidate(entry))).sum();
         if !matches!(kind, Some(CacheKind::Templates | CacheKind::TargetSizes)) {
             owners.invalidate();
             if id.is_none() {
@@ -193,7 +195,7 @@ impl ScopedGroups<'_> {
                 templates.invalidate(entry);
             }
         }
-        Ok(())
+        Ok([(CacheKind::NodeGroups, groups), (CacheKind::Templates, parts.saturating_sub(count_parts()))])
     }
 }
 

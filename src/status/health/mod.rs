@@ -12,7 +12,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{AutoscalerStatus, ClientLoad, CloudState, CloudStatus, Replicas, SettingsStatus};
+use super::{AutoscalerStatus, CloudState, CloudStatus, Replicas, SettingsStatus};
 use crate::cloud::Kind;
 use crate::tasks::Restarted;
 
@@ -34,7 +34,7 @@ pub enum Severity {
 pub struct Health {
     pub status: Severity,
     /// One sentence that names what is wrong.
-    #[schema(example = "aws is throttling DescribeInstances, with most cache misses from discovery.")]
+    #[schema(example = "aws is throttling DescribeInstances, with most of those calls from discovery.")]
     pub summary: String,
     /// The worst first.
     pub concerns: Vec<Concern>,
@@ -120,8 +120,9 @@ fn trouble(cloud: &CloudStatus) -> Option<Concern> {
     let (status, text) = match cloud.state {
         CloudState::Unknown | CloudState::Healthy => return None,
         CloudState::Throttled => {
-            let cause = main_source_of_misses(&cloud.recent.clients);
-            let cause = cause.map(|client| format!(", with most cache misses from {client}")).unwrap_or_default();
+            let cause =
+                cloud.throttled_client.as_ref().map(|client| format!(", with most of those calls from {client}"));
+            let cause = cause.unwrap_or_default();
             (Severity::Degraded, format!("is throttling {actions}{cause}"))
         }
         CloudState::Failing => (Severity::Failing, format!("is failing {actions}")),
@@ -141,13 +142,6 @@ fn troubled_actions(cloud: &CloudStatus) -> String {
     }
 }
 
-/// The client, if any, behind more than half of what the caches could not answer.
-fn main_source_of_misses(clients: &[ClientLoad]) -> Option<&str> {
-    let weight = |client: &ClientLoad| client.own_calls + client.batched_ids;
-    let total: u64 = clients.iter().map(weight).sum();
-    clients.iter().find(|client| weight(client) * 2 > total).map(|client| client.name.as_str())
-}
-
 /// Something to count on each cloud, and the words that follow the count.
 struct Symptom {
     count: fn(&CloudStatus) -> u64,
@@ -162,12 +156,12 @@ const SYMPTOMS: [Symptom; 5] = [
         plural: "writes have an unknown outcome",
     },
     Symptom {
-        count: |cloud| cloud.recent.window.increase(|totals| totals.requests.failed),
+        count: |cloud| cloud.recent.increase(|totals| totals.requests.failed),
         singular: "request just failed",
         plural: "requests just failed",
     },
     Symptom {
-        count: |cloud| cloud.recent.window.increase(|totals| totals.cached(None, |cache| cache.stale)),
+        count: |cloud| cloud.recent.increase(|totals| totals.cached(None, |cache| cache.stale)),
         singular: "read was just answered stale",
         plural: "reads were just answered stale",
     },

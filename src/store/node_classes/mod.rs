@@ -7,7 +7,8 @@ use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
 
 use super::sql::{Connection, RawText, query};
-use super::{RecordKind, Store, StoreError, to_json};
+use super::{RecordKind, Store, StoreError, audit, to_json};
+use crate::model::audit::StateChange;
 use crate::model::image::{ClassName, ClassStatus, NodeClass};
 use crate::model::unreadable_row::UnreadableRow;
 
@@ -41,15 +42,30 @@ impl Store {
         Ok(rows.into_iter().map(restore).collect())
     }
 
-    pub async fn put_node_classes(&self, cloud: &str, classes: &[Arc<NodeClass>]) -> Result<(), StoreError> {
+    /// A client's write has its entry in `audited`, and a new status none.
+    pub async fn put_node_classes(
+        &self,
+        cloud: &str,
+        classes: &[Arc<NodeClass>],
+        audited: &[StateChange],
+    ) -> Result<(), StoreError> {
         let mut transaction = self.begin().await?;
         put(&mut transaction, cloud, classes).await?;
+        audit::add(&mut transaction, audited).await?;
         transaction.commit().await
     }
 
-    pub async fn delete_node_class(&self, cloud: &str, name: &ClassName) -> Result<(), StoreError> {
+    pub async fn delete_node_class(
+        &self,
+        cloud: &str,
+        name: &ClassName,
+        audited: StateChange,
+    ) -> Result<(), StoreError> {
+        let mut transaction = self.begin().await?;
         let delete = query("DELETE FROM node_classes WHERE cloud = $1 AND name = $2");
-        self.write(delete.bind(cloud).bind(name.as_str())).await.map(drop)
+        delete.bind(cloud).bind(name.as_str()).execute(&mut transaction).await?;
+        audit::add(&mut transaction, &[audited]).await?;
+        transaction.commit().await
     }
 }
 

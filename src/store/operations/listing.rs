@@ -1,4 +1,4 @@
-//! One page of the audit trail. What the caller may not see is left out in SQL, so pages are full.
+//! One page of operations. What the caller may not see is left out in SQL, so pages are full.
 
 use chrono::{DateTime, Utc};
 
@@ -10,6 +10,8 @@ use crate::store::{Store, StoreError, from_json, to_json};
 #[derive(Clone, Copy)]
 pub struct OperationSelection<'a> {
     pub filter: &'a OperationFilter,
+    /// Of any of these groups, unless it is empty.
+    pub groups: &'a [String],
     /// Of `created_at`. Both ends are included.
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
@@ -19,15 +21,22 @@ pub struct OperationSelection<'a> {
 
 impl<'a> From<&'a OperationFilter> for OperationSelection<'a> {
     fn from(filter: &'a OperationFilter) -> Self {
-        Self { filter, since: None, until: None, instance: None }
+        Self { filter, groups: &[], since: None, until: None, instance: None }
     }
 }
 
 struct Page<'a> {
     selection: OperationSelection<'a>,
     visibility: &'a Visibility,
-    before: Option<&'a str>,
+    start: Start<'a>,
     limit: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Start<'a> {
+    Newest,
+    After(&'a str),
+    BelowNumber(i64),
 }
 
 impl Store {
@@ -39,18 +48,34 @@ impl Store {
         before: Option<&str>,
         limit: u32,
     ) -> Result<Vec<Operation>, StoreError> {
-        let page = Page { selection: selection.into(), visibility, before, limit };
-        let mut query = sql::query("SELECT operation FROM operations WHERE ");
-        match &visibility.groups {
-            Some(own) => page.push_within(&mut query, own)?,
-            None => page.push_conditions(query.push("true"))?,
-        }
-        let rows: Vec<String> = query.column(&mut self.reader().await?).await?;
-        rows.iter().map(|row| from_json(row)).collect()
+        let page =
+            Page { selection: selection.into(), visibility, start: before.map_or(Start::Newest, Start::After), limit };
+        Ok(page.read(self).await?.into_iter().map(|(_, operation)| operation).collect())
+    }
+
+    /// Newest first, each with its number.
+    pub(in crate::store) async fn operations_below(
+        &self,
+        visibility: &Visibility,
+        selection: OperationSelection<'_>,
+        number: i64,
+        limit: u32,
+    ) -> Result<Vec<(i64, Operation)>, StoreError> {
+        Page { selection, visibility, start: Start::BelowNumber(number), limit }.read(self).await
     }
 }
 
 impl Page<'_> {
+    async fn read(&self, store: &Store) -> Result<Vec<(i64, Operation)>, StoreError> {
+        let mut query = sql::query("SELECT sequence, operation FROM operations WHERE ");
+        match &self.visibility.groups {
+            Some(own) => self.push_within(&mut query, own)?,
+            None => self.push_conditions(query.push("true"))?,
+        }
+        let rows: Vec<(i64, String)> = query.rows(&mut store.reader().await?).await?;
+        rows.into_iter().map(|(number, json)| Ok((number, from_json(&json)?))).collect()
+    }
+
     /// Merges a page of each kind that a limited client sees. Each kind has an index, whereas one
     /// condition with `OR` would walk through the operations of every other group.
     fn push_within(&self, query: &mut Query, own: &OwnGroups) -> Result<(), StoreError> {
@@ -75,7 +100,7 @@ impl Page<'_> {
 
     /// Continues a `WHERE`, and ends its `SELECT`.
     fn push_conditions(&self, query: &mut Query) -> Result<(), StoreError> {
-        let OperationSelection { filter, since, until, instance } = self.selection;
+        let OperationSelection { filter, groups, since, until, instance } = self.selection;
         let conditions = [
             ("node_group", filter.node_group.as_deref()),
             ("client", filter.client.as_deref()),
@@ -90,11 +115,10 @@ impl Page<'_> {
             let equals = if is_narrowest { " = " } else { " || '' = " };
             query.push(" AND ").push(column).push(equals).push_bind(wanted);
         }
-        for (comparison, time) in [(" AND created_at >= ", since), (" AND created_at <= ", until)] {
-            if let Some(time) = time {
-                query.push(comparison).push_bind(time);
-            }
+        if !groups.is_empty() {
+            query.push(" AND node_group").push_in(groups)?;
         }
+        query.push_between("created_at", since, until);
         if let Some(instance) = instance {
             // The engines share no JSON functions, and `LIKE` differs between them. Only a node is stored with these
             // two keys in a row, and no string can imitate it, since its quotes would be escaped.
@@ -102,12 +126,15 @@ impl Page<'_> {
             query.push(" AND replace(operation, ").push_bind(node).push(", '') <> operation");
         }
         if let Some(clouds) = &self.visibility.clouds {
-            query.push(" AND (cloud IS NULL OR cloud IN (SELECT value ->> 0 FROM json_each(");
-            query.push_bind(to_json(&Vec::from_iter(clouds.iter().map(|cloud| [cloud])))?).push(")))");
+            query.push(" AND (cloud IS NULL OR cloud").push_in(clouds)?.push(")");
         }
-        if let Some(before) = self.before {
-            query.push(" AND sequence < (SELECT sequence FROM operations WHERE id = ").push_bind(before).push(")");
-        }
+        match self.start {
+            Start::Newest => &mut *query,
+            Start::After(id) => {
+                query.push(" AND sequence < (SELECT sequence FROM operations WHERE id = ").push_bind(id).push(")")
+            }
+            Start::BelowNumber(number) => query.push(" AND sequence < ").push_bind(number),
+        };
         query.push(" ORDER BY sequence DESC LIMIT ").push_bind(self.limit);
         Ok(())
     }

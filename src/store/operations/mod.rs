@@ -1,4 +1,4 @@
-//! The audit trail, and what is left to find out about each write in it.
+//! Operations, and what is left to find out about each.
 
 mod listing;
 mod retention;

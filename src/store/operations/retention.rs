@@ -1,14 +1,16 @@
 //! Bounds the audit trail and the idempotency records.
 
 use chrono::{DateTime, TimeDelta, Utc};
+use strum::VariantArray;
 
 use super::is_in_doubt;
+use crate::model::audit::Topic;
 use crate::model::operation::KEY_LIFETIME;
 use crate::store::sql::{RawText, query};
 use crate::store::{Store, StoreError};
 
 const RETENTION: TimeDelta = TimeDelta::days(30);
-/// Each client keeps this many rejected operations, this many others, and this many proxied writes.
+/// Each client keeps this many rejected operations, this many others, and this many entries of each other topic.
 const MAX_OPERATIONS: i64 = 100_000;
 
 impl Store {
@@ -36,19 +38,29 @@ impl Store {
                 self.prune_surplus(client, rejected, keys_expired).await?;
             }
         }
-        self.prune_proxied_writes(now).await
+        for table in ["proxied_writes", "state_changes"] {
+            let old = format!("SELECT sequence FROM {table} WHERE created_at <= $1 LIMIT $2");
+            let delete = query(format!("DELETE FROM {table} WHERE sequence IN ({old})"));
+            self.delete_in_batches(delete.bind(now - RETENTION)).await?;
+        }
+        self.prune_shares("proxied_writes", "true").await?;
+        for topic in Topic::VARIANTS {
+            self.prune_shares("state_changes", &format!("topic = '{}'", topic.as_str())).await?;
+        }
+        Ok(())
     }
 
-    async fn prune_proxied_writes(&self, now: DateTime<Utc>) -> Result<(), StoreError> {
-        let old = "DELETE FROM proxied_writes WHERE sequence IN \
-             (SELECT sequence FROM proxied_writes WHERE created_at <= $1 LIMIT $2)";
-        self.delete_in_batches(query(old).bind(now - RETENTION)).await?;
-        let over_the_limit = query("SELECT client FROM proxied_writes GROUP BY client HAVING count(*) > $1");
+    /// Keeps each client's latest among the rows that meet `condition`.
+    async fn prune_shares(&self, table: &str, condition: &str) -> Result<(), StoreError> {
+        let rows = format!("FROM {table} WHERE {condition}");
+        let over_the_limit = query(format!("SELECT client {rows} GROUP BY client HAVING count(*) > $1"));
         let clients: Vec<String> = over_the_limit.bind(MAX_OPERATIONS).column(&mut self.reader().await?).await?;
-        let surplus = "DELETE FROM proxied_writes WHERE sequence IN \
-             (SELECT sequence FROM proxied_writes WHERE client = $1 ORDER BY sequence DESC LIMIT $3 OFFSET $2)";
+        let surplus = format!(
+            "DELETE FROM {table} WHERE sequence IN \
+             (SELECT sequence {rows} AND client = $1 ORDER BY sequence DESC LIMIT $3 OFFSET $2)"
+        );
         for client in &clients {
-            self.delete_in_batches(query(surplus).bind(client).bind(MAX_OPERATIONS)).await?;
+            self.delete_in_batches(query(&surplus).bind(client).bind(MAX_OPERATIONS)).await?;
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use super::idempotency::KeyBatch;
 use super::sql::{Value, query};
-use super::{ReadTimes, RecordKind, Store, StoreError, Transaction, read_times, to_json};
+use super::{ReadTimes, RecordKind, Store, StoreError, Transaction, audit, read_times, to_json};
+use crate::model::audit::StateChange;
 use crate::model::operation::IdempotencyKey;
 use crate::model::reservation::{Change, Receipt, ReservationId, ReservationListing, Time};
 
@@ -32,7 +33,8 @@ impl Store {
         keys: &[&IdempotencyKey],
     ) -> Result<LedgerWrite<'a>, StoreError> {
         let mut transaction = self.begin().await?;
-        Ok(LedgerWrite { keys: KeyBatch::load(&mut transaction, keys).await?, transaction, cloud })
+        let keys = KeyBatch::load(&mut transaction, keys).await?;
+        Ok(LedgerWrite { transaction, keys, audited: Vec::new(), cloud })
     }
 }
 
@@ -40,6 +42,7 @@ impl Store {
 pub struct LedgerWrite<'a> {
     transaction: Transaction,
     keys: KeyBatch,
+    audited: Vec<StateChange>,
     cloud: &'a str,
 }
 
@@ -50,6 +53,10 @@ impl LedgerWrite<'_> {
 
     pub fn remember(&mut self, key: Option<&IdempotencyKey>, receipt: &Receipt) -> Result<(), StoreError> {
         key.map_or(Ok(()), |key| self.keys.remember(key, receipt))
+    }
+
+    pub fn audit(&mut self, changes: Vec<StateChange>) {
+        self.audited.extend(changes);
     }
 
     pub async fn save_sync_times(&mut self, times: &ReadTimes) -> Result<(), StoreError> {
@@ -120,6 +127,7 @@ impl LedgerWrite<'_> {
 
     pub async fn commit(mut self) -> Result<(), StoreError> {
         self.keys.save(&mut self.transaction).await?;
+        audit::add(&mut self.transaction, &self.audited).await?;
         self.transaction.commit().await
     }
 

@@ -94,7 +94,7 @@ async fn operations_are_selected_by_time_and_by_instance(database: &TestDatabase
             (None, None, Some("i-%"), &[]),
         ] {
             let [since, until] = [since, until].map(|hour| hour.map(at_hour));
-            let selection = OperationSelection { filter: &filter, since, until, instance };
+            let selection = OperationSelection { filter: &filter, groups: &[], since, until, instance };
             let found = store.operations(&visibility, selection, None, 9).await.unwrap();
             let times = Vec::from_iter(found.iter().map(|operation| operation.created_at));
             assert_eq!(times, Vec::from_iter(hours.iter().copied().map(at_hour)), "{since:?} {until:?} {instance:?}");

@@ -72,7 +72,7 @@ pub async fn fill(store: &Store, version: u32) {
     inventories::fill(store, version).await;
 
     let class = NodeClass::new(ClassName::stored("web".into()), ClassSpec::default(), AWKWARD, at_hour(hour));
-    store.put_node_classes("prod", &[Arc::new(class)]).await.unwrap();
+    store.put_node_classes("prod", &[Arc::new(class)], &[]).await.unwrap();
     let mut times = ReadTimes::default();
     times.add("web", at_hour(hour + 1));
     store.save_read_times("prod", RecordKind::NodeClass, &times).await.unwrap();

@@ -142,6 +142,8 @@ async fn a_confirmation_that_a_freeze_refused_needs_a_new_preview_after_the_free
     assert_eq!(message(&follow(&app, &refusal).await), message(&refused));
     assert_eq!(message(&confirmation.submit(&app).await), message(&refused));
     assert!(!follow(&app, &preview).await.contains(">Confirm<"));
+    let app = app.restart().await;
+    assert!(message(&confirmation.submit(&app).await).contains("no longer kept"));
     assert_eq!(app.sim.calls("SetDesiredCapacity"), 0);
 
     confirmation_of(&app, resize_to(&app, "5").await).await.submit(&app).await;

@@ -110,7 +110,7 @@ async fn a_throttle_names_the_cloud_and_the_client_behind_it() {
         app.as_client(client).on_cloud(cloud).get("instances").no_cache().await.ok();
     }
     let health = &stats(&app.as_client("modest")).await["health"];
-    assert_eq!(health["summary"], "aws is throttling DescribeInstances, with most cache misses from greedy.");
+    assert_eq!(health["summary"], "aws is throttling DescribeInstances, with most of those calls from greedy.");
 }
 
 #[tokio::test]

@@ -51,7 +51,7 @@ async fn each_cache_tells_an_id_that_it_held_from_one_that_it_did_not() {
         ("instances", instance.as_str(), instance.as_str()),
         ("images", &image, "ami-0000000000000abcd"),
         ("reservations", &reservation, "cr-0000000000000abcd"),
-        ("node-groups", " workers ", "others"),
+        ("node-groups", " workers ", "workers"),
     ] {
         let said = message(&invalidate(&app, kind, held).await);
         assert!(said.starts_with("Invalidated") && said.contains(&format!(" of {kind}.")), "{said}");

@@ -12,6 +12,9 @@ const NEEDS: &str = "
     none  GET    /readyz
     read  GET    /v1/clouds
     read  GET    /v1/stats
+    read  GET    /v1/queries
+    read  GET    /v1/requests
+    read  GET    /v1/audit
     read  GET    /v1/autoscalers
     read  GET    /v1/instances
     read  GET    /v1/changes

@@ -165,3 +165,24 @@ async fn yaml_past_a_limit_is_refused_before_any_call() {
     }
     assert_eq!(app.sim.calls(DESCRIBE), 0);
 }
+
+#[tokio::test]
+async fn the_dashboard_tries_a_pasted_manifest_and_stores_nothing() {
+    let app = start().await;
+    let check = async |manifest: &str| {
+        let fields = [("cloud", "aws"), ("manifest", manifest)];
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let sent = app.request("POST", "/node-classes/check?form=manifest&from=/node-classes/check").body(body).await;
+        app.get(sent.header("location")).await
+    };
+    assert!(app.get("/node-classes").await.text.contains("href=\"/node-classes/check\""));
+    let page = check(KEPT).await.text;
+    assert!(["ami-1", "cr-1", "spec.userData", "NodePool/web"].iter().all(|text| page.contains(text)), "{page}");
+    let calls = app.sim.total_calls();
+
+    let refused = check("kind: EC2NodeClass\nspec: [</textarea>").await;
+    assert!(refused.status == 400 && refused.text.contains("at line"), "{}", refused.text);
+    assert!(refused.text.contains("spec: [&#60;/textarea&#62;</textarea>"), "{}", refused.text);
+    assert_eq!((check(KEPT).await.status, app.sim.total_calls()), (200, calls));
+    assert_eq!(app.get("node-classes").await.ok()["items"], json!([]));
+}

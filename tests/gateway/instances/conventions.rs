@@ -9,7 +9,7 @@ async fn each_mistake_is_named_and_costs_no_call() {
     let post = |body: &'static str| app.request("POST", "instances/search").body(body);
     for (request, status, code, names) in [
         (app.on_cloud("prod").get("instances"), 404, "unknown-cloud", "the clouds are: aws"),
-        (app.get("/v1/instances"), 404, "not-found", "/docs"),
+        (app.get("/v1/reservations"), 404, "not-found", "/docs"),
         (app.put("instances", json!({})), 405, "method-not-allowed", "PUT"),
         (app.get("instances?filters=a=b"), 400, "invalid-request", "did you mean `filter`"),
         (app.get("instances/i-0000000a?limit=1"), 400, "invalid-request", "`limit`"),

@@ -308,7 +308,7 @@ async fn a_bad_query_names_its_mistake_and_an_empty_field_is_none() {
     for (query, cause) in [
         ("instance=web", "is not an instance id"),
         ("address=10.1.2", "not an IP address"),
-        ("since=14:02", "`since`"),
+        ("since=24:62", "`since`"),
         ("since=1h&until=2h", "later than"),
         ("cursor=1.2.3", "cursor"),
         ("adress=10.1.2.3", "address"),

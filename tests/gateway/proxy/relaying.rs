@@ -24,6 +24,24 @@ async fn a_write_arrives_once_as_the_tool_signed_it() {
 }
 
 #[tokio::test]
+async fn the_audit_trail_has_a_write_under_its_client_and_the_instance_that_it_launched() {
+    let (app, tool) = start("").await;
+    let launched = tool.launch().await;
+    app.sim.fail("TerminateInstances", Fault::Denied);
+    tool.call(&format!("TerminateInstances&InstanceId.1={launched}")).await;
+    tool.launch().await;
+
+    let reader = app.as_client("reader");
+    let page = reader.get(format!("/v1/audit?instance={launched}")).await.ok();
+    let [refused, launch] = &page["items"].as_array().unwrap()[..] else { panic!("{page}") };
+    assert_eq!([&refused["state"], &refused["error_code"]], ["failed", "UnauthorizedOperation"]);
+    assert_eq!([&launch["client"], &launch["action"], &launch["state"]], ["tool", "RunInstances", "applied"]);
+    assert_eq!(launch["cloud_request_ids"][0], app.sim.log("RunInstances")[0].request_id);
+    assert_eq!(crate::audit::trail(&reader, "topic=proxy").await.len(), 3);
+    assert!(crate::audit::trail(&reader, "topic=caches").await.is_empty());
+}
+
+#[tokio::test]
 async fn a_write_is_on_disk_before_it_is_sent() {
     let (app, tool) = start("").await;
     let gate = app.sim.hold_next_request("RunInstances");

@@ -40,6 +40,17 @@ async fn a_waiter_learns_nothing_once_its_token_or_its_group_is_taken_away() {
 }
 
 #[tokio::test]
+async fn the_answer_to_a_wait_keeps_to_the_clients_max_age() {
+    let setup = with_workers().await.client("strict", "max_age = \"0s\"").client("admin", "role = \"admin\"");
+    let app = setup.start().await;
+    let waiter = wait_on(&app, &app.as_client("strict"), SIZE).await;
+    let reads = app.sim.calls("DescribeAutoScalingGroups");
+    app.as_client("admin").post("node-groups/workers/increase", json!({"delta": 1})).await.ok();
+    assert_eq!(waiter.await.unwrap().ok()["target_size"], 3);
+    assert_eq!(app.sim.calls("DescribeAutoScalingGroups") - reads, 2, "the write's, and the waiter's");
+}
+
+#[tokio::test]
 async fn a_shutdown_answers_its_waiters() {
     let app = with_workers().await.start().await;
     let waiter = wait_on(&app, &app, SIZE).await;
@@ -59,4 +70,14 @@ async fn a_wait_passes_through_a_standby_and_a_handover_answers_it() {
     let on_operation = wait_on(&app, &app, &format!("/v1/operations/{}", operation["id"].as_str().unwrap())).await;
     app.stop_active_replica().await;
     assert_eq!([on_size.await.unwrap().status, on_operation.await.unwrap().status], [304, 304]);
+}
+
+#[tokio::test]
+async fn a_standby_that_stops_answers_the_waiters_that_it_passed_on() {
+    let app = with_workers().await.start_behind_standby().await;
+    let waiter = wait_on(&app, &app, SIZE).await;
+    let (reply, _) = tokio::join!(waiter, app.stop());
+    let reply = reply.unwrap();
+    // The active replica stops later, and its answer would confirm the wait.
+    assert_eq!((reply.status, reply.header("preference-applied")), (304, ""));
 }

@@ -48,11 +48,9 @@ pub async fn list(request: ReadPage) -> PageResult {
         "No autoscaler has any of this client's node groups."
     };
     let when_empty = when_empty(&request, &["q", "cloud"], advice);
-    render(&TablePage {
-        frame: Frame::live(&request, "Autoscalers"),
-        filter: Filter::new(&request).text(&request, "q", "Name or node group").clouds(&request),
-        table: Table::paged(columns, &request.address, &autoscalers, row, when_empty),
-    })
+    let filter = Filter::new(&request).text(&request, "q", "Name or node group").clouds(&request);
+    let table = Table::paged(columns, &request.address, &autoscalers, row, when_empty);
+    TablePage::render(Frame::live(&request, "Autoscalers"), filter, Ok(table))
 }
 
 #[derive(Template)]

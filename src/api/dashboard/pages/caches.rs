@@ -149,7 +149,7 @@ async fn drop_entries(form: &Submission) -> Result<Notice, Error> {
     if id.is_some() && kind.is_none() {
         return Err(Error::invalid("choose the cache that this id is in, or leave the id out to invalidate all"));
     }
-    let dropped = cloud.invalidate(&form.caller.groups, kind, id)?;
+    let dropped = cloud.invalidate(&form.plain_author(), kind, id).await?;
     let place = match id {
         Some(id) => format!("for {} on {}", quoted(id), cloud.name()),
         None => format!("on {}", cloud.name()),
@@ -173,7 +173,7 @@ fn kind_named(wanted: &str) -> Result<CacheKind, Error> {
 pub async fn refresh(form: AdminForm) -> PageResult {
     let refresh = async {
         let cloud = form.hold_cloud(form.fields.get("cloud")).await?;
-        cloud.refresh(&form.caller.groups).await?;
+        cloud.refresh(&form.plain_author()).await?;
         let text = format!("Refreshed {}. Instances and images are read when next asked for.", cloud.name());
         Ok(form.beside_form(Notice::new(Tone::Good, text)))
     };

@@ -109,12 +109,7 @@ fn names(clouds: &[Arc<Cloud>]) -> String {
 }
 
 fn pager(request: &PageRequest, page: &HistoryPage) -> Pager {
-    let newest = request.address.query.non_empty("before").map(|_| request.address.with_view("before", ""));
-    Pager {
-        position: "Newest first".to_owned(),
-        back: newest.map(|newest| ("Newest", newest)),
-        next: change_cursor::after(page).map(|cursor| ("Older", request.address.with_view("before", cursor))),
-    }
+    Pager::newest_first(&request.address, change_cursor::after(page))
 }
 
 fn link(cloud: &str, instance: &str) -> Cell {

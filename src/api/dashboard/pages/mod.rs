@@ -1,5 +1,6 @@
 //! A module for each section of the dashboard.
 
+mod audit;
 mod autoscalers;
 mod caches;
 mod explorer;
@@ -13,6 +14,8 @@ mod node_group;
 mod node_groups;
 mod operations;
 mod overview;
+mod queries;
+mod requests;
 mod reservations;
 mod resize;
 mod search;
@@ -25,6 +28,8 @@ use crate::api::AppState;
 pub fn routes() -> Router<AppState> {
     Router::new()
         .route("/", get(overview::show))
+        .route("/queries", get(queries::list))
+        .route("/requests", get(requests::list))
         .route("/caches", get(caches::show))
         .route("/caches/invalidate", post(caches::invalidate))
         .route("/caches/refresh", post(caches::refresh))
@@ -42,8 +47,10 @@ pub fn routes() -> Router<AppState> {
         .route("/autoscaler", get(autoscalers::show))
         .route("/operations", get(operations::list))
         .route("/operation", get(operations::show))
+        .route("/audit", get(audit::list))
         .route("/reservations", get(reservations::list))
         .route("/node-classes", get(node_classes::list))
+        .route(node_classes::check::PATH, get(node_classes::check::show).post(node_classes::check::submit))
         .route("/node-class", get(node_classes::show))
         .route("/docs", get(explorer::show))
 }

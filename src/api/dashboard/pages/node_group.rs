@@ -160,7 +160,7 @@ fn sizes(history: &[SizeSample], now: DateTime<Utc>, period: Duration) -> Chart 
 pub async fn refresh(form: AdminForm) -> PageResult {
     let refresh = async {
         let cloud = form.hold_cloud(form.fields.get("cloud")).await?;
-        form.groups_of(&cloud).refresh_group(form.fields.get("id"), form.priority()).await?;
+        cloud.refresh_group(&form.plain_author(), form.fields.get("id"), form.priority()).await?;
         Ok(form.beside_form(Notice::new(Tone::Good, "The group was read again.")))
     };
     form.finish(refresh.await)

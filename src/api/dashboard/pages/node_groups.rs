@@ -5,9 +5,10 @@ use chrono::{DateTime, Utc};
 
 use super::filter::{Filter, matches_search, when_empty};
 use super::freezes::{FreezeForm, Freezes};
-use crate::api::dashboard::request::ReadPage;
+use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
+use crate::error::Error;
 use crate::service::Cloud;
 use crate::service::node_groups::GroupView;
 use crate::status::{Dataset, is_off_target};
@@ -78,6 +79,15 @@ fn state_note(group: &GroupView, is_frozen: bool) -> String {
     let notes = [is_frozen.then_some("Frozen"), group.status.as_deref(), read_error.or(launch_error)];
     let notes: Vec<_> = notes.into_iter().flatten().collect();
     words::shortened(&notes.join(" · "), 160)
+}
+
+/// `typed` itself, and the ids of the groups that pages show under that name, in any case.
+pub fn ids_meant_by(request: &PageRequest, typed: Option<&str>) -> Result<Vec<String>, Error> {
+    let Some(typed) = typed else { return Ok(Vec::new()) };
+    let name = typed.to_lowercase();
+    let groups = request.chosen_clouds()?.into_iter().flat_map(|cloud| request.groups_of(cloud).overview());
+    let named = groups.filter(|group| title_of(group).to_lowercase() == name).map(|group| group.id);
+    Ok(named.chain([typed.to_owned()]).collect())
 }
 
 pub fn title_of(group: &GroupView) -> &str {

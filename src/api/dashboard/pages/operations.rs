@@ -1,36 +1,68 @@
-//! The audit trail of writes.
-
-mod listing;
+//! The writes to node groups, and the freezes and limits that bind them.
 
 use std::collections::BTreeSet;
 
 use askama::Template;
 
 use super::filter::{Filter, TablePage, when_empty};
-use super::node_groups::title_of;
+use super::node_groups::{ids_meant_by, title_of};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Properties, Row, Table, Tone, words};
+use crate::api::dashboard::view::{
+    Address, Cell, Frame, Notice, Pager, Properties, ROWS_PER_PAGE, Row, Table, Tone, words,
+};
+use crate::api::time::TimeRange;
 use crate::error::Error;
 use crate::model::operation::{NodeOutcome, NodeResult, Operation, OperationFilter, OperationState};
 use crate::service::node_groups::GroupView;
+use crate::service::operations::OperationSelection;
 
 const STATES: [&str; 6] = ["pending", "applied", "partial", "rejected", "unknown", "failed"];
+const FILTERS: [&str; 7] = ["group", "instance", "client", "since", "until", "cloud", "state"];
 const NONE_YET: &str = "No write is on record. Resizes, removals and freezes appear here.";
 
 pub async fn list(request: ReadPage) -> PageResult {
-    // Refuses a cloud outside the caller's scope.
-    request.chosen_clouds()?;
-    let non_empty = |name: &str| Some(request.param(name).trim().to_owned()).filter(|value| !value.is_empty());
-    let state = non_empty("state").map(|state| serde_json::from_value(state.into())).transpose();
+    let filter = Filter::new(&request)
+        .text(&request, "group", "Node group's name or id")
+        .text(&request, "instance", "Instance")
+        .short_text(&request, "client", "Client")
+        .times(&request)
+        .clouds(&request)
+        .list(&request, "state", "State", &STATES);
+    TablePage::render(Frame::live(&request, "Operations"), filter, table(&request).await)
+}
+
+async fn page(request: &PageRequest) -> Result<(Vec<Operation>, Pager), Error> {
+    let state = request.given("state").map(|state| serde_json::from_value(state.into())).transpose();
     let filter = OperationFilter {
-        cloud: non_empty("cloud"),
-        node_group: non_empty("group"),
-        client: non_empty("client"),
+        cloud: request.chosen_cloud()?.map(str::to_owned),
+        node_group: None,
+        client: request.given("client").map(str::to_owned),
         state: state.map_err(|_| Error::invalid(format!("the state is one of {}", STATES.join(", "))))?,
     };
-    let (operations, pager) = listing::page(&request, &filter).await?;
-    let titles = Titles::of(&request, &operations);
+    let TimeRange { since, until } = request.time_range()?;
+    let groups = ids_meant_by(request, request.given("group"))?;
+    let instance = request.given("instance").map(|typed| request.instance_id(typed)).transpose()?;
+    let selection =
+        OperationSelection { filter: &filter, groups: &groups, since, until, instance: instance.as_deref() };
+    let (visibility, before) = (request.visibility(), request.given("before"));
+    // One more than a page shows whether another page follows.
+    let listed = request.state.fleet.operations.list(
+        &request.caller.name,
+        &visibility,
+        selection,
+        before,
+        ROWS_PER_PAGE as u32 + 1,
+    );
+    let mut operations = listed.await?;
+    let last = (operations.len() > ROWS_PER_PAGE).then(|| operations[ROWS_PER_PAGE - 1].id.clone());
+    operations.truncate(ROWS_PER_PAGE);
+    Ok((operations, Pager::newest_first(&request.address, last)))
+}
+
+async fn table(request: &PageRequest) -> Result<Table, Error> {
+    let (operations, pager) = page(request).await?;
+    let titles = Titles::of(request, &operations);
     let rows = operations.iter().map(|operation| {
         let mut state = state_of(operation);
         if let Some(error) = &operation.error {
@@ -47,14 +79,7 @@ pub async fn list(request: ReadPage) -> PageResult {
         Row::new(&operation.id, cells)
     });
     let columns = &["Operation", "Where", "Target size", "Client", "When", "State"];
-    let when_empty = when_empty(&request, &["cloud", "group", "client", "state"], NONE_YET);
-    let form =
-        Filter::new(&request).text(&request, "group", "Node group's name or id").text(&request, "client", "Client");
-    render(&TablePage {
-        frame: Frame::live(&request, "Operations"),
-        filter: form.clouds(&request).list(&request, "state", "State", &STATES),
-        table: Table::new(columns, rows, when_empty).with_pager(pager),
-    })
+    Ok(Table::new(columns, rows, when_empty(request, &FILTERS, NONE_YET)).with_pager(pager))
 }
 
 /// A short table for another page, which a failing database must not take down with it.
@@ -193,7 +218,7 @@ fn state_of(operation: &Operation) -> Cell {
     Cell::badge(operation.state.as_str(), tone_of(operation.state))
 }
 
-fn tone_of(state: OperationState) -> Tone {
+pub fn tone_of(state: OperationState) -> Tone {
     match state {
         OperationState::Applied => Tone::Good,
         OperationState::Planned | OperationState::Pending => Tone::Info,

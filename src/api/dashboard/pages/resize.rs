@@ -15,7 +15,7 @@ use crate::api::dashboard::submission::{Submission, WriteForm, redirect_to_resul
 use crate::api::dashboard::view::{Address, Form, FormData, Frame, Notice, Table, Tone, words};
 use crate::error::{Code, Error};
 use crate::model::node_group::Change;
-use crate::model::operation::{NodeOutcome, Operation, OperationState, Precondition, Preview};
+use crate::model::operation::{NodeOutcome, Operation, OperationState, Preview};
 use crate::service::node_groups::{WriteError, WriteRequest};
 
 #[derive(Template)]
@@ -117,7 +117,7 @@ fn report(operation: &Operation) -> FormResult {
 
 async fn dry_run(form: &Submission) -> Result<Operation, WriteError> {
     let cloud = form.hold_cloud(form.fields.get("cloud")).await?;
-    form.groups_of(&cloud).write(form.author_with(None, Precondition::default()), dry_run_of(&form.fields)?).await
+    form.groups_of(&cloud).write(form.plain_author(), dry_run_of(&form.fields)?).await
 }
 
 async fn write(form: &Submission) -> Result<Operation, WriteError> {
@@ -132,7 +132,12 @@ async fn write(form: &Submission) -> Result<Operation, WriteError> {
         dry_run: false,
         ..dry_run_of(fields)?
     };
-    form.groups_of(&cloud).write(form.author()?, write).await
+    let author = form.author()?;
+    // A refusal leaves the key unused, so only the preview can tell whether it was confirmed before.
+    if form.has_lost_its_subject() && !form.state.fleet.shared.idempotency.has_operation(author.key.as_ref()).await? {
+        return Err(Error::invalid("this preview is no longer kept. Nothing was done; preview again").into());
+    }
+    form.groups_of(&cloud).write(author, write).await
 }
 
 fn dry_run_of(fields: &FormData) -> Result<WriteRequest, Error> {

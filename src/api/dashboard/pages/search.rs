@@ -48,6 +48,12 @@ pub async fn find(request: &PageRequest, clouds: &[String], typed: &str) -> Resu
     }
     let mut found = page_of(&snapshot, &address, request.now());
     found.notices.extend(has_expired.then(|| Notice::new(Tone::Info, EXPIRED)));
+    let unsearched = request.visible_clouds().into_iter().filter(|cloud| cloud.connection.aws.is_none());
+    let unsearched = Vec::from_iter(unsearched.map(|cloud| cloud.name().to_owned())).join(", ");
+    if count == 0 && !unsearched.is_empty() {
+        let text = format!("Only AWS clouds can be searched. For a node of {unsearched}, open its group.");
+        found.notices.push(Notice::new(Tone::Info, text));
+    }
     Ok(found)
 }
 

@@ -16,7 +16,7 @@ pub use self::bars::{Histogram, Shares};
 pub use self::chart::{Chart, Plot};
 pub use self::form::{Form, Message, MessageSlot};
 pub use self::frame::{Choice, Frame};
-pub use self::table::{Cell, Checkbox, Pager, Row, Table};
+pub use self::table::{Cell, Checkbox, Pager, ROWS_PER_PAGE, Row, Table};
 use crate::status::Severity;
 
 /// What a colour means. The style sheets say which colour that is.

@@ -1,5 +1,6 @@
 //! Tables, which become cards on a phone, and their pages.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use askama::Template;
@@ -7,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use super::{Address, Tone, words};
 
-const ROWS_PER_PAGE: usize = 50;
+pub const ROWS_PER_PAGE: usize = 50;
 const LONGEST_NOTE: usize = 400;
 /// A longer word may break anywhere, or it would push other columns out of view.
 const LONGEST_WHOLE_WORD: usize = 28;
@@ -65,6 +66,13 @@ impl Cell {
     pub fn time(time: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Self {
         let hint = time.map(|time| time.format("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default();
         Self { hint, ..Self::optional(time.map(|time| words::from_now(time, now))) }
+    }
+
+    /// For a list that people look up a time in. It has the date unless that is today's.
+    pub fn time_of_day(time: DateTime<Utc>, now: DateTime<Utc>) -> Self {
+        let date =
+            if time.date_naive() == now.date_naive() { String::new() } else { format!("{} ", time.date_naive()) };
+        Self { hint: words::from_now(time, now), ..Self::text(date + &words::time_of_day(time)) }
     }
 
     pub fn chips(chips: impl IntoIterator<Item = String>) -> Self {
@@ -201,5 +209,16 @@ impl Pager {
     fn links(&self) -> impl Iterator<Item = (&'static str, &'static str, &Address)> {
         let links = [("back", &self.back), ("next", &self.next)];
         links.into_iter().filter_map(|(key, link)| link.as_ref().map(|(label, address)| (key, *label, address)))
+    }
+}
+
+impl Pager {
+    /// For a list whose parameter `before` says where a page begins. `next` is its value for the following page.
+    pub fn newest_first(address: &Address, next: Option<impl Display>) -> Self {
+        Self {
+            position: "Newest first".to_owned(),
+            back: address.query.non_empty("before").map(|_| ("Newest", address.with_view("before", ""))),
+            next: next.map(|before| ("Older", address.with_view("before", before))),
+        }
     }
 }

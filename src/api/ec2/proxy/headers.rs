@@ -47,7 +47,9 @@ pub fn request_to_send(head: &Parts, signature: &Signature, body: Bytes) -> hype
 pub fn response_to_return(Relayed { response, error, .. }: Relayed) -> Response {
     let (head, body) = response.into_parts();
     if let Some(error) = error {
-        current_request::note_error_code(error.code.as_deref().unwrap_or_default(), error.request_id.as_deref());
+        // Without its message, in which EC2 may quote the tool's credentials.
+        current_request::note_error_code(error.code.as_deref().unwrap_or_default());
+        current_request::note_cloud_error(error.code.as_deref(), error.request_id.as_deref());
     }
     // SDKs correct their clock by `date`.
     let passes =

@@ -28,7 +28,6 @@ use crate::api::{AppState, ServedCloud, current_request};
 use crate::config::Role;
 use crate::error::Code;
 use crate::model::ec2::Ec2Request;
-use crate::model::operation::Precondition;
 use crate::service::author::{Author, CallerDeadline};
 use crate::service::proxy::ToolRequest;
 use crate::text::quoted;
@@ -94,7 +93,7 @@ async fn serve(
     // A tool that has timed out sends its write again, so the first must not follow it.
     let _on_leaving = left.clone().drop_guard();
     let deadline = Some(CallerDeadline { at: None, left });
-    let author = Author { deadline, ..access.author_with(None, Precondition::default()) };
+    let author = Author { deadline, ..access.plain_author() };
     match proxy.send(ToolRequest { signed, meaning, author, lane: access.caller.lane }).await {
         Ok(relayed) => Ok(headers::response_to_return(relayed)),
         Err(error) if error.code == Code::OutcomeUnknown && is_safe_to_repeat => {
@@ -117,7 +116,7 @@ fn understand(head: &Parts, body: &[u8]) -> Result<Ec2Request, Ec2Error> {
         return Err(Ec2Error::invalid("The proxy carries only EC2's Query protocol, as a plain URL-encoded form"));
     }
     let request = params::parse(query, body)?;
-    current_request::note_action(&request.action);
+    current_request::note_action(&request);
     if request.action.len() > 100 || !request.action.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return Err(Ec2Error::new(
             400,

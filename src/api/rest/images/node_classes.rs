@@ -95,7 +95,7 @@ async fn list_node_classes(request: CloudRead<ClassQuery>) -> Result<Response, P
     let listed = async {
         let mut views = classes.list(request.reader()).await?;
         let provenance = views.iter().filter_map(|view| view.provenance).reduce(Provenance::and);
-        views.retain(|view| readiness.is_none_or(|wanted| view.class.status.readiness().0 == wanted));
+        views.retain(|view| readiness.is_none_or(|wanted| view.readiness().0 == wanted));
         Snapshot::of(views.iter().map(NodeClass::from), provenance)
     };
     request.list(&Paging { limit: *limit, cursor: cursor.clone() }, listed).await

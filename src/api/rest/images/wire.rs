@@ -160,7 +160,7 @@ impl From<&ClassView> for NodeClass {
     fn from(view: &ClassView) -> Self {
         let image::NodeClass { name, spec, generation, created_at, updated_at, status, .. } = (*view.class).clone();
         let status = NodeClassStatus {
-            readiness: status.readiness().0,
+            readiness: view.readiness().0,
             amis: status.images.found.into_iter().flatten().map(Image::from).collect(),
             amis_known: view.images_known(),
             candidates: status.passed_over.losers.iter().cloned().map(ImageCandidate::from).collect(),

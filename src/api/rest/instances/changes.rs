@@ -11,7 +11,7 @@ use crate::api::query::given;
 use crate::api::rest::GlobalRead;
 use crate::api::rest::list::page_size;
 use crate::api::rest::reply::reply;
-use crate::api::time::Period;
+use crate::api::time::TimeRange;
 use crate::api::{Problem, change_cursor};
 use crate::error::Error;
 use crate::model::instance::change::{AddressHolder, Change, ChangeFilter};
@@ -43,7 +43,7 @@ pub struct ChangeQuery {
     instance: Option<String>,
     /// Only those of the instances that have or had this IP address, also if they are gone.
     address: Option<String>,
-    /// Only those that may have happened at this time or later. RFC 3339, or a length of time ago.
+    /// Only those that may have happened at this time or later. RFC 3339, a time of day in UTC, or a length of time ago.
     #[param(example = "1h")]
     since: Option<String>,
     /// Only those that may have happened by this time, which is written like `since`.
@@ -89,7 +89,7 @@ pub async fn list_changes(request: GlobalRead<ChangeQuery>) -> Result<Response, 
 
 impl ChangeQuery {
     fn filter(&self, now: DateTime<Utc>) -> Result<ChangeFilter, Error> {
-        let Period { since, until } = Period::parse(&self.since, &self.until, now)?;
+        let TimeRange { since, until } = TimeRange::parse(&self.since, &self.until, now)?;
         let address = |text: &str| {
             let not_one = |_| Error::invalid(format!("`address` is {}, which is not an IP address", quoted(text)));
             text.parse::<IpAddr>().map_err(not_one)

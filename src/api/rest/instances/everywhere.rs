@@ -5,7 +5,6 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::api::Problem;
-use crate::api::problem::ProblemBody;
 use crate::api::query::given;
 use crate::api::rest::GlobalRead;
 use crate::api::rest::list::Paging;
@@ -71,21 +70,15 @@ pub struct SearchQuery {
     responses(
         (status = 200, description = "One page of instances.", body = FoundInstanceList),
         (status = 422, description = "`unsupported`: there is no AWS cloud to search."),
-        (
-            status = 502, description = "`cloud-error` or `cloud-denied`: no cloud answered.",
-            body = ProblemBody, content_type = "application/problem+json"
-        ),
-        (
-            status = 504, description = "`timeout`: no cloud answered.",
-            body = ProblemBody, content_type = "application/problem+json"
-        ),
+        (status = 502, description = "`cloud-error` or `cloud-denied`: no cloud answered."),
+        (status = 504, description = "`timeout`: no cloud answered."),
     )
 )]
 pub async fn find_instances(request: GlobalRead<SearchQuery>) -> Result<Response, Problem> {
     let SearchQuery { q, cloud, limit, cursor } = &request.params;
     let clouds = request.clouds_to_search(given(cloud))?;
     for cloud in &clouds {
-        request.caller.count_request(cloud);
+        request.count_request(cloud);
     }
     let found = async {
         let Snapshot { rows, provenance } = request.search(&clouds, q, request.reader()).await?;

@@ -17,6 +17,7 @@ use self::query::{Filtered, FilteredPage, filter_set};
 use super::list::{MAX_LIMIT, Paging, list_schema};
 use super::{AppState, CloudRead, JsonBody, Problem};
 use crate::api::cache_headers::add_provenance;
+use crate::api::current_request::note_instance_read;
 use crate::api::rest::reply::reply_tagged;
 use crate::api::snapshot::Snapshot;
 use crate::error::{Code, Error};
@@ -104,6 +105,7 @@ struct InstanceFilter {
     )
 )]
 async fn get_instance(request: CloudRead<Filtered>) -> Result<Response, Problem> {
+    note_instance_read(true, &request.params.0);
     let id = parse_id(request.segment("id"))?;
     let served = request.cloud.aws()?.instances.lookup(id, &request.params.0, request.reader()).await?;
     let absence = match served.value {
@@ -135,6 +137,7 @@ async fn empty_id(_: CloudRead<FilteredPage>) -> Problem {
 )]
 async fn list_instances(request: CloudRead<FilteredPage>) -> Result<Response, Problem> {
     let FilteredPage { filters, paging } = &request.params;
+    note_instance_read(false, filters);
     request.list(paging, listing(&request.cloud.aws()?.instances, filters, request.reader())).await
 }
 
@@ -153,6 +156,7 @@ async fn search_instances(
     let instances = &request.cloud.aws()?.instances;
     let filters = search.filters.into_iter().flatten().map(|filter| (filter.name, filter.values));
     let filters = filter_set(filters.collect())?.including_managed(search.include_managed.unwrap_or(false));
+    note_instance_read(search.ids.is_some(), &filters);
     if let Some(ids) = search.ids {
         return search_by_ids(&request, instances, &ids, &filters).await;
     }

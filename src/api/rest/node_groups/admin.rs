@@ -80,12 +80,12 @@ pub async fn unregister_node_group(request: CloudAdmin) -> Result<StatusCode, Pr
     responses((status = 200, description = "The group as the cloud has just shown it.", body = GroupView))
 )]
 pub async fn refresh_node_group(request: CloudAdmin) -> Result<StoredResponse, Problem> {
-    let groups = request.cloud.node_groups.clone();
-    let own = request.caller.groups.clone();
+    let cloud = request.cloud.clone();
+    let author = request.plain_author();
     let id = request.segment("id").to_owned();
     let priority = request.priority();
     let refresh = async move {
-        let group = groups.scoped(&own).refresh_group(&id, priority).await?;
+        let group = cloud.refresh_group(&author, &id, priority).await?;
         StoredResponse::json(StatusCode::OK, &group)
     };
     let key = request.key_for(&())?;

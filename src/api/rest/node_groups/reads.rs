@@ -12,7 +12,7 @@ use crate::api::rest::reply::{reply, reply_tagged, reply_with_version_alone};
 use crate::api::rest::waiting::{Look, PreferParameter, Wait, Watched};
 use crate::api::rest::{CloudRead, Problem, RestRequest};
 use crate::api::snapshot::{Snapshot, to_json};
-use crate::flow::cache::Served;
+use crate::flow::cache::{Freshness, Served};
 use crate::model::node_group::Node;
 use crate::service::node_groups::{GroupView, Template};
 
@@ -148,5 +148,11 @@ impl Watched for Part {
             }
         };
         Ok(Look { reply, changed: group.changed })
+    }
+
+    async fn meet_max_age(&self, request: &RestRequest) -> Result<(), Problem> {
+        let cloud = request.hold_cloud(request.segment("cloud")).await?;
+        request.groups_of(&cloud).target_size(request.segment("id"), request.reader_with(Freshness::ANY)).await?;
+        Ok(())
     }
 }

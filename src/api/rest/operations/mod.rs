@@ -1,5 +1,6 @@
-//! Routes of the audit trail and of freezes.
+//! Routes of operations, the audit trail and freezes.
 
+mod audit;
 mod freezes;
 
 use async_trait::async_trait;
@@ -15,18 +16,17 @@ use super::{AppState, GlobalRead, Problem, RestRequest};
 use crate::api::cursors::not_a_cursor;
 use crate::api::query::given;
 use crate::api::rest::reply::reply;
-use crate::api::time::Period;
+use crate::api::time::TimeRange;
 use crate::error::{Code, Error};
 use crate::fingerprint::Fingerprint;
-use crate::model::node_group::instance_id_of;
 use crate::model::operation::{Operation, OperationFilter, OperationState};
 use crate::service::operations::OperationSelection;
-use crate::text::quoted;
 
 pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(list_operations))
         .routes(routes!(get_operation))
+        .routes(routes!(audit::list_audit_entries))
         .routes(routes!(freezes::list_freezes, freezes::create_freeze))
         .routes(routes!(freezes::delete_freeze))
 }
@@ -58,7 +58,7 @@ struct OperationQuery {
     state: Option<OperationState>,
     /// Only the removals that named this instance, by its id or its Kubernetes provider id.
     instance: Option<String>,
-    /// Only those that began at this time or later. RFC 3339, or a length of time ago.
+    /// Only those that began at this time or later. RFC 3339, a time of day in UTC, or a length of time ago.
     #[param(example = "1h")]
     since: Option<String>,
     /// Only those that began by this time, which is written like `since`.
@@ -74,7 +74,7 @@ struct OperationQuery {
 
 /// List operations
 ///
-/// The audit trail of resizes, removals, registrations, resource limits and freezes, newest first. Each page shows its
+/// Resizes, removals, registrations, resource limits and freezes, newest first. Each page shows its
 /// operations as they stand when it is read. Needs the read role.
 #[utoipa::path(
     get, path = "/v1/operations", tag = "operations", params(OperationQuery),
@@ -93,9 +93,9 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     if let Some(cloud) = &filter.cloud {
         request.use_cloud(cloud).await?;
     }
-    let Period { since, until } = Period::parse(&query.since, &query.until, request.now())?;
-    let instance = given(&query.instance).map(|typed| instance_id(&request, typed)).transpose()?;
-    let selection = OperationSelection { filter: &filter, since, until, instance: instance.as_deref() };
+    let TimeRange { since, until } = TimeRange::parse(&query.since, &query.until, request.now())?;
+    let instance = given(&query.instance).map(|typed| request.instance_id(typed)).transpose()?;
+    let selection = OperationSelection { filter: &filter, groups: &[], since, until, instance: instance.as_deref() };
     let limit = page_size(query.limit)?;
     let client = &request.caller.name;
     // The times as typed, since one like `1h` is another time for each page.
@@ -115,15 +115,6 @@ async fn list_operations(request: GlobalRead<OperationQuery>) -> Result<Response
     let next_cursor = (items.len() > limit).then(|| format!("{}.{query_digest}", items[limit - 1].id));
     items.truncate(limit);
     reply(&OperationList { items, next_cursor }, None)
-}
-
-/// A mistyped id is refused, since an empty list would say that nobody removed the instance.
-fn instance_id(request: &RestRequest, typed: &str) -> Result<String, Error> {
-    let id = instance_id_of(&typed.to_ascii_lowercase()).to_owned();
-    if request.visible_clouds().iter().any(|cloud| cloud.node_groups.is_instance_id(&id)) {
-        return Ok(id);
-    }
-    Err(Error::invalid(format!("`instance` is {}, which is not an instance id in any of the clouds", quoted(typed))))
 }
 
 /// A cursor is the id of its page's last operation and a digest of the query, so nothing is held for it.

@@ -3,6 +3,7 @@
 mod events;
 mod inventory;
 mod stats;
+mod traffic;
 
 use std::collections::BTreeMap;
 
@@ -27,6 +28,8 @@ pub fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(list_clouds))
         .routes(routes!(get_stats))
+        .routes(routes!(traffic::list_queries))
+        .routes(routes!(traffic::list_requests))
         .routes(routes!(check_health))
         .routes(routes!(check_readiness))
 }

@@ -50,9 +50,13 @@ impl Fetcher {
     }
 
     /// Makes the next reader start a load. What is known stays, to be served stale if that fails.
-    pub fn invalidate(&self, entry: &Entry) {
+    ///
+    /// Returns whether a read was cached.
+    pub fn invalidate(&self, entry: &Entry) -> bool {
+        let before = entry.read_status();
         entry.invalidate(self.context.clock.moment());
         self.loads.fence(&entry.id().to_owned());
+        before.read_at.is_some() && !before.is_invalidated
     }
 
     /// Starts or joins a load before it returns. The entry gets the result, awaited or not.

@@ -1,5 +1,6 @@
 //! The durable ledger of one cloud. Anyone may read it, and one writer makes every change.
 
+mod audit;
 mod pending;
 mod writer;
 

@@ -14,9 +14,10 @@ use parking_lot::RwLock;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::pending::{Draft, Unsaved};
-use super::{Job, JobResult, Recorded, Work, Write};
+use super::{Job, JobResult, Recorded, Work, Write, audit};
 use crate::clock::Clock;
 use crate::error::Error;
+use crate::model::audit::Origin;
 use crate::model::reservation::{
     Change, LedgerError, LedgerState, Receipt, ReservationListing, ReservationQuery, Synced, Time,
 };
@@ -125,6 +126,8 @@ impl Writer {
             (None, _) => match self.draft.state().decide(client, ids, request, now) {
                 Ok((changes, receipt)) => {
                     transaction.remember(key.as_ref(), &receipt)?;
+                    let origin = Origin { client, cloud: &self.cloud, at: now };
+                    transaction.audit(audit::entries(origin, request, &changes, self.draft.state()));
                     self.draft.apply(changes, now);
                     receipt
                 }

@@ -9,7 +9,7 @@ use super::readiness_badge;
 use crate::api::dashboard::pages::reservations;
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Cell, Frame, Notice, Properties, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Properties, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::model::image::{
     Candidate, ClassName, ClassStatus, Condition, ConditionKind, Finding, ImageChange, ImageId, Readiness, Truth, Win,
@@ -21,6 +21,13 @@ use crate::service::node_classes::ClassView;
 #[template(path = "node_class.html")]
 struct ClassPage {
     frame: Frame,
+    class: ClassDetails,
+    changes: Address,
+}
+
+#[derive(Template)]
+#[template(path = "parts/node_class.html")]
+pub struct ClassDetails {
     notice: Option<Notice>,
     properties: Properties,
     tables: [(&'static str, Table); 5],
@@ -29,15 +36,20 @@ struct ClassPage {
 pub async fn show(request: ReadPage) -> PageResult {
     let cloud = request.find_cloud(request.param("cloud"))?;
     let view = cloud.aws()?.node_classes.peek(&ClassName::parse(request.param("name")).map_err(Error::invalid)?)?;
-    render(&page(&request, Frame::live(&request, &format!("Node class {}", view.class.name)), cloud, &view))
+    let name = &view.class.name;
+    render(&ClassPage {
+        frame: Frame::live(&request, &format!("Node class {name}")),
+        class: details(&request, cloud, &view),
+        changes: Address::of("/audit").with("cloud", cloud.name()).with("topic", "node-classes").with("about", name),
+    })
 }
 
-fn page(request: &PageRequest, frame: Frame, cloud: &Cloud, view: &ClassView) -> ClassPage {
+pub fn details(request: &PageRequest, cloud: &Cloud, view: &ClassView) -> ClassDetails {
     let now = request.now();
     let spec = &view.class.spec;
     let status = &view.class.status;
     let properties = Properties(vec![
-        ("Readiness", readiness_badge(status)),
+        ("Readiness", readiness_badge(view)),
         ("Cloud", Cell::text(cloud.name())),
         ("Kubernetes version", Cell::optional(spec.kubernetes_version.as_ref())),
         ("Resolved", Cell::time(status.images_read_at, now)),
@@ -69,7 +81,7 @@ fn page(request: &PageRequest, frame: Frame, cloud: &Cloud, view: &ClassView) ->
         ("Reservations", Table::new(reservations::COLUMNS, selected, &no_reservations)),
         ("Changes of images", Table::new(&["When", "Added", "Removed"], changes, "Its images have not changed.")),
     ];
-    ClassPage { frame, notice: cause(status), properties, tables }
+    ClassDetails { notice: cause(status), properties, tables }
 }
 
 /// What keeps the class from being ready.

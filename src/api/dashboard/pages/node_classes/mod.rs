@@ -1,16 +1,27 @@
 //! Node classes: what each resolves to, and whether it is ready.
 
+pub mod check;
 mod class;
 
+use askama::Template;
+
 pub use self::class::show;
-use super::filter::{Filter, TablePage, matches_search, when_empty};
+use super::filter::{Filter, matches_search, when_empty};
 use crate::api::dashboard::request::ReadPage;
 use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone};
-use crate::model::image::{ClassStatus, Readiness};
+use crate::model::image::Readiness;
 use crate::service::node_classes::ClassView;
 
 const IMAGES_IN_A_ROW: usize = 4;
+
+#[derive(Template)]
+#[template(path = "node_classes.html")]
+struct ClassesPage {
+    frame: Frame,
+    filter: Filter,
+    table: Table,
+}
 
 pub async fn list(request: ReadPage) -> PageResult {
     let mut classes = Vec::new();
@@ -19,7 +30,7 @@ pub async fn list(request: ReadPage) -> PageResult {
         classes.extend(known.into_iter().map(|view| (cloud.name(), view)));
     }
     let wanted = request.param("readiness");
-    classes.retain(|(_, view)| wanted.is_empty() || wanted == <&str>::from(view.class.status.readiness().0));
+    classes.retain(|(_, view)| wanted.is_empty() || wanted == <&str>::from(view.readiness().0));
     classes.retain(|(_, view)| {
         let images = view.class.status.images.items().iter().map(|winner| &winner.image);
         matches_search(
@@ -33,7 +44,7 @@ pub async fn list(request: ReadPage) -> PageResult {
         let images = status.images.items().iter().map(|winner| winner.image.name.clone());
         let cells = [
             Cell::text(name).link(&Address::of("/node-class").with("cloud", cloud).with("name", name)).note(cloud),
-            readiness_with_cause(status),
+            readiness_with_cause(view),
             match status.images.items() {
                 [] if view.images_known() => Cell::text("None"),
                 [] => unknown(),
@@ -48,7 +59,7 @@ pub async fn list(request: ReadPage) -> PageResult {
     let columns = &["Node class", "Readiness", "Images", "Reservations", "Resolved", "Next reconcile"];
     let advice = "There are no node classes yet. Create one with PUT /v1/clouds/{cloud}/node-classes/{name}, and the \
                   gateway keeps its images and reservations resolved.";
-    render(&TablePage {
+    render(&ClassesPage {
         frame: Frame::live(&request, "Node classes"),
         filter: Filter::new(&request)
             .text(&request, "q", "Name or image")
@@ -68,9 +79,9 @@ fn unknown() -> Cell {
     Cell::text("Unknown").toned_if(true, Tone::Warn)
 }
 
-fn readiness_badge(status: &ClassStatus) -> Cell {
-    match status.readiness().0 {
-        Readiness::Ready => match status.passed_over.causes().len() {
+fn readiness_badge(view: &ClassView) -> Cell {
+    match view.readiness().0 {
+        Readiness::Ready => match view.class.status.passed_over.causes().len() {
             0 => Cell::badge("Ready", Tone::Good),
             skipped => Cell::badge("Ready", Tone::Warn).note(format!("{skipped} skipped")),
         },
@@ -81,10 +92,10 @@ fn readiness_badge(status: &ClassStatus) -> Cell {
 }
 
 /// The badge, over the cause of anything but readiness.
-fn readiness_with_cause(status: &ClassStatus) -> Cell {
-    let badge = readiness_badge(status);
-    match status.readiness() {
-        (Readiness::NotReady, _) => badge.note(status.passed_over.causes().join("; ")),
+fn readiness_with_cause(view: &ClassView) -> Cell {
+    let badge = readiness_badge(view);
+    match view.readiness() {
+        (Readiness::NotReady, _) => badge.note(view.class.status.passed_over.causes().join("; ")),
         (_, Some(condition)) => badge.note(&condition.message),
         (_, None) => badge,
     }

@@ -57,7 +57,7 @@ impl Nodes {
             let id = node.id.as_deref().filter(|_| can_remove && is_removable(node));
             row(node, id.map(|id| checkbox(id, ticked.remove(id))))
         };
-        let columns = &["Node", "Zone", "Weight", "State"];
+        let columns = &["Node", "Type", "Zone", "Weight", "State"];
         let mut table =
             Table::paged(columns, &request.address, &nodes, row, when_empty(request, &["q", "state"], no_nodes));
         let other_ticks = ticked.into_iter().map(|id| checkbox(id, true)).collect();
@@ -97,7 +97,8 @@ fn row(node: &Node, checkbox: Option<Checkbox>) -> Row {
     let state =
         Cell::badge(words::name_of(&node.state), tone).note(node.error.as_ref().map_or("", |fault| &fault.message));
     let weight = if node.weight_unknown { Cell::text("Unknown") } else { Cell::count(node.weight) };
-    Row::new(node.id.clone().unwrap_or_default(), [id, Cell::optional(node.zone.as_ref()).code(), weight, state])
+    let [instance_type, zone] = [&node.instance_type, &node.zone].map(|value| Cell::optional(value.as_ref()).code());
+    Row::new(node.id.clone().unwrap_or_default(), [id, instance_type, zone, weight, state])
 }
 
 /// Turns the page or applies the filter.

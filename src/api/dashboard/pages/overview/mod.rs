@@ -16,7 +16,7 @@ use super::freezes::Freezes;
 use super::{node_groups, operations};
 use crate::api::dashboard::request::ReadPage;
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Cell, Chart, Frame, Histogram, Plot, Row, Table, Tile, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Chart, Frame, Histogram, Plot, Row, Table, Tile, Tone, words};
 use crate::cloud::Outcome;
 
 use crate::model::operation::OperationFilter;
@@ -110,6 +110,7 @@ fn top_clients(clients: &[ClientLoad]) -> Table {
         let limited = client.rate_limited.filter(|count| *count > 0);
         let cells = [
             Cell::text(&client.name)
+                .link(&Address::of("/queries").with("client", &client.name))
                 .note(limited.map(|count| format!("{} past its rate", words::count(count))).unwrap_or_default()),
             Cell::text(words::count(client.requests)).meter(client.requests as f64, most, Tone::Accent),
             Cell::count(client.batched_ids),

@@ -2,15 +2,18 @@
 //!
 //! The line has no query, no header and no error detail, since any of them can hold a credential.
 
+mod figures;
+
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::http::{Method, Request, StatusCode, Uri};
+use axum::http::{HeaderValue, Method, Request, StatusCode, Uri, header};
 use tokio::time::Instant;
 use tracing::Level;
 
+use crate::api::App;
 use crate::api::current_request::{self, Notes};
-use crate::auth::Auth;
 
 /// Of any one text that a caller or a cloud chose.
 const MAX_TEXT_BYTES: usize = 256;
@@ -23,22 +26,24 @@ const CALLER_LEFT: u16 = 499;
 pub struct RequestLog<'a> {
     method: Method,
     uri: Uri,
+    user_agent: Option<HeaderValue>,
     peer: SocketAddr,
     started: Instant,
     status: u16,
-    auth: &'a Auth,
+    state: &'a App,
     log_all: bool,
 }
 
 impl<'a> RequestLog<'a> {
-    pub fn begin<B>(request: &Request<B>, peer: SocketAddr, auth: &'a Auth, log_all: bool) -> Self {
+    pub fn begin<B>(request: &Request<B>, peer: SocketAddr, state: &'a App, log_all: bool) -> Self {
         Self {
             method: request.method().clone(),
             uri: request.uri().clone(),
+            user_agent: request.headers().get(header::USER_AGENT).cloned(),
             peer,
             started: Instant::now(),
             status: CALLER_LEFT,
-            auth,
+            state,
             log_all,
         }
     }
@@ -55,15 +60,18 @@ impl<'a> RequestLog<'a> {
         self.status = status.as_u16();
     }
 
-    fn write(&self, notes: &Notes) {
-        let id = current_request::id();
-        let callers = self.auth.callers();
-        let code = match self.status {
+    fn code<'n>(&self, notes: &'n Notes) -> Option<&'n str> {
+        match self.status {
             CALLER_LEFT => Some("caller-left"),
             // The router answers this by itself on the doors that have no wording for it.
             405 => notes.error_code.as_deref().or(Some("method-not-allowed")),
             _ => notes.error_code.as_deref(),
-        };
+        }
+    }
+
+    fn write(&self, notes: &Notes) {
+        let id = current_request::id();
+        let callers = self.state.auth.callers();
         // The level of an event must be a constant.
         macro_rules! line {
             ($level:expr) => {
@@ -76,7 +84,7 @@ impl<'a> RequestLog<'a> {
                     route = self.redacted(self.path()),
                     action = notes.action.as_deref().map(|action| self.redacted(action)),
                     status = self.status,
-                    code = code.map(shortened),
+                    code = self.code(notes).map(shortened),
                     ms = self.elapsed().as_micros() as f64 / 1000.0,
                     operation = notes.operation_id,
                     cloud_request_id = notes.cloud_request_id.as_deref().map(shortened),
@@ -91,23 +99,26 @@ impl<'a> RequestLog<'a> {
         }
     }
 
-    /// A caller's text, up to what a slip may have put there: a token, or a query whose `?` was lost
-    /// or escaped.
+    /// A caller's text, up to what a slip may have put there: a token, or a query.
     fn redacted(&self, text: &str) -> String {
-        let token_start = self.auth.callers().find_token_start(text, MAX_TEXT_BYTES);
-        let before_token = shortened(&text[..token_start.unwrap_or(text.len())]);
-        let query_marks = ["&", "=", "%3F", "%3f"];
-        match query_marks.iter().filter_map(|mark| before_token.find(mark)).min() {
-            Some(query_start) => format!("{}…", &before_token[..query_start]),
-            None if token_start.is_some() => format!("{before_token}[token]"),
-            None => before_token.to_owned(),
+        let token_start = self.state.auth.callers().find_token_start(text, MAX_TEXT_BYTES);
+        match before_query(shortened(&text[..token_start.unwrap_or(text.len())])) {
+            Cow::Borrowed(before_token) if token_start.is_some() => format!("{before_token}[token]"),
+            kept => kept.into_owned(),
         }
     }
+}
+
+/// Cuts off a query whose `?` was lost or escaped. The text is borrowed if it has none.
+fn before_query(text: &str) -> Cow<'_, str> {
+    let query_start = ["&", "=", "%3F", "%3f"].iter().filter_map(|mark| text.find(mark)).min();
+    query_start.map_or(text.into(), |start| format!("{}…", &text[..start]).into())
 }
 
 impl Drop for RequestLog<'_> {
     fn drop(&mut self) {
         let notes = current_request::take_notes();
+        self.add_to_figures(&notes);
         let went_wrong = self.status >= 400 || notes.error_code.is_some();
         if went_wrong || notes.is_write || self.log_all {
             self.write(&notes);

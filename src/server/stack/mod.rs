@@ -3,6 +3,8 @@
 //! A cached read takes a few microseconds in all, so the layers are composed once, outside the
 //! router, where none is boxed or cloned for each request.
 
+mod replica;
+
 use std::any::Any;
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -15,19 +17,18 @@ use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Method, Request, header};
 use axum::response::{IntoResponse, Response};
-use futures::FutureExt;
 use tokio::sync::Mutex;
 use tower::util::BoxCloneService;
 use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_http::catch_panic::CatchPanicLayer;
 
 use super::compression::AcceptEncoding;
-use super::relay::{IsRead, Origin, Relay, Unanswered};
+use super::relay::IsRead;
 use super::request_log::RequestLog;
 use super::revalidation::IfNoneMatch;
 use super::{browsers, capacity};
 use crate::api::current_request::{self, RequestId};
-use crate::api::{AppState, Problem, ServedCloud};
+use crate::api::{AppState, Problem, ServedCloud, wait};
 use crate::error::Error;
 use crate::request_span;
 
@@ -163,15 +164,16 @@ impl ConnectionStack<'_> {
         let log_all_requests = own.configured.options.log_all_requests;
         let id = self.stack.request_id(request.headers());
         let answer = async {
-            let mut log = RequestLog::begin(&request, self.peer.address, &state.auth, log_all_requests);
+            let mut log = RequestLog::begin(&request, self.peer.address, state, log_all_requests);
             let mut response = if self.peer.is_past_limit && !capacity::is_probe(log.path()) {
-                Problem::from(capacity::too_many_connections()).into_response()
+                (self.stack.doors.refusal)(&request.into_parts().0, capacity::too_many_connections())
             } else {
                 let response = request_span::scope(id.to_header(), pin!(self.answer(request, &mut own))).await;
                 let status = response.status().as_u16();
+                let took = (!response.headers().contains_key(wait::PREFERENCE_APPLIED)).then(|| log.elapsed());
                 match response.extensions().get() {
-                    Some(ServedCloud(cloud)) => state.status.record_cloud_request(cloud, status, log.elapsed()),
-                    None => state.status.record_request(log.path(), status, log.elapsed()),
+                    Some(ServedCloud(cloud)) => state.status.record_cloud_request(cloud, status, took),
+                    None => state.status.record_request(log.path(), status, took),
                 }
                 response
             };
@@ -180,36 +182,6 @@ impl ConnectionStack<'_> {
             response
         };
         Ok(current_request::scope(id.clone(), answer).await)
-    }
-
-    /// Each replica speaks for itself in its probes and metrics, so that a scraper counts nothing twice.
-    pub async fn handle_as_replica(&self, relay: &Relay, request: Request<Body>) -> Result<Response, Infallible> {
-        let path = request.uri().path();
-        let is_own = request.uri().authority().is_none() && (capacity::is_probe(path) || path == "/metrics");
-        if is_own || (self.peer.is_past_limit && !capacity::is_probe(path)) {
-            return self.handle(request).await;
-        }
-        let origin = Origin { peer: self.peer.address, autoscaler: None };
-        let own_door = |request, _| self.handle(request).map(|Ok(response)| response);
-        let answered = relay.answer(request, origin, self.stack.doors.is_read, own_door).await;
-        Ok(match answered {
-            Ok(response) => response,
-            Err(unanswered) => self.refuse(*unanswered).await,
-        })
-    }
-
-    async fn refuse(&self, Unanswered { head, error }: Unanswered) -> Response {
-        let id = self.stack.request_id(&head.headers);
-        let refuse = async {
-            let mut response = (self.stack.doors.refusal)(&head, error);
-            let request = Request::from_parts(head, ());
-            let mut log = RequestLog::begin(&request, self.peer.address, &self.stack.state.auth, false);
-            log.set_status(response.status());
-            self.stack.state.status.record_request(log.path(), response.status().as_u16(), log.elapsed());
-            response.headers_mut().insert(X_REQUEST_ID, id.to_header());
-            response
-        };
-        current_request::scope(id.clone(), refuse).await
     }
 
     async fn answer(&self, request: Request<Body>, own: &mut OwnLayers) -> Response {
@@ -229,7 +201,7 @@ impl ConnectionStack<'_> {
         let Ok(response) = layers.call(request).await;
         // Its status says nothing, and only the browser's console would show why the call fails.
         if is_preflight && !response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN) {
-            current_request::note_error_code("origin-not-allowed", None);
+            current_request::note_error_code("origin-not-allowed");
         }
         if_none_match.revalidate(accept_encoding.encode(response).await)
     }
