@@ -119,6 +119,8 @@ async fn bounds_and_the_expected_size_are_checked(provider: Provider) {
         group.post("/decrease-target", body).await.problem(400, "invalid-request");
     }
     assert_eq!((group.reads(), group.writes()), (4, 0));
+    let impossible = json!({"delta": 1, "expected_target_size": 1u32 << 31});
+    group.post("/increase", impossible).await.problem(400, "invalid-request");
     group.post("/increase", json!({"delta": 2, "expected_target_size": 3})).await.ok();
     assert_eq!(group.desired(), 5);
 }

@@ -28,6 +28,9 @@ pub struct WriteRequest {
 impl WriteRequest {
     /// Afterwards each node is named once, by its instance id.
     pub(super) fn validated(mut self, provider: &dyn GroupProvider) -> Result<Self, Error> {
+        if self.expected_target_size.is_some_and(|size| i32::try_from(size).is_err()) {
+            return Err(Error::invalid(format!("`expected_target_size` must be from 0 to {}", i32::MAX)));
+        }
         match &mut self.change {
             Change::SetTarget { target, .. } if *target > MAX_SIZE => {
                 return Err(Error::invalid(format!("the target size must be from 0 to {MAX_SIZE}")));
