@@ -64,9 +64,8 @@ impl PageRequest {
         self.address.query.get(name)
     }
 
-    /// Trimmed, and `None` if that leaves nothing.
     pub fn given(&self, name: &str) -> Option<&str> {
-        Some(self.param(name).trim()).filter(|value| !value.is_empty())
+        self.address.query.given(name)
     }
 
     /// For a parameter that a list or a link of the page sets.

@@ -206,7 +206,7 @@ impl ScopedGroups<'_> {
         if let Err(refusal) = self.require_own(&request.group, Reader::WRITER).await {
             // A repeat gets its operation, even if the group has stopped being the caller's.
             let key = author.key.as_ref().filter(|_| !request.dry_run);
-            if self.all.context.store.recall::<String>(key).await.map_err(Error::from)?.is_none() {
+            if !self.all.context.idempotency.has_operation(key).await? {
                 return Err(refusal.into());
             }
         }

@@ -145,7 +145,7 @@ pub async fn invalidate(form: AdminForm) -> PageResult {
 async fn drop_entries(form: &Submission) -> Result<Notice, Error> {
     let cloud = form.hold_cloud(form.fields.get("cloud")).await?;
     let kind = form.fields.non_empty("kind").map(kind_named).transpose()?;
-    let id = Some(form.fields.get("id").trim()).filter(|id| !id.is_empty());
+    let id = form.fields.given("id");
     if id.is_some() && kind.is_none() {
         return Err(Error::invalid("choose the cache that this id is in, or leave the id out to invalidate all"));
     }

@@ -32,6 +32,11 @@ impl FormData {
         self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
+    /// Trimmed, and `None` if that leaves nothing.
+    pub fn given(&self, name: &str) -> Option<&str> {
+        Some(self.get(name).trim()).filter(|value| !value.is_empty())
+    }
+
     /// Adds the field once for each value.
     pub fn with_all<'a>(mut self, name: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
         self.0.retain(|(key, _)| key != name);

@@ -56,7 +56,7 @@ pub async fn show(request: ReadPage) -> PageResult {
 async fn check(request: &PageRequest, typed: &FormData) -> Result<(Properties, ClassDetails), Error> {
     let cloud = request.hold_cloud(typed.get("cloud")).await?;
     let (classes, client) = (&cloud.aws()?.node_classes, &request.caller.name);
-    let given = |name| Some(typed.get(name).trim().to_owned()).filter(|value| !value.is_empty());
+    let given = |name| typed.given(name).map(str::to_owned);
     let wanted = given("name").map_or(WantedClass::TheOnly, WantedClass::Named);
     let text = typed.get("manifest").to_owned();
     let Manifest { spec, report } =
