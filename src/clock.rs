@@ -68,7 +68,12 @@ impl Clock {
 
     /// Monotonic time, for ages and ordering within one process.
     pub fn moment(&self) -> Moment {
-        Moment(Instant::now() + self.offset())
+        self.moment_at(Instant::now())
+    }
+
+    /// Saves a reading of the time, for a caller that has just made one.
+    pub fn moment_at(&self, now: Instant) -> Moment {
+        Moment(now + self.offset())
     }
 
     pub fn since(&self, earlier: Moment) -> Duration {

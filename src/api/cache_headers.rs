@@ -1,6 +1,5 @@
 //! HTTP's cache headers: how fresh a caller wants an answer, how old one is, and its entity tag.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -57,8 +56,7 @@ pub fn add_provenance(headers: &mut HeaderMap, provenance: Provenance) {
 }
 
 fn hit_status(ttl_seconds: f64) -> HeaderValue {
-    let mut status = String::with_capacity(32);
-    let _ = write!(status, "fleetgate; hit; ttl={}", ttl_seconds as i64);
+    let status = ["fleetgate; hit; ttl=", itoa::Buffer::new().format(ttl_seconds as i64)].concat();
     HeaderValue::try_from(status).expect("digits are valid in a header")
 }
 

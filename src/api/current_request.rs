@@ -21,7 +21,8 @@ use crate::request_calls;
 use crate::status::{InstanceRead, SEPARATOR};
 
 tokio::task_local! {
-    static CURRENT: Current;
+    /// Boxed, since each poll moves it in and out.
+    static CURRENT: Box<Current>;
 }
 
 struct Current {
@@ -110,15 +111,16 @@ impl Addressed {
 
 /// Runs `answer` as the request with this id.
 pub fn scope<F: Future>(id: RequestId, answer: F) -> impl Future<Output = F::Output> {
-    CURRENT.scope(Current { id, notes: RefCell::default() }, request_calls::scope(answer))
+    CURRENT.scope(Box::new(Current { id, notes: RefCell::default() }), request_calls::scope(answer))
 }
 
 pub fn id() -> RequestId {
     CURRENT.try_with(|current| current.id.clone()).unwrap_or_else(|_| RequestId::random())
 }
 
-pub fn take_notes() -> Notes {
-    CURRENT.try_with(|current| current.notes.take()).unwrap_or_default()
+/// `read` must note nothing.
+pub fn read_notes(read: impl FnOnce(&Notes)) {
+    let _ = CURRENT.try_with(|current| read(&current.notes.borrow()));
 }
 
 pub(super) fn note_caller(caller: &Caller, needed: Role) {

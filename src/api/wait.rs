@@ -12,11 +12,14 @@ use crate::error::{Code, Error};
 use crate::flow::client_limit::ClientLimit;
 
 pub const PREFER: HeaderName = HeaderName::from_static("prefer");
-/// Every reply to a read that was allowed to wait has it, whatever its status.
 pub const PREFERENCE_APPLIED: HeaderName = HeaderName::from_static("preference-applied");
 
 const MAX_SECONDS: u64 = 60;
 const MAX_WAITERS_PER_CLIENT: usize = 256;
+
+/// Marks every reply to a read that was allowed to wait, whatever its status.
+#[derive(Clone)]
+pub struct MayHaveWaited;
 
 /// How long a read may wait for a change. `None` without a tag to compare with, or for a preference that is not
 /// understood, which the RFC requires to be ignored.

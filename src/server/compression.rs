@@ -63,9 +63,10 @@ impl AcceptEncoding {
 
 /// `HEAD` gets the headers of `GET`, so its empty body says nothing of the length.
 fn is_worth_compressing(response: &Response, is_head: bool) -> bool {
-    let stated = response.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let stated =
+        || response.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     let measured = response.body().size_hint().exact().filter(|_| !is_head);
-    let Some(length) = stated.or(measured) else {
+    let Some(length) = measured.or_else(stated) else {
         // Only large bodies are streamed.
         return true;
     };

@@ -19,20 +19,21 @@ pub fn shown(callers: &Callers, text: &str, max_bytes: usize) -> String {
     format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
 }
 
-pub fn cut(text: &str, max_bytes: usize) -> &str {
+fn cut(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
 /// Without the fields in which AWS's SDKs describe their platform and features, which differ from run to run.
-pub fn products_in(user_agent: &str) -> impl Iterator<Item = &str> {
+pub fn products_in(user_agent: &[u8]) -> String {
     let is_metadata = |word: &str| {
         let name = word.split_once('/').map(|(name, _)| name);
         matches!(name, Some("ua" | "os" | "lang" | "md" | "m" | "api" | "cfg" | "ft" | "exec-env"))
     };
-    cut(user_agent, SEARCHED_BYTES).split_ascii_whitespace().filter(move |word| !is_metadata(word))
+    let user_agent = String::from_utf8_lossy(&user_agent[..user_agent.len().min(SEARCHED_BYTES)]);
+    Vec::from_iter(user_agent.split_ascii_whitespace().filter(|word| !is_metadata(word))).join(" ")
 }
 
-pub fn shown_user_agent(callers: &Callers, user_agent: &str) -> Option<String> {
-    let products = Vec::from_iter(products_in(user_agent)).join(" ");
+pub fn shown_user_agent(callers: &Callers, user_agent: &[u8]) -> Option<String> {
+    let products = products_in(user_agent);
     (!products.is_empty()).then(|| shown(callers, &products, MAX_BYTES))
 }

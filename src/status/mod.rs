@@ -128,7 +128,7 @@ impl Status {
 
     /// Call it in the request's own task.
     pub fn record_query(&self, client: Lane, asked: Asked, answered: &Answered) {
-        self.queries.record(&self.auth, client, asked, answered, self.fleet.shared.clock.moment());
+        self.queries.record(&self.auth, client, asked, answered);
     }
 
     /// The running cloud that a path names or implies.

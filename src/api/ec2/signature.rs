@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
+use axum::http::HeaderName;
 use axum::http::request::Parts;
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -16,6 +17,7 @@ use super::error::Ec2Error;
 /// EC2's own limit.
 const MAX_SKEW: TimeDelta = TimeDelta::minutes(15);
 const SCHEME: &str = "AWS4-HMAC-SHA256";
+const X_AMZ_DATE: HeaderName = HeaderName::from_static("x-amz-date");
 /// SDKs sign fewer than ten.
 const MAX_SIGNED_HEADERS: usize = 32;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -41,13 +43,10 @@ impl<'a> Signature<'a> {
 
     fn from_fields(header: &'a str) -> Option<Self> {
         let [mut credential, mut signed_headers, mut digest] = [None; 3];
-        for field in header.strip_prefix(SCHEME)?.split(',') {
-            match field.trim_ascii().split_once('=') {
-                Some(("Credential", value)) => credential = Some(value),
-                Some(("SignedHeaders", value)) => signed_headers = Some(value),
-                Some(("Signature", value)) => digest = Some(value),
-                _ => {}
-            }
+        for field in header.strip_prefix(SCHEME)?.split(',').map(str::trim_ascii) {
+            credential = field.strip_prefix("Credential=").or(credential);
+            signed_headers = field.strip_prefix("SignedHeaders=").or(signed_headers);
+            digest = field.strip_prefix("Signature=").or(digest);
         }
         let (key_and_date, region) = credential?.strip_suffix("/ec2/aws4_request")?.rsplit_once('/')?;
         let (access_key, _date) = key_and_date.rsplit_once('/')?;
@@ -113,15 +112,15 @@ fn hex_digits(sha256: impl AsRef<[u8]>) -> [u8; 64] {
 /// A name that was listed twice would be hashed twice, so a small request could cause much work.
 /// Lower case and strict order rule that out.
 fn check_signed_headers(list: &str) -> Result<(), Ec2Error> {
-    let names = || list.split(';');
-    let is_canonical = names().is_sorted_by(|a, b| a < b) && !list.bytes().any(|byte| byte.is_ascii_uppercase());
-    if !is_canonical || names().count() > MAX_SIGNED_HEADERS {
+    let names = Vec::from_iter(list.split(';').take(MAX_SIGNED_HEADERS + 1));
+    let is_canonical = names.is_sorted_by(|a, b| a < b) && !list.bytes().any(|byte| byte.is_ascii_uppercase());
+    if !is_canonical || names.len() > MAX_SIGNED_HEADERS {
         return Err(Ec2Error::auth(format!(
             "SignedHeaders must name at most {MAX_SIGNED_HEADERS} headers, each once, in lower case and in order"
         )));
     }
     // Without it the signature would be good at any other gateway that knows this client.
-    if !names().any(|name| name == "host") {
+    if !names.contains(&"host") {
         return Err(Ec2Error::auth("SignedHeaders must include host"));
     }
     Ok(())
@@ -133,7 +132,7 @@ pub struct SigningTime<'a>(&'a str);
 
 /// When the request says that it was signed, if that is near enough to `now`.
 pub fn signing_time(request: &Parts, now: DateTime<Utc>) -> Result<SigningTime<'_>, Ec2Error> {
-    let header = request.headers.get("x-amz-date").and_then(|date| date.to_str().ok()).unwrap_or_default();
+    let header = request.headers.get(X_AMZ_DATE).and_then(|date| date.to_str().ok()).unwrap_or_default();
     let signed_at = parse_time(header).ok_or_else(|| Ec2Error::auth("The request has no valid X-Amz-Date header"))?;
     if (now - signed_at).abs() > MAX_SKEW {
         let message =

@@ -82,16 +82,20 @@ impl RestRequest {
 ///
 /// After `/v1`, every route has a collection and then a parameter, for as long as it has parameters.
 fn route_of(parts: &Parts, params: &RawPathParams) -> String {
+    let path = parts.uri.path();
     let mut route = String::with_capacity(96);
-    route.extend([parts.method.as_str(), " "]);
-    let mut names = params.iter().map(|(name, _)| name);
-    for (index, segment) in parts.uri.path().split('/').skip(1).enumerate() {
-        match (index > 0 && index % 2 == 0).then(|| names.next()).flatten() {
-            Some(name) => route.extend(["/{", name, "}"]),
-            None => route.extend(["/", segment]),
-        }
+    route.push_str(parts.method.as_str());
+    route.push(' ');
+    let mut slashes = memchr::memchr_iter(b'/', path.as_bytes()).skip(2);
+    let mut copied = 0;
+    for (name, _) in params {
+        route.push_str(&path[copied..slashes.next().unwrap_or(path.len())]);
+        route.push_str("/{");
+        route.push_str(name);
+        route.push('}');
+        copied = slashes.next().unwrap_or(path.len());
     }
-    route
+    route + &path[copied..]
 }
 
 /// A request that names no cloud. The handler must apply the caller's scope itself.

@@ -19,7 +19,7 @@ use utoipa::IntoParams;
 
 use super::RestRequest;
 use crate::api::cache_headers::includes_tag_of;
-use crate::api::wait::{self, PREFERENCE_APPLIED};
+use crate::api::wait::{self, MayHaveWaited, PREFERENCE_APPLIED};
 use crate::api::{AppState, Problem, current_request};
 use crate::clock::Moment;
 
@@ -83,6 +83,7 @@ impl Wait {
             let mut reply = if must_wait { self.watch(request, watched).await.into_response() } else { first };
             let applied = HeaderValue::try_from(format!("wait={}", self.limit.as_secs()));
             reply.headers_mut().insert(PREFERENCE_APPLIED, applied.expect("digits are valid in a header"));
+            reply.extensions_mut().insert(MayHaveWaited);
             reply
         })
     }

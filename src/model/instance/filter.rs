@@ -46,6 +46,9 @@ pub enum FilterError {
 
 impl FilterSet {
     pub fn new(filters: Vec<(String, Vec<String>)>) -> Result<Self, FilterError> {
+        if filters.is_empty() {
+            return Ok(Self::default());
+        }
         if filters.len() > MAX_FILTERS {
             return Err(FilterError::TooManyFilters);
         }

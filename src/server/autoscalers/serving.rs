@@ -100,12 +100,13 @@ impl Serving {
                 Ok(door) => {
                     let answering = pin!(AssertUnwindSafe(door.answer(call, waited)).catch_unwind());
                     let reply = request_span::scope(id.to_header(), answering).await;
-                    let reply = reply.unwrap_or_else(|_| Reply::refusal(&Error::internal("a handler panicked")));
-                    state.status.record_cloud_request(door.cloud(), reply.status.as_u16(), Some(log.elapsed()));
-                    reply
+                    reply.unwrap_or_else(|_| Reply::refusal(&Error::internal("a handler panicked")))
                 }
             };
-            log.set_status(status);
+            let took = log.answered(status);
+            if let Ok(door) = door {
+                state.status.record_cloud_request(door.cloud(), status.as_u16(), Some(took));
+            }
             response.headers_mut().insert(X_REQUEST_ID, id.to_header());
             response.map(Body::new)
         };

@@ -1,5 +1,7 @@
 //! Counts a request that has ended under its query, and keeps it if it went wrong or was slow.
 
+use axum::http::HeaderValue;
+
 use super::{CALLER_LEFT, RequestLog};
 use crate::api::current_request::{self, Addressed, Notes};
 use crate::request_calls;
@@ -20,11 +22,9 @@ impl RequestLog<'_> {
                 instances: notes.instances.as_ref(),
             };
             let has_failed = outcome == Some(RequestOutcome::Failed);
-            self.state.status.record_query(
-                lane,
-                asked,
-                &Answered { source: notes.source, max_age: notes.max_age, has_failed },
-            );
+            let at = self.state.fleet.shared.clock.moment_at(self.started + self.took);
+            let answered = Answered { at, source: notes.source, max_age: notes.max_age, has_failed };
+            self.state.status.record_query(lane, asked, &answered);
         }
         if let Some(outcome) = outcome {
             self.state.status.notable_requests.add(notes.caller, self.as_notable(notes, outcome));
@@ -37,7 +37,7 @@ impl RequestLog<'_> {
             CALLER_LEFT => (!notes.waits).then_some(RequestOutcome::Failed),
             status if status >= 500 || notes.has_failed => Some(RequestOutcome::Failed),
             status if status >= 400 || notes.error_code.is_some() => Some(RequestOutcome::Refused),
-            _ => (!notes.waits && self.elapsed() >= SLOW).then_some(RequestOutcome::Slow),
+            _ => (!notes.waits && self.took >= SLOW).then_some(RequestOutcome::Slow),
         }
     }
 
@@ -46,8 +46,8 @@ impl RequestLog<'_> {
         notes.action.as_deref().or(notes.route.as_deref()).unwrap_or(self.path())
     }
 
-    fn user_agent(&self) -> &str {
-        self.user_agent.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default()
+    fn user_agent(&self) -> &[u8] {
+        self.user_agent.as_ref().map_or(&[], HeaderValue::as_bytes)
     }
 
     fn as_notable(&self, notes: &Notes, outcome: RequestOutcome) -> NotableRequest {
@@ -62,7 +62,7 @@ impl RequestLog<'_> {
         NotableRequest {
             id: current_request::id().as_str().to_owned(),
             ended_at: self.state.fleet.shared.clock.now(),
-            seconds: self.elapsed().as_millis() as f64 / 1000.0,
+            seconds: self.took.as_millis() as f64 / 1000.0,
             outcome,
             client: notes.caller.and_then(|lane| callers.name_of(lane)).map(str::to_owned),
             cloud: match &notes.addressed {

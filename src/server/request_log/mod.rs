@@ -29,6 +29,8 @@ pub struct RequestLog<'a> {
     user_agent: Option<HeaderValue>,
     peer: SocketAddr,
     started: Instant,
+    /// With `status`, set by [`Self::answered`].
+    took: Duration,
     status: u16,
     state: &'a App,
     log_all: bool,
@@ -42,6 +44,7 @@ impl<'a> RequestLog<'a> {
             user_agent: request.headers().get(header::USER_AGENT).cloned(),
             peer,
             started: Instant::now(),
+            took: Duration::ZERO,
             status: CALLER_LEFT,
             state,
             log_all,
@@ -52,12 +55,11 @@ impl<'a> RequestLog<'a> {
         self.uri.path()
     }
 
-    pub fn elapsed(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    pub fn set_status(&mut self, status: StatusCode) {
+    /// Returns how long the request took.
+    pub fn answered(&mut self, status: StatusCode) -> Duration {
         self.status = status.as_u16();
+        self.took = self.started.elapsed();
+        self.took
     }
 
     fn code<'n>(&self, notes: &'n Notes) -> Option<&'n str> {
@@ -85,7 +87,7 @@ impl<'a> RequestLog<'a> {
                     action = notes.action.as_deref().map(|action| self.redacted(action)),
                     status = self.status,
                     code = self.code(notes).map(shortened),
-                    ms = self.elapsed().as_micros() as f64 / 1000.0,
+                    ms = self.took.as_micros() as f64 / 1000.0,
                     operation = notes.operation_id,
                     cloud_request_id = notes.cloud_request_id.as_deref().map(shortened),
                     "request"
@@ -117,12 +119,16 @@ fn before_query(text: &str) -> Cow<'_, str> {
 
 impl Drop for RequestLog<'_> {
     fn drop(&mut self) {
-        let notes = current_request::take_notes();
-        self.add_to_figures(&notes);
-        let went_wrong = self.status >= 400 || notes.error_code.is_some();
-        if went_wrong || notes.is_write || self.log_all {
-            self.write(&notes);
+        if self.status == CALLER_LEFT {
+            self.took = self.started.elapsed();
         }
+        current_request::read_notes(|notes| {
+            self.add_to_figures(notes);
+            let went_wrong = self.status >= 400 || notes.error_code.is_some();
+            if went_wrong || notes.is_write || self.log_all {
+                self.write(notes);
+            }
+        });
     }
 }
 

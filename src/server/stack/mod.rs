@@ -28,7 +28,8 @@ use super::request_log::RequestLog;
 use super::revalidation::IfNoneMatch;
 use super::{browsers, capacity};
 use crate::api::current_request::{self, RequestId};
-use crate::api::{AppState, Problem, ServedCloud, wait};
+use crate::api::wait::MayHaveWaited;
+use crate::api::{AppState, Problem, ServedCloud};
 use crate::error::Error;
 use crate::request_span;
 
@@ -166,18 +167,20 @@ impl ConnectionStack<'_> {
         let answer = async {
             let mut log = RequestLog::begin(&request, self.peer.address, state, log_all_requests);
             let mut response = if self.peer.is_past_limit && !capacity::is_probe(log.path()) {
-                (self.stack.doors.refusal)(&request.into_parts().0, capacity::too_many_connections())
+                let refusal = (self.stack.doors.refusal)(&request.into_parts().0, capacity::too_many_connections());
+                log.answered(refusal.status());
+                refusal
             } else {
                 let response = request_span::scope(id.to_header(), pin!(self.answer(request, &mut own))).await;
                 let status = response.status().as_u16();
-                let took = (!response.headers().contains_key(wait::PREFERENCE_APPLIED)).then(|| log.elapsed());
+                let took = Some(log.answered(response.status()));
+                let took = took.filter(|_| response.extensions().get::<MayHaveWaited>().is_none());
                 match response.extensions().get() {
                     Some(ServedCloud(cloud)) => state.status.record_cloud_request(cloud, status, took),
                     None => state.status.record_request(log.path(), status, took),
                 }
                 response
             };
-            log.set_status(response.status());
             response.headers_mut().insert(X_REQUEST_ID, id.to_header());
             response
         };

@@ -72,8 +72,8 @@ impl ConnectionStack<'_> {
             let mut response = (self.stack.doors.refusal)(&head, error);
             let request = Request::from_parts(head, ());
             let mut log = RequestLog::begin(&request, self.peer.address, &self.stack.state, false);
-            log.set_status(response.status());
-            self.stack.state.status.record_request(log.path(), response.status().as_u16(), Some(log.elapsed()));
+            let took = log.answered(response.status());
+            self.stack.state.status.record_request(log.path(), response.status().as_u16(), Some(took));
             response.headers_mut().insert(X_REQUEST_ID, id.to_header());
             response
         };

@@ -13,7 +13,7 @@ use foldhash::fast::{FixedState, RandomState};
 
 pub use self::report::{QueryFilter, QueryOrder, QueryStats};
 use super::by_lane::ByLane;
-use super::callers_text::{MAX_BYTES, cut, products_in, shown, shown_user_agent};
+use super::callers_text::{MAX_BYTES, products_in, shown, shown_user_agent};
 use crate::auth::Auth;
 use crate::clock::Moment;
 use crate::flow::cache::Source;
@@ -29,7 +29,9 @@ const OTHERS: &str = "(other queries)";
 const IDLE: Duration = Duration::from_secs(300);
 /// Of one query.
 const MAX_FILTER_SETS: usize = 200;
-/// Between the names of filters, and between the parts of a key.
+/// Of one client. Past it, all are parsed again.
+const MAX_USER_AGENTS: usize = 256;
+/// Between the names of filters.
 pub const SEPARATOR: char = '\0';
 
 /// What a request asked, without its ids and values.
@@ -41,7 +43,7 @@ pub struct Asked<'a> {
     pub action: &'a str,
     /// Each is followed by [`SEPARATOR`].
     pub filter_names: &'a str,
-    pub user_agent: &'a str,
+    pub user_agent: &'a [u8],
     pub instances: Option<&'a InstanceRead>,
 }
 
@@ -51,6 +53,7 @@ pub struct InstanceRead {
 }
 
 pub struct Answered {
+    pub at: Moment,
     /// `None` if no cache had a part in it.
     pub source: Option<Source>,
     /// The oldest answer that its reader took.
@@ -72,8 +75,17 @@ pub struct Counts {
 
 #[derive(Default)]
 pub struct Queries {
-    clients: ByLane<HashMap<Box<str>, Query, RandomState>>,
+    clients: ByLane<Client>,
     last_id: AtomicU64,
+}
+
+/// Its keys are hashes, so that counting a cached read copies no text. A collision would merge two of its own queries.
+#[derive(Default)]
+struct Client {
+    queries: HashMap<u64, Query, RandomState>,
+    /// For each user agent, the hash of its products. Finding those takes a twentieth of a cached read.
+    products: HashMap<u64, u64, RandomState>,
+    hasher: foldhash::quality::RandomState,
 }
 
 #[derive(Clone)]
@@ -105,45 +117,48 @@ struct InstanceQuery {
 
 impl Queries {
     /// Call it in the request's own task.
-    pub fn record(&self, auth: &Auth, lane: Lane, mut asked: Asked, answered: &Answered, now: Moment) {
-        let mut key = asked.key();
-        let mut queries = self.clients.lock(lane);
-        if let Some(query) = queries.get_mut(&*key) {
-            return query.count(&asked, answered, now);
+    pub fn record(&self, auth: &Auth, lane: Lane, mut asked: Asked, answered: &Answered) {
+        let mut client = self.clients.lock(lane);
+        let mut key = client.key_of(&asked);
+        if let Some(query) = client.queries.get_mut(&key) {
+            return query.count(&asked, answered);
         }
-        if queries.len() >= MAX_QUERIES {
-            let idlest = queries.iter().min_by_key(|(_, query)| query.last_asked);
-            match idlest.filter(|(_, query)| query.last_asked + IDLE <= now).map(|(key, _)| key.clone()) {
-                Some(idle) => drop(queries.remove(&idle)),
-                None => {
-                    asked = Asked { cloud: asked.cloud, action: OTHERS, ..Asked::default() };
-                    key = asked.key();
-                }
-            }
+        if !client.make_room(answered.at) {
+            asked = Asked { cloud: asked.cloud, action: OTHERS, ..Asked::default() };
+            key = client.key_of(&asked);
         }
-        let new = || Query::new(QueryId(self.last_id.fetch_add(1, Ordering::Relaxed)), auth, &asked, now);
-        queries.entry(key.into()).or_insert_with(new).count(&asked, answered, now);
+        let new = || Query::new(QueryId(self.last_id.fetch_add(1, Ordering::Relaxed)), auth, &asked, answered.at);
+        client.queries.entry(key).or_insert_with(new).count(&asked, answered);
     }
 
     pub fn counts(&self) -> HashMap<QueryId, Counts> {
         let mut counts = HashMap::new();
-        for (_, queries) in self.clients.iter() {
-            counts.extend(queries.lock().values().map(|query| (query.id, query.counts())));
+        for (_, client) in self.clients.iter() {
+            counts.extend(client.lock().queries.values().map(|query| (query.id, query.counts())));
         }
         counts
     }
 }
 
-impl Asked<'_> {
-    fn key(&self) -> String {
-        let mut key = String::with_capacity(MAX_BYTES);
-        key.push(if self.instances.is_some_and(|read| read.by_id) { 'i' } else { '-' });
-        for part in [self.cloud.unwrap_or_default(), self.action, self.filter_names] {
-            key.push_str(cut(part, MAX_BYTES));
-            key.push(SEPARATOR);
+impl Client {
+    fn key_of(&mut self, asked: &Asked) -> u64 {
+        let Self { products, hasher, .. } = self;
+        if products.len() >= MAX_USER_AGENTS {
+            products.clear();
         }
-        key.extend(products_in(self.user_agent));
-        key
+        let parse = || hasher.hash_one(products_in(asked.user_agent));
+        let products = *products.entry(hasher.hash_one(asked.user_agent)).or_insert_with(parse);
+        let by_id = asked.instances.is_some_and(|read| read.by_id);
+        hasher.hash_one((asked.cloud, asked.action, asked.filter_names, by_id, products))
+    }
+
+    /// False if it has as many queries as it may, and none is idle.
+    fn make_room(&mut self, now: Moment) -> bool {
+        if self.queries.len() < MAX_QUERIES {
+            return true;
+        }
+        let idlest = self.queries.iter().map(|(key, query)| (query.last_asked, *key)).min();
+        idlest.is_some_and(|(last_asked, key)| last_asked + IDLE <= now && self.queries.remove(&key).is_some())
     }
 }
 
@@ -165,18 +180,18 @@ impl Query {
         }
     }
 
-    fn count(&mut self, asked: &Asked, answered: &Answered, now: Moment) {
+    fn count(&mut self, asked: &Asked, answered: &Answered) {
         let is_hit = answered.source == Some(Source::Hit);
         self.counts.requests += 1;
         self.counts.cache_reads += u64::from(answered.source.is_some());
         self.counts.hits += u64::from(is_hit);
         self.counts.failed += u64::from(answered.has_failed);
-        self.last_asked = now;
+        self.last_asked = answered.at;
         request_calls::count_in(&self.call_millionths);
         if answered.source.is_some() && !is_hit {
             self.max_age = answered.max_age;
             if let Some((query, read)) = self.instances.as_mut().zip(asked.instances) {
-                query.note_miss(&read.filters, answered.source == Some(Source::Miss), now);
+                query.note_miss(&read.filters, answered.source == Some(Source::Miss), answered.at);
             }
         }
     }
