@@ -152,9 +152,8 @@ impl Forwarder {
         }
     }
 
-    pub fn invalidate(&self) {
-        self.replies.invalidate_all();
-        self.polled_replies.invalidate_all();
+    pub fn invalidate(&self) -> usize {
+        self.replies.invalidate_all() + self.polled_replies.invalidate_all()
     }
 
     pub fn cache_stats(&self) -> [CacheStats; 2] {

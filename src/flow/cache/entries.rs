@@ -127,16 +127,18 @@ impl<K: Clone + Eq + Hash, V: Cacheable> Entries<K, V> {
         self.values.remove_if(key, |entry| entry.at < than);
     }
 
-    pub fn invalidate(&self, key: &K) {
+    pub fn invalidate(&self, key: &K) -> usize {
         let mut invalidated_at = self.invalidated_at.lock();
         *invalidated_at = Some(self.clock.moment());
-        self.values.remove(key);
+        self.values.remove(key).is_some().into()
     }
 
-    pub fn invalidate_all(&self) {
+    pub fn invalidate_all(&self) -> usize {
         let mut invalidated_at = self.invalidated_at.lock();
         *invalidated_at = Some(self.clock.moment());
+        let dropped = self.values.len();
         self.values.clear();
+        dropped
     }
 
     /// Locks for one entry at a time, so that no load waits for a whole pass.

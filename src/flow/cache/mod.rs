@@ -155,15 +155,16 @@ where
         self.store().evict_older(key, than);
     }
 
-    pub fn invalidate(&self, key: &K) {
+    /// Returns how many entries it dropped, as [`Self::invalidate_all`] does.
+    pub fn invalidate(&self, key: &K) -> usize {
         // The fence comes first, or a running load could store its value after the removal.
         self.flights.fence(key);
-        self.store().invalidate(key);
+        self.store().invalidate(key)
     }
 
-    pub fn invalidate_all(&self) {
+    pub fn invalidate_all(&self) -> usize {
         self.flights.fence_all();
-        self.store().invalidate_all();
+        self.store().invalidate_all()
     }
 
     pub fn ttl(&self) -> Duration {

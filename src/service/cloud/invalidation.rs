@@ -3,7 +3,6 @@
 use super::{AwsServices, Cloud};
 use crate::error::Error;
 use crate::flow::budget::Priority;
-use crate::flow::cache::CacheStats;
 use crate::model::audit::{Origin, StateChange, Topic};
 use crate::model::node_group::GroupSelector;
 use crate::service::author::Author;
@@ -88,35 +87,15 @@ impl Cloud {
 impl AwsServices {
     fn invalidate(&self, kind: CacheKind, id: Option<&str>) -> Result<usize, Error> {
         match kind {
-            CacheKind::Reservations => {
-                count_dropped(|| self.reservations.cache_stats(), || self.reservations.invalidate(id))
-            }
-            CacheKind::Images => count_dropped(|| self.images.cache_stats(), || self.images.invalidate(id)),
+            CacheKind::Reservations => self.reservations.invalidate(id),
+            CacheKind::Images => self.images.invalidate(id),
             _ => self.invalidate_instances(id),
         }
     }
 
     /// Forwarded replies can describe instances. They notice by themselves when one id has changed.
     fn invalidate_instances(&self, id: Option<&str>) -> Result<usize, Error> {
-        let mut dropped = self.instances.invalidate(id)?;
-        if id.is_none() {
-            dropped += entries(&self.forwarder.cache_stats());
-            self.forwarder.invalidate();
-        }
-        Ok(dropped)
+        let instances = self.instances.invalidate(id)?;
+        Ok(instances + if id.is_none() { self.forwarder.invalidate() } else { 0 })
     }
-}
-
-/// A load that ends during `invalidate` makes the count one too low.
-fn count_dropped(
-    stats: impl Fn() -> Vec<CacheStats>,
-    invalidate: impl FnOnce() -> Result<(), Error>,
-) -> Result<usize, Error> {
-    let before = entries(&stats());
-    invalidate()?;
-    Ok(before.saturating_sub(entries(&stats())))
-}
-
-fn entries(caches: &[CacheStats]) -> usize {
-    caches.iter().map(|cache| cache.entries).sum()
 }

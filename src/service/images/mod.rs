@@ -166,20 +166,16 @@ impl Images {
         })
     }
 
-    /// With an image's id, drops only what names or lists that image.
-    pub fn invalidate(&self, id: Option<&str>) -> Result<(), Error> {
-        let Some(id) = id else {
-            self.listings.invalidate_all();
-            self.parameters.invalidate_all();
-            return Ok(());
-        };
+    /// Returns how many entries it dropped. With an image's id, those are only what names or lists that image.
+    pub fn invalidate(&self, id: Option<&str>) -> Result<usize, Error> {
+        let Some(id) = id else { return Ok(self.listings.invalidate_all() + self.parameters.invalidate_all()) };
         let id = ImageId::parse(id).map_err(Error::invalid)?;
-        invalidate_where(&self.parameters, |_, image_ref| image_ref.image() == Some(&id));
-        invalidate_where(&self.listings, |query, matches| match query {
+        let parameters = invalidate_where(&self.parameters, |_, image_ref| image_ref.image() == Some(&id));
+        let listings = invalidate_where(&self.listings, |query, matches| match query {
             ImageQuery::Ids(ids) => ids.contains(&id),
             ImageQuery::Matching { .. } => matches.images().iter().any(|image| image.id == id),
         });
-        Ok(())
+        Ok(parameters + listings)
     }
 
     /// Whether a cached listing names this image, or is a search that it could enter.
@@ -233,13 +229,11 @@ impl Images {
     }
 }
 
-fn invalidate_where<K, V>(cache: &Cache<K, V, CloudError>, concerns: impl Fn(&K, &V) -> bool)
+fn invalidate_where<K, V>(cache: &Cache<K, V, CloudError>, concerns: impl Fn(&K, &V) -> bool) -> usize
 where
     K: Clone + Eq + Hash + Send + Sync + 'static,
     V: Cacheable,
 {
     let keys: Vec<_> = cache.entries().filter(|(key, entry)| concerns(key, &entry.value)).map(|(key, _)| key).collect();
-    for key in &keys {
-        cache.invalidate(key);
-    }
+    keys.iter().map(|key| cache.invalidate(key)).sum()
 }

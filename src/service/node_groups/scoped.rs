@@ -178,8 +178,6 @@ impl ScopedGroups<'_> {
             Some(id) => Vec::from_iter(self.member(context.group_id(id)?)),
             None => self.members(),
         };
-        let count_parts = || templates.stats().iter().map(|cache| cache.entries).sum::<usize>();
-        let parts = count_parts();
         let groups = entries.iter().map(|entry| usize::from(catalog.fetcher.invalidate(entry))).sum();
         if !matches!(kind, Some(CacheKind::Templates | CacheKind::TargetSizes)) {
             owners.invalidate();
@@ -187,15 +185,14 @@ impl ScopedGroups<'_> {
                 catalog.discovery.invalidate();
             }
         }
+        let mut parts = 0;
         if matches!(kind, None | Some(CacheKind::Templates)) {
             if id.is_none() && !self.selector.is_limited() {
-                templates.invalidate_all_parts();
+                parts += templates.invalidate_all_parts();
             }
-            for entry in &entries {
-                templates.invalidate(entry);
-            }
+            parts += entries.iter().map(|entry| templates.invalidate(entry)).sum::<usize>();
         }
-        Ok([(CacheKind::NodeGroups, groups), (CacheKind::Templates, parts.saturating_sub(count_parts()))])
+        Ok([(CacheKind::NodeGroups, groups), (CacheKind::Templates, parts)])
     }
 }
 

@@ -190,19 +190,13 @@ impl Reservations {
         self.ledger.write(Write { client: client.to_owned(), ids: ids.into_iter().collect(), request, key }).await
     }
 
-    /// Never drops anything from the ledger.
-    pub fn invalidate(&self, id: Option<&str>) -> Result<(), Error> {
-        let Some(id) = id else {
-            self.cache.invalidate_all();
-            return Ok(());
-        };
+    /// Returns how many entries it dropped. It never drops anything from the ledger.
+    pub fn invalidate(&self, id: Option<&str>) -> Result<usize, Error> {
+        let Some(id) = id else { return Ok(self.cache.invalidate_all()) };
         let id = ReservationId::parse(id).map_err(Error::invalid)?;
         let lists_it = self.cache.entries().filter(|(_, entry)| entry.value.ids().contains(&id));
         let queries: Vec<_> = lists_it.map(|(query, _)| query).collect();
-        for query in queries.iter().chain([&ReservationQuery::Id(id)]) {
-            self.cache.invalidate(query);
-        }
-        Ok(())
+        Ok(queries.iter().chain([&ReservationQuery::Id(id)]).map(|query| self.cache.invalidate(query)).sum())
     }
 
     /// Syncs every reservation in the ledger now, and makes searches ask again.

@@ -60,6 +60,16 @@ async fn each_cache_tells_an_id_that_it_held_from_one_that_it_did_not() {
 }
 
 #[tokio::test]
+async fn the_parts_of_a_template_are_counted_for_its_group_and_for_all() {
+    let app = start_with_workers().await;
+    for id in ["workers", ""] {
+        app.get("node-groups/workers/template").await.ok();
+        let said = message(&invalidate(&app, "templates", id).await);
+        assert!(said.contains("2 entries of templates"), "{said}");
+    }
+}
+
+#[tokio::test]
 async fn an_inventory_holds_only_the_instances_that_it_found() {
     let setup = Setup::new().await.aws("inventory = \"1h\"");
     let instance = setup.sim.ec2().seed(1).remove(0);

@@ -111,18 +111,20 @@ impl Templates {
         let _ = self.parts.launch_details(&group.first_choice(), reader).await;
     }
 
-    pub fn invalidate(&self, entry: &Entry) {
+    /// Returns how many parts it dropped, as [`Self::invalidate_all_parts`] does.
+    pub fn invalidate(&self, entry: &Entry) -> usize {
         // Labels, taints and the choice of launch template are part of the group itself.
         self.catalog.fetcher.invalidate(entry);
-        if let Some(group) = entry.group() {
-            self.keeper.look_up_again(&self.parts.invalidate(&group));
-        }
+        let (keys, dropped) = entry.group().map(|group| self.parts.invalidate(&group)).unwrap_or_default();
+        self.keeper.look_up_again(&keys);
         self.prefetcher.check_again(entry.id());
+        dropped
     }
 
-    pub fn invalidate_all_parts(&self) {
-        self.parts.invalidate_all();
+    pub fn invalidate_all_parts(&self) -> usize {
+        let dropped = self.parts.invalidate_all();
         self.keeper.look_up_all_again();
+        dropped
     }
 
     pub fn stats(&self) -> [CacheStats; 2] {

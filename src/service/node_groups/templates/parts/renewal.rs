@@ -111,29 +111,29 @@ impl Parts {
         result
     }
 
-    /// Drops the parts of everything that this group may launch, and returns their keys.
-    pub fn invalidate(&self, group: &Group) -> Vec<PartKey> {
+    /// Drops the parts of everything that this group may launch, and returns their keys and how many were cached.
+    pub fn invalidate(&self, group: &Group) -> (Vec<PartKey>, usize) {
         let mut keys: Vec<_> = self.zone_keys(group).collect();
         for choice in group.choices().iter() {
             keys.extend(self.choice_keys(group, choice, usize::MAX));
         }
-        for key in &keys {
-            match key {
-                PartKey::Launch(launch) => self.launches.invalidate(launch),
-                PartKey::Machine(key) => self.machines.invalidate(key),
-                PartKey::Subnet(subnet) => self.subnet_zones.invalidate(subnet),
-                PartKey::ZoneLabel(zone) => self.zone_labels.invalidate(zone),
-            }
-        }
+        let drop = |key: &PartKey| match key {
+            PartKey::Launch(launch) => self.launches.invalidate(launch),
+            PartKey::Machine(key) => self.machines.invalidate(key),
+            PartKey::Subnet(subnet) => self.subnet_zones.invalidate(subnet),
+            PartKey::ZoneLabel(zone) => self.zone_labels.invalidate(zone),
+        };
+        let dropped = keys.iter().map(drop).sum();
         self.mark_changed();
-        keys
+        (keys, dropped)
     }
 
-    pub fn invalidate_all(&self) {
-        self.launches.invalidate_all();
-        self.machines.invalidate_all();
-        self.subnet_zones.invalidate_all();
-        self.zone_labels.invalidate_all();
+    pub fn invalidate_all(&self) -> usize {
+        let dropped = self.launches.invalidate_all()
+            + self.machines.invalidate_all()
+            + self.subnet_zones.invalidate_all()
+            + self.zone_labels.invalidate_all();
         self.mark_changed();
+        dropped
     }
 }
