@@ -26,6 +26,8 @@ pub fn all(state: &AppState) -> Doors {
         proxy: ec2::proxy::routes().with_state(state.clone()),
         is_read,
         refusal,
+        wants_page: dashboard::wants_page,
+        error_page,
     }
 }
 
@@ -40,10 +42,14 @@ fn refusal(head: &Parts, error: Error) -> Response {
     if is_for_proxy(head) || ec2::serves(head.uri.path()) {
         ec2::refusal(error)
     } else if dashboard::wants_page(&head.uri, &head.headers) {
-        dashboard::refusal(&error)
+        error_page(&error)
     } else {
         Problem::from(error).into_response()
     }
+}
+
+fn error_page(error: &Error) -> Response {
+    server::protect_page(dashboard::refusal(error))
 }
 
 /// Wider than the stack's own rule, which needs the clouds. A standby has none, and must not repeat a proxied write.

@@ -5,14 +5,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
 use tower::ServiceBuilder;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use tower_http::csrf::{CsrfLayer, ProtectionError};
-use tower_http::set_header::SetResponseHeaderLayer;
 
 use crate::api::{AppState, Problem};
 use crate::error::{Code, Error};
@@ -24,16 +23,16 @@ const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(600);
 
 /// Adds the security headers to these routes, and closes their forms to every other origin, listed or not.
 pub fn protect_pages(pages: Router<AppState>) -> Router<AppState> {
-    let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
-    let no_store = HeaderValue::from_static("no-store");
-    pages.route_layer(
-        ServiceBuilder::new()
-            .layer(always(header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY))
-            .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
-            .layer(always(header::REFERRER_POLICY, "same-origin"))
-            .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, no_store))
-            .layer(same_origin_only()),
-    )
+    pages.route_layer(ServiceBuilder::new().map_response(protect_page).layer(same_origin_only()))
+}
+
+pub fn protect_page(mut page: Response) -> Response {
+    let headers = page.headers_mut();
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_SECURITY_POLICY));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    page
 }
 
 /// Lets scripts of the `listed` origins read replies. It never allows credentials, which to a
@@ -57,6 +56,10 @@ pub fn is_preflight<B>(request: &Request<B>) -> bool {
     request.method() == Method::OPTIONS && request.headers().contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
 }
 
+/// Goes with the problem of a cross-site request, so that a browser can be shown a page instead.
+#[derive(Clone)]
+pub struct CrossSite(pub Error);
+
 type Csrf = CsrfLayer<fn(ProtectionError) -> Response>;
 
 /// Refuses what could change something, if a browser sends it for another origin that is not `listed`.
@@ -67,7 +70,7 @@ pub fn csrf(listed: &[String]) -> anyhow::Result<Csrf> {
 fn same_origin_only() -> Csrf {
     CsrfLayer::new().with_rejection_response(|_| {
         let error = Error::new(Code::Forbidden, "a page of another site may not change anything here");
-        Problem::from(error).into_response()
+        (Extension(CrossSite(error.clone())), Problem::from(error)).into_response()
     })
 }
 

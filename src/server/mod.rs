@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::autoscalers::{AutoscalerPorts, PortPlan, Serving};
-pub use self::browsers::{is_loopback_host, protect_pages};
+pub use self::browsers::{is_loopback_host, protect_page, protect_pages};
 pub use self::capacity::connection_limit;
 use self::capacity::{MAX_OVERFLOW, NewestConnections, OVERFLOW_TIMEOUT};
 use self::relay::Relay;

@@ -15,7 +15,7 @@ use arc_swap::ArcSwap;
 use axum::Router;
 use axum::body::Body;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, Method, Request, header};
+use axum::http::{HeaderMap, HeaderName, Method, Request, Uri, header};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::Mutex;
 use tower::util::BoxCloneService;
@@ -52,6 +52,9 @@ pub struct Doors {
     pub is_read: IsRead,
     /// The error in the format of the door that a request is for.
     pub refusal: fn(&Parts, Error) -> Response,
+    /// Whether a person asks, with a browser.
+    pub wants_page: fn(&Uri, &HeaderMap) -> bool,
+    pub error_page: fn(&Error) -> Response,
 }
 
 pub struct Stack {
@@ -192,16 +195,26 @@ impl ConnectionStack<'_> {
             // Boxed, to keep the future of every other request small.
             return Box::pin(self.answer_as_proxy(request)).await;
         }
+        let doors = &self.stack.doors;
+        let wants_page = |request: &Request<Body>| (doors.wants_page)(request.uri(), request.headers());
         if own.configured.options.loopback_hosts_only
             && let Err(error) = browsers::require_loopback_host(request.headers())
         {
-            return Problem::from(error).into_response();
+            return if wants_page(&request) {
+                (doors.error_page)(&error)
+            } else {
+                Problem::from(error).into_response()
+            };
         }
+        let is_form = request.method() == Method::POST && wants_page(&request);
         let if_none_match = IfNoneMatch::of(&request);
         let accept_encoding = AcceptEncoding::of(&request);
         let is_preflight = browsers::is_preflight(&request);
         let Ok(layers) = own.layers.ready().await;
         let Ok(response) = layers.call(request).await;
+        if is_form && let Some(browsers::CrossSite(error)) = response.extensions().get() {
+            return (doors.error_page)(error);
+        }
         // Its status says nothing, and only the browser's console would show why the call fails.
         if is_preflight && !response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN) {
             current_request::note_error_code("origin-not-allowed");

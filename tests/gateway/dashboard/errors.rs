@@ -31,6 +31,20 @@ async fn every_error_page_has_the_navigation_the_clients_name_and_the_policy() {
 }
 
 #[tokio::test]
+async fn a_browser_that_is_turned_away_before_any_page_gets_one_too() {
+    let app = with_workers().await.start().await;
+    let foreign_host = app.get("/").header("host", "gateway.example");
+    let other_site = app.request("POST", "/caches/refresh").header("sec-fetch-site", "cross-site");
+    for (request, says) in [(foreign_host, "use 127.0.0.1 or localhost"), (other_site, "A page of another site")] {
+        let reply = request.header("accept", BROWSER).await;
+        assert!(reply.status == 403 && reply.text.contains(says) && reply.text.contains("href=\"/node-groups\""));
+        assert!(reply.header("content-security-policy").starts_with("default-src 'none'"));
+    }
+    let script = app.request("POST", "refresh").header("sec-fetch-site", "cross-site");
+    script.header("accept", BROWSER).await.problem(403, "forbidden");
+}
+
+#[tokio::test]
 async fn a_program_that_mistypes_a_path_gets_a_problem() {
     let app = with_workers().await.start().await;
     for (path, accept) in [("/node-grups", "*/*"), ("/clouds", "application/json"), ("/v1/cloud", BROWSER)] {
