@@ -2,6 +2,7 @@
 
 use super::view::words;
 use crate::error::{Error, Remedy};
+use crate::model::operation::{OperationError, REPEAT_WARNING};
 
 pub fn explain(error: &Error) -> String {
     let cause = words::sentence(&error.detail);
@@ -9,6 +10,11 @@ pub fn explain(error: &Error) -> String {
         Some(remedy) => format!("{cause} {}", advice(remedy)),
         None => cause,
     }
+}
+
+/// As stored with an operation, but for the idempotency key, which a page has no field for.
+pub fn stored_detail(error: &OperationError) -> String {
+    error.detail.replace(REPEAT_WARNING, "wait for the outcome before you try again")
 }
 
 fn advice(remedy: &Remedy) -> &'static str {

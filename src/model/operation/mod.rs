@@ -20,6 +20,10 @@ pub use self::preview::Preview;
 pub use self::tracking::{FollowUp, Tracking, UnconfirmedCall, WriteRecord};
 pub use self::visibility::{OwnGroups, Visibility};
 
+/// Ends the error of a write whose outcome is unknown. It is not a remedy, since it must stay with the operation for
+/// whoever reads that later.
+pub const REPEAT_WARNING: &str = "do not repeat it except with the same idempotency key";
+
 /// One write, as it now stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Operation {

@@ -115,8 +115,10 @@ async fn a_lost_reply_is_not_called_a_failure_and_is_not_sent_again() {
     let confirmation = confirmation_of(&app, resize_to(&app, "5").await).await;
     app.sim.fail("SetDesiredCapacity", Fault::DropRequest);
     for _ in 0..2 {
-        assert!(message(&confirmation.submit(&app).await).contains("may have taken effect"));
+        let said = message(&confirmation.submit(&app).await);
+        assert!(said.contains("may have taken effect") && said.ends_with("before you try again."), "{said}");
     }
+    assert!(!page(&app, "/operations").await.contains("idempotency"));
     assert_eq!(app.sim.calls("SetDesiredCapacity"), 1);
 }
 

@@ -6,6 +6,7 @@ use askama::Template;
 
 use super::filter::{Filter, TablePage, when_empty};
 use super::node_groups::{ids_meant_by, title_of};
+use crate::api::dashboard::advice::stored_detail;
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::{
@@ -66,7 +67,7 @@ async fn table(request: &PageRequest) -> Result<Table, Error> {
     let rows = operations.iter().map(|operation| {
         let mut state = state_of(operation);
         if let Some(error) = &operation.error {
-            state = state.note(words::shortened(&error.detail, 160));
+            state = state.note(words::shortened(&stored_detail(error), 160));
         }
         let cells = [
             summary(operation),
@@ -150,7 +151,7 @@ pub fn outcome(operation: &Operation) -> Notice {
         OperationState::Failed => "Accepted by the cloud, which later gave up",
     };
     let detail = match (&operation.error, operation.previous_target_size.zip(operation.target_size)) {
-        (Some(error), _) => words::sentence(&error.detail),
+        (Some(error), _) => words::sentence(&stored_detail(error)),
         (None, Some((before, after))) if before != after && operation.state == OperationState::Applied => {
             format!("The target size went from {before} to {after}.")
         }

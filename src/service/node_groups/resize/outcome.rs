@@ -2,7 +2,7 @@
 
 use crate::error::{Code, Error, Remedy};
 use crate::model::node_group::PlanError;
-use crate::model::operation::{NodeOutcome, Operation, OperationState, WriteRecord};
+use crate::model::operation::{NodeOutcome, Operation, OperationState, REPEAT_WARNING, WriteRecord};
 use crate::text::quoted;
 
 /// The most nodes that an error names.
@@ -44,10 +44,8 @@ pub fn conclude(write: &mut WriteRecord, cause: Error) -> Error {
     let error = match state {
         OperationState::Unknown => {
             let what = cause.cloud.as_ref().map_or(cause.detail, |cloud| cloud.to_string());
-            // Not a remedy, since it must stay with the operation for whoever reads that later.
-            let warning = "do not repeat it except with the same idempotency key";
             let detail = format!(
-                "the write may have taken effect ({what}); the gateway finds out by reading the group, so {warning}"
+                "the write may have taken effect ({what}); the gateway finds out by reading the group, so {REPEAT_WARNING}"
             );
             Error { code: Code::OutcomeUnknown, detail, remedy: None, ..cause }
         }
