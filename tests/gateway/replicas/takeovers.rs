@@ -111,6 +111,24 @@ async fn after_a_kill_reads_are_repeated_and_a_write_is_settled_and_never_repeat
 }
 
 #[tokio::test]
+async fn a_wait_that_a_kill_cuts_off_goes_on_at_the_successor() {
+    let estate = Estate::new(SHORT_LEASE).await;
+    let [active, standby] = [estate.setup.replica().await, estate.setup.replica().await];
+    let group = estate.group_at(&standby);
+    let path = format!("node-groups/{}/target-size", group.id);
+    let held = standby.get(&path).await;
+    let gate = estate.setup.sim.hold_next("DescribeAutoScalingGroups");
+    let read = standby.get(&path).no_cache().header("if-none-match", held.header("etag"));
+    let waiter = read.header("prefer", "wait=60").spawn();
+    gate.arrived().await;
+    active.process.kill().await;
+
+    standby.until_metric("replica_active", 1.0).await;
+    group.increase(2).await.ok();
+    assert_eq!((waiter.await.unwrap().ok()["target_size"].clone(), group.writes()), (json!(7), 1));
+}
+
+#[tokio::test]
 async fn a_call_that_the_last_replica_may_still_send_stays_in_doubt_for_all_its_time() {
     let mut estate = Estate::new(SHORT_LEASE).await;
     estate.setup.settings = estate.setup.settings.replace("lag_window = \"300s\"", "lag_window = \"0s\"");

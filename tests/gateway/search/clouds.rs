@@ -27,6 +27,8 @@ async fn an_address_is_found_in_any_account_and_both_doors_share_the_calls() {
 
     app.sim.ec2().launch(at("i-0000000c", "10.1.2.3"));
     assert_eq!(places(&find(&app, "10.1.2.3").no_cache().await.ok()), ["aws i-0000000c", "staging i-0000000b"]);
+    assert!(!page.contains("Only AWS clouds"));
+    assert!(find_on_page(&app, "10.9.9.9").await.text.contains("For a node of tencent, open its group."));
     app.get("/v1/instances?q=*&cloud=tencent").await.problem(422, "unsupported");
 }
 
