@@ -8,23 +8,31 @@ use serde_json::json;
 use super::client::{Client, rounds};
 use crate::sim::{InstanceSpec, KUBERNETES_VERSION, Sim};
 
-/// Three classes that become ready, and one whose image does not exist.
+/// Three classes that become ready, one whose image does not exist, and one for a version that is not published.
 pub async fn declare_node_classes(client: &Client) {
     let classes = [
-        ("general", json!({ "alias": "al2023@latest" }), "web"),
-        ("golden", json!({ "name": "golden-*" }), "data"),
-        ("training", json!({ "alias": "bottlerocket@latest" }), "ml"),
-        ("next-release", json!({ "tags": { "release": "next" } }), "web"),
+        ("general", json!({ "alias": "al2023@latest" }), "data", KUBERNETES_VERSION),
+        ("web", json!({ "name": "golden-*" }), "web", KUBERNETES_VERSION),
+        ("training", json!({ "alias": "bottlerocket@latest" }), "ml", KUBERNETES_VERSION),
+        ("next-release", json!({ "tags": { "release": "next" } }), "web", KUBERNETES_VERSION),
+        ("next-version", json!({ "alias": "al2023@latest" }), "web", "1.34"),
     ];
-    join_all(classes.map(async |(name, image, team)| {
+    join_all(classes.map(async |(name, image, team, version)| {
         let class = json!({
             "ami_selector_terms": [image],
             "capacity_reservation_selector_terms": [{ "tags": { "team": team } }],
-            "kubernetes_version": KUBERNETES_VERSION,
+            "kubernetes_version": version,
         });
         client.put(&format!("aws/node-classes/{name}"), class).await
     }))
     .await;
+}
+
+/// They are discovered anyway. The API explorer's examples need a registration to read and one to delete.
+pub async fn register_groups(client: &Client) {
+    for group in ["workers", "gpu"] {
+        client.put(&format!("aws/node-groups/{group}/registration"), json!({})).await;
+    }
 }
 
 pub async fn run(client: Client, sim: Sim) {

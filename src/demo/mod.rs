@@ -79,7 +79,7 @@ impl Demo {
         let http = client::http()?;
         let [agents, discovery, autoscaler, launcher] =
             CLIENTS.map(|(name, _)| Client::new(&http, &url, name, token(name)));
-        launcher::declare_node_classes(&launcher).await;
+        tokio::join!(launcher::declare_node_classes(&launcher), launcher::register_groups(&launcher));
         let ids = sim.ec2().instance_ids();
         let welcome = welcome::demo(&url, &sim.endpoint(), cluster_address, &ids[0], visitor);
         let mut traffic = JoinSet::new();

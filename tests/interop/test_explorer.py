@@ -3,9 +3,15 @@
 from urllib.parse import urlencode
 
 import pytest
-from browser_rig import press
+from browser_rig import TOKEN, press
 from conftest import BINARY, eventually
 from playwright.sync_api import expect
+
+LIMITS = "Set the resource limits"
+CLAIM = "Claim slots before launching"
+RELEASE = "Release a claim"
+FREEZE = "Freeze writes"
+LIFT = "Lift a freeze"
 
 # Each text whose contrast with what is behind it is below WCAG's 4.5 to 1.
 FAINT_TEXTS = """() => {
@@ -40,10 +46,17 @@ HAS_FOCUS_MARK = """() => {
 
 
 def execute(page, summary):
-    page.get_by_text(summary, exact=True).click()
-    press(page, "Try it out")
-    press(page, "Execute")
-    return page.locator(".live-responses-table")
+    operation = page.locator(".opblock").filter(has=page.get_by_text(summary, exact=True))
+    operation.get_by_text(summary, exact=True).click()
+    press(operation, "Try it out")
+    press(operation, "Execute")
+    return operation.locator(".live-responses-table")
+
+
+def answer_questions(page, agree):
+    asked = []
+    page.on("dialog", lambda dialog: asked.append(dialog.message) or (dialog.accept() if agree else dialog.dismiss()))
+    return asked
 
 
 def test_the_explorer_works_offline_with_the_session(visit):
@@ -52,8 +65,18 @@ def test_the_explorer_works_offline_with_the_session(visit):
 
 def test_a_sample_write_names_a_real_node_and_is_a_dry_run(visit, sim):
     before = sim.ok("GET", "/_sim/groups/mine")
-    expect(execute(visit("/docs"), "Remove named nodes from a group")).to_contain_text('"state": "planned"')
-    assert sim.ok("GET", "/_sim/groups/mine") == before
+    page = visit("/docs")
+    asked = answer_questions(page, agree=False)
+    expect(execute(page, "Remove named nodes from a group")).to_contain_text('"state": "planned"')
+    assert (asked, sim.ok("GET", "/_sim/groups/mine")) == ([], before)
+
+
+def test_a_write_that_is_no_dry_run_is_sent_only_with_consent(visit, gateway):
+    page = visit("/docs")
+    asked = answer_questions(page, agree=False)
+    expect(execute(page, LIMITS)).to_contain_text("Nothing was sent.")
+    assert asked == ["PUT /v1/clouds/aws/resource-limits is not a dry run, and takes effect at once. Send it?"]
+    assert gateway.ok("GET", "/v1/operations", token=TOKEN)["items"] == []
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])
@@ -86,26 +109,42 @@ def example_request(api, path, operation):
     return f"{address}?{query}", body and body["example"]
 
 
-def test_every_example_works_in_the_demo_and_none_changes_a_cloud(browser, launch):
+@pytest.fixture
+def demo(launch):
     demo = launch(BINARY, "demo", "--listen", "127.0.0.1:{port}", "--no-traffic")
     eventually(lambda: "sufficient g4dn.xlarge capacity" in str(demo.request("GET", "/v1/clouds/aws/node-groups")))
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.goto(f"{demo.url}/docs")
-        api = page.evaluate("import('/static/examples.js').then((it) => it.documentWithRealExamples())")
+    return demo
 
-    # The demo has no registration to read and no class `web` to delete until someone makes them.
-    demo.ok("PUT", "/v1/clouds/aws/node-classes/web", {"ami_selector_terms": [{"name": "golden-*"}]})
-    demo.ok("PUT", "/v1/clouds/aws/node-groups/gpu/registration", {})
-    # The gateway makes these ids.
-    unknowable = ("/operations/{id}", "/freezes/{id}", "/claims/{claim}")
+
+@pytest.fixture
+def context(browser, demo):
+    with browser.new_context(base_url=demo.url) as context:
+        yield context
+
+
+def test_what_an_example_makes_in_the_demo_the_next_one_undoes(context):
+    page = context.new_page()
+    page.goto("/docs")
+    asked = answer_questions(page, agree=True)
+    for summary, status in [(CLAIM, "201"), (RELEASE, "204"), (FREEZE, "201"), (LIFT, "204")]:
+        expect(execute(page, summary).locator("tbody .response-col_status")).to_have_text(status)
+    assert len(asked) == 4
+
+
+def test_every_other_example_works_in_the_demo_and_none_changes_a_cloud(demo, context):
+    # Without traffic there is no operation to read yet.
+    demo.ok("PUT", "/v1/clouds/aws/resource-limits", {})
+    page = context.new_page()
+    page.goto("/docs")
+    api = page.evaluate("import('/static/examples.js').then((it) => it.documentWithRealExamples())")
+
     requests = [(method, path, it) for path, methods in api["paths"].items() for method, it in methods.items()]
-    # Last come the writes that would have others refused, and the deletions of what others make.
+    # Last come the writes that would have others refused, and the deletions of what others read.
     late = ("/unavailable", "/freezes")
     requests.sort(key=lambda it: (it[0] == "delete", it[1].endswith(late)))
     refusals = {}
     for method, path, operation in requests:
-        if path.endswith(unknowable):
+        if operation["summary"] in (RELEASE, LIFT):
             continue
         status, reply = demo.request(method.upper(), *example_request(api, path, operation))
         if status >= 300:

@@ -9,6 +9,7 @@ use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
 use crate::api::dashboard::view::Frame;
 use crate::model::node_group::NodeState;
+use crate::model::operation::OperationFilter;
 use crate::service::Cloud;
 
 #[derive(Template)]
@@ -22,8 +23,15 @@ struct Explorer {
 pub async fn show(request: ReadPage) -> PageResult {
     // Only AWS clouds have every route.
     let cloud = request.clouds().min_by_key(|cloud| cloud.aws().is_err());
-    let real_names = cloud.map_or_else(|| json!({}), |cloud| real_names(&request, cloud));
+    let mut real_names = cloud.map_or_else(|| json!({}), |cloud| real_names(&request, cloud));
+    real_names["op-5f0c2a9b7d1e4c3a8b6d0f21"] = latest_operation(&request).await.into();
     render(&Explorer { frame: Frame::fixed(&request, "API"), real_names: real_names.to_string() })
+}
+
+/// `None` also if the database fails, which must not take the explorer down.
+async fn latest_operation(request: &PageRequest) -> Option<String> {
+    let (operations, all) = (&request.state.fleet.operations, OperationFilter::default());
+    Some(operations.list(&request.caller.name, &request.visibility(), &all, None, 1).await.ok()?.pop()?.id)
 }
 
 /// From what was last seen, so it calls no cloud.
@@ -39,5 +47,13 @@ fn real_names(request: &PageRequest, cloud: &Cloud) -> Value {
     let node = nodes.into_iter().find(|node| node.state == NodeState::Running).and_then(|node| node.id);
     let classes = cloud.aws().map(|aws| aws.node_classes.known()).unwrap_or_default();
     let class = classes.first().map(|view| view.class.name.as_str());
-    json!({ "aws": cloud.name(), "workers": group, "i-0123456789abcdef0": node, "web": class })
+    let reservations = cloud.aws().map(|aws| aws.reservations.known()).unwrap_or_default();
+    let reservation = reservations.first().map(|known| known.reservation.id.as_str());
+    json!({
+        "aws": cloud.name(),
+        "workers": group,
+        "i-0123456789abcdef0": node,
+        "web": class,
+        "cr-0123456789abcdef0": reservation,
+    })
 }
