@@ -1,24 +1,56 @@
-// A tick stays with its node when an update moves the node's row onto the page or off it.
+// A tick stays with its node when an update moves the node's row onto the page or off it, and when another form or the
+// chart's span loads the page again.
+
+const FORM = "removal";
+const CARRIED = "fleetgate-ticks";
 
 /** @param {string} selector */
 const boxes = (selector) => [...document.querySelectorAll(selector)].filter((box) => box instanceof HTMLInputElement);
+const tickedNodes = () => boxes("[name=node]:checked").map((box) => box.value);
 
 /** @param {() => void} update */
 export function keepingTicks(update) {
-  const ticked = new Map(boxes("[name=node]:checked").map((box) => [box.value, box]));
+  const nodes = tickedNodes();
   update();
+  tick(nodes);
+}
+
+/** @param {string[]} nodes */
+function tick(nodes) {
   const inTable = new Set();
   for (const box of boxes("td [name=node]")) {
-    box.checked = ticked.has(box.value);
+    box.checked = nodes.includes(box.value);
     inTable.add(box.value);
   }
   for (const box of boxes("#other-ticks [name=node]")) {
     if (inTable.has(box.value)) box.parentElement?.remove();
   }
-  for (const [node, box] of ticked) {
-    if (box.isConnected || inTable.has(node)) continue;
-    const label = Object.assign(document.createElement("label"), { className: "option code" });
-    label.append(box, node);
-    document.getElementById("other-ticks")?.append(label);
-  }
+  const shown = new Set(tickedNodes());
+  document.getElementById("other-ticks")?.append(...nodes.filter((node) => !shown.has(node)).map(otherTick));
+}
+
+/** @param {string} node */
+function otherTick(node) {
+  const box = Object.assign(document.createElement("input"), { type: "checkbox", name: "node", value: node });
+  box.checked = true;
+  box.ariaLabel = `Select ${node}`;
+  box.setAttribute("form", FORM);
+  const label = Object.assign(document.createElement("label"), { className: "option code" });
+  label.append(box, node);
+  return label;
+}
+
+if (document.getElementById(FORM)) {
+  const query = new URLSearchParams(location.search);
+  const key = JSON.stringify([CARRIED, document.body.dataset.client, query.get("cloud"), query.get("id")]);
+  const carry = () => sessionStorage.setItem(key, JSON.stringify(tickedNodes()));
+  // The ticks' own form takes them to the gateway, which knows whether they have been used.
+  addEventListener("submit", ({ target }) => target !== document.getElementById(FORM) && carry());
+  addEventListener("click", ({ target }) => target instanceof Element && target.closest(".segments a") && carry());
+  // Also when Back shows this page again without loading it.
+  addEventListener("pageshow", () => {
+    const carried = sessionStorage.getItem(key);
+    sessionStorage.removeItem(key);
+    if (carried) tick(JSON.parse(carried));
+  });
 }

@@ -134,15 +134,39 @@ def test_ticks_are_kept_across_pages_and_filters(visit, gateway, sim, scripts):
     assert sorted(set(nodes) - set(sim.ok("GET", "/_sim/groups/mine")["members"])) == chosen
 
 
-def test_a_tick_follows_its_node_when_an_update_moves_it_to_another_page(visit, gateway, sim):
+def test_ticks_outlast_the_charts_span_and_other_forms_but_not_their_removal(visit, gateway, sim):
     nodes = grow(gateway, sim, 55)
     page = visit(WORKERS)
     page.get_by_label(f"Select {nodes[0]}").check()
     press(page, "Next")
+    page.get_by_label(f"Select {nodes[54]}").check()
+    page.get_by_role("navigation", name="Span of the charts").get_by_role("link").last.click()
+    page.wait_for_url("**span=*")
+    press(page, "Read it again now")
+    expect(page.get_by_text("The group was read again.")).to_be_visible()
+    expect(page.locator("[name=node]:checked")).to_have_count(2)
+    assert ticked(page) == [nodes[0], nodes[54]]
+
+    press(page, "Preview removal")
+    press(page, "Confirm")
+    expect(figure(page, "Target")).to_have_text("53")
+    wait_for_an_update(page)
+    assert ticked(page) == []
+
+
+def test_a_tick_follows_its_node_when_an_update_moves_it_to_another_page(visit, gateway, sim):
+    nodes = grow(gateway, sim, 55)
+    page = visit(WORKERS)
+    press(page, "Next")
     page.get_by_label(f"Select {nodes[50]}").check()
-    page.get_by_label(f"Select {nodes[0]}").uncheck()
+    press(page, "Previous")
+    expect(page.get_by_role("group", name="Also ticked")).to_contain_text(nodes[50])
     gateway.ok("POST", "/v1/clouds/aws/node-groups/mine/remove-nodes", {"ids": [nodes[1]]}, token=TOKEN)
     gateway.ok("POST", "/v1/clouds/aws/node-groups/mine/refresh", token=TOKEN)
+    expect(page.get_by_role("row").filter(has_text=nodes[50]).get_by_role("checkbox")).to_be_checked()
+    page.get_by_label("State").select_option("running")
+    press(page, "Filter")
+    gateway.ok("POST", "/v1/clouds/aws/node-groups/mine/remove-nodes", {"ids": [nodes[50]]}, token=TOKEN)
     expect(page.get_by_role("group", name="Also ticked")).to_contain_text(nodes[50])
     wait_for_an_update(page)
     assert ticked(page) == [nodes[50]]

@@ -11,6 +11,7 @@ mod form_results;
 mod invalidation;
 mod operations;
 mod pages;
+mod paging;
 mod roles;
 mod scope;
 mod sessions;
@@ -103,6 +104,11 @@ fn unescaped(html: &str) -> String {
 /// The key of each row of the page's tables.
 fn rows(html: &str) -> Vec<String> {
     between(html, "<tr data-key=\"", "\"").map(unescaped).collect()
+}
+
+/// Where each table's `next` or `back` leads.
+pub fn pager_links(html: &str, key: &str) -> Vec<String> {
+    between(html, &format!("data-key=\"{key}\" href=\""), "\"").map(unescaped).collect()
 }
 
 /// The figure in a tile of that label.

@@ -3,7 +3,7 @@
 use fleetgate::sim::{Fault, GroupSpec, ImageSpec, InstanceSpec, Launches, Provider, ReservationSpec};
 use serde_json::json;
 
-use super::{Form, between, calls_at_rest, crawl, encoded, follow, page, rows, submit, unescaped, with_workers};
+use super::{Form, calls_at_rest, crawl, encoded, follow, page, pager_links, rows, submit, unescaped, with_workers};
 use crate::harness::{Setup, TestApp, eventually};
 
 #[tokio::test]
@@ -97,8 +97,7 @@ async fn long_tables_page_and_filter() {
     let nodes = rows(&page(&app, "/node-group?cloud=aws&id=pool-07&page=2").await);
     assert_eq!(nodes.iter().filter(|key| key.starts_with("i-")).count(), 5);
     let newest = page(&app, "/operations").await;
-    let older =
-        rows(&page(&app, &unescaped(between(&newest, "data-key=\"next\" href=\"", "\"").next().unwrap())).await);
+    let older = rows(&page(&app, &pager_links(&newest, "next")[0]).await);
     assert!(older.len() == 2 && older.iter().all(|id| !newest.contains(id)));
 }
 

@@ -1,6 +1,7 @@
 //! The figures of a reservation add up, in the API and on the dashboard.
 
 use super::*;
+use crate::dashboard::pager_links;
 
 const PAGE: &str = "/reservations";
 
@@ -107,9 +108,10 @@ async fn every_claim_can_be_reached_when_both_tables_are_long() {
         claim(&app, 1, 600).await.expect(201);
     }
     let html = app.get(PAGE).await.text;
-    assert!(html.contains("These are 1–50 of 53.") && html.contains(&format!("q={ID}\">53</a>")));
+    assert!(html.contains(&format!("q={ID}\">53</a>")));
     assert_eq!(page_rows(&app, PAGE).await.len(), 50 + 50);
-    assert_eq!(page_rows(&app, "/reservations?page=2").await.len(), 1);
-    assert_eq!(page_rows(&app, &format!("/reservations?cloud=aws&q={ID}&page=2")).await.len(), 1 + 3);
+    let [more_reservations, more_claims] = &pager_links(&html, "next")[..] else { panic!("{html}") };
+    assert_eq!(page_rows(&app, more_reservations).await.len(), 1);
+    assert_eq!(page_rows(&app, more_claims).await.len(), 50 + 3);
     assert_eq!(app.sim.calls(DESCRIBE), 1);
 }

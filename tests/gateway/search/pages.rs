@@ -3,12 +3,12 @@
 use fleetgate::sim::Fault;
 
 use super::{at, find_on_page, places, rows, two_accounts};
+use crate::dashboard::pager_links;
 use crate::harness::TestApp;
 use crate::instances::{DESCRIBE, sorted};
 
 fn link(html: &str, key: &str) -> String {
-    let (_, rest) = html.split_once(&format!("data-key=\"{key}\" href=\"")).unwrap();
-    rest.split_once('"').unwrap().0.replace("&#38;", "&")
+    pager_links(html, key).remove(0)
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use super::filter::{Filter, TablePage, matches_search, when_empty};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Properties, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Notice, PAGE, Page, Properties, Row, Table, Tone, words};
 use crate::config::AutoscalerSettings;
 use crate::error::{Code, Error};
 use crate::model::node_group::GroupSelector;
@@ -49,7 +49,8 @@ pub async fn list(request: ReadPage) -> PageResult {
     };
     let when_empty = when_empty(&request, &["q", "cloud"], advice);
     let filter = Filter::new(&request).text(&request, "q", "Name or node group").clouds(&request);
-    let table = Table::paged(columns, &request.address, &autoscalers, row, when_empty);
+    let page = Page::by_key(&request.address, PAGE, autoscalers, |status| status.settings().name.clone());
+    let table = Table::paged(columns, page, row, when_empty);
     TablePage::render(Frame::live(&request, "Autoscalers"), filter, Ok(table))
 }
 
@@ -184,7 +185,8 @@ fn group_table(request: &PageRequest, status: &AutoscalerStatus) -> Table {
     let columns = &["Node group", "Target nodes", "Bounds", "Warnings", "State"];
     let advice = "It has no node group. Its tags only pick among the groups that its cloud serves, by node_groups, \
                   discover_tags or a registration.";
-    Table::paged(columns, &request.address, &groups, row, when_empty(request, &["q", "state"], advice))
+    let page = Page::by_key(&request.address, PAGE, groups, |group| group.report.id.clone());
+    Table::paged(columns, page, row, when_empty(request, &["q", "state"], advice))
 }
 
 fn group_row(cloud: &str, group: &GroupStatus) -> Row {

@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use crate::api::change_cursor;
 use crate::api::dashboard::advice::explain;
 use crate::api::dashboard::request::PageRequest;
-use crate::api::dashboard::view::{Address, Cell, Pager, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Page, Pager, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::model::instance::InstanceId;
 use crate::model::instance::change::{AddressHolder, Change, ChangeFilter, ChangeKind, ChangedFields, TextChange};
@@ -62,14 +62,15 @@ pub async fn latest(request: &PageRequest, clouds: &[Arc<Cloud>]) -> Section {
 
 pub async fn holders(request: &PageRequest, clouds: &[Arc<Cloud>], address: IpAddr) -> Section {
     let filter = ChangeFilter { address: Some(address), ..ChangeFilter::default() };
-    let row = |holder: &AddressHolder| {
+    let row = |holder: &&AddressHolder| {
         let from = Cell::text(holder.from.map_or("Before the history".to_owned(), exact));
         let until = Cell::text(holder.until.map_or("Still has it".to_owned(), exact));
         Row::new(format!("{} {:?}", holder.instance, holder.from), [link(&holder.cloud, &holder.instance), from, until])
     };
     let table = |page: &HistoryPage| {
         let columns = &["Instance", "From, at the earliest", "Until, at the latest"];
-        let table = Table::paged(columns, &request.address, &page.holders, row, "No instance is on record with it.");
+        let holders = Page::numbered(&request.address, &page.holders);
+        let table = Table::paged(columns, holders, row, "No instance is on record with it.");
         (table, !page.holders.is_empty())
     };
     section(&format!("Who had {address} in {}", names(clouds)), list(request, clouds, filter, 1).await, table)

@@ -7,7 +7,7 @@ use super::filter::{Filter, matches_search, when_empty};
 use super::freezes::{FreezeForm, Freezes};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, PAGE, Page, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::service::Cloud;
 use crate::service::node_groups::GroupView;
@@ -57,19 +57,14 @@ pub async fn list(request: ReadPage) -> PageResult {
         "No node group is known yet. Name some under node_groups in the settings, find them with \
          discover_tags, or register one on the API page."
     };
+    let page = Page::by_key(&request.address, PAGE, groups, |(cloud, group)| format!("{} {}", cloud.name(), group.id));
     let filter = Filter::new(&request).text(&request, "q", "Name or instance type").clouds(&request);
     render(&NodeGroups {
         frame: Frame::live(&request, "Node groups"),
         freezes: Freezes::all(&request),
         freeze_form: FreezeForm::for_clouds(&request),
         filter: filter.list(&request, "state", "State", &["off target", "with errors", "frozen"]),
-        table: Table::paged(
-            columns,
-            &request.address,
-            &groups,
-            row,
-            when_empty(&request, &["q", "cloud", "state"], advice),
-        ),
+        table: Table::paged(columns, page, row, when_empty(&request, &["q", "cloud", "state"], advice)),
     })
 }
 

@@ -3,7 +3,7 @@
 use super::filter::{Filter, TablePage, when_empty};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::PageResult;
-use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Page, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::status::{QueryFilter, QueryOrder, QueryStats};
 
@@ -37,7 +37,8 @@ fn table(request: &PageRequest) -> Result<Table, Error> {
         ];
         Row::new(query.key.to_string(), cells)
     };
-    Ok(Table::paged(COLUMNS, &request.address, &queries, row, when_empty(request, &["client", "cloud"], NONE_YET)))
+    let page = Page::numbered(&request.address, queries);
+    Ok(Table::paged(COLUMNS, page, row, when_empty(request, &["client", "cloud"], NONE_YET)))
 }
 
 fn what(query: &QueryStats) -> Cell {

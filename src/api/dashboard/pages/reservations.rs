@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use super::filter::{Filter, matches_search, when_empty};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Notice, PAGE, Page, Row, Table, Tone, words};
 use crate::model::reservation::{Adjustments, Availability, Claim};
 use crate::service::Cloud;
 use crate::service::reservations::FailedRead;
@@ -15,6 +15,7 @@ use crate::status::Dataset;
 pub const COLUMNS: &[&str] =
     &["Reservation", "State", "Type", "Available, our count", "Cloud's count", "Held", "Claimed", "Ends", "Synced"];
 const CLAIM_COLUMNS: &[&str] = &["Claim", "Client", "Slots left", "Made", "Expires"];
+const CLAIMS_PAGE: &str = "claims";
 
 #[derive(Template)]
 #[template(path = "reservations.html")]
@@ -24,8 +25,6 @@ struct ReservationsPage {
     filter: Filter,
     reservations: Table,
     claims: Table,
-    /// Which of the claims are shown, if there are more and no link leads to them.
-    claims_cut_to: Option<String>,
 }
 
 struct Listed<'a> {
@@ -55,18 +54,16 @@ pub async fn list(request: ReadPage) -> PageResult {
     } else {
         "Unknown, since the reservations could not be read."
     };
-    let (shown, pager) = Table::page_of(&request.address, ledger.len());
-    let is_one_page = shown.len() == ledger.len();
-    let shown = &ledger[shown];
-    let rows = shown.iter().map(|listed| row(listed.cloud, &listed.availability, request.now()));
-    let (claims, claims_cut_to) = claims(&request, shown, is_one_page);
+    let key = |listed: &Listed| format!("{} {}", listed.cloud.name(), listed.availability.reservation.id);
+    // Other reservations have other claims, so turning this page begins those anew.
+    let page = Page::by_key(&request.address.with_view(CLAIMS_PAGE, ""), PAGE, ledger, key);
+    let row = |listed: &Listed| row(listed.cloud, &listed.availability, request.now());
     render(&ReservationsPage {
         frame: Frame::live(&request, "Reservations"),
         failures,
         filter: Filter::new(&request).text(&request, "q", "Id, type, zone, state or client").clouds(&request),
-        reservations: Table::new(COLUMNS, rows, when_empty).with_pager(pager),
-        claims,
-        claims_cut_to,
+        claims: claims(&request, &page.items),
+        reservations: Table::paged(COLUMNS, page, row, when_empty),
     })
 }
 
@@ -77,13 +74,12 @@ fn failure(cloud: &Cloud, FailedRead { at, cause }: &FailedRead, now: DateTime<U
     Notice::new(Tone::Warn, text)
 }
 
-/// An address has one page number, so the claims have pages only while the reservations have none.
-fn claims(request: &PageRequest, shown: &[Listed], may_page: bool) -> (Table, Option<String>) {
+/// The oldest first.
+fn claims(request: &PageRequest, shown: &[Listed]) -> Table {
     let now = request.now();
-    let claims: Vec<_> = shown.iter().flat_map(|it| it.claims.iter().map(move |claim| (it, claim))).collect();
-    let address = if may_page { request.address.clone() } else { request.address.with_view("page", "") };
-    let (range, pager) = Table::page_of(&address, claims.len());
-    let rows = claims[range].iter().map(|(listed, claim)| {
+    let claims = shown.iter().flat_map(|it| it.claims.iter().map(move |claim| (it, claim))).collect();
+    let key = |(_, claim): &(_, &Claim)| format!("{:019} {}", claim.created_at.timestamp_micros(), claim.id.as_str());
+    let row = |(listed, claim): &(&Listed, &Claim)| {
         let reservation = format!("{} in {}", listed.availability.reservation.id, listed.cloud.name());
         let cells = [
             Cell::text(claim.id.as_str()).code().note(reservation),
@@ -93,9 +89,9 @@ fn claims(request: &PageRequest, shown: &[Listed], may_page: bool) -> (Table, Op
             Cell::time(Some(claim.expires_at), now),
         ];
         Row::new(claim.id.as_str(), cells)
-    });
-    let table = Table::new(CLAIM_COLUMNS, rows, "No claim holds a slot of a reservation that is listed above.");
-    if may_page { (table.with_pager(pager), None) } else { (table, pager.next.is_some().then_some(pager.position)) }
+    };
+    let page = Page::by_key(&request.address, CLAIMS_PAGE, claims, key);
+    Table::paged(CLAIM_COLUMNS, page, row, "No claim holds a slot of a reservation that is listed above.")
 }
 
 pub fn row(cloud: &Cloud, availability: &Availability, now: DateTime<Utc>) -> Row {

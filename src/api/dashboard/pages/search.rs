@@ -6,7 +6,7 @@ use super::instance::{properties, read_ago, stale_notice, state_badge};
 use crate::api::cursors::CursorScope;
 use crate::api::dashboard::advice::explain;
 use crate::api::dashboard::request::PageRequest;
-use crate::api::dashboard::view::{Address, Cell, Notice, Properties, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Notice, PAGE, Pager, Properties, Row, Table, Tone, words};
 use crate::api::snapshot::{Rows, Snapshot};
 use crate::error::Error;
 use crate::flow::cache::Freshness;
@@ -39,10 +39,10 @@ pub async fn find(request: &PageRequest, clouds: &[String], typed: &str) -> Resu
 
     let mut address = request.address.clone();
     if has_expired {
-        address = address.with("page", "");
+        address = address.with(PAGE, "");
     }
     let count = snapshot.rows.count();
-    let (shown, _) = Table::page_of(&address, count);
+    let (shown, _) = Pager::numbered(&address, count);
     if shown.len() < count {
         address = address.with("cursor", cursors.pin(&scope, snapshot.rows.fingerprint(), &snapshot, 0, clock));
     }
@@ -60,7 +60,7 @@ pub async fn find(request: &PageRequest, clouds: &[String], typed: &str) -> Resu
 fn page_of(snapshot: &Snapshot<SearchResult>, address: &Address, now: DateTime<Utc>) -> Found {
     let result = &*snapshot.rows;
     let count = result.count();
-    let (shown, pager) = Table::page_of(address, count);
+    let (shown, pager) = Pager::numbered(address, count);
     let shown = Vec::from_iter(shown.filter_map(|index| result.get(index)).map(|(cloud, it)| (cloud, it.details())));
     let columns = &["Instance", "Cloud", "State", "Type", "Zone", "Address", "Launched", "Tags"];
     let rows = shown.iter().map(|(cloud, instance)| row(cloud, instance, now));

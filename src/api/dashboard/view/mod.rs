@@ -6,6 +6,7 @@ mod bars;
 mod chart;
 mod form;
 mod frame;
+mod pager;
 mod table;
 pub mod words;
 
@@ -16,7 +17,8 @@ pub use self::bars::{Histogram, Shares};
 pub use self::chart::{Chart, Plot};
 pub use self::form::{Form, Message, MessageSlot};
 pub use self::frame::{Choice, Frame};
-pub use self::table::{Cell, Checkbox, Pager, ROWS_PER_PAGE, Row, Table};
+pub use self::pager::{PAGE, Page, Pager, ROWS_PER_PAGE};
+pub use self::table::{Cell, Checkbox, Row, Table};
 use crate::status::Severity;
 
 /// What a colour means. The style sheets say which colour that is.

@@ -1,14 +1,10 @@
-//! Tables, which become cards on a phone, and their pages.
-
-use std::fmt::Display;
-use std::ops::Range;
+//! Tables, which become cards on a phone.
 
 use askama::Template;
 use chrono::{DateTime, Utc};
 
-use super::{Address, Tone, words};
+use super::{Address, Page, Pager, Tone, words};
 
-pub const ROWS_PER_PAGE: usize = 50;
 const LONGEST_NOTE: usize = 400;
 /// A longer word may break anywhere, or it would push other columns out of view.
 const LONGEST_WHOLE_WORD: usize = 28;
@@ -150,7 +146,7 @@ pub struct Table {
     /// Why there might be no rows, and what to do about it.
     when_empty: String,
     pager: Option<Pager>,
-    /// The id of a form that the pager sends, with the number of the page, instead of following links.
+    /// The id of a form that the pager sends, with the page that is wanted, instead of following links.
     pub pager_form: Option<&'static str>,
 }
 
@@ -159,35 +155,17 @@ impl Table {
         Self { columns, rows: Vec::from_iter(rows), when_empty: when_empty.to_owned(), pager: None, pager_form: None }
     }
 
-    /// The page of `items` that `address` asks for. Only those become rows.
     pub fn paged<T>(
         columns: &'static [&'static str],
-        address: &Address,
-        items: &[T],
+        page: Page<T>,
         row: impl FnMut(&T) -> Row,
         when_empty: &str,
     ) -> Self {
-        let (shown, pager) = Self::page_of(address, items.len());
-        Self::new(columns, items[shown].iter().map(row), when_empty).with_pager(pager)
-    }
-
-    /// Which of `total` rows `address` asks for. A page past the end is the last.
-    pub fn page_of(address: &Address, total: usize) -> (Range<usize>, Pager) {
-        let pages = total.div_ceil(ROWS_PER_PAGE).max(1);
-        let page = address.query.get("page").parse().unwrap_or(1).clamp(1, pages);
-        let shown = (page - 1) * ROWS_PER_PAGE..total.min(page * ROWS_PER_PAGE);
-        let link = |page: usize| address.with_view("page", page);
-        let [first, last, total] = [shown.start + 1, shown.end, total].map(words::count);
-        let pager = Pager {
-            position: format!("{first}–{last} of {total}"),
-            back: (page > 1).then(|| ("Previous", link(page - 1))),
-            next: (page < pages).then(|| ("Next", link(page + 1))),
-        };
-        (shown, pager)
+        Self::new(columns, page.items.iter().map(row), when_empty).with_pager(page.pager)
     }
 
     pub fn with_pager(self, pager: Pager) -> Self {
-        let has_other_pages = pager.back.is_some() || pager.next.is_some();
+        let has_other_pages = pager.links().next().is_some();
         Self { pager: has_other_pages.then_some(pager), ..self }
     }
 
@@ -195,30 +173,5 @@ impl Table {
     fn headings(&self) -> impl Iterator<Item = (&str, bool)> {
         let cells = self.rows.first().into_iter().flat_map(|row| &row.cells);
         self.columns.iter().zip(cells).map(|(column, cell)| (*column, cell.is_number))
-    }
-}
-
-pub struct Pager {
-    pub position: String,
-    pub back: Option<(&'static str, Address)>,
-    pub next: Option<(&'static str, Address)>,
-}
-
-impl Pager {
-    /// The key, the label and the address of each.
-    fn links(&self) -> impl Iterator<Item = (&'static str, &'static str, &Address)> {
-        let links = [("back", &self.back), ("next", &self.next)];
-        links.into_iter().filter_map(|(key, link)| link.as_ref().map(|(label, address)| (key, *label, address)))
-    }
-}
-
-impl Pager {
-    /// For a list whose parameter `before` says where a page begins. `next` is its value for the following page.
-    pub fn newest_first(address: &Address, next: Option<impl Display>) -> Self {
-        Self {
-            position: "Newest first".to_owned(),
-            back: address.query.non_empty("before").map(|_| ("Newest", address.with_view("before", ""))),
-            next: next.map(|before| ("Older", address.with_view("before", before))),
-        }
     }
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use askama::Template;
 use chrono::{DateTime, Utc};
 
-use super::readiness_badge;
+use super::{NOT_READ, readiness_badge};
 use crate::api::dashboard::pages::reservations;
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Properties, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Frame, Notice, Page, Properties, Row, Table, Tone, words};
 use crate::error::Error;
 use crate::model::image::{
     Candidate, ClassName, ClassStatus, Condition, ConditionKind, Finding, ImageChange, ImageId, Readiness, Truth, Win,
@@ -70,8 +70,8 @@ pub fn details(request: &PageRequest, cloud: &Cloud, view: &ClassView) -> ClassD
     let no_images = when_none(&status.images, view.images_known(), "The terms match no usable image.");
     let no_reservations = when_none(&status.reservations, view.reservations_known, "It selects no active reservation.");
     let image_columns = &["Image", "Why it won", "Created", "Flags", "Requirements"];
-    let images =
-        Table::paged(image_columns, &request.address, status.images.items(), |winner| image(winner, now), &no_images);
+    let winners = Page::numbered(&request.address, status.images.items());
+    let images = Table::paged(image_columns, winners, |winner| image(winner, now), &no_images);
     let selected = view.reservations.iter().map(|availability| reservations::row(cloud, availability, now));
     let changes = status.history.iter().map(|entry| change(entry, now));
     let tables = [
@@ -81,13 +81,15 @@ pub fn details(request: &PageRequest, cloud: &Cloud, view: &ClassView) -> ClassD
         ("Reservations", Table::new(reservations::COLUMNS, selected, &no_reservations)),
         ("Changes of images", Table::new(&["When", "Added", "Removed"], changes, "Its images have not changed.")),
     ];
-    ClassDetails { notice: cause(status), properties, tables }
+    ClassDetails { notice: cause(view), properties, tables }
 }
 
 /// What keeps the class from being ready.
-fn cause(status: &ClassStatus) -> Option<Notice> {
-    let (readiness, condition) = status.readiness();
-    let Condition { kind, message, .. } = condition?;
+fn cause(view: &ClassView) -> Option<Notice> {
+    let (readiness, condition) = view.readiness();
+    let Some(Condition { kind, message, .. }) = condition else {
+        return (readiness == Readiness::Unknown).then(|| Notice::new(Tone::Warn, words::sentence(NOT_READ)));
+    };
     let text = match (readiness, kind) {
         (Readiness::NotReady, _) => return Some(Notice::new(Tone::Bad, format!("Not ready, since {message}."))),
         (_, ConditionKind::AMIsReady) => format!("Its images are unknown: {message}."),

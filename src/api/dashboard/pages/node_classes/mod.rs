@@ -9,11 +9,13 @@ pub use self::class::show;
 use super::filter::{Filter, matches_search, when_empty};
 use crate::api::dashboard::request::ReadPage;
 use crate::api::dashboard::response::{PageResult, render};
-use crate::api::dashboard::view::{Address, Cell, Frame, Row, Table, Tone};
+use crate::api::dashboard::view::{Address, Cell, Frame, PAGE, Page, Row, Table, Tone};
 use crate::model::image::Readiness;
 use crate::service::node_classes::ClassView;
 
 const IMAGES_IN_A_ROW: usize = 4;
+/// Why readiness is unknown, when no condition says.
+const NOT_READ: &str = "not all that it selects has been read yet";
 
 #[derive(Template)]
 #[template(path = "node_classes.html")]
@@ -59,19 +61,14 @@ pub async fn list(request: ReadPage) -> PageResult {
     let columns = &["Node class", "Readiness", "Images", "Reservations", "Resolved", "Next reconcile"];
     let advice = "There are no node classes yet. Create one with PUT /v1/clouds/{cloud}/node-classes/{name}, and the \
                   gateway keeps its images and reservations resolved.";
+    let page = Page::by_key(&request.address, PAGE, classes, |(cloud, view)| format!("{cloud} {}", view.class.name));
     render(&ClassesPage {
         frame: Frame::live(&request, "Node classes"),
         filter: Filter::new(&request)
             .text(&request, "q", "Name or image")
             .list(&request, "readiness", "Readiness", &Readiness::ALL.map(<&str>::from))
             .clouds(&request),
-        table: Table::paged(
-            columns,
-            &request.address,
-            &classes,
-            row,
-            when_empty(&request, &["q", "readiness", "cloud"], advice),
-        ),
+        table: Table::paged(columns, page, row, when_empty(&request, &["q", "readiness", "cloud"], advice)),
     })
 }
 
@@ -97,6 +94,6 @@ fn readiness_with_cause(view: &ClassView) -> Cell {
     match view.readiness() {
         (Readiness::NotReady, _) => badge.note(view.class.status.passed_over.causes().join("; ")),
         (_, Some(condition)) => badge.note(&condition.message),
-        (_, None) => badge,
+        (readiness, None) => badge.note_if(readiness == Readiness::Unknown, NOT_READ),
     }
 }

@@ -10,7 +10,7 @@ use crate::api::dashboard::pages::filter::{Filter, matches_search, when_empty};
 use crate::api::dashboard::request::PageRequest;
 use crate::api::dashboard::response::{PageResult, redirect_to};
 use crate::api::dashboard::submission::WriteForm;
-use crate::api::dashboard::view::{Address, Cell, Checkbox, Form, FormData, Row, Table, Tone, words};
+use crate::api::dashboard::view::{Address, Cell, Checkbox, Form, FormData, PAGE, Page, Row, Table, Tone, words};
 use crate::model::node_group::{Node, NodeState, ScalingMode};
 use crate::service::Cloud;
 use crate::service::node_groups::GroupView;
@@ -58,8 +58,11 @@ impl Nodes {
             row(node, id.map(|id| checkbox(id, ticked.remove(id))))
         };
         let columns = &["Node", "Type", "Zone", "Weight", "State"];
-        let mut table =
-            Table::paged(columns, &request.address, &nodes, row, when_empty(request, &["q", "state"], no_nodes));
+        // Nodes without an instance come last, and can stand for each other.
+        let mut unnamed = (0..).map(|number| format!("~{number:06}"));
+        let key = |node: &Node| node.id.clone().or_else(|| unnamed.next()).unwrap_or_default();
+        let page = Page::by_key(&request.address, PAGE, nodes, key);
+        let mut table = Table::paged(columns, page, row, when_empty(request, &["q", "state"], no_nodes));
         let other_ticks = ticked.into_iter().map(|id| checkbox(id, true)).collect();
 
         let mut filter = Filter::new(request).text(request, "q", "Id or zone").list(request, "state", "State", &STATES);
@@ -104,9 +107,9 @@ fn row(node: &Node, checkbox: Option<Checkbox>) -> Row {
 /// Turns the page or applies the filter.
 pub async fn keep_ticks(form: WriteForm) -> PageResult {
     let fields = &form.fields;
-    let page = match fields.non_empty("page") {
-        Some(number) => form.origin().with_view("page", number),
-        None => form.origin().with_view("page", "").with("q", fields.get("q")).with("state", fields.get("state")),
+    let page = match fields.non_empty(PAGE) {
+        Some(wanted) => form.origin().with_view(PAGE, wanted),
+        None => form.origin().with_view(PAGE, "").with("q", fields.get("q")).with("state", fields.get("state")),
     };
     if fields.non_empty("node").or(fields.non_empty("replace")).is_none() {
         return redirect_to(&page);
