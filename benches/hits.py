@@ -6,10 +6,11 @@ All get the same request, with its token or signature; only fleetgate checks it.
 import asyncio
 from collections.abc import AsyncIterator
 
+from client import Connection
 from crawls import crawling
 from peers import Request, Run, load, peers
 from profiles import top_costs
-from rig import CLOUD, TOKEN, Row, gateway, simulator
+from rig import CLOUD, TOKEN, Row, at_most, gateway, simulator
 from signing import signed_headers
 
 CLIENT = '[clients.bench]\ntoken_env = "BENCH_TOKEN"'
@@ -62,6 +63,23 @@ async def lookups() -> AsyncIterator[Row]:
         yield await top_costs("a signed lookup", ours, asyncio.to_thread(load, ours, request, 64))
 
 
+async def page_faults() -> AsyncIterator[Row]:
+    """Open connections fill the allocator's pages, so their number decides whether a request needs a new one."""
+    async with simulator(100) as sim, gateway(sim, f'cache = {{ ttl = "1h" }}\n{CLIENT}') as ours:
+        lookup = signed(f"&InstanceId.1={(await sim.instance_ids())[0]}")
+        await lookup.reply_of(ours)
+        request, connections, worst = lookup.encode(), [], 0.0
+        for _ in range(128):
+            connections.append(await Connection.open(ours.port))
+            before = ours.page_faults()
+            for _ in range(200):
+                await connections[-1].send(request)
+            worst = max(worst, (ours.page_faults() - before) / 200)
+        for connection in connections:
+            connection.close()
+    yield at_most("Signed `/ec2`, with the worst of 1 to 128 connections open", worst, "page faults each", 0.5)
+
+
 async def full_listing() -> AsyncIterator[Row]:
     settings = f'timeout = "2m"\ninventory_in_memory = true\n{CLIENT}'
     async with simulator(LISTED, estate=True) as sim, crawling(sim, 3600, more=settings) as ours, peers() as others:
@@ -78,6 +96,6 @@ async def full_listing() -> AsyncIterator[Row]:
 
 
 async def run() -> AsyncIterator[Row]:
-    for benchmark in (lookups, full_listing):
+    for benchmark in (lookups, page_faults, full_listing):
         async for row in benchmark():
             yield row

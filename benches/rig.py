@@ -69,6 +69,10 @@ class Server:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
+    def page_faults(self) -> int:
+        """The minor ones, which give it memory."""
+        return int(Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()[7])
+
     def cpu_seconds(self) -> float:
         """User and system time of the process and its children."""
         ticks = 0

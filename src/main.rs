@@ -1,10 +1,14 @@
 //! The `fleetgate` binary.
 
+use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_purge_delay};
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    // Freed memory goes back to the system at once. With any delay, that of several crawls stays resident.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    // Freed memory goes back to the system at once, or that of several crawls would stay resident. Only the allocator's
+    // smallest pages, of 64 KiB, wait a few milliseconds: with some numbers of connections, each request empties one.
+    mimalloc::option_set(mi_option_arena_purge_immediate_size, 128);
+    mimalloc::option_set(mi_option_purge_delay, 1);
     fleetgate::main()
 }
