@@ -20,7 +20,8 @@ export async function documentWithRealExamples() {
     const sample = api.components.schemas[body?.schema?.$ref?.split("/").pop() ?? ""]?.example;
     const isDryRun = sample?.dry_run || operation.parameters?.some((it) => it.name === "dry_run" && it.example);
     if (!isRead(method, path) && !isDryRun) continue;
-    if (body) body.example = withRealNames(sample);
+    // Other bodies name no group or node, but a tag's value may look like a name.
+    if (body && sample?.dry_run) body.example = withRealNames(sample);
     for (const parameter of operation.parameters ?? []) {
       if ("example" in parameter) parameter.example = withRealNames(parameter.example);
     }

@@ -17,22 +17,27 @@ const explorer = start({
   displayRequestDuration: true,
   // The default's numbers are too faint.
   syntaxHighlight: { theme: "tomorrow-night" },
+  // With it, Swagger UI cannot show the outcome of a request that was not sent.
+  showMutatedRequest: false,
   requestInterceptor: confirmWrite,
   responseInterceptor: offerNewId,
 });
 
 /** @param {Sent} request */
 function confirmWrite(request) {
-  const { pathname, searchParams } = new URL(request.url, location.href);
-  if (isRead(request.method ?? "GET", pathname) || searchParams.get("dry_run") === "true" || isDryRun(request.body)) {
-    return request;
-  }
-  if (confirm(`${request.method} ${pathname} is not a dry run, and takes effect at once. Send it?`)) return request;
+  const url = new URL(request.url, location.href);
+  if (isRead(request.method ?? "GET", url.pathname) || isDryRun(url, request.body)) return request;
+  if (confirm(`${request.method} ${url.pathname} is not a dry run, and takes effect at once. Send it?`)) return request;
   throw new Error("Nothing was sent.");
 }
 
-/** @param {string} [body] */
-function isDryRun(body = "") {
+/**
+ * A node class takes it in the query, since its body may be a manifest. A route that has none refuses it in the body.
+ * @param {URL} url
+ * @param {string} [body]
+ */
+function isDryRun({ pathname, searchParams }, body = "") {
+  if (pathname.split("/")[4] === "node-classes") return searchParams.get("dry_run") === "true";
   try {
     return JSON.parse(body).dry_run === true;
   } catch {

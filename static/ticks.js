@@ -2,7 +2,8 @@
 // chart's span loads the page again.
 
 const FORM = "removal";
-const CARRIED = "fleetgate-ticks";
+/** Long enough to read a preview and come back. */
+const CARRIED_MS = 300_000;
 
 /** @param {string} selector */
 const boxes = (selector) => [...document.querySelectorAll(selector)].filter((box) => box instanceof HTMLInputElement);
@@ -40,17 +41,30 @@ function otherTick(node) {
   return label;
 }
 
-if (document.getElementById(FORM)) {
+function carryTicksOverLoads() {
   const query = new URLSearchParams(location.search);
-  const key = JSON.stringify([CARRIED, document.body.dataset.client, query.get("cloud"), query.get("id")]);
-  const carry = () => sessionStorage.setItem(key, JSON.stringify(tickedNodes()));
+  const key = JSON.stringify(["fleetgate-ticks", document.body.dataset.client, query.get("cloud"), query.get("id")]);
+  const replace = () => boxes("[name=replace]");
+  let returnsHere = false;
+  addEventListener("click", ({ target }) => {
+    returnsHere = target instanceof Element && target.closest(".segments a") !== null;
+  });
   // The ticks' own form takes them to the gateway, which knows whether they have been used.
-  addEventListener("submit", ({ target }) => target !== document.getElementById(FORM) && carry());
-  addEventListener("click", ({ target }) => target instanceof Element && target.closest(".segments a") && carry());
-  // Also when Back shows this page again without loading it.
+  addEventListener("submit", ({ target }) => {
+    returnsHere = target !== document.getElementById(FORM);
+  });
+  addEventListener("pagehide", () => {
+    const carried = { nodes: tickedNodes(), replaces: replace()[0]?.checked, until: Date.now() + CARRIED_MS };
+    if (returnsHere) sessionStorage.setItem(key, JSON.stringify(carried));
+    returnsHere = false;
+  });
   addEventListener("pageshow", () => {
-    const carried = sessionStorage.getItem(key);
+    const carried = JSON.parse(sessionStorage.getItem(key) ?? "null");
     sessionStorage.removeItem(key);
-    if (carried) tick(JSON.parse(carried));
+    if (!carried || carried.until < Date.now()) return;
+    tick(carried.nodes);
+    for (const box of replace()) box.checked = carried.replaces;
   });
 }
+
+if (document.getElementById(FORM)) carryTicksOverLoads();

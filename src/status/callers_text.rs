@@ -7,7 +7,7 @@ use crate::auth::Callers;
 /// Of a path, an action, a user agent, or the names of filters.
 pub const MAX_BYTES: usize = 256;
 /// A token that begins in the part that is shown ends within this.
-const SEARCHED_BYTES: usize = 1024;
+pub const SEARCHED_BYTES: usize = 1024;
 
 /// Only whole tokens are looked for. The caller can read the result, so a match of less would confirm a guess.
 pub fn shown(callers: &Callers, text: &str, max_bytes: usize) -> String {
@@ -19,7 +19,7 @@ pub fn shown(callers: &Callers, text: &str, max_bytes: usize) -> String {
     format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
 }
 
-fn cut(text: &str, max_bytes: usize) -> &str {
+pub fn cut(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 

@@ -140,13 +140,16 @@ def test_ticks_outlast_the_charts_span_and_other_forms_but_not_their_removal(vis
     page.get_by_label(f"Select {nodes[0]}").check()
     press(page, "Next")
     page.get_by_label(f"Select {nodes[54]}").check()
+    page.get_by_label("Replace them").check()
     page.get_by_role("navigation", name="Span of the charts").get_by_role("link").last.click()
     page.wait_for_url("**span=*")
     press(page, "Read it again now")
     expect(page.get_by_text("The group was read again.")).to_be_visible()
     expect(page.locator("[name=node]:checked")).to_have_count(2)
     assert ticked(page) == [nodes[0], nodes[54]]
+    expect(page.get_by_label("Replace them")).to_be_checked()
 
+    page.get_by_label("Replace them").uncheck()
     press(page, "Preview removal")
     press(page, "Confirm")
     expect(figure(page, "Target")).to_have_text("53")

@@ -149,5 +149,7 @@ def test_every_other_example_works_in_the_demo_and_none_changes_a_cloud(demo, co
         status, reply = demo.request(method.upper(), *example_request(api, path, operation))
         if status >= 300:
             refusals[operation["operationId"]] = reply["detail"]
+        elif path.endswith("/search"):
+            assert reply["items"], path
     assert refusals == {}
     assert not any(it["target_size"] for it in demo.ok("GET", "/v1/operations")["items"])

@@ -195,18 +195,14 @@ impl ConnectionStack<'_> {
             // Boxed, to keep the future of every other request small.
             return Box::pin(self.answer_as_proxy(request)).await;
         }
-        let doors = &self.stack.doors;
-        let wants_page = |request: &Request<Body>| (doors.wants_page)(request.uri(), request.headers());
         if own.configured.options.loopback_hosts_only
             && let Err(error) = browsers::require_loopback_host(request.headers())
         {
-            return if wants_page(&request) {
-                (doors.error_page)(&error)
-            } else {
-                Problem::from(error).into_response()
-            };
+            // Also for a browser. Under this name, a page could load no style and lead nowhere.
+            return Problem::from(error).into_response();
         }
-        let is_form = request.method() == Method::POST && wants_page(&request);
+        let doors = &self.stack.doors;
+        let is_form = request.method() == Method::POST && (doors.wants_page)(request.uri(), request.headers());
         let if_none_match = IfNoneMatch::of(&request);
         let accept_encoding = AcceptEncoding::of(&request);
         let is_preflight = browsers::is_preflight(&request);

@@ -1,6 +1,7 @@
 //! Counts each client's requests by their kind, which is called a query.
 
 mod advice;
+mod keys;
 mod report;
 
 use std::collections::HashMap;
@@ -11,9 +12,10 @@ use std::time::Duration;
 
 use foldhash::fast::{FixedState, RandomState};
 
+use self::keys::Keys;
 pub use self::report::{QueryFilter, QueryOrder, QueryStats};
 use super::by_lane::ByLane;
-use super::callers_text::{MAX_BYTES, products_in, shown, shown_user_agent};
+use super::callers_text::{MAX_BYTES, shown, shown_user_agent};
 use crate::auth::Auth;
 use crate::clock::Moment;
 use crate::flow::cache::Source;
@@ -29,9 +31,7 @@ const OTHERS: &str = "(other queries)";
 const IDLE: Duration = Duration::from_secs(300);
 /// Of one query.
 const MAX_FILTER_SETS: usize = 200;
-/// Of one client. Past it, all are parsed again.
-const MAX_USER_AGENTS: usize = 256;
-/// Between the names of filters.
+/// Between the names of filters, and between the parts of a key.
 pub const SEPARATOR: char = '\0';
 
 /// What a request asked, without its ids and values.
@@ -79,13 +79,10 @@ pub struct Queries {
     last_id: AtomicU64,
 }
 
-/// Its keys are hashes, so that counting a cached read copies no text. A collision would merge two of its own queries.
 #[derive(Default)]
 struct Client {
-    queries: HashMap<u64, Query, RandomState>,
-    /// For each user agent, the hash of its products. Finding those takes a twentieth of a cached read.
-    products: HashMap<u64, u64, RandomState>,
-    hasher: foldhash::quality::RandomState,
+    queries: HashMap<Box<str>, Query, RandomState>,
+    keys: Keys,
 }
 
 #[derive(Clone)]
@@ -118,17 +115,19 @@ struct InstanceQuery {
 impl Queries {
     /// Call it in the request's own task.
     pub fn record(&self, auth: &Auth, lane: Lane, mut asked: Asked, answered: &Answered) {
-        let mut client = self.clients.lock(lane);
-        let mut key = client.key_of(&asked);
-        if let Some(query) = client.queries.get_mut(&key) {
+        let Client { queries, keys } = &mut *self.clients.lock(lane);
+        if let Some(query) = queries.get_mut(keys.of(&asked)) {
             return query.count(&asked, answered);
         }
-        if !client.make_room(answered.at) {
-            asked = Asked { cloud: asked.cloud, action: OTHERS, ..Asked::default() };
-            key = client.key_of(&asked);
+        if queries.len() >= MAX_QUERIES {
+            let idlest = queries.iter().min_by_key(|(_, query)| query.last_asked);
+            match idlest.filter(|(_, query)| query.last_asked + IDLE <= answered.at).map(|(key, _)| key.clone()) {
+                Some(idle) => drop(queries.remove(&idle)),
+                None => asked = Asked { cloud: asked.cloud, action: OTHERS, ..Asked::default() },
+            }
         }
         let new = || Query::new(QueryId(self.last_id.fetch_add(1, Ordering::Relaxed)), auth, &asked, answered.at);
-        client.queries.entry(key).or_insert_with(new).count(&asked, answered);
+        queries.entry(keys.of(&asked).into()).or_insert_with(new).count(&asked, answered);
     }
 
     pub fn counts(&self) -> HashMap<QueryId, Counts> {
@@ -137,28 +136,6 @@ impl Queries {
             counts.extend(client.lock().queries.values().map(|query| (query.id, query.counts())));
         }
         counts
-    }
-}
-
-impl Client {
-    fn key_of(&mut self, asked: &Asked) -> u64 {
-        let Self { products, hasher, .. } = self;
-        if products.len() >= MAX_USER_AGENTS {
-            products.clear();
-        }
-        let parse = || hasher.hash_one(products_in(asked.user_agent));
-        let products = *products.entry(hasher.hash_one(asked.user_agent)).or_insert_with(parse);
-        let by_id = asked.instances.is_some_and(|read| read.by_id);
-        hasher.hash_one((asked.cloud, asked.action, asked.filter_names, by_id, products))
-    }
-
-    /// False if it has as many queries as it may, and none is idle.
-    fn make_room(&mut self, now: Moment) -> bool {
-        if self.queries.len() < MAX_QUERIES {
-            return true;
-        }
-        let idlest = self.queries.iter().map(|(key, query)| (query.last_asked, *key)).min();
-        idlest.is_some_and(|(last_asked, key)| last_asked + IDLE <= now && self.queries.remove(&key).is_some())
     }
 }
 

@@ -31,15 +31,13 @@ async fn every_error_page_has_the_navigation_the_clients_name_and_the_policy() {
 }
 
 #[tokio::test]
-async fn a_browser_that_is_turned_away_before_any_page_gets_one_too() {
+async fn a_form_from_another_site_is_refused_with_a_page() {
     let app = with_workers().await.start().await;
-    let foreign_host = app.get("/").header("host", "gateway.example");
-    let other_site = app.request("POST", "/caches/refresh").header("sec-fetch-site", "cross-site");
-    for (request, says) in [(foreign_host, "use 127.0.0.1 or localhost"), (other_site, "A page of another site")] {
-        let reply = request.header("accept", BROWSER).await;
-        assert!(reply.status == 403 && reply.text.contains(says) && reply.text.contains("href=\"/node-groups\""));
-        assert!(reply.header("content-security-policy").starts_with("default-src 'none'"));
-    }
+    let form = app.request("POST", "/caches/refresh").header("sec-fetch-site", "cross-site");
+    let reply = form.header("accept", BROWSER).await;
+    assert_eq!(reply.status, 403);
+    assert!(reply.text.contains("A page of another site") && reply.text.contains("href=\"/node-groups\""));
+    assert!(reply.header("content-security-policy").starts_with("default-src 'none'"));
     let script = app.request("POST", "refresh").header("sec-fetch-site", "cross-site");
     script.header("accept", BROWSER).await.problem(403, "forbidden");
 }

@@ -111,7 +111,7 @@ async fn after_a_kill_reads_are_repeated_and_a_write_is_settled_and_never_repeat
 }
 
 #[tokio::test]
-async fn a_wait_that_a_kill_cuts_off_goes_on_at_the_successor() {
+async fn a_read_that_a_kill_cuts_off_may_still_wait_at_the_successor() {
     let estate = Estate::new(SHORT_LEASE).await;
     let [active, standby] = [estate.setup.replica().await, estate.setup.replica().await];
     let group = estate.group_at(&standby);
@@ -125,7 +125,8 @@ async fn a_wait_that_a_kill_cuts_off_goes_on_at_the_successor() {
 
     standby.until_metric("replica_active", 1.0).await;
     group.increase(2).await.ok();
-    assert_eq!((waiter.await.unwrap().ok()["target_size"].clone(), group.writes()), (json!(7), 1));
+    let changed = waiter.await.unwrap();
+    assert_eq!((&changed.ok()["target_size"], changed.header("preference-applied")), (&json!(7), "wait=60"));
 }
 
 #[tokio::test]
