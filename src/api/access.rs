@@ -102,6 +102,12 @@ impl Access {
         self.visible_clouds().iter().map(|cloud| cloud.name().to_owned()).collect()
     }
 
+    /// Whether or not they work.
+    pub fn aws_cloud_names(&self) -> Vec<String> {
+        let aws = self.visible_clouds().into_iter().filter(|cloud| cloud.connection.aws.is_some());
+        aws.map(|cloud| cloud.name().to_owned()).collect()
+    }
+
     /// The caller's own node groups in `cloud`.
     pub fn groups_of<'a>(&'a self, cloud: &'a Cloud) -> ScopedGroups<'a> {
         cloud.node_groups.scoped(&self.caller.groups)

@@ -43,14 +43,9 @@ pub struct UnansweredCloud<'a> {
 }
 
 impl Access {
-    /// The cloud that was named, or else all of the caller's AWS clouds, whether or not they work.
+    /// The cloud that was named, or else all of the caller's AWS clouds.
     pub(super) fn clouds_to_search(&self, named: Option<&str>) -> Result<Vec<String>, Error> {
-        let mut clouds = self.visible_clouds();
-        clouds.retain(|cloud| named.map_or(cloud.connection.aws.is_some(), |name| cloud.name() == name));
-        match named {
-            Some(name) if clouds.is_empty() => Err(self.unknown_cloud(name)),
-            _ => Ok(clouds.iter().map(|cloud| cloud.name().to_owned()).collect()),
-        }
+        named.map_or_else(|| Ok(self.aws_cloud_names()), |name| Ok(vec![self.require_visible(name)?.to_owned()]))
     }
 
     /// `clouds` come from [`Self::clouds_to_search`].

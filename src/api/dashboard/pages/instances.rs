@@ -23,7 +23,7 @@ struct Instances<'a> {
 }
 
 pub async fn search(request: ReadPage) -> PageResult {
-    let searchable = request.clouds_to_search(None)?;
+    let searchable = request.aws_cloud_names();
     let chosen = request.clouds_to_search(request.address.query.non_empty("cloud"))?;
     let typed = request.param("q");
     let mut page = Instances {

@@ -33,7 +33,7 @@ pub async fn submit(form: ReadForm) -> PageResult {
 
 pub async fn show(request: ReadPage) -> PageResult {
     let form = request.form("manifest", PATH);
-    let clouds = request.clouds_to_search(None)?;
+    let clouds = request.aws_cloud_names();
     let mut page = CheckPage {
         frame: Frame::fixed(&request, "Check a manifest"),
         clouds: Choice::among(clouds.iter().map(String::as_str), form.typed.get("cloud")),
