@@ -45,7 +45,8 @@ pub fn conclude(write: &mut WriteRecord, cause: Error) -> Error {
         OperationState::Unknown => {
             let what = cause.cloud.as_ref().map_or(cause.detail, |cloud| cloud.to_string());
             let detail = format!(
-                "the write may have taken effect ({what}); the gateway finds out by reading the group, so {REPEAT_WARNING}"
+                "the write may have taken effect ({what}); the gateway finds out by reading the group, \
+                 so {REPEAT_WARNING}"
             );
             Error { code: Code::OutcomeUnknown, detail, remedy: None, ..cause }
         }
