@@ -108,4 +108,4 @@ def test_without_traffic_it_shows_three_clouds_a_failed_launch_and_classes_in_bo
     classes = demo.ok("GET", "/v1/clouds/aws/node-classes")["items"]
     conditions = [condition for node_class in classes for condition in node_class["status"]["conditions"]]
     assert {condition["status"] for condition in conditions if condition["type"] == "AMIsReady"} == {"True", "False"}
-    assert demo.ok("GET", "/v1/operations")["items"] == []
+    assert [operation["kind"] for operation in demo.ok("GET", "/v1/operations")["items"]] == ["register"] * 2

@@ -132,8 +132,6 @@ def test_what_an_example_makes_in_the_demo_the_next_one_undoes(context):
 
 
 def test_every_other_example_works_in_the_demo_and_none_changes_a_cloud(demo, context):
-    # Without traffic there is no operation to read yet.
-    demo.ok("PUT", "/v1/clouds/aws/resource-limits", {})
     page = context.new_page()
     page.goto("/docs")
     api = page.evaluate("import('/static/examples.js').then((it) => it.documentWithRealExamples())")
