@@ -14,6 +14,7 @@ from rig import CLOUD, TOKEN, Row, at_most, gateway, simulator
 from signing import signed_headers
 
 CLIENT = '[clients.bench]\ntoken_env = "BENCH_TOKEN"'
+LONG_LIVED = f'cache = {{ ttl = "1h" }}\n{CLIENT}'
 LISTED = 100_000
 
 
@@ -38,8 +39,7 @@ def at_least(work: str, ratio: float, least: float) -> Row:
 
 
 async def lookups() -> AsyncIterator[Row]:
-    settings = f'cache = {{ ttl = "1h" }}\n{CLIENT}'
-    async with simulator(100) as sim, gateway(sim, settings) as ours, peers() as others:
+    async with simulator(100) as sim, gateway(sim, LONG_LIVED) as ours, peers() as others:
         instance = (await sim.instance_ids())[0]
         request = Request("GET", f"{CLOUD}/instances/{instance}", {"host": "bench", "authorization": f"Bearer {TOKEN}"})
         body = await request.reply_of(ours)
@@ -65,7 +65,7 @@ async def lookups() -> AsyncIterator[Row]:
 
 async def page_faults() -> AsyncIterator[Row]:
     """Open connections fill the allocator's pages, so their number decides whether a request needs a new one."""
-    async with simulator(100) as sim, gateway(sim, f'cache = {{ ttl = "1h" }}\n{CLIENT}') as ours:
+    async with simulator(100) as sim, gateway(sim, LONG_LIVED) as ours:
         lookup = signed(f"&InstanceId.1={(await sim.instance_ids())[0]}")
         await lookup.reply_of(ours)
         request, connections, worst = lookup.encode(), [], 0.0

@@ -40,6 +40,11 @@ def at_most(work: str, figure: float, unit: str, most: float | None) -> Row:
     return Row(work, measured) if most is None else Row(work, measured, f"at most {most:,g} {unit}", figure <= most)
 
 
+def stat_of(pid: int) -> list[str]:
+    """The fields after the process's name, which may hold spaces."""
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+
+
 @dataclass(frozen=True)
 class Server:
     port: int
@@ -71,14 +76,14 @@ class Server:
 
     def page_faults(self) -> int:
         """The minor ones, which give it memory."""
-        return int(Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()[7])
+        return int(stat_of(self.pid)[7])
 
     def cpu_seconds(self) -> float:
         """User and system time of the process and its children."""
         ticks = 0
         children = (path.read_text().split() for path in Path(f"/proc/{self.pid}/task").glob("*/children"))
         for pid in [str(self.pid), *(child for some in children for child in some)]:
-            fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+            fields = stat_of(int(pid))
             ticks += int(fields[11]) + int(fields[12])
         return ticks / os.sysconf("SC_CLK_TCK")
 
