@@ -162,9 +162,8 @@ impl ById {
         }
     }
 
-    pub fn invalidate(&self) {
-        self.remote_filter_results.invalidate_all();
-        self.cache.invalidate_all();
+    pub fn invalidate(&self) -> usize {
+        self.remote_filter_results.invalidate_all() + self.cache.invalidate_all()
     }
 
     pub fn cache_stats(&self) -> [CacheStats; 2] {

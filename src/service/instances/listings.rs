@@ -98,8 +98,8 @@ impl Listings {
         self.overlay.apply(Served { value: selection, provenance }, Origin::Crawl(crawl), filters, reader).await
     }
 
-    pub fn invalidate(&self) {
-        self.cache.invalidate_all();
+    pub fn invalidate(&self) -> usize {
+        self.cache.invalidate_all()
     }
 
     pub fn stats(&self) -> CacheStats {

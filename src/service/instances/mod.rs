@@ -276,13 +276,11 @@ impl Instances {
             self.mark_changed(&[id]);
             return Ok(was_cached.into());
         }
-        let entries = self.cache_stats().iter().map(|cache| cache.entries).sum();
+        let crawled = self.inventory.as_ref().map_or(0, |inventory| inventory.stats().entries);
         if let Some(inventory) = &self.inventory {
             inventory.invalidate();
         }
-        self.listings.invalidate();
-        self.by_id.invalidate();
-        Ok(entries)
+        Ok(crawled + self.listings.invalidate() + self.by_id.invalidate())
     }
 
     pub fn cache_stats(&self) -> Vec<CacheStats> {

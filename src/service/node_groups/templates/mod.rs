@@ -115,8 +115,11 @@ impl Templates {
     pub fn invalidate(&self, entry: &Entry) -> usize {
         // Labels, taints and the choice of launch template are part of the group itself.
         self.catalog.fetcher.invalidate(entry);
-        let (keys, dropped) = entry.group().map(|group| self.parts.invalidate(&group)).unwrap_or_default();
-        self.keeper.look_up_again(&keys);
+        let dropped = entry.group().map_or(0, |group| {
+            let (keys, dropped) = self.parts.invalidate(&group);
+            self.keeper.look_up_again(&keys);
+            dropped
+        });
         self.prefetcher.check_again(entry.id());
         dropped
     }

@@ -117,13 +117,13 @@ impl Parts {
         for choice in group.choices().iter() {
             keys.extend(self.choice_keys(group, choice, usize::MAX));
         }
-        let drop = |key: &PartKey| match key {
+        let invalidate = |key: &PartKey| match key {
             PartKey::Launch(launch) => self.launches.invalidate(launch),
             PartKey::Machine(key) => self.machines.invalidate(key),
             PartKey::Subnet(subnet) => self.subnet_zones.invalidate(subnet),
             PartKey::ZoneLabel(zone) => self.zone_labels.invalidate(zone),
         };
-        let dropped = keys.iter().map(drop).sum();
+        let dropped = keys.iter().map(invalidate).sum();
         self.mark_changed();
         (keys, dropped)
     }
