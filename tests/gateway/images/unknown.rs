@@ -67,6 +67,20 @@ async fn none_is_dated_while_reads_fail_and_is_unknown_after_a_day_of_that() {
 #[tokio::test]
 async fn a_selected_reservation_whose_stored_count_is_lost_is_unknown() {
     let app = TestApp::start(QUIET).await;
+    app.sim.ec2().add_reservation(ReservationSpec::sized(2, 2).tag("team", "web"));
+    declare(&app).await;
+    assert_eq!(known(&app).await, json!([true, true, "None", "1"]));
+    let setup = app.stop().await;
+    run_sql(&setup, "UPDATE reservations SET synced = '{'").await;
+    setup.sim.fail(reservations::DESCRIBE, Fault::Unavailable);
+    let app = setup.start().await;
+    assert_eq!(known(&app).await, json!([true, false, "None", "Unknown"]));
+    assert!(!class_page(&app, "web").await.contains(NO_RESERVATION));
+}
+
+#[tokio::test]
+async fn a_class_whose_reservation_awaits_a_sync_is_unknown_and_says_why() {
+    let app = TestApp::start(QUIET).await;
     app.sim.ec2().add_image(image("ami-1", "node", 1));
     app.sim.ec2().add_reservation(ReservationSpec::sized(2, 2).tag("team", "web"));
     declare(&app).await;

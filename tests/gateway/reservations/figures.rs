@@ -113,5 +113,7 @@ async fn every_claim_can_be_reached_when_both_tables_are_long() {
     let [more_reservations, more_claims] = &pager_links(&html, "next")[..] else { panic!("{html}") };
     assert_eq!(page_rows(&app, more_reservations).await.len(), 1);
     assert_eq!(page_rows(&app, more_claims).await.len(), 50 + 3);
+    assert_eq!(page_rows(&app, "/reservations?page=2").await.len(), 1);
+    assert_eq!(page_rows(&app, &format!("/reservations?cloud=aws&q={ID}&claims=2")).await.len(), 1 + 3);
     assert_eq!(app.sim.calls(DESCRIBE), 1);
 }
