@@ -103,6 +103,11 @@ async fn requests_are_filtered_by_time_and_a_time_that_is_none_is_refused_beside
     let half_an_hour_ago = (app.setup.clock.now() - chrono::TimeDelta::minutes(30)).format("%H:%M");
     let page = app.get(format!("/requests?until={half_an_hour_ago}")).await.text;
     assert!(page.contains("instances/early") && !page.contains("instances/late"), "{page}");
+    let late = &items(&app, "/v1/requests").await[0]["ended_at"];
+    for shown in [&late.as_str().unwrap()[11..16], &late.as_str().unwrap()[11..19]] {
+        let at_that_time = items(&app, &format!("/v1/requests?since={shown}&until={shown}")).await;
+        assert_eq!(column(&at_that_time, "path"), ["/v1/clouds/aws/instances/late"], "{shown}");
+    }
     let refused = app.get("/requests?since=teatime").await;
     assert!(refused.status == 400 && refused.text.contains("value=\"teatime\"") && refused.text.contains("not a time"));
 }
