@@ -68,6 +68,8 @@ pub struct AuditEntry {
     /// As an operation's state. A proxied write is `failed` if EC2 refused it, and `rejected` if it was not sent.
     #[schema(example = "applied")]
     pub state: String,
+    /// The group was already as asked, so the write is `applied` although it made no call.
+    pub changed_nothing: bool,
     /// The cloud's code, or else the gateway's.
     #[schema(required)]
     pub error_code: Option<String>,
@@ -80,6 +82,7 @@ pub struct AuditEntry {
 impl From<Operation> for AuditEntry {
     fn from(operation: Operation) -> Self {
         Self {
+            changed_nothing: operation.changes_nothing(),
             at: operation.created_at,
             client: Some(operation.client),
             cloud: operation.cloud,

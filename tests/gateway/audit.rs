@@ -147,6 +147,33 @@ async fn what_changes_nothing_is_not_listed() {
 }
 
 #[tokio::test]
+async fn a_resize_that_needed_no_call_is_listed_as_having_changed_nothing() {
+    let app = prepare().await.start().await;
+    let launcher = app.as_client("launcher");
+    for size in [3, 4] {
+        launcher.put("node-groups/workers/target-size", json!({ "target_size": size })).await.ok();
+    }
+    let items = &launcher.get("/v1/audit").await.ok()["items"];
+    assert_eq!([&items[0]["changed_nothing"], &items[1]["changed_nothing"]], [false, true]);
+    assert_eq!(launcher.get("/audit").await.text.matches("changed nothing").count(), 1);
+    assert_eq!(app.sim.calls("SetDesiredCapacity"), 1);
+}
+
+#[tokio::test]
+async fn a_count_set_by_hand_is_listed_with_the_count_that_it_replaced() {
+    let app = prepare().await.start().await;
+    let launcher = app.as_client("launcher");
+    launcher.post(format!("reservations/{RESERVATION}/claims"), json!({ "count": 2 })).await.expect(201);
+    let set = async |count: u32| {
+        launcher.put(format!("reservations/{RESERVATION}/availability"), json!({ "available": count })).await.ok();
+        launcher.get("/v1/audit").await.ok()["items"][0]["summary"].clone()
+    };
+    assert_eq!(set(4).await, "set the free count from 5 to 4");
+    launcher.post("reservations/unavailable", json!({ "ids": [RESERVATION] })).await.ok();
+    assert_eq!(set(3).await, "set the free count from 4 to 3, and lift the unavailable mark");
+}
+
+#[tokio::test]
 async fn a_stored_change_fails_without_its_entry_and_an_invalidation_does_not() {
     let app = prepare().await.start().await;
     let admin = app.as_client("admin");

@@ -16,6 +16,8 @@ pub struct Availability {
     pub reservation: Arc<Reservation>,
     pub synced_at: Time,
     pub available: u32,
+    /// Before claims, holds and a mark take any. This is what a count set by hand replaces.
+    pub free: u32,
     /// Slots that open claims hold.
     pub claimed: u32,
     /// Slots kept for claimed launches that the last count ought to include, and may not.

@@ -68,6 +68,7 @@ impl ReservationState {
             reservation,
             synced_at: self.synced.at,
             available: if takes_launches { left } else { 0 },
+            free: self.count.free(),
             claimed,
             held_for_launches,
             held_until: self.count.held_until(now),

@@ -4,7 +4,7 @@ use strum::VariantArray;
 
 use super::filter::{Filter, TablePage, when_empty};
 use super::node_groups::{ids_meant_by, title_of};
-use super::operations::tone_of;
+use super::operations::{changed_nothing, tone_of};
 use crate::api::dashboard::request::{PageRequest, ReadPage};
 use crate::api::dashboard::response::PageResult;
 use crate::api::dashboard::view::{Address, Cell, Frame, Pager, ROWS_PER_PAGE, Row, Table, Tone};
@@ -79,6 +79,9 @@ fn subject(request: &PageRequest, entry: &AuditEntry) -> Cell {
 }
 
 fn state(entry: &AuditEntry) -> Cell {
+    if entry.changed_nothing {
+        return changed_nothing(&entry.state);
+    }
     let tone = serde_json::from_value(entry.state.as_str().into()).map_or(Tone::Plain, tone_of);
     Cell::badge(&entry.state, tone).note(entry.error_code.as_deref().unwrap_or_default())
 }

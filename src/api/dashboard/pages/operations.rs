@@ -214,9 +214,13 @@ fn sizes(operation: &Operation) -> Option<String> {
 
 fn state_of(operation: &Operation) -> Cell {
     if operation.changes_nothing() {
-        return Cell::badge(operation.state.as_str(), Tone::Plain).note("changed nothing");
+        return changed_nothing(operation.state.as_str());
     }
     Cell::badge(operation.state.as_str(), tone_of(operation.state))
+}
+
+pub fn changed_nothing(state: &str) -> Cell {
+    Cell::badge(state, Tone::Plain).note("changed nothing")
 }
 
 pub fn tone_of(state: OperationState) -> Tone {

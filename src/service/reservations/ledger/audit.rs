@@ -1,7 +1,7 @@
 //! Says in words what a request did to the ledger.
 
 use crate::model::audit::{Origin, StateChange, Topic};
-use crate::model::reservation::{Change, Event, LedgerState, Request};
+use crate::model::reservation::{Availability, Change, Event, LedgerState, Request};
 
 /// `before` does not have `changes` yet.
 pub fn entries(origin: Origin, request: &Request, changes: &[Change], before: &LedgerState) -> Vec<StateChange> {
@@ -20,8 +20,10 @@ pub fn entries(origin: Origin, request: &Request, changes: &[Change], before: &L
                     entry(Topic::Reservations, "mark-unavailable", "mark as having no free slot".into())
                 }
                 Event::SetByHand { available } => {
-                    let earlier = before.availability(id, origin.at)?.available;
-                    entry(Topic::Reservations, "set-count", format!("set the free count from {earlier} to {available}"))
+                    let Availability { free, marked_unavailable, .. } = before.availability(id, origin.at)?;
+                    let lifted = if marked_unavailable { ", and lift the unavailable mark" } else { "" };
+                    let summary = format!("set the free count from {free} to {available}{lifted}");
+                    entry(Topic::Reservations, "set-count", summary)
                 }
             },
             (Change::Claim(_, claim), Request::Claim { .. }) => {
