@@ -57,16 +57,22 @@ impl Access {
         self.state.fleet.clouds.all().values().filter(|cloud| self.caller.may_see(cloud.name())).cloned().collect()
     }
 
-    /// A cloud outside the caller's scope looks like one that does not exist.
+    /// For work that does not count as a request to that cloud, such as the dashboard's.
     pub async fn hold_cloud(&self, name: &str) -> Result<CloudInUse, Error> {
-        let held = if self.caller.may_see(name) { self.state.fleet.clouds.hold(name).await? } else { None };
-        held.ok_or_else(|| self.unknown_cloud(name))
+        current_request::note_concerned_cloud(self.require_visible(name)?);
+        self.hold(name).await
     }
 
     /// As [`Self::hold_cloud`], and counts one request of this caller to that cloud.
     pub async fn use_cloud(&self, name: &str) -> Result<CloudInUse, Error> {
         self.count_request(name);
-        self.hold_cloud(name).await
+        self.hold(name).await
+    }
+
+    /// A cloud outside the caller's scope looks like one that does not exist.
+    async fn hold(&self, name: &str) -> Result<CloudInUse, Error> {
+        let held = if self.caller.may_see(name) { self.state.fleet.clouds.hold(name).await? } else { None };
+        held.ok_or_else(|| self.unknown_cloud(name))
     }
 
     pub fn count_request(&self, cloud: &str) {

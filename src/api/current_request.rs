@@ -70,6 +70,8 @@ pub struct Notes {
     pub is_write: bool,
     /// `None` unless it counts as a request to a cloud.
     pub addressed: Option<Addressed>,
+    /// The cloud that it is listed under if it goes wrong, where `addressed` names none or several.
+    pub concerned_cloud: Option<String>,
     /// The action of an EC2 request, as the caller wrote it.
     pub action: Option<String>,
     /// On the other doors, what it asked without any ids.
@@ -138,6 +140,11 @@ pub(super) fn note_cloud(name: &str) {
     });
 }
 
+/// It must be in the caller's scope.
+pub(super) fn note_concerned_cloud(name: &str) {
+    note(|notes| notes.concerned_cloud = Some(name.to_owned()));
+}
+
 pub(super) fn note_action(request: &Ec2Request) {
     let is_name = |parameter: &str| parameter.starts_with("Filter.") && parameter.ends_with(".Name");
     let mut names = Vec::from_iter(request.parameters.iter().filter(|(key, _)| is_name(key)).map(|(_, name)| name));
@@ -171,8 +178,13 @@ pub(super) fn note_max_age(max_age: Option<Duration>) {
     note(|notes| notes.max_age = max_age);
 }
 
+/// A read that waits keeps that of its first read, which is the one that may call the cloud.
 pub(super) fn note_source(source: Source) {
-    note(|notes| notes.source = Some(source));
+    note(|notes| {
+        if !notes.waits {
+            notes.source = Some(source);
+        }
+    });
 }
 
 pub(super) fn note_waiting() {

@@ -11,6 +11,7 @@ use roxmltree::Document;
 use super::error::Ec2Error;
 use super::xml;
 use crate::api::access::Access;
+use crate::api::current_request::note_concerned_cloud;
 use crate::cloud::CloudError;
 use crate::error::Error;
 use crate::flow::Reader;
@@ -38,7 +39,8 @@ pub async fn describe(
     let reader_of = &reader_of;
     let read = |name: String| async move {
         let cloud = access.use_cloud(&name).await?;
-        own_region(cloud.aws()?, query, reader_of(&cloud)).await
+        let region = own_region(cloud.aws()?, query, reader_of(&cloud)).await;
+        region.inspect_err(|_| note_concerned_cloud(&name))
     };
     let regions = try_join_all(names.into_iter().map(read)).await?;
     let provenance = regions.iter().map(|region| region.provenance).reduce(Provenance::and);

@@ -4,6 +4,7 @@ use axum::http::HeaderValue;
 
 use super::{CALLER_LEFT, RequestLog};
 use crate::api::current_request::{self, Addressed, Notes};
+use crate::auth::Callers;
 use crate::request_calls;
 use crate::status::callers_text::{MAX_BYTES, shown, shown_user_agent};
 use crate::status::{Answered, Asked, NotableRequest, RequestOutcome, SLOW};
@@ -50,6 +51,17 @@ impl RequestLog<'_> {
         self.user_agent.as_ref().map_or(&[], HeaderValue::as_bytes)
     }
 
+    fn cloud(&self, notes: &Notes, callers: &Callers) -> Option<String> {
+        match (&notes.concerned_cloud, &notes.addressed) {
+            (Some(cloud), _) | (None, Some(Addressed::One(cloud))) => Some(cloud.clone()),
+            (None, Some(Addressed::Several)) => None,
+            // A cloud outside the caller's scope must look like one that does not exist.
+            (None, None) => self.state.status.cloud_in(self.path()).filter(|cloud| {
+                callers.iter().find(|caller| Some(caller.lane) == notes.caller).is_none_or(|it| it.may_see(cloud))
+            }),
+        }
+    }
+
     fn as_notable(&self, notes: &Notes, outcome: RequestOutcome) -> NotableRequest {
         let callers = self.state.auth.callers();
         let text = |text: &str| shown(&callers, text, MAX_BYTES);
@@ -65,14 +77,7 @@ impl RequestLog<'_> {
             seconds: self.took.as_millis() as f64 / 1000.0,
             outcome,
             client: notes.caller.and_then(|lane| callers.name_of(lane)).map(str::to_owned),
-            cloud: match &notes.addressed {
-                Some(Addressed::One(cloud)) => Some(cloud.clone()),
-                Some(Addressed::Several) => None,
-                // A cloud outside the caller's scope must look like one that does not exist.
-                None => self.state.status.cloud_in(self.path()).filter(|cloud| {
-                    callers.iter().find(|caller| Some(caller.lane) == notes.caller).is_none_or(|it| it.may_see(cloud))
-                }),
-            },
+            cloud: self.cloud(notes, &callers),
             method: text(self.method.as_str()),
             path: path(self.path()),
             action: path(self.action(notes)),

@@ -16,7 +16,7 @@ const IPV6_ADDRESS: &str = "network-interface.ipv6-addresses.ipv6-address";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Query {
-    /// Each cloud tries them in order, until one finds something. There are two at most.
+    /// Each cloud tries them in order, until one finds something. There are one or two.
     pub(super) tries: Vec<FilterSet>,
     /// Empty unless it is a search by ids.
     pub(super) ids: BTreeSet<InstanceId>,
@@ -45,6 +45,14 @@ impl Query {
             return Self::by_ids(text);
         }
         Self::by_address(text).unwrap_or_else(|| Self::by_name(text))
+    }
+
+    pub fn is_by_ids(&self) -> bool {
+        !self.ids.is_empty()
+    }
+
+    pub fn first_try(&self) -> &FilterSet {
+        &self.tries[0]
     }
 
     fn new(tries: impl IntoIterator<Item = Vec<Filter>>, meaning: String) -> Result<Self, Error> {

@@ -78,8 +78,8 @@ impl Queries {
         let mut found = Vec::new();
         for client in callers.iter().filter(|client| filter.client.is_none_or(|name| name == client.name)) {
             let is_wanted = |query: &&Query| {
-                let cloud = query.cloud.as_deref();
-                reader.may_see_requests(Some(client.lane), cloud) && filter.cloud.is_none_or(|it| Some(it) == cloud)
+                reader.may_see_requests(Some(client.lane), query.cloud.as_deref())
+                    && filter.cloud.is_none_or(|cloud| query.asks(cloud, client, fleet))
             };
             let queries = Vec::from_iter(self.clients.lock(client.lane).queries.values().filter(is_wanted).cloned());
             let adviser = Adviser { fleet, client, queries: &queries, since };
@@ -95,6 +95,14 @@ impl Queries {
             QueryOrder::Requests => (Reverse([counts.requests, counts.call_millionths]), stats.key),
         });
         found.into_iter().map(|(_, stats)| stats).collect()
+    }
+}
+
+impl Query {
+    /// A request to several clouds may go to any of its client's on AWS.
+    fn asks(&self, cloud: &str, client: &Caller, fleet: &Fleet) -> bool {
+        let is_aws = || fleet.clouds.all().get(cloud).is_some_and(|cloud| cloud.connection.aws.is_some());
+        self.cloud.as_ref().map_or_else(|| client.may_see(cloud) && is_aws(), |own| own == cloud)
     }
 }
 

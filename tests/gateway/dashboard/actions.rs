@@ -190,3 +190,15 @@ async fn a_page_offers_only_the_removals_that_its_cloud_and_nodes_allow() {
     let html = page(&app, &format!("/node-group?cloud=aws&id={}", group.id)).await;
     assert_eq!([0, 1].map(|index| html.contains(&format!("Select {}", nodes[index]))), [false, true]);
 }
+
+#[tokio::test]
+async fn a_confirmation_that_the_cloud_denies_is_among_that_clouds_failed_requests_and_no_query() {
+    let app = start_with_workers().await;
+    let confirmation = confirmation_of(&app, resize_to(&app, "5").await).await;
+    app.sim.fail("SetDesiredCapacity", Fault::Denied);
+    confirmation.submit(&app).await;
+    let failed = &app.get("/v1/requests?cloud=aws&outcome=failed").await.ok()["items"][0];
+    assert_eq!([&failed["path"], &failed["code"]], ["/node-group/apply", "cloud-denied"]);
+    assert!(!app.get("/v1/queries").await.text.contains("/node-group/"));
+    assert_eq!(app.sim.calls("SetDesiredCapacity"), 1);
+}

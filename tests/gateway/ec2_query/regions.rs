@@ -54,4 +54,6 @@ async fn a_region_that_cannot_be_asked_is_an_error_and_not_left_out() {
     let app = Setup::new().await.aws("").cloud("west", &in_region("eu-west-1")).start().await;
     app.sim.fail_next(REGIONS, 1, Fault::Denied);
     assert_eq!(fault(&call(&app, "/ec2", REGIONS).await), (403, "UnauthorizedOperation".into()));
+    let listed = &app.get("/v1/requests").await.ok()["items"][0];
+    assert!(listed["cloud"] == "aws" || listed["cloud"] == "west", "{listed}");
 }

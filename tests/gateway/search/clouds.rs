@@ -116,3 +116,27 @@ async fn with_inventories_a_search_calls_no_cloud_and_shows_who_had_an_address_i
     assert_eq!(places(&find(&app, "10.1.*").await.ok()), ["staging i-0000000b"]);
     assert_eq!([app.sim.calls(DESCRIBE), staging.calls(DESCRIBE)], [1, 1]);
 }
+
+#[tokio::test]
+async fn a_search_is_listed_under_the_cloud_that_failed_it_and_among_the_queries_of_each_that_it_asked() {
+    let (setup, staging) = two_accounts("").await;
+    let app = with_cloud(setup, Provider::Tencent, &[], "").start().await;
+    let listed = async |path: &str, field: &str| {
+        let list = app.get(path).await.ok();
+        json!(Vec::from_iter(list["items"].as_array().unwrap().iter().map(|item| &item[field])))
+    };
+    staging.fail(DESCRIBE, Fault::Denied);
+    find(&app, "team=web").await.ok();
+    find_on_page(&app, "team=db").await;
+    assert_eq!(listed("/v1/requests?cloud=staging", "path").await, json!(["/instances", "/v1/instances"]));
+    assert!(app.get("/requests").await.text.contains("GET /v1/instances on staging"));
+    for (cloud, filters) in [("aws", json!([["tag:team"]])), ("staging", json!([["tag:team"]])), ("tencent", json!([]))]
+    {
+        assert_eq!(listed(&format!("/v1/queries?cloud={cloud}"), "filters").await, filters, "{cloud}");
+    }
+
+    app.sim.fail(DESCRIBE, Fault::Denied);
+    find(&app, "team=ml").await.problem(502, "cloud-denied");
+    assert_eq!(listed("/v1/requests?cloud=aws", "status").await, json!([502]));
+    assert_eq!([app.sim.calls(DESCRIBE), staging.calls(DESCRIBE)], [3, 3]);
+}

@@ -3,7 +3,7 @@
 use fleetgate::sim::{GroupSpec, Provider};
 use serde_json::json;
 
-use super::wait_on;
+use super::{until_waiting, wait_on, waiting_read};
 use crate::harness::{Setup, token_of};
 use crate::node_groups::fixture::prepare;
 
@@ -48,6 +48,19 @@ async fn the_answer_to_a_wait_keeps_to_the_clients_max_age() {
     app.as_client("admin").post("node-groups/workers/increase", json!({"delta": 1})).await.ok();
     assert_eq!(waiter.await.unwrap().ok()["target_size"], 3);
     assert_eq!(app.sim.calls("DescribeAutoScalingGroups") - reads, 2, "the write's, and the waiter's");
+}
+
+#[tokio::test]
+async fn a_wait_whose_first_read_missed_is_no_hit_among_the_queries() {
+    let app = with_workers().await.start().await;
+    let read = waiting_read(&app, SIZE).await;
+    let waiter = read().no_cache().header("user-agent", "watcher").spawn();
+    until_waiting(&app, 1).await;
+    app.post("node-groups/workers/increase", json!({"delta": 1})).await.ok();
+    waiter.await.unwrap().ok();
+    let queries = app.get("/v1/queries").await.ok();
+    let own = queries["items"].as_array().unwrap().iter().find(|query| query["user_agent"] == "watcher").unwrap();
+    assert_eq!([&own["hit_rate"], &own["cloud_calls"]], [0.0, 1.0]);
 }
 
 #[tokio::test]

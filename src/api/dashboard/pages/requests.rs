@@ -56,10 +56,12 @@ fn row(request: &NotableRequest, now: DateTime<Utc>) -> Row {
 }
 
 fn what(request: &NotableRequest) -> Cell {
+    let NotableRequest { method, path, action, cloud, .. } = request;
     // The path of an EC2 request or an RPC says less than its action, and that of any other says more.
-    let text = match request.action.contains('/') {
-        true => format!("{} {}", request.method, request.path),
-        false => format!("{} on {}", request.action, request.cloud.as_deref().unwrap_or(&request.path)),
+    let text = match cloud {
+        _ if !action.contains('/') => format!("{action} on {}", cloud.as_ref().unwrap_or(path)),
+        Some(cloud) if !path.starts_with("/v1/clouds/") => format!("{method} {path} on {cloud}"),
+        _ => format!("{method} {path}"),
     };
     let cell = Cell::text(text).code().note(&request.id);
     match &request.operation {
