@@ -97,6 +97,9 @@ async fn without_an_active_replica_each_door_refuses_in_its_own_format() {
     let detail = standby.get("/v1/clouds").await.problem(503, "storage-unavailable");
     assert!(detail.contains("no active replica"), "{detail}");
     assert!(standby.get("/ec2").await.text.contains("<Code>Unavailable</Code>"));
+    let page = standby.get("/node-groups").header("accept", "text/html").await;
+    assert!(page.status == 503 && page.text.contains("<html"), "{}", page.text);
+    assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
     eventually(async || standby.get("/readyz").await.status, |status| *status == 503).await;
     standby.get("/healthz").await.ok();
 
