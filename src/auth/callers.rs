@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use secrecy::{ExposeSecret, SecretString};
-use subtle::ConstantTimeEq;
 
 use super::Caller;
 use super::caller::ANONYMOUS;
@@ -27,6 +27,11 @@ struct Token {
 impl Token {
     fn bytes(&self) -> &[u8] {
         self.secret.expose_secret().as_bytes()
+    }
+
+    /// In constant time.
+    fn is(&self, text: &[u8]) -> bool {
+        verify_slices_are_equal(self.bytes(), text).is_ok()
     }
 }
 
@@ -125,7 +130,7 @@ impl Callers {
     pub fn by_token(&self, token: &str) -> Option<&Arc<Caller>> {
         let mut found = None;
         for known in &self.tokens {
-            if known.bytes().ct_eq(token.as_bytes()).into() {
+            if known.is(token.as_bytes()) {
                 found = Some(&known.caller);
             }
         }
@@ -147,10 +152,7 @@ impl Callers {
 
     /// Whether a whole token is anywhere in a short `text`.
     pub fn holds_token(&self, text: &str) -> bool {
-        let holds = |token: &Token| {
-            let token = token.bytes();
-            text.as_bytes().windows(token.len()).any(|window| window.ct_eq(token).into())
-        };
+        let holds = |token: &Token| text.as_bytes().windows(token.bytes().len()).any(|window| token.is(window));
         self.find_token_start(text, text.len()).is_some() && self.tokens.iter().any(holds)
     }
 

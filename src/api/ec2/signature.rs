@@ -4,13 +4,13 @@
 
 use std::borrow::Cow;
 
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use axum::http::HeaderName;
 use axum::http::request::Parts;
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use subtle::ConstantTimeEq;
 
 use super::error::Ec2Error;
 
@@ -69,7 +69,7 @@ impl<'a> Signature<'a> {
             let of_date = mac(["AWS4", secret].concat().as_bytes(), date.as_bytes());
             let steps = [region.as_bytes(), b"ec2", b"aws4_request", &signed];
             let expected = steps.into_iter().fold(of_date, |key, data| mac(key.as_ref(), data));
-            bool::from(hex_digits(expected).ct_eq(self.digest.as_bytes()))
+            verify_slices_are_equal(&hex_digits(expected), self.digest.as_bytes()).is_ok()
         };
         if secrets.iter().any(is_made_with) { Ok(()) } else { Err(bad_credentials()) }
     }
