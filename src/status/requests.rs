@@ -122,7 +122,8 @@ impl Meters {
         if is_by_region(path) {
             return self.find(self.only_aws_cloud.as_deref()?);
         }
-        self.find(path.strip_prefix("/v1/clouds/").or_else(|| path.strip_prefix("/ec2/"))?.split('/').next()?)
+        let rest = path.strip_prefix("/v1/clouds/").or_else(|| path.strip_prefix("/ec2/"))?;
+        self.find(&rest[..rest.bytes().position(|byte| byte == b'/').unwrap_or(rest.len())])
     }
 
     pub fn meter_of_cloud(&self, name: &str) -> &Meter {

@@ -35,7 +35,7 @@ pub struct RestRequest {
     freshness: Freshness,
     pub method: Method,
     pub uri: Uri,
-    /// The header as sent; only writes look at it.
+    /// The header as sent, unless the method only reads.
     pub idempotency_key: Option<HeaderValue>,
     /// Every `PUT` must pass it on.
     pub precondition: Precondition,
@@ -57,7 +57,7 @@ impl RestRequest {
             freshness: requested_freshness(&parts.headers)?,
             method: parts.method.clone(),
             uri: parts.uri.clone(),
-            idempotency_key: parts.headers.get(&IDEMPOTENCY_KEY).cloned(),
+            idempotency_key: if parts.method.is_safe() { None } else { parts.headers.get(&IDEMPOTENCY_KEY).cloned() },
             precondition: precondition(&parts.method, &parts.headers)?,
         })
     }

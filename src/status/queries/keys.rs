@@ -1,25 +1,35 @@
 //! The key under which a request is counted. Every cached read needs one, so making it allocates nothing.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
 
 use super::{Asked, SEPARATOR};
-use crate::status::callers_text::{MAX_BYTES, SEARCHED_BYTES, cut, products_in};
+use crate::status::callers_text::{MAX_BYTES, cut, products_in, searched_part};
 
-/// Past it, all are parsed again.
-const MAX_USER_AGENTS: usize = 64;
+/// How many user agents a thread remembers. With one more it forgets them all.
+const MAX_USER_AGENTS: usize = 256;
 
-/// Those of one client.
+thread_local! {
+    /// Not shared, since a buffer that two cores write in turn must travel between them.
+    static KEYS: RefCell<Keys> = RefCell::default();
+}
+
 #[derive(Default)]
-pub struct Keys {
+struct Keys {
     latest: String,
     /// Of each user agent. Finding them would take a twentieth of a cached read.
     products: HashMap<Box<[u8]>, String, RandomState>,
 }
 
+/// `read` must ask for no other key.
+pub fn with_key<T>(asked: &Asked, read: impl FnOnce(&str) -> T) -> T {
+    KEYS.with_borrow_mut(|keys| read(keys.of(asked)))
+}
+
 impl Keys {
-    pub fn of(&mut self, asked: &Asked) -> &str {
+    fn of(&mut self, asked: &Asked) -> &str {
         let key = &mut self.latest;
         key.clear();
         key.push(if asked.instances.is_some_and(|read| read.by_id) { 'i' } else { '-' });
@@ -27,7 +37,10 @@ impl Keys {
             key.push_str(cut(part, MAX_BYTES));
             key.push(SEPARATOR);
         }
-        let user_agent = &asked.user_agent[..asked.user_agent.len().min(SEARCHED_BYTES)];
+        let user_agent = searched_part(asked.user_agent);
+        if user_agent.is_empty() {
+            return key;
+        }
         if let Some(products) = self.products.get(user_agent) {
             key.push_str(products);
             return key;

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use foldhash::fast::{FixedState, RandomState};
 
-use self::keys::Keys;
+use self::keys::with_key;
 pub use self::report::{QueryFilter, QueryOrder, QueryStats};
 use super::by_lane::ByLane;
 use super::callers_text::{MAX_BYTES, shown, shown_user_agent};
@@ -75,14 +75,8 @@ pub struct Counts {
 
 #[derive(Default)]
 pub struct Queries {
-    clients: ByLane<Client>,
+    clients: ByLane<HashMap<Box<str>, Query, RandomState>>,
     last_id: AtomicU64,
-}
-
-#[derive(Default)]
-struct Client {
-    queries: HashMap<Box<str>, Query, RandomState>,
-    keys: Keys,
 }
 
 #[derive(Clone)]
@@ -115,8 +109,8 @@ struct InstanceQuery {
 impl Queries {
     /// Call it in the request's own task.
     pub fn record(&self, auth: &Auth, lane: Lane, mut asked: Asked, answered: &Answered) {
-        let Client { queries, keys } = &mut *self.clients.lock(lane);
-        if let Some(query) = queries.get_mut(keys.of(&asked)) {
+        let queries = &mut *self.clients.lock(lane);
+        if let Some(query) = with_key(&asked, |key| queries.get_mut(key)) {
             return query.count(&asked, answered);
         }
         if queries.len() >= MAX_QUERIES {
@@ -127,13 +121,13 @@ impl Queries {
             }
         }
         let new = || Query::new(QueryId(self.last_id.fetch_add(1, Ordering::Relaxed)), auth, &asked, answered.at);
-        queries.entry(keys.of(&asked).into()).or_insert_with(new).count(&asked, answered);
+        queries.entry(with_key(&asked, |key| key.into())).or_insert_with(new).count(&asked, answered);
     }
 
     pub fn counts(&self) -> HashMap<QueryId, Counts> {
         let mut counts = HashMap::new();
         for (_, client) in self.clients.iter() {
-            counts.extend(client.lock().queries.values().map(|query| (query.id, query.counts())));
+            counts.extend(client.lock().values().map(|query| (query.id, query.counts())));
         }
         counts
     }

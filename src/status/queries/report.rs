@@ -81,7 +81,7 @@ impl Queries {
                 reader.may_see_requests(Some(client.lane), query.cloud.as_deref())
                     && filter.cloud.is_none_or(|cloud| query.asks(cloud, client, fleet))
             };
-            let queries = Vec::from_iter(self.clients.lock(client.lane).queries.values().filter(is_wanted).cloned());
+            let queries = Vec::from_iter(self.clients.lock(client.lane).values().filter(is_wanted).cloned());
             let adviser = Adviser { fleet, client, queries: &queries, since };
             for query in &queries {
                 let counts = query.counts().since(earlier.get(&query.id).copied().unwrap_or_default());

@@ -56,6 +56,9 @@ fn unknown(name: &str, expected: &str) -> Error {
 
 /// Returns the filters, and passes every other parameter to `read_other`.
 fn parse(uri: &Uri, mut read_other: impl FnMut(&str, &str) -> Result<(), Error>) -> Result<FilterSet, Error> {
+    if uri.query().is_none() {
+        return Ok(FilterSet::default());
+    }
     let mut filters = Vec::new();
     for (name, value) in query_pairs(uri) {
         match name.as_ref() {
