@@ -167,6 +167,7 @@ impl ConnectionStack<'_> {
         }
         let log_all_requests = own.configured.options.log_all_requests;
         let id = self.stack.request_id(request.headers());
+        // When a caller leaves, its handler is dropped before the log and inside the scope, so that its calls count.
         let answer = async {
             let mut log = RequestLog::begin(&request, self.peer.address, state, log_all_requests);
             let mut response = if self.peer.is_past_limit && !capacity::is_probe(log.path()) {

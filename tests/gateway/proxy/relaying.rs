@@ -136,3 +136,17 @@ async fn made_up_actions_get_no_budgets_of_their_own() {
     let metrics = metrics.await.text;
     assert!(metrics.contains("proxy:OtherReads") && !metrics.contains("DescribeNothing"));
 }
+
+#[tokio::test]
+async fn a_relayed_read_counts_as_a_call_although_its_tool_leaves() {
+    let (app, tool) = start("").await;
+    let gate = app.sim.hold_next("DescribeSubnets");
+    let leaving = tokio::spawn(async move { tool.call("DescribeSubnets").await });
+    gate.arrived().await;
+    leaving.abort();
+
+    let admin = app.as_client("admin");
+    let latest = async || admin.get("/v1/requests?client=tool").await.ok()["items"][0].clone();
+    let left = eventually(latest, |request| request["status"] == 499).await;
+    assert_eq!((left["cloud_calls"].as_f64(), app.sim.calls("DescribeSubnets")), (Some(1.0), 1));
+}
