@@ -46,7 +46,8 @@ pub struct ChangeQuery {
     /// Only those that may have happened at this time or later. RFC 3339, a time of day in UTC, or a length of time ago.
     #[param(example = "1h")]
     since: Option<String>,
-    /// Only those that may have happened by this time, which is written like `since`.
+    /// Only those that may have happened by this time. It is written like `since`, and takes in
+    /// the whole day, minute or second that it names.
     until: Option<String>,
     /// The most items in one page. No page has over 1,000.
     #[param(minimum = 1, maximum = 10000, example = 100)]

@@ -42,7 +42,8 @@ pub struct AuditQuery {
     /// Only those of this time or later. RFC 3339, a time of day in UTC, or a length of time ago.
     #[param(example = "1h")]
     since: Option<String>,
-    /// Only those up to this time, which is written like `since`.
+    /// Only those up to this time. It is written like `since`, and takes in the whole day, minute or
+    /// second that it names.
     until: Option<String>,
     /// The most items in one page. No page has over 1,000.
     #[param(minimum = 1, maximum = 10000, example = 100)]

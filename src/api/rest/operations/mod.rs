@@ -61,7 +61,8 @@ struct OperationQuery {
     /// Only those that began at this time or later. RFC 3339, a time of day in UTC, or a length of time ago.
     #[param(example = "1h")]
     since: Option<String>,
-    /// Only those that began by this time, which is written like `since`.
+    /// Only those that began by this time. It is written like `since`, and takes in the whole day, minute or
+    /// second that it names.
     until: Option<String>,
     /// Only those older than the operation with this id.
     before: Option<String>,
