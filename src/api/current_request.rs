@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use axum::http::HeaderValue;
+use bytes::Bytes;
 
 use super::http_status::status_of;
 use crate::auth::Caller;
@@ -42,7 +43,8 @@ impl RequestId {
         let mut id = *b"fleetgate-0000000000000000";
         let random = fastrand::u64(..).to_le_bytes();
         hex::encode_to_slice(random, &mut id[10..]).expect("8 bytes are 16 digits");
-        Self(HeaderValue::from_bytes(&id).expect("hex digits are valid in a header"))
+        // `from_bytes` would allocate a second time when the id is first cloned.
+        Self(HeaderValue::from_maybe_shared(Bytes::from_owner(id)).expect("hex digits are valid in a header"))
     }
 
     /// A caller's own id, if it is short and plain.
@@ -72,6 +74,8 @@ pub struct Notes {
     pub addressed: Option<Addressed>,
     /// The cloud that it is listed under if it goes wrong, where `addressed` names none or several.
     pub concerned_cloud: Option<String>,
+    /// Whether it asked other clouds beside that one.
+    pub asked_other_clouds: bool,
     /// The action of an EC2 request, as the caller wrote it.
     pub action: Option<String>,
     /// On the other doors, what it asked without any ids.
@@ -140,9 +144,14 @@ pub(super) fn note_cloud(name: &str) {
     });
 }
 
-/// It must be in the caller's scope.
+/// The caller can read this name back, so pass only a cloud in its scope.
 pub(super) fn note_concerned_cloud(name: &str) {
     note(|notes| notes.concerned_cloud = Some(name.to_owned()));
+}
+
+pub(super) fn note_failed_cloud(name: &str, asked: &[String]) {
+    note_concerned_cloud(name);
+    note(|notes| notes.asked_other_clouds = asked.len() > 1);
 }
 
 pub(super) fn note_action(request: &Ec2Request) {
@@ -178,7 +187,7 @@ pub(super) fn note_max_age(max_age: Option<Duration>) {
     note(|notes| notes.max_age = max_age);
 }
 
-/// A read that waits keeps that of its first read, which is the one that may call the cloud.
+/// A read that waits keeps the source of its first read, since its later looks at the cache are always hits.
 pub(super) fn note_source(source: Source) {
     note(|notes| {
         if !notes.waits {

@@ -52,20 +52,18 @@ impl Access {
     pub(super) async fn search(
         &self,
         clouds: &[String],
-        typed: &str,
+        query: Query,
         reader: Reader,
     ) -> Result<Snapshot<SearchResult>, Error> {
-        let query = Query::parse(typed)?;
-        current_request::note_instance_read(query.is_by_ids(), query.first_try());
         let result = search(&self.state.fleet.clouds, clouds, query, reader).await;
         // If none answers, the error is the first one's.
         if let (Err(_), Some(first)) = (&result, clouds.first()) {
-            current_request::note_concerned_cloud(first);
+            current_request::note_failed_cloud(first, clouds);
         }
         let result = result?;
         // The status will not show it.
         if let Some((cloud, error)) = result.unanswered.first() {
-            current_request::note_concerned_cloud(cloud);
+            current_request::note_failed_cloud(cloud, clouds);
             current_request::note_error(error);
         }
         Ok(Snapshot { provenance: result.provenance(), rows: Arc::new(result) })

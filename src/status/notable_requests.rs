@@ -49,6 +49,9 @@ pub struct NotableRequest {
     pub client: Option<String>,
     #[schema(required, example = "aws")]
     pub cloud: Option<String>,
+    /// Its figures then cover those too, so a reader of `cloud` alone does not see it.
+    #[serde(skip)]
+    pub asked_other_clouds: bool,
     #[schema(example = "GET")]
     pub method: String,
     /// Without the query.
@@ -133,7 +136,7 @@ impl NotableRequests {
             let is_wanted = |(number, request): &&(u64, Arc<NotableRequest>)| {
                 filter.before.is_none_or(|before| *number < before)
                     && filter.matches(request)
-                    && reader.may_see_requests(client, request.cloud.as_deref())
+                    && reader.may_see_requests(client, request.only_cloud())
             };
             for Kept { thinned, in_full } in &*kept.lock() {
                 found.extend(thinned.iter().chain(in_full).rev().filter(is_wanted).take(limit + 1).cloned());
@@ -167,8 +170,13 @@ impl Kept {
 }
 
 impl NotableRequest {
+    fn only_cloud(&self) -> Option<&str> {
+        self.cloud.as_deref().filter(|_| !self.asked_other_clouds)
+    }
+
     fn is_like(&self, other: &Self) -> bool {
-        (&self.cloud, &self.action, &self.code) == (&other.cloud, &other.action, &other.code)
+        (&self.cloud, self.asked_other_clouds, &self.action, &self.code)
+            == (&other.cloud, other.asked_other_clouds, &other.action, &other.code)
     }
 }
 

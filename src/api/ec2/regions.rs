@@ -11,7 +11,7 @@ use roxmltree::Document;
 use super::error::Ec2Error;
 use super::xml;
 use crate::api::access::Access;
-use crate::api::current_request::note_concerned_cloud;
+use crate::api::current_request::note_failed_cloud;
 use crate::cloud::CloudError;
 use crate::error::Error;
 use crate::flow::Reader;
@@ -36,13 +36,17 @@ pub async fn describe(
         return Err(Ec2Error::auth("This gateway has no AWS cloud for this client"));
     }
     // Each cloud speaks for its own region, which another cloud's account may not have enabled.
-    let reader_of = &reader_of;
+    let (names, reader_of) = (&names, &reader_of);
     let read = |name: String| async move {
-        let cloud = access.use_cloud(&name).await?;
-        let region = own_region(cloud.aws()?, query, reader_of(&cloud)).await;
-        region.inspect_err(|_| note_concerned_cloud(&name))
+        // A name outside the caller's scope fails here, and must not be noted.
+        access.require_visible(&name)?;
+        let region = async {
+            let cloud = access.use_cloud(&name).await?;
+            own_region(cloud.aws()?, query, reader_of(&cloud)).await
+        };
+        region.await.inspect_err(|_| note_failed_cloud(&name, names))
     };
-    let regions = try_join_all(names.into_iter().map(read)).await?;
+    let regions = try_join_all(names.clone().into_iter().map(read)).await?;
     let provenance = regions.iter().map(|region| region.provenance).reduce(Provenance::and);
     let items: String = regions.into_iter().filter_map(|region| region.value).collect();
     Ok(xml::regions(&items, provenance))

@@ -68,7 +68,10 @@ impl RequestLog<'_> {
         let path = |path: &str| super::before_query(&text(path)).into_owned();
         let calls = request_calls::made();
         let (cloud_code, cloud_request_id) = match &notes.cloud_request_id {
-            None if notes.cloud_code.is_none() => (&calls.reply.error_code, &calls.reply.request_id),
+            // The last call may have gone to another cloud than the one that failed.
+            None if notes.cloud_code.is_none() && !notes.asked_other_clouds => {
+                (&calls.reply.error_code, &calls.reply.request_id)
+            }
             id => (&notes.cloud_code, id),
         };
         NotableRequest {
@@ -78,6 +81,7 @@ impl RequestLog<'_> {
             outcome,
             client: notes.caller.and_then(|lane| callers.name_of(lane)).map(str::to_owned),
             cloud: self.cloud(notes, &callers),
+            asked_other_clouds: notes.asked_other_clouds,
             method: text(self.method.as_str()),
             path: path(self.path()),
             action: path(self.action(notes)),

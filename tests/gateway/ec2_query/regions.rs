@@ -52,8 +52,9 @@ async fn a_client_is_told_of_its_own_regions_once_each_as_ec2_describes_them() {
 #[tokio::test]
 async fn a_region_that_cannot_be_asked_is_an_error_and_not_left_out() {
     let app = Setup::new().await.aws("").cloud("west", &in_region("eu-west-1")).start().await;
-    app.sim.fail_next(REGIONS, 1, Fault::Denied);
+    assert_eq!(call(&app, "/ec2/aws", REGIONS).await.status, 200);
+    app.sim.fail(REGIONS, Fault::Denied);
     assert_eq!(fault(&call(&app, "/ec2", REGIONS).await), (403, "UnauthorizedOperation".into()));
-    let listed = &app.get("/v1/requests").await.ok()["items"][0];
-    assert!(listed["cloud"] == "aws" || listed["cloud"] == "west", "{listed}");
+    assert_eq!(app.get("/v1/requests").await.ok()["items"][0]["cloud"], "west");
+    assert_eq!(app.sim.calls(REGIONS), 2);
 }

@@ -140,3 +140,37 @@ async fn a_search_is_listed_under_the_cloud_that_failed_it_and_among_the_queries
     assert_eq!(listed("/v1/requests?cloud=aws", "status").await, json!([502]));
     assert_eq!([app.sim.calls(DESCRIBE), staging.calls(DESCRIBE)], [3, 3]);
 }
+
+#[tokio::test]
+async fn a_search_that_one_cloud_failed_tells_nothing_of_another() {
+    let (setup, staging) = two_accounts("").await;
+    let app = setup.client("wide", "").client("narrow", "clouds = [\"aws\"]").start().await;
+    let (wide, narrow) = (app.as_client("wide"), app.as_client("narrow"));
+    staging.ec2().launch(at("i-0000000b", "10.1.2.3"));
+    let gate = app.sim.hold_next(DESCRIBE);
+    find(&wide, "10.1.2.3").await.ok();
+    gate.release();
+
+    let listed = &wide.get("/v1/requests?outcome=failed").await.ok()["items"][0];
+    assert_eq!(json!([listed["cloud"], listed["code"], listed["cloud_request_id"]]), json!(["aws", "timeout", null]));
+    assert_eq!(narrow.get("/v1/requests").await.ok()["items"], json!([]));
+
+    app.sim.fail(DESCRIBE, Fault::Denied);
+    wide.get("/v1/instances?q=web&cloud=aws").await.problem(502, "cloud-denied");
+    assert_eq!(narrow.get("/v1/requests").await.ok()["items"][0]["status"], 502);
+}
+
+#[tokio::test]
+async fn all_pages_of_a_search_are_one_query() {
+    let (setup, staging) = two_accounts("").await;
+    let app = setup.start().await;
+    for id in ["i-0000000a", "i-0000000b"] {
+        staging.ec2().launch(at(id, "10.1.2.3").tag("team", "web"));
+    }
+    let first = "/v1/instances?q=team%3Dweb&limit=1";
+    let page = app.get(first).await.ok();
+    app.get(format!("{first}&cursor={}", page["next_cursor"].as_str().unwrap())).await.ok();
+    let query = &app.get("/v1/queries").await.ok()["items"][0];
+    assert_eq!(json!([query["filters"], query["requests"]]), json!([["tag:team"], 2]));
+    assert_eq!([app.sim.calls(DESCRIBE), staging.calls(DESCRIBE)], [1, 1]);
+}

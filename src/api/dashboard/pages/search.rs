@@ -11,7 +11,7 @@ use crate::api::snapshot::{Rows, Snapshot};
 use crate::error::Error;
 use crate::flow::cache::Freshness;
 use crate::model::instance::{Details, InstanceId};
-use crate::service::search::SearchResult;
+use crate::service::search::{Query, SearchResult};
 
 const TAGS_IN_A_ROW: usize = 4;
 const EXPIRED: &str = "The earlier results are no longer kept, so this is the first page of a new search.";
@@ -34,7 +34,7 @@ pub async fn find(request: &PageRequest, clouds: &[String], typed: &str) -> Resu
     let has_expired = cursor.is_some() && resumed.is_none();
     let snapshot = match resumed {
         Some((snapshot, _)) => snapshot,
-        None => request.search(clouds, typed, request.reader_with(Freshness::ANY)).await?,
+        None => request.search(clouds, Query::parse(typed)?, request.reader_with(Freshness::ANY)).await?,
     };
 
     let mut address = request.address.clone();

@@ -4,13 +4,14 @@ use axum::response::Response;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::api::Problem;
 use crate::api::query::given;
 use crate::api::rest::GlobalRead;
 use crate::api::rest::list::Paging;
 use crate::api::search::{AnsweredCloud, UnansweredCloud};
 use crate::api::snapshot::Snapshot;
+use crate::api::{Problem, current_request};
 use crate::model::instance::Details;
+use crate::service::search::Query;
 
 /// An instance, and the cloud that has it.
 #[derive(ToSchema)]
@@ -80,8 +81,10 @@ pub async fn find_instances(request: GlobalRead<SearchQuery>) -> Result<Response
     for cloud in &clouds {
         request.count_request(cloud);
     }
+    let query = Query::parse(q)?;
+    current_request::note_instance_read(query.is_by_ids(), query.first_try());
     let found = async {
-        let Snapshot { rows, provenance } = request.search(&clouds, q, request.reader()).await?;
+        let Snapshot { rows, provenance } = request.search(&clouds, query, request.reader()).await?;
         let found: Snapshot = Snapshot { rows, provenance };
         Ok(found)
     };
