@@ -140,6 +140,9 @@ async fn made_up_actions_get_no_budgets_of_their_own() {
 #[tokio::test]
 async fn a_relayed_read_counts_as_a_call_although_its_tool_leaves() {
     let (app, tool) = start("").await;
+    // A key's first request also pays for the calls that check its account.
+    tool.ok("DescribeSubnets").await;
+    app.sim.reset_calls();
     let gate = app.sim.hold_next("DescribeSubnets");
     let leaving = tokio::spawn(async move { tool.call("DescribeSubnets").await });
     gate.arrived().await;
